@@ -16,7 +16,7 @@ import soundfile
 
 from benchmarks import waiting_system
 from benchmarks.measure import measure, scratch, table
-from stepeval_ext.core.record import read_record
+from stepeval_ext.io.records import read_record
 from tests.support.cluster import RAY_VARIABLES, ray_cluster
 from tests.support.commands import BIN, EMOTION
 

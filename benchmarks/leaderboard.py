@@ -6,9 +6,8 @@ from pathlib import Path
 from benchmarks.measure import measure, scratch, table
 from benchmarks.report_runs import judged
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.items import Item
-from stepeval_ext.core.outcomes import Clip
-from stepeval_ext.suites.step_audio_edit.rubrics import ACCURACY, PARALINGUISTIC_SCORE
+from stepeval_ext.core.items import Clip, Item
+from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE
 from tests.support.benchmark import ITERATIONS, benchmark_rows
 from tests.support.records import saved, whole_task
 

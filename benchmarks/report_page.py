@@ -13,7 +13,7 @@ from html import escape
 
 from benchmarks.measure import measure, scratch, table
 from benchmarks.report_runs import full_runs
-from stepeval_ext.core.record import read_record
+from stepeval_ext.io.records import read_record
 from tests.support.browser import launched, watched_page
 
 SEARCHES = ["e", "en", "th", "the", "", "我", "zh", "1", "no such words", ""]

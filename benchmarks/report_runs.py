@@ -5,11 +5,11 @@ import random
 
 import numpy as np
 
-from stepeval_ext.core.audio import mono, to_wav
 from stepeval_ext.core.digests import digest_bytes
-from stepeval_ext.core.items import Item
-from stepeval_ext.core.outcomes import Clip, Failure, Outcome, Verdict
-from stepeval_ext.suites.step_audio_edit.rubrics import ACCURACY, PARALINGUISTIC_SCORE
+from stepeval_ext.core.items import Clip, Item
+from stepeval_ext.core.outcomes import Failure, Outcome, Verdict
+from stepeval_ext.io.audio import mono, to_wav
+from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE
 from stepeval_ext.suites.step_audio_edit.trial import CLIPS
 from tests.support.benchmark import ITERATIONS, benchmark_rows
 from tests.support.records import saved, task_from

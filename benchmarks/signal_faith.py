@@ -12,8 +12,8 @@ import numpy as np
 import soundfile
 
 from benchmarks.measure import table
-from stepeval_ext.core.audio import decode, to_wav
-from stepeval_ext.measures.survival.signal_faith import survival
+from stepeval_ext.io.audio import decode, to_wav
+from stepeval_ext.measures.preservation.signal_faith import survival
 from tests.support import edits
 from tests.support.edits import DAMAGE, EDIT_TYPES, RATE, Edit, edit_of, placed, recording, tones
 from tests.support.speech import SPEECH

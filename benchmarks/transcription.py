@@ -9,14 +9,14 @@ from contextlib import closing
 
 from benchmarks.measure import scratch, table
 from stepeval_ext.core.items import Item
-from stepeval_ext.core.models import Model
 from stepeval_ext.core.scorecards import Scorecard
-from stepeval_ext.engine.clips import Take
-from stepeval_ext.engine.hearings import Hearing
+from stepeval_ext.engine.cache.store import Store
+from stepeval_ext.engine.hearings import SampleState
 from stepeval_ext.engine.measuring import Measuring
-from stepeval_ext.engine.store import Store
+from stepeval_ext.engine.samples import Sample
 from stepeval_ext.measures import make_measure
-from stepeval_ext.suites.fidelity import Words, input_clip
+from stepeval_ext.services.local_models import find_model
+from stepeval_ext.suites.common.criteria import WerCriterion, input_clip
 from tests.support.speech import SPEECH, WHISPER
 
 CLIPS = [input_clip(path) for path in sorted((SPEECH / "speakers").glob("*.flac"))[:16]]
@@ -24,19 +24,19 @@ CLIPS = [input_clip(path) for path in sorted((SPEECH / "speakers").glob("*.flac"
 
 def clip_by_clip(words, folder):
     recogniser = make_measure(words.recogniser)
-    return [recogniser.read([(clip, "en")])[0] for clip in CLIPS]
+    return [recogniser.compute([(clip, "en")])[0] for clip in CLIPS]
 
 
 def through_the_engine(words, folder):
     card, item = Scorecard((words.criterion(),), (), ""), Item("id", "text", "en", "", "")
-    hearings = [Hearing(Take(item, None, clip), card, None) for clip in CLIPS]
+    hearings = [SampleState(Sample(item, None, clip), card, None) for clip in CLIPS]
     with closing(Store(folder)) as store:
         Measuring(store).measure(hearings)
     return [hearing.readings["transcript"] for hearing in hearings]
 
 
 def lines(words, folder):
-    make_measure(words.recogniser).read([(CLIPS[0], "en")])  # imports, and the disk's cache
+    make_measure(words.recogniser).compute([(CLIPS[0], "en")])  # imports, and the disk's cache
     runs = {
         "clip by clip": clip_by_clip,
         "batched": through_the_engine,
@@ -54,5 +54,5 @@ def lines(words, folder):
 
 if __name__ == "__main__":
     with scratch() as folder:
-        model = Model.named("the model", (sys.argv[1:] or [WHISPER])[0], folder)
-        table(["run", "time", "speed", "same transcript"], lines(Words(model), folder))
+        model = find_model("the model", (sys.argv[1:] or [WHISPER])[0], folder)
+        table(["run", "time", "speed", "same transcript"], lines(WerCriterion(model), folder))

@@ -2,7 +2,8 @@
 
 from huggingface_hub import snapshot_download
 
-from stepeval_ext.core.models import Model
+from stepeval_ext.core.measures import LocalModel
+from stepeval_ext.services.local_models import model_folder
 
 MODELS = {
     "rhasspy/piper-voices": ["en/en_US/ljspeech/medium/*.onnx*"],
@@ -17,4 +18,4 @@ MEASURING = (
 for name, files in MODELS.items():
     snapshot_download(name, allow_patterns=files)
 for name in MEASURING:
-    Model("a test's model", name).folder()
+    model_folder(LocalModel("a test's model", name))

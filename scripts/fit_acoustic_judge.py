@@ -17,9 +17,9 @@ from pathlib import Path
 
 import numpy as np
 
-from stepeval_ext.core.audio import inspect_clip, mono
-from stepeval_ext.core.questions import Question
+from stepeval_ext.core.judging import Question
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.io.audio import inspect_clip, mono
 from stepeval_ext.judges import acoustic_features as heard
 from stepeval_ext.judges.acoustic import FITTED, AcousticJudge
 

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import soundfile
 
-from stepeval_ext.core.shipped import PACKAGE
+from stepeval_ext.io.files import PACKAGE
 
 FOLDER = PACKAGE / "suites" / "critique" / "sample"
 RATE = 16000

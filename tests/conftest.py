@@ -140,8 +140,8 @@ def emotion_rows(small):
 @pytest.fixture
 def quick_retries(monkeypatch):
     """For runs inside the test's process."""
-    monkeypatch.setattr("stepeval_ext.engine.retries._FIRST_BACKOFF", 0.005)
-    monkeypatch.setattr("stepeval_ext.engine.pacing.FIRST_RATE", 100)
+    monkeypatch.setattr("stepeval_ext.engine.scheduling.retry._FIRST_BACKOFF", 0.005)
+    monkeypatch.setattr("stepeval_ext.engine.scheduling.rate_limit.FIRST_RATE", 100)
 
 
 @pytest.fixture

@@ -9,15 +9,14 @@ import typer
 
 from stepeval_ext.cli import settings as flags
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.findings import CHECKS
-from stepeval_ext.core.paths import user_path
-from stepeval_ext.core.questions import Judge
+from stepeval_ext.core.judging import Judge
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.wording import floored
+from stepeval_ext.io.console import floor_percent, warn
+from stepeval_ext.io.files import user_path
 from stepeval_ext.judges import JUDGES, make_judge
 from stepeval_ext.suites.step_audio_edit.options import subset_named
+from stepeval_ext.tools.audit.findings import CHECKS
 
 SAMPLE = 200
 
@@ -60,8 +59,8 @@ def audit(
     as_json: JsonFlag = False,
 ) -> None:
     """Test a judge against people, itself and another judge, and probe it for bias."""
-    from stepeval_ext.engine.audit.run import AuditJob, run_audit
-    from stepeval_ext.report.audit.text import audit_text, left_out_lines
+    from stepeval_ext.tools.audit.run import AuditJob, run_audit
+    from stepeval_ext.tools.audit.text import audit_text, left_out_lines
 
     for name, count in (("limit", limit), ("sample", sample)):
         if count is not None and count < 1:
@@ -101,7 +100,7 @@ def audit(
     reasons = [f"The audit stopped, {stop}."] if stop else []
     if low := found.coverage < settings.min_coverage:
         reasons.append(
-            f"A part of the audit has only {floored(found.coverage)}% of its verdicts, under "
+            f"A part of the audit has only {floor_percent(found.coverage)}% of its verdicts, under "
             f"--min_coverage {settings.min_coverage:g}. Mend the causes above, or run the same "
             "command again to ask only for what is missing."
         )

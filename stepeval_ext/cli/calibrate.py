@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.paths import user_path
-from stepeval_ext.core.wording import counted
+from stepeval_ext.io.console import pluralize, warn
+from stepeval_ext.io.files import user_path
 from stepeval_ext.report.formats import Block, Table, as_terminal
 from stepeval_ext.report.runs import read_run
 
 if TYPE_CHECKING:
-    from stepeval_ext.report.calibration import Fit
+    from stepeval_ext.tools.judge_training.calibration import Fit
 
 
 def calibrate(
@@ -35,10 +34,10 @@ def calibrate(
     as_json: JsonFlag = False,
 ) -> None:
     """Fit the weights of edit_score and faith_score to human ratings."""
-    from stepeval_ext.report.calibration import critiqued, fit
-    from stepeval_ext.report.ratings import Scale, read_ratings
-    from stepeval_ext.suites.critique.scorecard import WEIGHTS
+    from stepeval_ext.suites.critique.scoring import WEIGHTS
     from stepeval_ext.suites.critique.weights import Calibration
+    from stepeval_ext.tools.judge_training.calibration import critiqued, fit
+    from stepeval_ext.tools.judge_training.ratings import Scale, read_ratings
 
     output, ratings = user_path(output), user_path(ratings)
     entries = critiqued([read_run(path) for path in runs])
@@ -73,13 +72,13 @@ def _blocks(score: str, fit: "Fit") -> Iterator[Block]:
         for each in (found.by_clip, found.by_system):
             rows[-1] += [f"{each.linear:.3f}", f"{each.rank:.3f}"] if each else ["n/a"] * 2
     yield Table(
-        f"{score} against ratings: {counted(fit.clips, 'clip')} from "
-        f"{counted(fit.sources, 'source clip')} and {counted(fit.systems, 'system')}",
+        f"{score} against ratings: {pluralize(fit.clips, 'clip')} from "
+        f"{pluralize(fit.sources, 'source clip')} and {pluralize(fit.systems, 'system')}",
         rows,
     )
     terms = " ".join(f"{weight:+g} {name}" for name, weight in fit.formula.weights.items())
     yield f"{score} = sigmoid({fit.formula.bias:g} {terms})"
     if fit.left_out:
-        yield f"Left out, for want of a critique or a commonality: {counted(fit.left_out, 'clip')}."
+        yield f"Left out, for want of a critique or a commonality: {pluralize(fit.left_out, 'clip')}."
     if any(found.by_system is None for found in fit.agreement.values()):
         yield "A correlation by system needs three systems or more, whose scores differ."

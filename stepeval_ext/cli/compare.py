@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.errors import InputError, suggest
+from stepeval_ext.io.console import warn
 from stepeval_ext.report.compare.comparison import compare_runs
 from stepeval_ext.report.compare.data import comparison_document, comparison_rows
 from stepeval_ext.report.compare.tables import comparison_blocks
 from stepeval_ext.report.formats import as_csv, as_latex, as_markdown, as_terminal
 from stepeval_ext.report.runs import read_run
-from stepeval_ext.suites.published import published_for
+from stepeval_ext.suites.common.published import published_for
 
 _DOCUMENTS = {"markdown": as_markdown, "latex": as_latex}
 _FORMATS = ("terminal", "csv", *_DOCUMENTS)

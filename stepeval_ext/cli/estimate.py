@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.core.console import printable
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.engine.estimates import ASSUMED_SECONDS
 from stepeval_ext.harness.launch import estimate_lm_eval
+from stepeval_ext.io.console import printable
 
 PASS_THE_REST = {"allow_extra_args": True, "ignore_unknown_options": True}
 

@@ -3,8 +3,8 @@
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish
-from stepeval_ext.core.console import printable
 from stepeval_ext.harness.launch import fetch_for_lm_eval
+from stepeval_ext.io.console import printable
 
 
 def fetch(context: typer.Context, as_json: JsonFlag = False) -> None:

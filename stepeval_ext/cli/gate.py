@@ -9,11 +9,9 @@ import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.cli.settings import settings_from
-from stepeval_ext.core.atomic import require_writable, write_atomically
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.core.paths import user_path
-from stepeval_ext.core.wording import some
+from stepeval_ext.io.console import format_list, warn
+from stepeval_ext.io.files import require_writable, user_path, write_atomically
 from stepeval_ext.report.formats import Block, as_markdown, as_terminal
 from stepeval_ext.report.gate import outputs
 from stepeval_ext.report.gate.decision import Rules, run_gate
@@ -61,7 +59,7 @@ def gate(
     for warning in result.warnings:
         warn(warning)
     write(outputs.gate_summary(result), outputs.gate_junit(result))
-    failed = some([f"{check.task} {check.name}" for check in result.failures])
+    failed = format_list([f"{check.task} {check.name}" for check in result.failures])
     finish(
         outputs.gate_document(result),
         as_terminal(outputs.gate_lines(result)),

@@ -7,14 +7,13 @@ import typer
 
 from stepeval_ext.cli import settings as flags
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.core.console import printable, warn
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.wording import counted
-from stepeval_ext.engine.manifest_judging import ManifestJob, judge_manifest
+from stepeval_ext.io.console import pluralize, printable, warn
 from stepeval_ext.judges import make_judge
 from stepeval_ext.report.tables import failure_lines
-from stepeval_ext.suites.scoring import coverage
-from stepeval_ext.suites.step_audio_edit.judged_output import default_output
+from stepeval_ext.stats.aggregate import coverage
+from stepeval_ext.tools.upstream.judge import ManifestJob, judge_manifest
+from stepeval_ext.tools.upstream.judged_output import default_output
 
 T = TypeVar("T")
 _UPSTREAM_DEFAULT_PROMPTS = Path("gemini_prompt.json")
@@ -97,10 +96,10 @@ def judge(
             "calls": ledger.spending.answers,
             "usd": ledger.spending.usd,
         },
-        printable(f"{verdicts:,} of {counted(len(outcomes), 'row')} judged: {job.output}"),
+        printable(f"{verdicts:,} of {pluralize(len(outcomes), 'row')} judged: {job.output}"),
         as_json,
         incomplete=(
-            f"{stopped}There is no verdict for {counted(left_out, 'row')}; each has its cause in "
+            f"{stopped}There is no verdict for {pluralize(left_out, 'row')}; each has its cause in "
             "'error'. Run the same command again to ask only for those."
             if left_out
             else None

@@ -7,10 +7,9 @@ import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.cli.settings import settings_from
-from stepeval_ext.core.atomic import require_writable, write_atomically
-from stepeval_ext.core.console import notice, warn
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.paths import user_path
+from stepeval_ext.io.console import notice, warn
+from stepeval_ext.io.files import require_writable, user_path, write_atomically
 
 
 def leaderboard(

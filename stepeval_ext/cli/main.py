@@ -22,9 +22,9 @@ from stepeval_ext.cli import (
     score,
     train,
 )
-from stepeval_ext.core.console import never_fail_to_print, notice
 from stepeval_ext.core.errors import IncompleteError, InputError, StepevalError
 from stepeval_ext.core.secrets import redact
+from stepeval_ext.io.console import escape_unencodable_output, notice
 
 _INTERRUPTED = 130  # what typer makes of Ctrl-C
 
@@ -68,7 +68,7 @@ def _options(
 def main() -> None:
     arguments = sys.argv[1:] or ["--help"]
     failure: StepevalError
-    never_fail_to_print()
+    escape_unencodable_output()
     try:
         status = app(arguments, prog_name="stepeval", standalone_mode=False)
         if status != _INTERRUPTED:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stepeval_ext.core.console import notice
+from stepeval_ext.io.console import notice
 
 JsonFlag = Annotated[
     bool, typer.Option("--json", help="Print one JSON document, and nothing else.")

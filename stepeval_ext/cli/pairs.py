@@ -7,10 +7,9 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.core.console import printable, warn
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.paths import user_path
-from stepeval_ext.core.wording import counted, some
+from stepeval_ext.io.console import format_list, pluralize, printable, warn
+from stepeval_ext.io.files import user_path
 
 _PAIRS_A_CLIP = 3
 _WINDOW_SECONDS = 30
@@ -29,10 +28,10 @@ def pairs(
     as_json: JsonFlag = False,
 ) -> None:
     """Mix addition, deletion and replacement pairs, to train or test a judge of audio edits."""
-    from stepeval_ext.engine.pairs.plan import plan_pairs
-    from stepeval_ext.engine.pairs.sounds import read_sounds
-    from stepeval_ext.engine.pairs.splits import SPLITS
-    from stepeval_ext.engine.pairs.writing import manifest_in, write_pairs
+    from stepeval_ext.tools.judge_training.pairs.plan import plan_pairs
+    from stepeval_ext.tools.judge_training.pairs.sounds import read_sounds
+    from stepeval_ext.tools.judge_training.pairs.splits import SPLITS
+    from stepeval_ext.tools.judge_training.pairs.writing import manifest_in, write_pairs
 
     if count is not None and count < len(SPLITS):
         raise InputError(f"--count is {count}. Give {len(SPLITS)} or more: a pair for each split.")
@@ -41,7 +40,9 @@ def pairs(
     sounds = read_sounds(user_path(events), "Reading events")
     splits = plan_pairs(backgrounds, sounds, count or _PAIRS_A_CLIP * len(backgrounds), seed)
     if long := [each.name for each in backgrounds if each.clip.seconds > _WINDOW_SECONDS]:
-        warn(f"Qwen2-Audio hears {_WINDOW_SECONDS} s at most. These clips are longer: {some(long)}")
+        warn(
+            f"Qwen2-Audio hears {_WINDOW_SECONDS} s at most. These clips are longer: {format_list(long)}"
+        )
     write_pairs(splits, folder)
 
     written, lines = {}, []
@@ -56,6 +57,6 @@ def pairs(
             "clips": used,
             "events": mixed_in,
         }
-        sources = f"{counted(used, 'clip')} and {counted(mixed_in, 'event')}"
-        lines.append(f"wrote {path}: {counted(len(made), 'pair')}, from {sources}")
+        sources = f"{pluralize(used, 'clip')} and {pluralize(mixed_in, 'event')}"
+        lines.append(f"wrote {path}: {pluralize(len(made), 'pair')}, from {sources}")
     finish({"splits": written}, printable("\n".join(lines)), as_json, incomplete=None)

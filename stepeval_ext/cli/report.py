@@ -7,11 +7,9 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.core.atomic import require_writable, write_atomically
-from stepeval_ext.core.console import printable, warn
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.paths import user_path
-from stepeval_ext.core.wording import counted
+from stepeval_ext.io.console import pluralize, printable, warn
+from stepeval_ext.io.files import require_writable, user_path, write_atomically
 
 _AUDIO_MB = 15
 _LACKS = {
@@ -52,7 +50,7 @@ def report(
     for line in page.warnings:
         warn(line)
     clips = [
-        f"{page.clips['playable']:,} of {counted(sum(page.clips.values()), 'clip')} can be played",
+        f"{page.clips['playable']:,} of {pluralize(sum(page.clips.values()), 'clip')} can be played",
         *(f"{page.clips[lack]:,} {words}" for lack, words in _LACKS.items() if page.clips[lack]),
     ]
     document = {

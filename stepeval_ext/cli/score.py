@@ -8,17 +8,16 @@ import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.cli.settings import settings_from
-from stepeval_ext.core.console import notice, warn
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Iteration
-from stepeval_ext.core.wording import floored
+from stepeval_ext.io.console import floor_percent, notice, warn
 from stepeval_ext.report.escaping import terminal_text
 from stepeval_ext.report.tables import failure_lines, paper_view
-from stepeval_ext.report.workbook import write_workbook
-from stepeval_ext.suites.scoring import coverage, flat_scores, iterations_of, score_all
-from stepeval_ext.suites.step_audio_edit.judged_rows import JudgedFile, read_judged
-from stepeval_ext.suites.step_audio_edit.judged_runs import doubts_about
+from stepeval_ext.stats.aggregate import coverage, flat_scores, iterations_of, score_all
+from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import file_warnings
+from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import JudgedFile, read_judged
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC
+from stepeval_ext.tools.upstream.workbook import write_workbook
 
 
 def score(
@@ -52,10 +51,10 @@ def score(
     judges = terminal_text(", ".join(judged.judges)) or "none"
     finish(
         flat_scores(scores, covered),
-        f"{view}\n\ncoverage: {floored(covered)}%\njudge: {judges}",
+        f"{view}\n\ncoverage: {floor_percent(covered)}%\njudge: {judges}",
         as_json,
         incomplete=(
-            f"coverage is {floored(covered)}%, under --min_coverage {settings.min_coverage:g}. "
+            f"coverage is {floor_percent(covered)}%, under --min_coverage {settings.min_coverage:g}. "
             "Run `stepeval judge` again for the rows that have no verdict."
             if covered < settings.min_coverage
             else None
@@ -86,5 +85,5 @@ def _warn_of_doubts(judged: JudgedFile, path: Path) -> None:
         warn(line)
     if len(judged.judges) > 1:
         warn(f"the score is mixed: its verdicts come from {' and '.join(judged.judges)}.")
-    for doubt in doubts_about(judged, path):
+    for doubt in file_warnings(judged, path):
         warn(doubt)

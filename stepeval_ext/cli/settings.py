@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Annotated
 
 from stepeval_ext.cli.output import option
-from stepeval_ext.core.settings import Settings, Source, environment, resolve
+from stepeval_ext.core.settings import Settings, SettingsSource, environment, resolve
 
 # The flags of every subcommand that asks a judge.
 JudgeFlag = Annotated[str | None, option("judge", "Default: gemini.")]
@@ -22,4 +22,4 @@ CacheDirFlag = Annotated[Path | None, option("cache_dir", "Where the store is.")
 
 def settings_from(**flags: object) -> Settings:
     given = {name: value for name, value in flags.items() if value is not None}
-    return resolve([Source("the command line", given), environment()])
+    return resolve([SettingsSource("the command line", given), environment()])

@@ -8,9 +8,8 @@ import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish
 from stepeval_ext.cli.settings import CacheDirFlag, settings_from
-from stepeval_ext.core.console import printable
-from stepeval_ext.core.paths import user_path
-from stepeval_ext.core.shipped import shipped_config
+from stepeval_ext.io.console import printable
+from stepeval_ext.io.files import shipped_config, user_path
 
 
 def train(
@@ -29,9 +28,9 @@ def train(
 
     Run the same command again to go on from the last checkpoint.
     """
-    from stepeval_ext.engine.training import run
-    from stepeval_ext.engine.training.recipe import read_recipe
     from stepeval_ext.judges.local.adapters import FOLDER
+    from stepeval_ext.tools.judge_training.training import run
+    from stepeval_ext.tools.judge_training.training.recipe import read_recipe
 
     recipe = read_recipe(shipped_config(user_path(recipe_file)), changes or ())
     journal = run.train(recipe, settings_from(cache_dir=cache_dir).cache_dir)

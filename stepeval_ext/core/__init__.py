@@ -1,1 +1,1 @@
-"""The types, settings, errors and readers that every layer shares."""
+"""The types, errors and general settings that every layer shares. No module here opens a file."""

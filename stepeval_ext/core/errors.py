@@ -19,12 +19,13 @@ class IncompleteError(StepevalError):
 
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """Return the known name most like `word`, if their similarity reaches `cutoff`."""
     matches = get_close_matches(word.lower().replace("-", "_"), list(known), n=1, cutoff=cutoff)
     return matches[0] if matches else None
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """The remedy for an unknown name: the closest known one, else all of them."""
+    """Return the remedy for an unknown name: the closest known name, or else all of them."""
     names = sorted(known)
     match = nearest(word, names)
     return f"Did you mean '{match}'?" if match else f"Choose from: {', '.join(names)}."

@@ -13,13 +13,13 @@ Iteration = int | None
 
 @dataclass(frozen=True, slots=True)
 class Clip:
-    """An audio file that was read whole and found sound."""
+    """An audio file that was read to its end and is valid."""
 
     path: Path
     sha256: str
     seconds: float
     size: int
-    """Of the file, in bytes."""
+    """The size of the file, in bytes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class Item:
     details: Mapping[str, str] = field(default_factory=dict, hash=False)
     """A suite's further fields, by the names that a reader should see."""
     inputs: Mapping[str, Clip] = field(default_factory=dict, hash=False)
-    """The recordings that come with it, such as the `original` to be edited, named likewise."""
+    """The recordings that come with it, by name, such as the `original` to be edited."""
 
     def content(self) -> list[object]:
         fixed = [self.id, self.text, self.lang, self.speaker, self.label, self.voice_text or ""]
@@ -57,7 +57,7 @@ class ItemSet:
 
     @property
     def content_digest(self) -> str:
-        """The same for the same rows, wherever and however their file was saved."""
+        """A hash of the rows. It does not depend on where or how their file was saved."""
         return digest([item.content() for item in sorted(self.items, key=lambda item: item.id)])
 
 
@@ -95,7 +95,7 @@ class EditRequest(Request):
 
 
 def plain_request(item: Item, iteration: int = 0) -> GenerateRequest:
-    """Asks for the item's text in its voice. The seed is the same in every run."""
+    """Build a request for the item's text in its voice. The seed is the same in every run."""
     return GenerateRequest(
         id=item.id,
         text=item.text,

@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from stepeval_ext.core.items import Clip as Clip
-from stepeval_ext.core.items import Iteration
+from stepeval_ext.core.items import Clip, Iteration
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +26,7 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    """What a judge's reply was read as, beside the reply itself."""
+    """A judge's reply, and the value parsed from it."""
 
     value: str
     reply: str

@@ -1,23 +1,17 @@
 """The run record: every verdict of a run, in one file that needs no store.
 
 These dataclasses, with those that they hold, are the file's format. A field may be added with a
-default. Any other change needs a new FORMAT and a migration in `read_record`.
+default. Any other change needs a new FORMAT and a migration in `io.records.read_record`.
 """
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from stepeval_ext.core.atomic import write_atomically
-from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
+from stepeval_ext.core.judging import Usage
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
-from stepeval_ext.core.questions import Usage
-from stepeval_ext.core.rows import read_object
 from stepeval_ext.core.signature import Signature
 
 FORMAT = 1
@@ -46,7 +40,7 @@ class TaskRecord:
 
 @dataclass(frozen=True)
 class Spending:
-    """What one invocation asked of services. Stored answers and clips cost it nothing."""
+    """What one run paid for. Stored answers and clips cost nothing."""
 
     answers: int = 0
     reused: int = 0
@@ -69,32 +63,3 @@ class RunRecord:
     """Why the run ended before its last question, if it did."""
     spending: Spending
     tasks: tuple[TaskRecord, ...]
-
-
-_ADAPTER = TypeAdapter(RunRecord)
-
-
-def write_record(record: RunRecord, folder: Path) -> Path:
-    stamp = record.created.strftime("%Y-%m-%dT%H-%M-%S.%f")
-    path = folder / f"record_{stamp}{'_TRIAL' if record.trial else ''}.json"
-    write_atomically(path, _ADAPTER.dump_json(record))
-    return path
-
-
-def read_record(path: Path) -> RunRecord:
-    fields = read_object(path)
-    version = fields.get("format")
-    if isinstance(version, int) and version > FORMAT:
-        raise InputError(
-            f"{path} has format {version}, and this stepeval reads up to {FORMAT}. "
-            "Upgrade stepeval."
-        )
-    try:
-        return _ADAPTER.validate_python(fields)
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
-        raise InputError(
-            f"{path} is not a whole run record ({place}: {first['msg']}). "
-            "Give a record_*.json file as a run wrote it."
-        ) from None

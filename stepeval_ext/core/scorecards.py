@@ -1,87 +1,91 @@
-"""How a clip gets its values: from verdicts and readings, each of which may lead to the next."""
+"""How a clip is scored. A task has one `Scorecard`, which is a list of `Criterion` objects."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Protocol
 
-from stepeval_ext.core.items import Item
-from stepeval_ext.core.measurements import Instrument, Measurement, Reading
-from stepeval_ext.core.outcomes import Clip, Metric, Verdict
-from stepeval_ext.core.questions import Ask
+from stepeval_ext.core.items import Clip, Item
+from stepeval_ext.core.judging import JudgeRequest
+from stepeval_ext.core.measures import MeasureRequest, MeasureSpec, MeasureValue
+from stepeval_ext.core.outcomes import Metric, Verdict
+
+MetricValues = Mapping[str, float | None]
+"""One clip's value of each metric, by name. None if the metric is not defined for the clip."""
 
 
-class Evidence(Protocol):
-    """What is known of one clip. A call for anything else does not return.
+class ScoringContext(Protocol):
+    """Gives a criterion the verdicts and measurements of one clip.
 
-    The engine gets that, for all clips together, and then calls the criterion again.
+    If a result is not ready, the call raises an exception that ends the criterion. The engine
+    fetches the result, together with those for other clips, and calls the criterion again. So a
+    criterion must have no side effects.
     """
 
-    def verdict(self, ask: Ask) -> Verdict: ...
+    def verdict(self, request: JudgeRequest) -> Verdict:
+        """Return the judge's verdict. The criterion must have `uses_judge=True`."""
 
-    def reading(self, measurement: Measurement) -> Reading: ...
+    def measure(self, request: MeasureRequest) -> MeasureValue:
+        """Return the measured value. The criterion must list `request.spec` in `measures`."""
 
 
 @dataclass(frozen=True)
 class Criterion:
-    """Metrics that rest on the same evidence."""
+    """A function that scores one clip, with the metrics that it gives and what it needs."""
 
     metrics: tuple[Metric, ...]
-    score: Callable[[Item, Clip, Evidence], Mapping[str, float]]
-    """Each metric's value. One that is left out leaves this clip out."""
-    judged: bool = False
-    """Whether it asks the judge, and so is dropped under `judge=skip`."""
-    instruments: tuple[Instrument, ...] = ()
-    """All that it may use, to be checked and fetched ahead."""
-    lacks: Callable[[Item], str | None] = lambda item: None
-    """What an item is missing for these metrics, such as "a recording", if anything."""
-
-
-class Rubric(Protocol):
-    """The simple case: what a judge is asked about a clip, and what the verdicts are worth."""
-
-    @property
-    def metrics(self) -> tuple[Metric, ...]: ...
-
-    @property
-    def headline(self) -> tuple[str, ...]: ...
-
-    @property
-    def prompt_digest(self) -> str: ...
-
-    def asks(self, item: Item, clip: Clip, verdicts: Mapping[str, Verdict]) -> Sequence[Ask]:
-        """The next round of questions, given the verdicts so far. Empty when there are no more."""
-
-    def values(self, item: Item, verdicts: Mapping[str, Verdict]) -> Mapping[str, float]:
-        """Each metric's value for a clip whose questions were all answered."""
+    score: Callable[[Item, Clip, ScoringContext], MetricValues]
+    """Must return an entry for each of `metrics`."""
+    uses_judge: bool = False
+    """Whether `score` asks for verdicts. Such a criterion is dropped under `judge=skip`."""
+    measures: tuple[MeasureSpec, ...] = ()
+    """Every measure that `score` may ask for. They are checked and downloaded before the run."""
+    missing_input: Callable[[Item], str | None] = lambda item: None
+    """Names what a row lacks for these metrics, such as "a recording". Such a row is skipped."""
 
 
 @dataclass(frozen=True)
 class Scorecard:
+    """All that a task is scored by."""
+
     criteria: tuple[Criterion, ...]
     headline: tuple[str, ...]
+    """The names of the metrics that are compared, ranked and gated."""
     prompt_digest: str
     options: Mapping[str, str] = field(default_factory=dict)
     """Models and thresholds, for the signature. Each is among some metric's `options`."""
-
-    @classmethod
-    def of(cls, given: "Rubric | Scorecard") -> "Scorecard":
-        if isinstance(given, Scorecard):
-            return given
-        only = Criterion(given.metrics, partial(_by_rubric, given), judged=True)
-        return cls((only,), given.headline, given.prompt_digest)
 
     @property
     def metrics(self) -> tuple[Metric, ...]:
         return tuple(metric for criterion in self.criteria for metric in criterion.metrics)
 
     @property
-    def instruments(self) -> list[Instrument]:
-        return list(dict.fromkeys(each for c in self.criteria for each in c.instruments))
+    def measures(self) -> list[MeasureSpec]:
+        return list(dict.fromkeys(spec for each in self.criteria for spec in each.measures))
+
+    @property
+    def uses_judge(self) -> bool:
+        return any(criterion.uses_judge for criterion in self.criteria)
 
 
-def _by_rubric(rubric: Rubric, item: Item, clip: Clip, evidence: Evidence) -> Mapping[str, float]:
-    verdicts: dict[str, Verdict] = {}
-    while asks := rubric.asks(item, clip, verdicts):
-        verdicts |= {ask.name: evidence.verdict(ask) for ask in asks}
-    return rubric.values(item, verdicts)
+def judged_criterion(
+    metric: Metric,
+    request: Callable[[Item, Clip], JudgeRequest],
+    value: Callable[[Item, str], float],
+) -> Criterion:
+    """Build a criterion that asks the judge one question about each clip.
+
+    Args:
+        metric: The metric that it gives.
+        request: Builds the question for a row and its clip.
+        value: Turns the row and the parsed verdict into the metric's value.
+    """
+
+    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+        return {metric.name: value(item, scoring.verdict(request(item, clip)).value)}
+
+    return Criterion((metric,), score, uses_judge=True)
+
+
+def failure_values(metrics: Iterable[Metric]) -> dict[str, float]:
+    """Return the values of a clip that the system failed to make."""
+    return {metric.name: metric.failure_value for metric in metrics}

@@ -22,11 +22,12 @@ _SHORTEST_KEY = 12  # a placeholder such as "stepeval" or "x" would match what i
 
 
 def keys_set() -> list[str]:
-    """The names of the key variables that hold a value."""
+    """Return the names of the key variables that hold a value."""
     return [name for name in KEY_VARIABLES if os.environ.get(name, "").strip()]
 
 
 def redact(text: str, *more_keys: str) -> str:
+    """Replace the environment's keys, and `more_keys`, with `[key]`."""
     for key in (*more_keys, *(os.environ[name].strip() for name in keys_set())):
         if len(key) >= _SHORTEST_KEY:
             text = text.replace(key, "[key]")
@@ -34,7 +35,7 @@ def redact(text: str, *more_keys: str) -> str:
 
 
 def refuse_keys(arguments: Mapping[str, object], flag: str) -> None:
-    """lm-eval logs its arguments and copies them to the results file."""
+    """Raise if an argument looks like a key, since lm-eval logs and saves its arguments."""
     for name, value in arguments.items():
         if isinstance(value, Mapping):
             refuse_keys(value, flag)
@@ -48,7 +49,7 @@ def refuse_keys(arguments: Mapping[str, object], flag: str) -> None:
 
 
 def public_url(url: str) -> str:
-    """A URL without the parts that can hold credentials."""
+    """Return the URL without the parts that can hold credentials."""
     try:
         parts = urlsplit(url)
         parts.port  # noqa: B018 (reading it checks it)

@@ -1,20 +1,18 @@
-"""The seams between a suite, a system and the engine."""
+"""A task, and the interfaces through which the engine uses its suite and a system's clips."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
-from stepeval_ext.core.items import EditRequest, GenerateRequest, Item, ItemSet, Iteration
-from stepeval_ext.core.outcomes import Clip
-from stepeval_ext.core.scorecards import Rubric, Scorecard
+from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, Iteration
+from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.core.settings import Settings
 
 
 @dataclass(frozen=True)
 class TaskContext:
-    """What each of the three functions named in a task's YAML is given."""
+    """The argument of the three functions that a task's YAML names."""
 
     name: str
     yaml_path: Path | None
@@ -24,21 +22,22 @@ class TaskContext:
     trial: bool = False
 
 
-class Procedure(Protocol):
+class GenerationProtocol(Protocol):
     """How a system is asked for an item's clips."""
 
     @property
     def iterations(self) -> tuple[int, ...]:
-        """Empty where an item has one clip, which is unnumbered and asked for as iteration 0."""
+        """Empty if an item has one clip. That clip is unnumbered, and requested as iteration 0."""
 
     def request(
         self, item: Item, iteration: int, previous: Clip | None
-    ) -> GenerateRequest | EditRequest: ...
+    ) -> GenerateRequest | EditRequest:
+        """Build the request for `iteration` of `item`, given the clip of the one before."""
 
 
 LoadItems = Callable[[TaskContext], ItemSet]
-MakeProcedure = Callable[[TaskContext], Procedure]
-MakeRubric = Callable[[TaskContext, ItemSet], Rubric | Scorecard]
+MakeProtocol = Callable[[TaskContext], GenerationProtocol]
+MakeScorecard = Callable[[TaskContext, ItemSet], Scorecard]
 
 
 @dataclass(frozen=True)
@@ -47,25 +46,21 @@ class Task:
     version: str
     settings: Settings
     item_set: ItemSet
-    procedure: Procedure
-    rubric: Rubric | Scorecard
+    generation: GenerationProtocol
+    scorecard: Scorecard
 
     @property
     def numbered(self) -> bool:
-        """If not, the settings `iters` and `protocol` are other tasks'."""
-        return bool(self.procedure.iterations)
+        """Whether its clips have iterations. If not, it ignores `iters` and `protocol`."""
+        return bool(self.generation.iterations)
 
     @property
     def protocol(self) -> str:
         return self.settings.protocol if self.numbered else "none"
 
-    @cached_property
-    def scorecard(self) -> Scorecard:
-        return Scorecard.of(self.rubric)
-
 
 FoundClips = Mapping[Iteration, Mapping[str, Path]]
-"""Paths by iteration, then by item id. An item that is absent is allowed to be missing."""
+"""Paths by iteration, then by item id. An item is absent only if the user allows missing clips."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +75,8 @@ class Provenance:
 class ClipFinder(Protocol):
     """A system whose clips exist already."""
 
-    def find(self, task: Task, items: Sequence[Item]) -> FoundClips: ...
+    def find(self, task: Task, items: Sequence[Item]) -> FoundClips:
+        """Return the paths of the clips of `items`."""
 
-    def provenance(self, task: Task) -> Provenance: ...
+    def provenance(self, task: Task) -> Provenance:
+        """Return what is known of how the clips were made."""

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepeval_ext.core.console import notice
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.tasks import Task
+from stepeval_ext.io.console import notice
 from stepeval_ext.measures import make_measure
 
 
@@ -17,10 +17,10 @@ def card_in_use(task: Task, items: Sequence[Item]) -> Scorecard:
     criteria, absent = [], dict[str | None, list[str]]()
     for criterion in task.scorecard.criteria:
         wanted = tuple(m for m in criterion.metrics if m.name not in task.settings.skip_metrics)
-        if not wanted or (criterion.judged and task.settings.judge == SKIP):
+        if not wanted or (criterion.uses_judge and task.settings.judge == SKIP):
             continue
-        if all(map(criterion.lacks, items)):
-            names = absent.setdefault(criterion.lacks(items[0]), [])
+        if all(map(criterion.missing_input, items)):
+            names = absent.setdefault(criterion.missing_input(items[0]), [])
             names += [metric.name for metric in wanted]
         else:
             criteria.append(replace(criterion, metrics=wanted))
@@ -37,13 +37,11 @@ def require_known_skips(tasks: Sequence[Task]) -> None:
 
 def require_extras(task: Task, card: Scorecard) -> None:
     """Refuses with the install command, and says how to do without."""
-    for instrument in card.instruments:
+    for instrument in card.measures:
         try:
             make_measure(instrument)
         except InputError as error:
-            names = [
-                m.name for c in card.criteria if instrument in c.instruments for m in c.metrics
-            ]
+            names = [m.name for c in card.criteria if instrument in c.measures for m in c.metrics]
             skipped = ":".join([*task.settings.skip_metrics, *names])
             raise InputError(
                 f"{error}; or do without, by --metadata skip_metrics={skipped}"

@@ -1,15 +1,15 @@
 """Sending jobs to one judge, and storing each answer as it arrives."""
 
-from stepeval_ext.core.audio import ClipChangedError
 from stepeval_ext.core.errors import StepevalError
+from stepeval_ext.core.judging import CallError, Judge
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.core.questions import CallError, Judge
+from stepeval_ext.engine.cache.store import Store
 from stepeval_ext.engine.capacity import Capacity
 from stepeval_ext.engine.jobs import Job, first_verdict
 from stepeval_ext.engine.ledger import Ledger, Stop
-from stepeval_ext.engine.paced import PacedCalls
-from stepeval_ext.engine.store import Store
+from stepeval_ext.engine.scheduling.scheduler import PacedCalls
 from stepeval_ext.engine.tariff import Tariff
+from stepeval_ext.io.audio import ClipChangedError
 
 _CLAIMED_WAIT = 1.0
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from stepeval_ext.core.questions import Question, Usage
-from stepeval_ext.core.wording import counted, dollars
+from stepeval_ext.core.judging import Question, Usage
 from stepeval_ext.engine.tariff import Tariff
+from stepeval_ext.io.console import format_dollars, pluralize
 
 ASSUMED_SECONDS = 10
 """Of a clip that is not made yet."""
@@ -21,9 +21,9 @@ class Unmade:
     usd: float | None = 0
 
     def __str__(self) -> str:
-        cost = f"about {dollars(self.usd)}" if self.usd else dollars(self.usd)
-        hosted = f", with {counted(self.characters, 'character')} for the speech service, {cost}"
-        return f"{counted(self.clips, 'clip')} to make{hosted if self.characters else ''}."
+        cost = f"about {format_dollars(self.usd)}" if self.usd else format_dollars(self.usd)
+        hosted = f", with {pluralize(self.characters, 'character')} for the speech service, {cost}"
+        return f"{pluralize(self.clips, 'clip')} to make{hosted if self.characters else ''}."
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,15 @@ class Estimate:
     prices: str
 
     def __str__(self) -> str:
-        start = f"{counted(self.questions, 'question')}, {self.stored:,} answered in the store"
+        start = f"{pluralize(self.questions, 'question')}, {self.stored:,} answered in the store"
         if not self.calls:
             return f"{start}: no call to make."
-        cost = f"about {dollars(self.usd)} at {self.prices}" if self.usd else dollars(self.usd)
-        return f"{start}: {counted(self.calls, 'call')} to {' and '.join(self.judges)}, {cost}."
+        cost = (
+            f"about {format_dollars(self.usd)} at {self.prices}"
+            if self.usd
+            else format_dollars(self.usd)
+        )
+        return f"{start}: {pluralize(self.calls, 'call')} to {' and '.join(self.judges)}, {cost}."
 
 
 def priced(calls: Iterable[tuple[Tariff, Question]]) -> tuple[Usage, float | None]:

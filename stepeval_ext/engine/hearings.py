@@ -4,49 +4,49 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from stepeval_ext.core.measurements import Measurement, Reading
-from stepeval_ext.core.outcomes import Clip, Failure, Outcome, Verdict
-from stepeval_ext.core.questions import Ask, Judge
-from stepeval_ext.core.scorecards import Criterion, Rubric, Scorecard
-from stepeval_ext.engine.clips import Take
-from stepeval_ext.suites.scoring import failure_values
+from stepeval_ext.core.items import Clip
+from stepeval_ext.core.judging import Judge, JudgeRequest
+from stepeval_ext.core.measures import MeasureRequest, MeasureValue
+from stepeval_ext.core.outcomes import Failure, Outcome, Verdict
+from stepeval_ext.core.scorecards import Criterion, Scorecard, failure_values
+from stepeval_ext.engine.samples import Sample
 
 
 @dataclass(eq=False)
 class _Pending(Exception):
-    need: Ask | Measurement
+    need: JudgeRequest | MeasureRequest
 
 
-class Hearing:
+class SampleState:
     """`Judging` fills in its verdicts and `Measuring` its readings, or either its failure."""
 
     __slots__ = ("card", "failure", "judge", "readings", "take", "verdicts")
 
-    def __init__(self, take: Take, card: Rubric | Scorecard, judge: Judge | None) -> None:
-        self.take, self.card, self.judge = take, Scorecard.of(card), judge
+    def __init__(self, take: Sample, card: Scorecard, judge: Judge | None) -> None:
+        self.take, self.card, self.judge = take, card, judge
         self.verdicts: dict[str, Verdict] = {}
-        self.readings: dict[str, Reading | Failure] = {}
+        self.readings: dict[str, MeasureValue | Failure] = {}
         self.failure: Failure | None = None
         """Why the judge gave no verdict. It is asked nothing more about this clip."""
 
-    def verdict(self, ask: Ask) -> Verdict:
+    def verdict(self, ask: JudgeRequest) -> Verdict:
         if ask.name not in self.verdicts:
             raise _Pending(ask)
         return self.verdicts[ask.name]
 
-    def reading(self, measurement: Measurement) -> Reading:
+    def measure(self, measurement: MeasureRequest) -> MeasureValue:
         found = self.readings.get(measurement.name)
         if measurement.name not in self.readings or isinstance(found, Failure):
             raise _Pending(measurement)
         return found
 
-    def asks(self) -> list[Ask]:
+    def asks(self) -> list[JudgeRequest]:
         needs = () if self.failure else self._needs(only_judged=True)
-        return list({need.name: need for need in needs if isinstance(need, Ask)}.values())
+        return list({need.name: need for need in needs if isinstance(need, JudgeRequest)}.values())
 
-    def measurements(self) -> list[Measurement]:
-        needs = self._needs(only_judged=False) if self.card.instruments else ()
-        wanted = {need.name: need for need in needs if isinstance(need, Measurement)}
+    def measurements(self) -> list[MeasureRequest]:
+        needs = self._needs(only_judged=False) if self.card.measures else ()
+        wanted = {need.name: need for need in needs if isinstance(need, MeasureRequest)}
         return [need for name, need in wanted.items() if name not in self.readings]
 
     def outcome(self) -> Outcome:
@@ -59,7 +59,9 @@ class Hearing:
         for criterion in self._criteria():
             with suppress(_Pending):
                 scored = criterion.score(item, clip, self)
-                values |= {m.name: scored[m.name] for m in criterion.metrics if m.name in scored}
+                values |= {
+                    m.name: v for m in criterion.metrics if (v := scored[m.name]) is not None
+                }
         unmeasured = (each for each in self.readings.values() if isinstance(each, Failure))
         texts = {name: each for name, each in self.readings.items() if isinstance(each, str)}
         failure = self.failure or next(unmeasured, None)
@@ -67,12 +69,14 @@ class Hearing:
 
     def _criteria(self) -> Iterator[Criterion]:
         for criterion in self.card.criteria:
-            if (self.judge or not criterion.judged) and not criterion.lacks(self.take.item):
+            if (self.judge or not criterion.uses_judge) and not criterion.missing_input(
+                self.take.item
+            ):
                 yield criterion
 
-    def _needs(self, only_judged: bool) -> Iterator[Ask | Measurement]:
+    def _needs(self, only_judged: bool) -> Iterator[JudgeRequest | MeasureRequest]:
         for criterion in self._criteria():
-            if isinstance(self.take.clip, Clip) and (criterion.judged or not only_judged):
+            if isinstance(self.take.clip, Clip) and (criterion.uses_judge or not only_judged):
                 try:
                     criterion.score(self.take.item, self.take.clip, self)
                 except _Pending as pending:

@@ -5,8 +5,8 @@ from collections.abc import Coroutine
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
-from stepeval_ext.core.console import notice
 from stepeval_ext.engine.ledger import Ledger, Stop
+from stepeval_ext.io.console import notice
 
 INTERRUPTED = Stop("interrupted", "Ctrl-C", always_fails=True)
 

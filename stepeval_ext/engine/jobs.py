@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from stepeval_ext.core.judging import Answer, Question
 from stepeval_ext.core.outcomes import Failure, Verdict
-from stepeval_ext.core.questions import Answer, Question
 
 Read = Callable[[str], str | None]
 

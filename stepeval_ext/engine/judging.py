@@ -4,23 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 
-from stepeval_ext.core.console import notice, progress, warn
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.judging import Judge, JudgeIdentity, JudgeRequest
 from stepeval_ext.core.outcomes import Failure, Verdict
-from stepeval_ext.core.prices import Prices
-from stepeval_ext.core.questions import Ask, Judge, JudgeIdentity
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.wording import counted, dollars
+from stepeval_ext.engine.cache.store import Store, answer_key
 from stepeval_ext.engine.capacity import Capacity
 from stepeval_ext.engine.dispatch import Dispatcher
 from stepeval_ext.engine.estimates import Estimate, priced
-from stepeval_ext.engine.hearings import Hearing
+from stepeval_ext.engine.hearings import SampleState
 from stepeval_ext.engine.interrupts import run_to_the_end
 from stepeval_ext.engine.jobs import Job, first_verdict, unusable
 from stepeval_ext.engine.ledger import Ledger
-from stepeval_ext.engine.store import Store, answer_key
 from stepeval_ext.engine.tariff import Tariff
+from stepeval_ext.io.console import format_dollars, notice, pluralize, progress, warn
+from stepeval_ext.services.prices import Prices
 
 _NOT_ASKED = Failure("service", "not asked before the run stopped")
 
@@ -29,9 +28,9 @@ _NOT_ASKED = Failure("service", "not asked before the run stopped")
 class _Open:
     """A question of a hearing. Questions that are the same in every byte share a job."""
 
-    hearing: Hearing
+    hearing: SampleState
     judge: Judge
-    ask: Ask
+    ask: JudgeRequest
     job: Job
 
 
@@ -55,7 +54,7 @@ class Judging:
         self._dispatchers: dict[JudgeIdentity, Dispatcher] = {}
         self._checked: set[Dispatcher] = set()
 
-    def hear(self, hearings: Sequence[Hearing]) -> None:
+    def hear(self, hearings: Sequence[SampleState]) -> None:
         if not (questions := list(self._next_round(hearings))):
             return
         with self._store.sole_run(digest(sorted({q.job.key for q in questions}))):
@@ -63,11 +62,11 @@ class Judging:
                 self._settle(questions)
                 questions = list(self._next_round(hearings))
 
-    def rehearse(self, hearings: Sequence[Hearing], plan: Plan) -> bool:
+    def rehearse(self, hearings: Sequence[SampleState], plan: Plan) -> bool:
         """Add a round to `plan`, with guesses for its answers. False if there was none."""
         questions = list(self._next_round(hearings))
         for question in self._plan(questions, plan):
-            if (guess := question.ask.guess) is None:
+            if (guess := question.ask.placeholder) is None:
                 question.hearing.failure = _NOT_ASKED
             else:
                 question.hearing.verdicts[question.ask.name] = Verdict(guess, guess, "")
@@ -94,7 +93,7 @@ class Judging:
             notice(f"expected in all: {estimate}")
         self._require_affordable(plan, estimate, usd_before)
 
-    def _next_round(self, hearings: Sequence[Hearing]) -> Iterator[_Open]:
+    def _next_round(self, hearings: Sequence[SampleState]) -> Iterator[_Open]:
         jobs: dict[str, Job] = {}
         for hearing in hearings:
             if judge := hearing.judge:
@@ -102,7 +101,7 @@ class Judging:
                     question = judge.view(ask.question)
                     key = answer_key(judge.identity, question)
                     once = judge.identity.deterministic
-                    job = jobs.setdefault(key, Job(key, question, ask.read, once))
+                    job = jobs.setdefault(key, Job(key, question, ask.parse, once))
                     yield _Open(hearing, judge, ask, job)
 
     def _plan(self, questions: Sequence[_Open], plan: Plan) -> list[_Open]:
@@ -128,7 +127,7 @@ class Judging:
                 run_to_the_end(sending, self.ledger)
         if (budget := self.ledger.budget).spent > budget.limit and plan.work:
             warn(
-                f"{dollars(budget.spent)} was spent, over budget_usd={budget.limit:g}: the last "
+                f"{format_dollars(budget.spent)} was spent, over budget_usd={budget.limit:g}: the last "
                 "calls cost more than any before them."
             )
         for question in unanswered:
@@ -153,17 +152,17 @@ class Judging:
                 "million tokens, in a file, and name it in the setting `prices`."
             )
         if plan.work and usd + usd_before > budget:
-            speech = f" after {dollars(usd_before)} for speech" if usd_before else ""
+            speech = f" after {format_dollars(usd_before)} for speech" if usd_before else ""
             made = "no call was made" + " to the judge" * bool(speech)
             raise InputError(
-                f"The estimate, {dollars(usd)} for {counted(estimate.calls, 'call')}{speech}, "
+                f"The estimate, {format_dollars(usd)} for {pluralize(estimate.calls, 'call')}{speech}, "
                 f"exceeds budget_usd={budget:g}, so {made}. Raise the budget, or judge less "
                 "with --limit or iters, or pay half with tier=flex."
             )
 
     def _recall(self, question: _Open) -> bool:
         answers = self._store.answers(question.job.key)
-        if verdict := first_verdict(answers, question.ask.read):
+        if verdict := first_verdict(answers, question.ask.parse):
             question.hearing.verdicts[question.ask.name] = verdict
             self.ledger.check_model(question.judge.identity, verdict.model)
         elif answers:

@@ -3,13 +3,12 @@
 import math
 from dataclasses import dataclass, replace
 
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.prices import same_model
-from stepeval_ext.core.questions import Answer, JudgeIdentity
+from stepeval_ext.core.judging import Answer, JudgeIdentity
 from stepeval_ext.core.record import Spending
-from stepeval_ext.core.wording import dollars
 from stepeval_ext.engine.budget import Budget
+from stepeval_ext.io.console import format_dollars, warn
+from stepeval_ext.services.prices import same_model
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,7 @@ class Ledger:
 
     def halt_for_budget(self) -> None:
         detail = (
-            f"{dollars(self.budget.spent)} is spent, and another call might pass "
+            f"{format_dollars(self.budget.spent)} is spent, and another call might pass "
             f"budget_usd={self.budget.limit:g}. Raise it to go on; it counts each run afresh"
         )
         self.halt(Stop("the budget is used up", detail, always_fails=True))
@@ -78,4 +77,4 @@ class Ledger:
 
     def note(self) -> str:
         tokens, usd = self.spending.usage.total, self.spending.usd
-        return f"{tokens:,} tokens, {dollars(usd)}" if tokens or usd else ""
+        return f"{tokens:,} tokens, {format_dollars(usd)}" if tokens or usd else ""

@@ -7,14 +7,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 
-from stepeval_ext.core.audio import ClipChangedError
-from stepeval_ext.core.console import progress
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import StepevalError
-from stepeval_ext.core.measurements import Instrument, Measure, Measurement, Reading
+from stepeval_ext.core.measures import Measure, MeasureRequest, MeasureSpec, MeasureValue
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.engine.hearings import Hearing
-from stepeval_ext.engine.store import Store, measurement_key
+from stepeval_ext.engine.cache.store import Store, measurement_key
+from stepeval_ext.engine.hearings import SampleState
+from stepeval_ext.io.audio import ClipChangedError
+from stepeval_ext.io.console import progress
 from stepeval_ext.measures import make_measure
 
 _HOPELESS_AFTER = 20
@@ -25,10 +25,10 @@ class _Job:
     """Measurements that are the same in every byte share one."""
 
     key: str
-    measurement: Measurement
-    waiting: list[tuple[Hearing, str]] = field(default_factory=list)
+    measurement: MeasureRequest
+    waiting: list[tuple[SampleState, str]] = field(default_factory=list)
 
-    def settle(self, reading: Reading | Failure) -> None:
+    def settle(self, reading: MeasureValue | Failure) -> None:
         for hearing, name in self.waiting:
             hearing.readings[name] = reading
 
@@ -37,7 +37,7 @@ class Measuring:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def measure(self, hearings: Sequence[Hearing]) -> bool:
+    def measure(self, hearings: Sequence[SampleState]) -> bool:
         """Until the hearings need only verdicts. Says whether they needed anything."""
         needed = False
         while work := _next_round(hearings):
@@ -47,19 +47,21 @@ class Measuring:
                 self._take(instrument, needs)
         return needed
 
-    def rehearse(self, hearings: Sequence[Hearing]) -> int:
+    def rehearse(self, hearings: Sequence[SampleState]) -> int:
         """Fill in stored readings and guesses, with no model. Gives how many were not stored."""
         unstored = 0
         while work := _next_round(hearings):
             for instrument, needs in work.items():
                 measure = make_measure(instrument)
                 for job in self._unstored(measure, _jobs(measure, needs)):
-                    guess = job.measurement.guess
+                    guess = job.measurement.placeholder
                     job.settle(Failure("service", "not measured") if guess is None else guess)
                     unstored += measure.version is not None
         return unstored
 
-    def _take(self, instrument: Instrument, needs: Sequence[tuple[Hearing, Measurement]]) -> None:
+    def _take(
+        self, instrument: MeasureSpec, needs: Sequence[tuple[SampleState, MeasureRequest]]
+    ) -> None:
         measure = make_measure(instrument)
         jobs = _jobs(measure, needs)
         if measure.version is None:
@@ -101,15 +103,17 @@ def free_memory() -> None:
         torch.cuda.empty_cache()
 
 
-def _next_round(hearings: Sequence[Hearing]) -> dict[Instrument, list[tuple[Hearing, Measurement]]]:
+def _next_round(
+    hearings: Sequence[SampleState],
+) -> dict[MeasureSpec, list[tuple[SampleState, MeasureRequest]]]:
     work = defaultdict(list)
     for hearing in hearings:
         for measurement in hearing.measurements():
-            work[measurement.instrument].append((hearing, measurement))
+            work[measurement.spec].append((hearing, measurement))
     return work
 
 
-def _jobs(measure: Measure, needs: Sequence[tuple[Hearing, Measurement]]) -> list[_Job]:
+def _jobs(measure: Measure, needs: Sequence[tuple[SampleState, MeasureRequest]]) -> list[_Job]:
     jobs: dict[str, _Job] = {}
     for hearing, measurement in needs:
         key = measurement_key(measurement, measure.version)
@@ -117,13 +121,13 @@ def _jobs(measure: Measure, needs: Sequence[tuple[Hearing, Measurement]]) -> lis
     return list(jobs.values())
 
 
-def _readings(measure: Measure, jobs: list[_Job]) -> Iterator[tuple[_Job, Reading | Failure]]:
+def _readings(measure: Measure, jobs: list[_Job]) -> Iterator[tuple[_Job, MeasureValue | Failure]]:
     """A batch that fails is halved, which finds a bad clip and a size that fits in memory."""
     done, size, failures = 0, measure.batch_size, list[Failure]()
     while batch := jobs[done : done + size]:
         try:
             with redirect_stdout(sys.stderr):
-                readings = measure.read([job.measurement.parts for job in batch])
+                readings = measure.compute([job.measurement.inputs for job in batch])
             failures.clear()
         except StepevalError:
             raise

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.questions import Judge
+from stepeval_ext.core.judging import Judge
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.signature import Signature
 from stepeval_ext.core.tasks import Provenance, Task
-from stepeval_ext.engine.hearings import Hearing
-from stepeval_ext.suites.scoring import coverage, iterations_of, score_all
+from stepeval_ext.engine.hearings import SampleState
+from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
 
 
 def task_record(
     task: Task,
-    hearings: Sequence[Hearing],
+    hearings: Sequence[SampleState],
     card: Scorecard,
     judge: Judge | None,
     made: Provenance,

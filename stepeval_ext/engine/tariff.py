@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from stepeval_ext.core.prices import Price, Prices
-from stepeval_ext.core.questions import Answer, Judge, Question, Usage
+from stepeval_ext.core.judging import Answer, Judge, Question, Usage
+from stepeval_ext.services.prices import Price, Prices
 
 _FLEX = 0.5
 _FREE = Price(input=0, output=0)

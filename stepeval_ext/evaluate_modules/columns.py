@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
-from stepeval_ext.core.outcomes import Failure, Outcome, Verdict
-from stepeval_ext.suites.scoring import coverage, flat_scores, score_all
-from stepeval_ext.suites.step_audio_edit.rubrics import VERDICT, own_rubric
+from stepeval_ext.core.outcomes import Failure, Outcome
+from stepeval_ext.stats.aggregate import coverage, flat_scores, score_all
+from stepeval_ext.suites.step_audio_edit.scoring import own_criterion
 
 CITATION = """\
 @misc{yan2025stepaudioeditx,
@@ -56,7 +56,7 @@ def score_columns(
         strict=True,
     )
     items = [Item(str(number), *fields) for number, fields in enumerate(given)]
-    rubric = own_rubric(subset, sorted({item.label for item in items} - {""}))
+    rubric = own_criterion(subset, sorted({item.label for item in items} - {""}))
     outcomes = []
     for item, written, n in zip(items, predictions, column("iterations", iterations), strict=True):
         iteration = int(n) if n else None
@@ -64,12 +64,12 @@ def score_columns(
         if written in (None, "") or written != written:
             outcomes.append(Outcome(item.id, iteration, failure=Failure("service", "no verdict")))
             continue
-        value = rubric.read_written(str(written))
+        value = rubric.parse_written(str(written))
         if value is None:
             raise InputError(
                 f"Prediction {item.id} is {written!r}, which is not a verdict. "
                 "Give None where the judge gave none."
             )
-        verdicts = {VERDICT: Verdict(value, str(written), "")}
-        outcomes.append(Outcome(item.id, iteration, values=rubric.values(item, verdicts)))
-    return flat_scores(score_all(rubric.metrics, items, outcomes), coverage(outcomes))
+        values = {rubric.metric.name: rubric.value(item, value)}
+        outcomes.append(Outcome(item.id, iteration, values=values))
+    return flat_scores(score_all([rubric.metric], items, outcomes), coverage(outcomes))

@@ -30,9 +30,9 @@ def install() -> None:
 
 
 def _adapt(module: "ModuleType") -> None:
-    from stepeval_ext.harness import hooks
+    from stepeval_ext.harness import patches
 
-    hooks.adapt(module)
+    patches.adapt(module)
 
 
 class _Watcher:

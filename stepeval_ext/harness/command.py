@@ -10,12 +10,12 @@ from typing import Any
 
 from lm_eval.utils import sanitize_model_name, simple_parse_args_string
 
-from stepeval_ext.core.console import never_fail_to_print, notice
 from stepeval_ext.core.errors import InputError, StepevalError
 from stepeval_ext.core.secrets import redact, refuse_keys
-from stepeval_ext.core.settings import Source
-from stepeval_ext.harness import hooks
+from stepeval_ext.core.settings import SettingsSource
+from stepeval_ext.harness import patches
 from stepeval_ext.harness.selection import Selection
+from stepeval_ext.io.console import escape_unencodable_output, notice
 from stepeval_ext.systems import make_system
 
 
@@ -23,7 +23,7 @@ from stepeval_ext.systems import make_system
 class Command:
     """What the command line knows and `evaluate` is not told."""
 
-    sources: list[Source]
+    sources: list[SettingsSource]
     output: Path | None
     selection: Selection
     began: bool = False
@@ -33,18 +33,18 @@ class Command:
 
 
 def run_command(proceed: Callable[[], None], args: Namespace, selection: Selection) -> None:
-    never_fail_to_print()
+    escape_unencodable_output()
     try:
         command, name = _prepare(args, selection)
-        with hooks.holding(hooks.current_command, command), hooks.output_folder_named(name):
+        with patches.holding(patches.current_command, command), patches.output_folder_named(name):
             _explaining_refusals(proceed, command)
     except StepevalError as error:
-        if hooks.dry_run.get():
+        if patches.dry_run.get():
             raise
         notice(f"error: {redact(str(error))}")
         sys.exit(error.exit_status)
     except KeyboardInterrupt:
-        if hooks.dry_run.get():
+        if patches.dry_run.get():
             raise
         notice("interrupted. Run the same command to go on.")
         sys.exit(1)
@@ -69,8 +69,8 @@ def _prepare(args: Namespace, selection: Selection) -> tuple[Command, str]:
     config = selection.config
     if selection.config_path:
         args.config = str(selection.config_path)
-    args.model = args.model or config.get("model") or hooks.MODEL
-    if args.model != hooks.MODEL:
+    args.model = args.model or config.get("model") or patches.MODEL
+    if args.model != patches.MODEL:
         raise wrong_model(args.model)
 
     in_file = _mapping(config.get("metadata"), f"metadata in {args.config}")
@@ -89,16 +89,16 @@ def _prepare(args: Namespace, selection: Selection) -> tuple[Command, str]:
     if output:
         output = Path(output)
         output = output.parent if output.suffix == ".json" else output / sanitize_model_name(name)
-    sources = [Source("--metadata", typed), Source(str(args.config), in_file)]
-    if hooks.dry_run.get():
+    sources = [SettingsSource("--metadata", typed), SettingsSource(str(args.config), in_file)]
+    if patches.dry_run.get():
         output, args.use_cache = None, None
     return Command(sources, output or None, selection), name
 
 
 def wrong_model(name: str) -> InputError:
     return InputError(
-        f"stepeval's tasks run with the model '{hooks.MODEL}', not '{name}'. Use "
-        f"--model {hooks.MODEL} --model_args system=files,path=YOUR_CLIPS"
+        f"stepeval's tasks run with the model '{patches.MODEL}', not '{name}'. Use "
+        f"--model {patches.MODEL} --model_args system=files,path=YOUR_CLIPS"
     )
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepeval_ext.core.console import notice
 from stepeval_ext.core.secrets import keys_set, refuse_keys
-from stepeval_ext.core.settings import SKIP, Settings, Source, environment, resolve
-from stepeval_ext.harness import hooks
+from stepeval_ext.core.settings import SKIP, Settings, SettingsSource, environment, resolve
+from stepeval_ext.harness import patches
 from stepeval_ext.harness.model import StepevalModel
 from stepeval_ext.harness.task import AudioTask
+from stepeval_ext.io.console import notice
 
 
 def task_settings(
@@ -28,8 +28,8 @@ def task_settings(
     return [_for_trial(each) for each in settings]
 
 
-def _sources(task: AudioTask, model: StepevalModel, shared: bool) -> list[Source]:
-    if command := hooks.current_command.get():
+def _sources(task: AudioTask, model: StepevalModel, shared: bool) -> list[SettingsSource]:
+    if command := patches.current_command.get():
         given = command.sources
     else:
         arguments = {**model.arguments, "trust_remote_code": True}
@@ -38,13 +38,16 @@ def _sources(task: AudioTask, model: StepevalModel, shared: bool) -> list[Source
             for key, value in task.run_metadata.items()
             if key not in arguments or arguments[key] != value
         }
-        given = [Source("metadata", hooks.call_metadata.get() or {}), Source("metadata", metadata)]
+        given = [
+            SettingsSource("metadata", patches.call_metadata.get() or {}),
+            SettingsSource("metadata", metadata),
+        ]
         for source in given:
             refuse_keys(source.values, source.name)
     where = str(task.yaml_path or task.task_name)
     refuse_keys(task.own_metadata, where)
     given = [replace(source, shared=shared) for source in given]
-    return [*given, environment(), Source(where, task.own_metadata, shared=True)]
+    return [*given, environment(), SettingsSource(where, task.own_metadata, shared=True)]
 
 
 def _for_trial(settings: Settings) -> Settings:

@@ -12,19 +12,18 @@ from typing import Any
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import CachingLM
 
-from stepeval_ext.core.console import notice, warn
 from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.items import Item
-from stepeval_ext.core.outcomes import Clip
+from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.record import RunRecord, TaskRecord
+from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.engine.fetching import fetch_for
-from stepeval_ext.engine.invocation import Invocation
-from stepeval_ext.harness import hooks
+from stepeval_ext.harness import patches
 from stepeval_ext.harness.command import wrong_model
 from stepeval_ext.harness.configuration import task_settings
 from stepeval_ext.harness.launch import Estimated, Fetched
 from stepeval_ext.harness.model import StepevalModel
 from stepeval_ext.harness.task import FILTER, AudioTask
+from stepeval_ext.io.console import notice, warn
 from stepeval_ext.report.summary import display_name, run_summary, run_warnings
 
 Results = dict[str, Any]
@@ -43,10 +42,10 @@ def evaluate_with_our_tasks(
     _check_row_choice(given.get("limit"), given.get("samples"), [t.task_name for t in tasks])
     tasks = [task for task in tasks if isinstance(task, AudioTask)]
 
-    if command := hooks.current_command.get():
+    if command := patches.current_command.get():
         command.began = True
     # With no system, a dry run is of the real rows and judge, for clips yet to be made.
-    dry_run = hooks.dry_run.get()
+    dry_run = patches.dry_run.get()
     trial = lm.system.trial and not dry_run
     settings = task_settings(tasks, lm, trial, shared=bool(others))
     prepared = [task.prepare(s, trial) for task, s in zip(tasks, settings, strict=True)]
@@ -56,7 +55,7 @@ def evaluate_with_our_tasks(
         raise Fetched([*fetch_for(lm.system, prepared), *(f"{n} and its model" for n in others)])
     output = command.output if command else None
     predict_only = all(task.predict_only for task in tasks)
-    with closing(Invocation(lm.system, prepared, output, predict_only)) as invocation:
+    with closing(Evaluation(lm.system, prepared, output, predict_only)) as invocation:
         run = _Run(invocation, tasks, predict_only)
         idle, lm.ours = lm.ours, ({task.task_name for task in tasks}, run.respond)
         for task in tasks:
@@ -98,7 +97,7 @@ def _check_row_choice(limit: float | None, samples: object, tasks: Sequence[str]
 
 class _Run:
     def __init__(
-        self, invocation: Invocation, tasks: Sequence[AudioTask], predict_only: bool
+        self, invocation: Evaluation, tasks: Sequence[AudioTask], predict_only: bool
     ) -> None:
         self._invocation = invocation
         self._predict_only = predict_only
@@ -110,7 +109,7 @@ class _Run:
         for request in requests:
             item = self._tasks[request.task_name].items[request.doc["id"]]
             chosen.setdefault(request.task_name, []).append(item)
-        if hooks.dry_run.get():
+        if patches.dry_run.get():
             raise Estimated(*self._invocation.estimate(chosen))
         clips: defaultdict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
         for name, takes in self._invocation.make_clips(chosen).items():

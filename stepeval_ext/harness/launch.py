@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.harness import autoload, hooks
+from stepeval_ext.harness import autoload, patches
 
 if TYPE_CHECKING:
     from stepeval_ext.engine.estimates import Estimate, Unmade
@@ -62,7 +62,7 @@ def _dry_run(
     """lm-eval reads the arguments and picks the rows, so the result is of that very run."""
     os.environ.setdefault("LMEVAL_LOG_LEVEL", "ERROR")
     try:
-        with hooks.holding(hooks.dry_run, subcommand), redirect_stdout(io.StringIO()):
+        with patches.holding(patches.dry_run, subcommand), redirect_stdout(io.StringIO()):
             run_lm_eval(["run", *arguments])
     except ending as ended:
         return ended

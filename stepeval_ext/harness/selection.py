@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from stepeval_ext.core.shipped import shipped_config, shipped_folder
+from stepeval_ext.io.files import shipped_config, shipped_folder
 
 
 @dataclass(frozen=True)

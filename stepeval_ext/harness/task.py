@@ -19,9 +19,9 @@ from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.tasks import LoadItems, MakeProcedure, MakeRubric, Task, TaskContext
-from stepeval_ext.harness import hooks
-from stepeval_ext.suites.scoring import COVERAGE, Slice, coverage, slices
+from stepeval_ext.core.tasks import LoadItems, MakeProtocol, MakeScorecard, Task, TaskContext
+from stepeval_ext.harness import patches
+from stepeval_ext.stats.aggregate import COVERAGE, Slice, coverage, slices
 
 FILTER = "none"
 _FUNCTIONS = ("items", "audio_generation", "judge_metric")
@@ -48,14 +48,14 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         fields = {key: value for key, value in config.items() if key != "class"}
         merged = dict(fields.get("metadata") or {})
         source = merged.pop("config_source", "inline")
-        command = hooks.current_command.get()
+        command = patches.current_command.get()
         files = command.selection.task_files if command else {}
         self.yaml_path = files.get(fields["task"]) if source == "inline" else Path(source)
         self._functions = {name: fields.pop(name, None) for name in _FUNCTIONS}
         self._options = dict(fields.get("dataset_kwargs") or {})
         self._check(fields)
 
-        manager = hooks.loading_manager.get()
+        manager = patches.loading_manager.get()
         self.run_metadata: Mapping[str, Any] = (manager and manager.metadata) or {}
         self.known_tasks: Sequence[str] = manager.all_subtasks if manager else ()
         self.own_metadata = self._without_run_metadata(merged)
@@ -87,8 +87,8 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
     def prepare(self, settings: Settings, trial: bool) -> Task:
         context = TaskContext(self.task_name, self.yaml_path, self._options, settings, trial)
         load_items: LoadItems = self._functions["items"]
-        make_procedure: MakeProcedure = self._functions["audio_generation"]
-        make_rubric: MakeRubric = self._functions["judge_metric"]
+        make_procedure: MakeProtocol = self._functions["audio_generation"]
+        make_rubric: MakeScorecard = self._functions["judge_metric"]
         procedure, item_set = make_procedure(context), load_items(context)
         self.items = {item.id: item for item in item_set.items}
         self._set_rows(item_set.items)

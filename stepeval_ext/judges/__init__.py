@@ -5,7 +5,7 @@ from importlib import import_module
 from importlib.metadata import entry_points
 
 from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.questions import Judge
+from stepeval_ext.core.judging import Judge
 from stepeval_ext.core.settings import SKIP, Settings
 from stepeval_ext.judges.plugin import PluginJudge
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from stepeval_ext.core.audio import clip_bytes, mono
-from stepeval_ext.core.questions import Action, Answer, CallError, JudgeIdentity, Question
+from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.wording import some
+from stepeval_ext.io.audio import clip_bytes, mono
+from stepeval_ext.io.console import format_list
 from stepeval_ext.judges import acoustic_features as heard
 from stepeval_ext.judges.acoustic_features import FEATURES, Floats
 
@@ -78,7 +78,7 @@ class AcousticJudge:
             raise CallError(
                 Action.STOP_BAD_INPUT,
                 "the acoustic judge cannot answer this",
-                f"it has no model of {some(unknown) or 'open questions'}. Use judge=gemini",
+                f"it has no model of {format_list(unknown) or 'open questions'}. Use judge=gemini",
             )
         frames = heard.analyse(mono(clip_bytes(question.clips[-1]), heard.RATE))
         if question.choices == _RATINGS:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from stepeval_ext.core.audio import Samples
+from stepeval_ext.io.audio import Samples
 
 RATE = 16000
 FEATURES = ("pitch", "pitch_range", "pitch_speed", "voiced", "brightness", "dynamics", "pace")

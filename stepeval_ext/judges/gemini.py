@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from stepeval_ext.core.audio import encode_for
-from stepeval_ext.core.console import warn
-from stepeval_ext.core.questions import Answer, JudgeIdentity, Question, Usage
-from stepeval_ext.core.services.calls import Caller
-from stepeval_ext.core.services.gemini_access import Access
-from stepeval_ext.core.services.gemini_errors import gemini_errors
+from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.io.audio import encode_for
+from stepeval_ext.io.console import warn
 from stepeval_ext.judges import remote
+from stepeval_ext.services.calls import Caller
+from stepeval_ext.services.gemini_access import Access
+from stepeval_ext.services.gemini_errors import gemini_errors
 
 # The SDK takes a second to import, which a run from stored answers can do without.
 if TYPE_CHECKING:

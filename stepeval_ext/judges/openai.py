@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from stepeval_ext.core.audio import encode_for
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.questions import Answer, JudgeIdentity, Question, Usage
-from stepeval_ext.core.services.calls import Caller, Key, check_url
-from stepeval_ext.core.services.openai_access import OpenAIAccess
+from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.io.audio import encode_for
 from stepeval_ext.judges import remote
+from stepeval_ext.services.calls import Caller, Key, check_url
+from stepeval_ext.services.openai_access import OpenAIAccess
 
 DEFAULT_MODEL = "gpt-audio-1.5"
 AUDIO_TYPES = ("audio/wav", "audio/mp3")

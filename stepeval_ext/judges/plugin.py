@@ -7,11 +7,11 @@ from dataclasses import replace
 from importlib.metadata import EntryPoint
 from typing import Any
 
-from stepeval_ext.core.audio import clip_bytes
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.questions import Action, Answer, CallError, JudgeIdentity, Question
+from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question
 from stepeval_ext.core.secrets import redact
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.io.audio import clip_bytes
 
 
 class PluginJudge:

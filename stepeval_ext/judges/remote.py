@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-from stepeval_ext.core.questions import Question
+from stepeval_ext.core.judging import Question
 from stepeval_ext.core.settings import Settings
 
 _TIMEOUT_SECONDS = {"standard": 300, "flex": 1800}

@@ -9,13 +9,13 @@ from typing import Any
 from weakref import WeakSet
 
 from stepeval_ext.core.errors import InputError, StepevalError
-from stepeval_ext.core.extras import require_extra
-from stepeval_ext.core.models import Model
-from stepeval_ext.core.questions import Action, Answer, CallError, JudgeIdentity, Question, Usage
+from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.judges.local import adapters
 from stepeval_ext.judges.local.chat import DEFAULT_MODEL, EXTRA, Chat, TooLongError, load_network
 from stepeval_ext.judges.local.greedy import greedy_reply
+from stepeval_ext.services.extras import require_extra
+from stepeval_ext.services.local_models import find_model
 
 MOST_REPLY_TOKENS = 1024
 
@@ -29,9 +29,9 @@ class TransformersJudge:
 
     def __init__(self, settings: Settings, api_key: str | None) -> None:
         self._cache_dir = cache_dir = settings.cache_dir
-        self._model = Model.named("judge_model", settings.judge_model or DEFAULT_MODEL, cache_dir)
+        self._model = find_model("judge_model", settings.judge_model or DEFAULT_MODEL, cache_dir)
         given = settings.judge_adapter
-        self._adapter = Model.named("judge_adapter", given, cache_dir) if given else None
+        self._adapter = find_model("judge_adapter", given, cache_dir) if given else None
         self.models = (self._model, self._adapter) if self._adapter else (self._model,)
         adapter = (("adapter", self._adapter.name),) if self._adapter else ()
         options = (*adapter, ("max_tokens", str(MOST_REPLY_TOKENS)))
@@ -105,7 +105,7 @@ class TransformersJudge:
             network = adapters.applied(self._adapter, network)
         # Making the clips can take hours, and answers are stored under what the files held before.
         for model in self.models:
-            if model.path and Model.named(model.setting, str(model.path), self._cache_dir) != model:
+            if model.path and find_model(model.setting, str(model.path), self._cache_dir) != model:
                 raise InputError(
                     f"{model.setting}={model.path} changed during the run. Run the command again."
                 )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from importlib import import_module
 
-from stepeval_ext.core.measurements import Instrument, Measure
+from stepeval_ext.core.measures import Measure, MeasureSpec
 
 MEASURES = {
     "aesthetics": "aesthetics:Aesthetics",
@@ -14,15 +14,15 @@ MEASURES = {
     "songeval": "songeval:SongEval",
     "disfluency": "sentences:Disfluency",
     "sentence_similarity": "sentences:SentenceSimilarity",
-    "signal_faith": "survival.signal_faith:SignalFaith",
+    "signal_faith": "preservation.signal_faith:SignalFaith",
     "transcript": "transcripts:Transcriber",
     "voice_similarity": "voices:VoiceSimilarity",
     "word_error": "word_error:WordError",
 }
 
 
-def make_measure(instrument: Instrument) -> Measure:
+def make_measure(spec: MeasureSpec) -> Measure:
     """Loads no model. Raises an InputError with the install command if an extra is missing."""
-    module, _, name = MEASURES[instrument.kind].partition(":")
-    build: Callable[[Instrument], Measure] = getattr(import_module(f"{__name__}.{module}"), name)
-    return build(instrument)
+    module, _, name = MEASURES[spec.kind].partition(":")
+    build: Callable[[MeasureSpec], Measure] = getattr(import_module(f"{__name__}.{module}"), name)
+    return build(spec)

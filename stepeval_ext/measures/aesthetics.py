@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from stepeval_ext.core.audio import Samples
-from stepeval_ext.core.extras import require_extra
-from stepeval_ext.core.measurements import Instrument, Parts
-from stepeval_ext.core.networks import best_device, loading
+from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
+from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures.neural import RATE, is_silent, samples_of
+from stepeval_ext.services.extras import require_extra
+from stepeval_ext.services.local_models import best_device, explain_load_errors, model_folder
 
 AXES = ("CE", "CU", "PC", "PQ")
 _WINDOW = 10 * RATE
@@ -24,16 +24,16 @@ class Aesthetics:
     version = 1
     batch_size = 1
 
-    def __init__(self, instrument: Instrument) -> None:
-        assert instrument.model
-        self._model = instrument.model
+    def __init__(self, spec: MeasureSpec) -> None:
+        assert spec.model
+        self._model = spec.model
         for module in ("torch", "audiobox_aesthetics"):
             require_extra("aesthetics", module, "Acoustic quality")
 
     def fetch(self) -> None:
-        self._model.folder()
+        model_folder(self._model)
 
-    def read(self, batch: Sequence[Parts]) -> list[dict[str, float] | None]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[dict[str, float] | None]:
         """None for a silent clip."""
         sounds = (samples_of(clip) for (clip,) in batch)
         with warnings.catch_warnings():
@@ -66,8 +66,10 @@ class Aesthetics:
 
     @cached_property
     def _network(self) -> Any:
-        with loading(self._model, "Audiobox Aesthetics, with config.json and model.safetensors"):
+        with explain_load_errors(
+            self._model, "Audiobox Aesthetics, with config.json and model.safetensors"
+        ):
             from audiobox_aesthetics.model.aes import AesMultiOutput
 
-            network = AesMultiOutput.from_pretrained(self._model.folder(), strict=True)
+            network = AesMultiOutput.from_pretrained(model_folder(self._model), strict=True)
             return network.to(best_device()).eval()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from stepeval_ext.core.measurements import Instrument, Parts
+from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
 from stepeval_ext.measures.neural import is_silent, samples_of
 
 
@@ -10,11 +10,11 @@ class Audibility:
     version = 2
     batch_size = 32
 
-    def __init__(self, instrument: Instrument) -> None:
+    def __init__(self, spec: MeasureSpec) -> None:
         """It needs no extra."""
 
     def fetch(self) -> None:
         """It has no model."""
 
-    def read(self, batch: Sequence[Parts]) -> list[bool]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[bool]:
         return [not is_silent(samples_of(clip)) for (clip,) in batch]

@@ -10,11 +10,11 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from stepeval_ext.core.extras import require_extra
 from stepeval_ext.core.items import Clip
-from stepeval_ext.core.measurements import Instrument, Parts
+from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
 from stepeval_ext.measures.alignment import Floats, pair_frames
 from stepeval_ext.measures.neural import RATE, samples_of
+from stepeval_ext.services.extras import require_extra
 
 _FFT, _ORDER, _ALPHA = 1024, 39, 0.466
 _TO_DECIBELS = 10 / np.log(10) * np.sqrt(2)
@@ -31,16 +31,16 @@ class Distortions:
     version = 2
     batch_size = 1
 
-    def __init__(self, instrument: Instrument) -> None:
+    def __init__(self, spec: MeasureSpec) -> None:
         for module in ("pyworld", "pkg_resources"):
             require_extra("distortion", module, "Mel-cepstral and pitch distortion")
-        self._dtw = bool(dict(instrument.options).get("dtw"))
+        self._dtw = bool(dict(spec.options).get("dtw"))
         self._analysed = lru_cache(maxsize=8)(_analyse)
 
     def fetch(self) -> None:
         """It has no model."""
 
-    def read(self, batch: Sequence[Parts]) -> list[dict[str, float | None]]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[dict[str, float | None]]:
         """Each is over the paired frames. `unpaired` is the share of the others."""
         return [self._compare(*map(self._analysed, parts)) for parts in batch]
 

@@ -5,14 +5,13 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from stepeval_ext.core.audio import Samples
-from stepeval_ext.core.extras import require_extra
 from stepeval_ext.core.items import Clip
-from stepeval_ext.core.measurements import Instrument, Parts
-from stepeval_ext.core.models import Model
-from stepeval_ext.core.networks import loading, pretrained
+from stepeval_ext.core.measures import LocalModel, MeasureInputs, MeasureSpec
+from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures import funasr_models
 from stepeval_ext.measures.neural import RATE, is_silent, samples_of
+from stepeval_ext.services.extras import require_extra
+from stepeval_ext.services.local_models import explain_load_errors, load_pretrained, model_folder
 
 Embed = Callable[[Samples], Samples]
 _SHORTEST = RATE // 4
@@ -23,9 +22,9 @@ class EmotionSimilarity:
     version = 2
     batch_size = 8
 
-    def __init__(self, instrument: Instrument) -> None:
-        assert instrument.model
-        self._model = instrument.model
+    def __init__(self, spec: MeasureSpec) -> None:
+        assert spec.model
+        self._model = spec.model
         self._funasr = _is_for_funasr(self._model)
         if self._funasr:
             funasr_models.require(self._model)
@@ -35,9 +34,9 @@ class EmotionSimilarity:
         self._direction = lru_cache(maxsize=64)(self._unit_embedding)
 
     def fetch(self) -> None:
-        self._model.folder()
+        model_folder(self._model)
 
-    def read(self, batch: Sequence[Parts]) -> list[float | None]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[float | None]:
         """None where the clip is silent, or too short to hear."""
         similarities = []
         for clip, recording in batch:
@@ -59,16 +58,18 @@ class EmotionSimilarity:
 
     @cached_property
     def _embed(self) -> Embed:
-        with loading(self._model, "emotion2vec, or an audio model in the transformers format"):
+        with explain_load_errors(
+            self._model, "emotion2vec, or an audio model in the transformers format"
+        ):
             return _emotion2vec(self._model) if self._funasr else _hidden_states(self._model)
 
 
-def _is_for_funasr(model: Model) -> bool:
+def _is_for_funasr(model: LocalModel) -> bool:
     return (model.path / "config.yaml").is_file() if model.path else "emotion2vec" in model.name
 
 
-def _emotion2vec(model: Model) -> Embed:
-    network = funasr_models.load(model.folder(), hub="hf")
+def _emotion2vec(model: LocalModel) -> Embed:
+    network = funasr_models.load(model_folder(model), hub="hf")
 
     def embed(sound: Samples) -> Samples:
         (result,) = network.generate(
@@ -79,13 +80,13 @@ def _emotion2vec(model: Model) -> Embed:
     return embed
 
 
-def _hidden_states(model: Model) -> Embed:
+def _hidden_states(model: LocalModel) -> Embed:
     """The last layer's mean over time, which is what emotion2vec gives of its own."""
     import torch
     from transformers import AutoFeatureExtractor, AutoModel
 
-    network = pretrained(AutoModel, model, dtype=torch.float32)
-    extractor = AutoFeatureExtractor.from_pretrained(model.folder())
+    network = load_pretrained(AutoModel, model, dtype=torch.float32)
+    extractor = AutoFeatureExtractor.from_pretrained(model_folder(model))
     whisper = network.config.model_type == "whisper"
     encoder = network.get_encoder() if whisper else network
 

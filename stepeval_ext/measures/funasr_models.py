@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Any
 
-from stepeval_ext.core.extras import require_extra
-from stepeval_ext.core.models import Model
-from stepeval_ext.core.networks import best_device
+from stepeval_ext.core.measures import LocalModel
+from stepeval_ext.services.extras import require_extra
+from stepeval_ext.services.local_models import best_device
 
 
-def require(model: Model) -> None:
+def require(model: LocalModel) -> None:
     for module in ("funasr", "modelscope", "torch"):
         require_extra("funasr", module, f"{model.setting}={model.path or model.name}")
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stepeval_ext.core.items import Clip
-from stepeval_ext.core.measurements import Instrument, Parts
+from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
 from stepeval_ext.measures.alignment import Floats, pair_frames
 from stepeval_ext.measures.neural import samples_of
 
@@ -17,13 +17,13 @@ class LogSpectralDistance:
     version = 2
     batch_size = 8
 
-    def __init__(self, instrument: Instrument) -> None:
-        self._dtw = bool(dict(instrument.options).get("dtw"))
+    def __init__(self, spec: MeasureSpec) -> None:
+        self._dtw = bool(dict(spec.options).get("dtw"))
 
     def fetch(self) -> None:
         """It has no model."""
 
-    def read(self, batch: Sequence[Parts]) -> list[dict[str, float]]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[dict[str, float]]:
         """`lsd` is over the paired frames. `unpaired` is the share of the others."""
         return [self._distance(_spectra(clip), _spectra(recording)) for clip, recording in batch]
 

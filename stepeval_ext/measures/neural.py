@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stepeval_ext.core.audio import Samples, clip_bytes, mono
-from stepeval_ext.core.outcomes import Clip
+from stepeval_ext.core.items import Clip
+from stepeval_ext.io.audio import Samples, clip_bytes, mono
 
 RATE = 16000
 _SHORTEST = RATE // 10

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from stepeval_ext.core.audio import Samples
 from stepeval_ext.core.errors import IncompleteError
-from stepeval_ext.core.models import Model
+from stepeval_ext.core.measures import LocalModel
+from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures import funasr_models
 from stepeval_ext.measures.neural import RATE
+from stepeval_ext.services.local_models import model_folder
 
 PARAFORMER = "paraformer-zh"
 # What FunASR means by that name. The Hugging Face hub's funasr/paraformer-zh is another model.
@@ -16,16 +17,16 @@ _ON_MODELSCOPE = "iic/speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-voc
 _WEIGHTS = "model.pt"
 
 
-def is_funasr(model: Model) -> bool:
+def is_funasr(model: LocalModel) -> bool:
     if model.path:
         return (model.path / _WEIGHTS).is_file() and (model.path / "config.yaml").is_file()
     return model.name == PARAFORMER or model.name.lower().startswith("funasr/")
 
 
-def folder_of(model: Model) -> Path:
+def folder_of(model: LocalModel) -> Path:
     """FunASR could download it, but it prints a failure and goes on, even with no weights."""
     if model.name != PARAFORMER:
-        return model.folder()
+        return model_folder(model)
     from modelscope.hub.snapshot_download import snapshot_download
 
     with suppress(Exception):  # it is not at hand
@@ -47,7 +48,7 @@ def folder_of(model: Model) -> Path:
 class Paraformer:
     """Clip by clip, as Seed-TTS runs it."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LocalModel) -> None:
         self._recogniser = funasr_models.load(folder_of(model))
 
     def __call__(self, sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:

@@ -8,19 +8,19 @@ from unittest.mock import patch
 
 import numpy as np
 
-from stepeval_ext.core.audio import Samples
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.models import Model
-from stepeval_ext.core.networks import best_device, loading
+from stepeval_ext.core.measures import LocalModel
+from stepeval_ext.io.audio import Samples
+from stepeval_ext.services.local_models import best_device, explain_load_errors
 
 _SOURCE = Path("thirdparty/UniSpeech/downstreams/speaker_verification/models/ecapa_tdnn.py")
 
 
-def is_checkpoint(model: Model) -> bool:
+def is_checkpoint(model: LocalModel) -> bool:
     return bool(model.path and model.path.is_file() and model.path.suffix.lower() == ".pth")
 
 
-def source_for(model: Model) -> Path:
+def source_for(model: LocalModel) -> Path:
     assert model.path
     for folder in model.path.parents:
         if (folder / _SOURCE).is_file():
@@ -31,12 +31,14 @@ def source_for(model: Model) -> Path:
     )
 
 
-def fetch(model: Model) -> None:
-    with loading(model, "s3prl a way to download WavLM-large, as by `stepeval fetch` elsewhere"):
+def fetch(model: LocalModel) -> None:
+    with explain_load_errors(
+        model, "s3prl a way to download WavLM-large, as by `stepeval fetch` elsewhere"
+    ):
         _wavlm_large()
 
 
-def load(model: Model) -> Callable[[Samples], Samples]:
+def load(model: LocalModel) -> Callable[[Samples], Samples]:
     import torch
 
     build = runpy.run_path(str(source_for(model)))["ECAPA_TDNN_SMALL"]

@@ -6,10 +6,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from stepeval_ext.core.extras import require_extra
-from stepeval_ext.core.measurements import Instrument, Parts
-from stepeval_ext.core.networks import best_device, loading, pretrained
-from stepeval_ext.core.rows import read_object, read_rows
+from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
+from stepeval_ext.io.rows import read_object, read_rows
+from stepeval_ext.services.extras import require_extra
+from stepeval_ext.services.local_models import (
+    best_device,
+    explain_load_errors,
+    load_pretrained,
+    model_folder,
+)
 
 _LONGEST = 128
 _LONGEST_FOR_FLUENCY = 64
@@ -20,9 +25,9 @@ class _TextMeasure:
     version = 1
     batch_size = 32
 
-    def __init__(self, instrument: Instrument) -> None:
-        assert instrument.model
-        self._model = instrument.model
+    def __init__(self, spec: MeasureSpec) -> None:
+        assert spec.model
+        self._model = spec.model
         for module in ("torch", "transformers"):
             require_extra("measures", module, "Scoring a judge's captions")
 
@@ -34,7 +39,7 @@ class SentenceSimilarity(_TextMeasure):
         """Loads it too, as it is small, and is first used after the judge has been paid."""
         self._embed(["A test."])
 
-    def read(self, batch: Sequence[Parts]) -> list[float]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[float]:
         vectors = self._embed([text for pair in batch for text in pair])
         cosines = (vectors[::2] * vectors[1::2]).sum(dim=1).clamp(-1, 1)
         return [round(cosine, 6) for cosine in cosines.tolist()]
@@ -44,10 +49,12 @@ class SentenceSimilarity(_TextMeasure):
         import torch
         from transformers import AutoModel, AutoTokenizer
 
-        with loading(self._model, "a sentence-transformers model with mean or CLS pooling"):
-            pooling = _pooling(self._model.folder())
-            tokenizer = AutoTokenizer.from_pretrained(self._model.folder())
-            network = pretrained(AutoModel, self._model)
+        with explain_load_errors(
+            self._model, "a sentence-transformers model with mean or CLS pooling"
+        ):
+            pooling = _pooling(model_folder(self._model))
+            tokenizer = AutoTokenizer.from_pretrained(model_folder(self._model))
+            network = load_pretrained(AutoModel, self._model)
 
         def embed(texts: list[str]) -> Any:
             tokens = _tokens(tokenizer, texts, _LONGEST)
@@ -65,7 +72,7 @@ class Disfluency(_TextMeasure):
     def fetch(self) -> None:
         self._detect(["A test."])
 
-    def read(self, batch: Sequence[Parts]) -> list[float]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[float]:
         return self._detect([re.sub(r"[^\w\s]", "", text).lower() for (text,) in batch])
 
     @cached_property
@@ -73,8 +80,8 @@ class Disfluency(_TextMeasure):
         import torch
         from transformers import AutoConfig, AutoModel, AutoTokenizer
 
-        with loading(self._model, "FENSE's echecker_clotho_audiocaps_base.ckpt"):
-            saved = torch.load(self._model.folder(), map_location="cpu", weights_only=True)
+        with explain_load_errors(self._model, "FENSE's echecker_clotho_audiocaps_base.ckpt"):
+            saved = torch.load(model_folder(self._model), map_location="cpu", weights_only=True)
             encoder = AutoModel.from_config(AutoConfig.from_pretrained(saved["model_type"]))
             tokenizer = AutoTokenizer.from_pretrained(saved["model_type"])
             head = torch.nn.Linear(encoder.config.hidden_size, saved["num_classes"])

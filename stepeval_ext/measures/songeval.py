@@ -8,11 +8,12 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from stepeval_ext.core.audio import Encoded, encode_for, to_wav
-from stepeval_ext.core.console import notice
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.measurements import Instrument, Parts
-from stepeval_ext.core.songeval_results import Ratings, read_results
+from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
+from stepeval_ext.io.audio import Encoded, encode_for, to_wav
+from stepeval_ext.io.console import notice
+from stepeval_ext.io.songeval import Ratings, read_results
+from stepeval_ext.services.local_models import model_folder
 
 _MP3 = ("audio/mpeg", "audio/mp3")
 _RATE = 24000
@@ -22,10 +23,10 @@ class SongEval:
     version = 1
     batch_size = 128  # each batch loads the model again
 
-    def __init__(self, instrument: Instrument) -> None:
-        assert instrument.model
-        self._checkout = instrument.model.folder()
-        self._python = str(dict(instrument.options)["python"])
+    def __init__(self, spec: MeasureSpec) -> None:
+        assert spec.model
+        self._checkout = model_folder(spec.model)
+        self._python = str(dict(spec.options)["python"])
 
     def fetch(self) -> None:
         """One tone makes it download its encoder, and shows that a later fault is a clip's."""
@@ -39,7 +40,7 @@ class SongEval:
                 "its requirements.txt, and give that environment as songeval_python."
             ) from error
 
-    def read(self, batch: Sequence[Parts]) -> list[Ratings]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[Ratings]:
         return self._rate([encode_for(clip, _MP3) for (clip,) in batch])
 
     def _rate(self, sounds: Sequence[Encoded]) -> list[Ratings]:

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from stepeval_ext.core.audio import Samples
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.extras import require_extra
-from stepeval_ext.core.measurements import Instrument, Parts
-from stepeval_ext.core.models import Model
-from stepeval_ext.core.networks import best_device, loading, pretrained
+from stepeval_ext.core.measures import LocalModel, MeasureInputs, MeasureSpec
+from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures import funasr_models, paraformer
 from stepeval_ext.measures.neural import RATE, is_silent, samples_of
+from stepeval_ext.services.extras import require_extra
+from stepeval_ext.services.local_models import (
+    best_device,
+    explain_load_errors,
+    load_pretrained,
+    model_folder,
+)
 
 _WINDOW = 30 * RATE
 
@@ -20,9 +24,9 @@ class Transcriber:
     version = 2
     batch_size = 16
 
-    def __init__(self, instrument: Instrument) -> None:
-        assert instrument.model
-        self._model = instrument.model
+    def __init__(self, spec: MeasureSpec) -> None:
+        assert spec.model
+        self._model = spec.model
         self._by_funasr = paraformer.is_funasr(self._model)
         if self._by_funasr:
             funasr_models.require(self._model)
@@ -34,9 +38,9 @@ class Transcriber:
         if self._by_funasr:
             paraformer.folder_of(self._model)
         else:
-            self._model.folder()
+            model_folder(self._model)
 
-    def read(self, batch: Sequence[Parts]) -> list[str]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[str]:
         recognise = self._recogniser
         sounds = [samples_of(clip) for clip, _ in batch]
         audible = [n for n, sound in enumerate(sounds) if not is_silent(sound)]
@@ -47,25 +51,25 @@ class Transcriber:
     @cached_property
     def _recogniser(self) -> "_Whisper | _Ctc | paraformer.Paraformer":
         kinds = "a Whisper or CTC model in the transformers format, or a FunASR model"
-        with loading(self._model, kinds):
+        with explain_load_errors(self._model, kinds):
             if self._by_funasr:
                 return paraformer.Paraformer(self._model)
             from transformers import AutoConfig
 
-            whisper = AutoConfig.from_pretrained(self._model.folder()).model_type == "whisper"
+            whisper = AutoConfig.from_pretrained(model_folder(self._model)).model_type == "whisper"
             return _Whisper(self._model) if whisper else _Ctc(self._model)
 
 
 class _Whisper:
     """Greedy, with the language forced, as Seed-TTS runs it."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LocalModel) -> None:
         import torch
         from transformers import WhisperForConditionalGeneration, WhisperProcessor
 
         precision = torch.float16 if best_device().type == "cuda" else torch.float32
-        self._network = pretrained(WhisperForConditionalGeneration, model, dtype=precision)
-        self._processor = WhisperProcessor.from_pretrained(model.folder())
+        self._network = load_pretrained(WhisperForConditionalGeneration, model, dtype=precision)
+        self._processor = WhisperProcessor.from_pretrained(model_folder(model))
         self._model = model
 
     def __call__(self, sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
@@ -104,11 +108,11 @@ class _Whisper:
 class _Ctc:
     """Such as wav2vec2. Clip by clip, since padding changes what many of these hear."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LocalModel) -> None:
         from transformers import AutoModelForCTC, AutoProcessor
 
-        self._network = pretrained(AutoModelForCTC, model)
-        self._processor = AutoProcessor.from_pretrained(model.folder())
+        self._network = load_pretrained(AutoModelForCTC, model)
+        self._processor = AutoProcessor.from_pretrained(model_folder(model))
 
     def __call__(self, sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
         return [self._transcribe(sound) for sound in sounds]

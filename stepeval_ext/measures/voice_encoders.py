@@ -8,12 +8,12 @@ from functools import partial
 
 import numpy as np
 
-from stepeval_ext.core.audio import Samples
-from stepeval_ext.core.extras import require_extra
-from stepeval_ext.core.models import Model
-from stepeval_ext.core.networks import best_device, pretrained
+from stepeval_ext.core.measures import LocalModel
+from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures import seed_verifier
 from stepeval_ext.measures.neural import RATE
+from stepeval_ext.services.extras import require_extra
+from stepeval_ext.services.local_models import best_device, load_pretrained, model_folder
 
 Encode = Callable[[Samples], Samples | None]
 """None for a sound in which it finds no voice."""
@@ -31,7 +31,7 @@ class Encoder:
     load: Callable[[], Encode]
 
 
-def encoder_for(model: Model) -> Encoder:
+def encoder_for(model: LocalModel) -> Encoder:
     """Loads nothing, but refuses if an extra is missing."""
     asker = f"{model.setting}={model.path or model.name}"
     if seed_verifier.is_checkpoint(model):
@@ -41,12 +41,12 @@ def encoder_for(model: Model) -> Encoder:
     if _is_pyannote(model):
         # Its other packages share the name `pyannote`, and looking inside imports none of them.
         _require("pyannote", asker, "pyannote", "pyannote.audio")
-        return Encoder(model.folder, partial(_pyannote, model))
+        return Encoder(partial(model_folder, model), partial(_pyannote, model))
     if model.name == RESEMBLYZER:
         _require("measures", "Voice similarity", RESEMBLYZER)
         return Encoder(lambda: None, _resemblyzer)
     _require("measures", "Voice similarity", "transformers")
-    return Encoder(model.folder, partial(_x_vectors, model))
+    return Encoder(partial(model_folder, model), partial(_x_vectors, model))
 
 
 def _require(extra: str, asker: str, *modules: str) -> None:
@@ -54,7 +54,7 @@ def _require(extra: str, asker: str, *modules: str) -> None:
         require_extra(extra, module, asker)
 
 
-def _is_pyannote(model: Model) -> bool:
+def _is_pyannote(model: LocalModel) -> bool:
     if folder := model.path:
         return (folder / _PYANNOTE_WEIGHTS).is_file() and not (folder / "config.json").exists()
     return model.name.lower().startswith("pyannote/")
@@ -75,12 +75,12 @@ def _resemblyzer() -> Encode:
     return encode
 
 
-def _x_vectors(model: Model) -> Encode:
+def _x_vectors(model: LocalModel) -> Encode:
     import torch
     from transformers import AutoFeatureExtractor, AutoModelForAudioXVector
 
-    network = pretrained(AutoModelForAudioXVector, model)
-    extractor = AutoFeatureExtractor.from_pretrained(model.folder())
+    network = load_pretrained(AutoModelForAudioXVector, model)
+    extractor = AutoFeatureExtractor.from_pretrained(model_folder(model))
 
     def encode(sound: Samples) -> Samples:
         heard = extractor(sound, sampling_rate=RATE, return_tensors="pt").to(network.device)
@@ -90,12 +90,12 @@ def _x_vectors(model: Model) -> Encode:
     return encode
 
 
-def _pyannote(model: Model) -> Encode:
+def _pyannote(model: LocalModel) -> Encode:
     os.environ["PYANNOTE_METRICS_ENABLED"] = "0"  # it would report each use to its makers
     import torch
     from pyannote import audio
 
-    network = audio.Model.from_pretrained(str(model.folder() / _PYANNOTE_WEIGHTS))
+    network = audio.Model.from_pretrained(str(model_folder(model) / _PYANNOTE_WEIGHTS))
     inference = audio.Inference(network, window="whole", device=best_device())
 
     def encode(sound: Samples) -> Samples:

@@ -5,12 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from stepeval_ext.core.audio import Samples
-from stepeval_ext.core.measurements import Instrument, Parts
-from stepeval_ext.core.networks import loading
+from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
+from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures.neural import RATE, is_silent, samples_of
 from stepeval_ext.measures.voice_encoders import KINDS, encoder_for
 from stepeval_ext.measures.voice_encoders import RESEMBLYZER as RESEMBLYZER
+from stepeval_ext.services.local_models import explain_load_errors
 
 Embed = Callable[[Sequence[Samples]], Sequence[Samples | None]]
 """None for a sound in which it finds no voice."""
@@ -21,16 +21,16 @@ class VoiceSimilarity:
     version = 2
     batch_size = 32
 
-    def __init__(self, instrument: Instrument) -> None:
-        assert instrument.model
-        self._model = instrument.model
+    def __init__(self, spec: MeasureSpec) -> None:
+        assert spec.model
+        self._model = spec.model
         self._references: dict[str, Samples | None] = {}
         self._encoder = encoder_for(self._model)
 
     def fetch(self) -> None:
         self._encoder.fetch()
 
-    def read(self, batch: Sequence[Parts]) -> list[float | None]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[float | None]:
         """None where the clip has no voice."""
         new = {ref.sha256: ref for _, ref in batch if ref.sha256 not in self._references}
         clips = [clip for clip, _ in batch]
@@ -45,7 +45,7 @@ class VoiceSimilarity:
 
     @cached_property
     def _embed(self) -> Embed:
-        with loading(self._model, KINDS):
+        with explain_load_errors(self._model, KINDS):
             encode = self._encoder.load()
 
         def embed(sound: Samples) -> Samples | None:

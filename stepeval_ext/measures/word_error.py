@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from stepeval_ext.core.extras import require_extra
-from stepeval_ext.core.measurements import Instrument, Parts
+from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
+from stepeval_ext.services.extras import require_extra
 
 _WRITTEN_WITHOUT_SPACES = ("zh", "yue", "ja", "th")
 
@@ -15,14 +15,14 @@ class WordError:
     version = None
     batch_size = 1
 
-    def __init__(self, instrument: Instrument) -> None:
+    def __init__(self, spec: MeasureSpec) -> None:
         for module in ("jiwer", "zhon", "opencc"):
             require_extra("measures", module, "Word error")
 
     def fetch(self) -> None:
         """It has no model."""
 
-    def read(self, batch: Sequence[Parts]) -> list[float | None]:
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[float | None]:
         return [self._percent(*parts) for parts in batch]
 
     def _percent(self, text: str, transcript: str, lang: str) -> float | None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.report.entries import Entry
 from stepeval_ext.report.pairing import CommonRows, shared_iterations
-from stepeval_ext.suites.step_audio_edit.judged_runs import UNKNOWN
+from stepeval_ext.report.results import TaskResult
+from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import UNKNOWN
 
 # By the names that the printed signature gives them. A judged JSONL states none of the three.
 _OF_THE_TASK = {"version": "task_version", "data": "data", "prompt": "prompt"}
@@ -26,19 +26,19 @@ class Mismatch:
         return f"{self.part} ({a} against {b})"
 
 
-def mismatches(a: Entry, b: Entry) -> list[Mismatch]:
+def mismatches(a: TaskResult, b: TaskResult) -> list[Mismatch]:
     """The parts of the signature that must agree, and do not. Empty if the scores compare."""
     return [Mismatch(part, ours, theirs) for part, ours, theirs in _parts(a, b) if ours != theirs]
 
 
-def ranking_mismatches(a: Entry, b: Entry) -> list[Mismatch]:
+def ranking_mismatches(a: TaskResult, b: TaskResult) -> list[Mismatch]:
     """As `mismatches`, and the rows must be the same too. See also `unranked_because`."""
     same = CommonRows(a, b).complete
     rows = Mismatch("rows", a.task.signature.rows, b.task.signature.rows)
     return mismatches(a, b) + ([] if same else [rows])
 
 
-def unranked_because(entry: Entry) -> list[str]:
+def unranked_because(entry: TaskResult) -> list[str]:
     """Why an entry is ranked beside no other. Empty if it may be."""
     reasons = {
         "trial": entry.task.signature.trial,
@@ -50,7 +50,7 @@ def unranked_because(entry: Entry) -> list[str]:
     return [reason for reason, holds in reasons.items() if holds]
 
 
-def unchecked(a: Entry, b: Entry) -> Iterator[str]:
+def unchecked(a: TaskResult, b: TaskResult) -> Iterator[str]:
     """Warnings of what must agree, but one side or both do not state."""
     ours, theirs = a.task.signature, b.task.signature
     if ours.judge == theirs.judge == UNKNOWN:
@@ -65,7 +65,7 @@ def unchecked(a: Entry, b: Entry) -> Iterator[str]:
         )
 
 
-def require_comparable(entries: list[Entry]) -> None:
+def require_comparable(entries: list[TaskResult]) -> None:
     """Refuse entries of one task that differ in their signatures or share no iteration."""
     task = entries[0].task.name
     for a, b in combinations(entries, 2):
@@ -91,7 +91,7 @@ def require_comparable(entries: list[Entry]) -> None:
         )
 
 
-def _parts(a: Entry, b: Entry) -> Iterator[tuple[str, str, str]]:
+def _parts(a: TaskResult, b: TaskResult) -> Iterator[tuple[str, str, str]]:
     ours, theirs = a.task.signature, b.task.signature
     yield "task", a.task.name, b.task.name
     yield "trial", *(("TRIAL" if ours.trial else "real"), ("TRIAL" if theirs.trial else "real"))
@@ -110,7 +110,7 @@ def _parts(a: Entry, b: Entry) -> Iterator[tuple[str, str, str]]:
     yield from _metric_parts(a, b)
 
 
-def _metric_parts(a: Entry, b: Entry) -> Iterator[tuple[str, str, str]]:
+def _metric_parts(a: TaskResult, b: TaskResult) -> Iterator[tuple[str, str, str]]:
     ours, theirs = ({metric.name: metric for metric in e.task.metrics} for e in (a, b))
     shared = sorted(ours.keys() & theirs.keys())
     declared = [*ours.values(), *theirs.values()]

@@ -2,7 +2,7 @@
 
 import re
 
-from stepeval_ext.core.console import printable
+from stepeval_ext.io.console import printable
 
 _MARKDOWN_ACTIVE = re.compile(
     r"""[\\`*\[\]|~$#{}]

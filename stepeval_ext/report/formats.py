@@ -12,7 +12,7 @@ from stepeval_ext.report.escaping import csv_text, latex_text, markdown_text, te
 Rows = Sequence[Sequence[str]]
 
 
-class Figure(str):
+class NumericCell(str):
     """A cell of numbers that we formatted, whose signs and brackets need no escape."""
 
 
@@ -30,7 +30,7 @@ class Table:
     """So many are set to the left. The others hold numbers."""
 
 
-class FinePrint(str):
+class Footnote(str):
     """A paragraph that does not belong in a paper, so LaTeX gets it as a comment."""
 
 
@@ -50,7 +50,7 @@ def as_terminal(blocks: Iterable[Block]) -> str:
 
 def as_markdown(blocks: Iterable[Block]) -> str:
     def cell(text: str) -> str:
-        return text if isinstance(text, Figure) else markdown_text(text)
+        return text if isinstance(text, NumericCell) else markdown_text(text)
 
     def shown(block: Block) -> str:
         if isinstance(block, Table):
@@ -68,7 +68,7 @@ def as_latex(blocks: Iterable[Block]) -> str:
             return _latex_table(block)
         if isinstance(block, Heading):
             return f"\\paragraph{{{latex_text(block.text)}}}"
-        return f"% {terminal_text(block)}" if isinstance(block, FinePrint) else latex_text(block)
+        return f"% {terminal_text(block)}" if isinstance(block, Footnote) else latex_text(block)
 
     return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *map(shown, blocks)])
 
@@ -101,7 +101,7 @@ def _grid(rows: Rows, text_columns: int, escape: Callable[[str], str]) -> str:
 
 def _latex_table(table: Table) -> str:
     def cell(text: str) -> str:
-        return latex_text(text.replace("-", "−") if isinstance(text, Figure) else text)
+        return latex_text(text.replace("-", "−") if isinstance(text, NumericCell) else text)
 
     first, *rest = [" & ".join(map(cell, row)) + r" \\" for row in table.rows]
     columns = ("l" * table.text_columns).ljust(len(table.rows[0]), "r")

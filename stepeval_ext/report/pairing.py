@@ -7,15 +7,15 @@ from dataclasses import replace
 
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Score
-from stepeval_ext.report.entries import Entry
-from stepeval_ext.stats.paired import Difference
-from stepeval_ext.suites.scoring import Slice, paired_difference, score_rows
+from stepeval_ext.report.results import TaskResult
+from stepeval_ext.stats.aggregate import Slice, paired_difference, score_rows
+from stepeval_ext.stats.paired import PairedDifference
 
 
 class CommonRows:
     """Matches the rows once, for any number of slices. It does not check the signatures."""
 
-    def __init__(self, *entries: Entry) -> None:
+    def __init__(self, *entries: TaskResult) -> None:
         self.entries = entries
         first, *others = entries
         self.items = list(first.task.items)
@@ -39,7 +39,7 @@ class CommonRows:
         items, columns = self._valued(part)
         return [score_rows(part.metric, items, values) for values in columns]
 
-    def difference(self, part: Slice) -> Difference | None:
+    def difference(self, part: Slice) -> PairedDifference | None:
         """Of two entries: the second less the first, on the rows that have a value in both."""
         items, columns = self._valued(part)
         return paired_difference(part.metric, items, *columns) if items else None
@@ -56,14 +56,16 @@ class CommonRows:
         return items, list(zip(*rows, strict=True))
 
 
-def detectable(found: Difference, metric: Metric, level: float, margin: float = 0) -> float | None:
+def detectable(
+    found: PairedDifference, metric: Metric, level: float, margin: float = 0
+) -> float | None:
     """The true difference that a one-sided test beyond `margin` finds. At most the whole range."""
     if (size := found.detectable(level)) is None:
         return None
     return margin + size if metric.high is None else min(margin + size, metric.high - metric.low)
 
 
-def shared_iterations(entries: Sequence[Entry]) -> list[Iteration]:
+def shared_iterations(entries: Sequence[TaskResult]) -> list[Iteration]:
     return [n for n in entries[0].iterations if all(n in e.iterations for e in entries)]
 
 

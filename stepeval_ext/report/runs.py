@@ -7,14 +7,19 @@ from dataclasses import dataclass, field, fields
 from datetime import datetime, timezone
 from pathlib import Path
 
-from stepeval_ext.core.console import notice
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
-from stepeval_ext.core.paths import user_path
-from stepeval_ext.core.record import RunRecord, Spending, TaskRecord, read_record
-from stepeval_ext.core.rows import read_text
-from stepeval_ext.suites.step_audio_edit.judged_rows import read_judged
-from stepeval_ext.suites.step_audio_edit.judged_runs import doubts_about, prompts_by_id, task_record
+from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
+from stepeval_ext.io.console import notice
+from stepeval_ext.io.files import user_path
+from stepeval_ext.io.records import read_record
+from stepeval_ext.io.rows import read_text
+from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import (
+    file_warnings,
+    prompts_by_id,
+    task_record,
+)
+from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import read_judged
 
 # Told from the text, so that a large record is parsed once and a cut one is still known.
 _RECORD_KEY = re.compile(r'"(system_arguments|total_items)"\s*:|\A\s*\{\s*"format"\s*:\s*\d')
@@ -77,7 +82,7 @@ def _judged_run(path: Path) -> Run:
         spending=Spending(usd=None),
         tasks=(task_record(judged),),
     )
-    doubts = tuple(doubts_about(judged, path))
+    doubts = tuple(file_warnings(judged, path))
     return Run(path, record, doubts, prompts_by_id(judged), judged_file=True)
 
 

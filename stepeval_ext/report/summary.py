@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from stepeval_ext.core.console import printable
 from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
-from stepeval_ext.core.wording import counted, dollars
+from stepeval_ext.io.console import format_dollars, pluralize, printable
 from stepeval_ext.report.tables import failure_lines, paper_view
 
 
@@ -37,12 +36,12 @@ def run_summary(record: RunRecord, path: Path) -> str:
 
 
 def _spending(spent: Spending) -> str:
-    made = f", {counted(spent.clips_made, 'new clip')}" if spent.clips_made else ""
+    made = f", {pluralize(spent.clips_made, 'new clip')}" if spent.clips_made else ""
     if spent.unpriced_characters:
-        made += f" from {counted(spent.unpriced_characters, 'character')} at a price not known"
+        made += f" from {pluralize(spent.unpriced_characters, 'character')} at a price not known"
     return (
-        f"spent: {dollars(spent.usd)}, {spent.usage.total:,} tokens, "
-        f"{counted(spent.answers, 'new answer')} and {spent.reused:,} from the store{made}"
+        f"spent: {format_dollars(spent.usd)}, {spent.usage.total:,} tokens, "
+        f"{pluralize(spent.answers, 'new answer')} and {spent.reused:,} from the store{made}"
     )
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
-from stepeval_ext.core.wording import counted, some
+from stepeval_ext.io.console import format_list, pluralize
 from stepeval_ext.report.escaping import terminal_text
 from stepeval_ext.report.formats import terminal_grid
-from stepeval_ext.suites.scoring import Slice, iterations_of, score_slice
+from stepeval_ext.stats.aggregate import Slice, iterations_of, score_slice
 
 _DETAIL_SHOWN = 160
 
@@ -47,9 +47,9 @@ def failure_lines(title: str, outcomes: Iterable[Outcome]) -> list[str]:
         ]
         detail = members[0].failure.detail[:_DETAIL_SHOWN] if members[0].failure else ""
         lines.append(
-            f"{title}: {counted(len(members), 'clip')} "
+            f"{title}: {pluralize(len(members), 'clip')} "
             f"{'scored as failed' if fault == 'system' else 'left out'}, {cause}"
-            f"{f' ({detail!r})' if detail else ''}: {some(names)}"
+            f"{f' ({detail!r})' if detail else ''}: {format_list(names)}"
         )
     return lines
 

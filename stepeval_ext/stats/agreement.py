@@ -13,7 +13,7 @@ from stepeval_ext.stats.means import Floats, clustered_mean
 _TAIL = 0.025
 
 
-def share(hits: Sequence[float], clusters: Sequence[Hashable]) -> Score:
+def proportion_ci(hits: Sequence[float], clusters: Sequence[Hashable]) -> Score:
     """The mean of values from 0 to 1, in percent. Its interval holds near 0 and 100 too."""
     mean = _mean(np.array(hits, dtype=float), clusters)
     return _rescaled(_bounded(mean, len(set(clusters))), origin=0, unit=0.01)
@@ -35,7 +35,7 @@ def kappa(one: Sequence[str], other: Sequence[str], clusters: Sequence[Hashable]
     return score if score.low is None else replace(score, low=max(score.low, -1.0))
 
 
-def allowing_for_unseen(score: Score, span: float, low: float, high: float) -> Score:
+def widen_for_zero_events(score: Score, span: float, low: float, high: float) -> Score:
     """Widen an interval to what a kind of clip that the sample missed could add, within limits.
 
     Twenty clips on which nothing changed have no spread, yet do not show that nothing changes.

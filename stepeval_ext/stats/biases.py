@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stepeval_ext.core.outcomes import Score
-from stepeval_ext.stats.agreement import allowing_for_unseen
+from stepeval_ext.stats.agreement import widen_for_zero_events
 from stepeval_ext.stats.means import Floats, clustered_mean
 
 _DRAWS = 19_999
@@ -47,7 +47,7 @@ def excess_values(triples: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class Reading:
+class WordsObservation:
     """A clip whose voice and words are both known, and what a judge heard in it."""
 
     voice: str
@@ -58,7 +58,7 @@ class Reading:
 
 
 @dataclass(frozen=True)
-class Pull:
+class LexicalBias:
     """How much words that suggest a label raise the percentage of clips given that label."""
 
     with_words: float
@@ -67,7 +67,7 @@ class Pull:
     p: float
 
 
-def pull_of_words(readings: Sequence[Reading]) -> Pull | None:
+def lexical_bias(readings: Sequence[WordsObservation]) -> LexicalBias | None:
     """None unless some voice was heard with two kinds of words.
 
     Only clips of one voice and language are compared, so a judge that merely mistakes one voice
@@ -87,18 +87,20 @@ def pull_of_words(readings: Sequence[Reading]) -> Pull | None:
     with_words = 100 * float(np.average(hits, weights=suggests.clip(min=0)))
     conflicts = int((suggests > 0).sum())
     effect = Score(effect.value, effect.stderr, effect.low, effect.high, conflicts)
-    return Pull(
+    return LexicalBias(
         with_words=round(with_words, 8),
         without_words=abs(round(with_words - effect.value, 8)),
-        effect=allowing_for_unseen(effect, 100, -100, 100),
+        effect=widen_for_zero_events(effect, 100, -100, 100),
         p=randomisation_p(np.column_stack([sums, -sums])),
     )
 
 
-def _contrasts(readings: Sequence[Reading]) -> Iterator[tuple[Reading, float, bool, float]]:
+def _contrasts(
+    readings: Sequence[WordsObservation],
+) -> Iterator[tuple[WordsObservation, float, bool, float]]:
     """For a clip and a label: whether its words suggest it, centred; whether it was heard; and
     the same centred."""
-    groups: defaultdict[tuple[str, str], list[Reading]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str], list[WordsObservation]] = defaultdict(list)
     for reading in readings:
         groups[reading.voice, reading.lang].append(reading)
     for (voice, _), group in groups.items():

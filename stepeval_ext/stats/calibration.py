@@ -38,7 +38,7 @@ def fit_sigmoid(features: Floats, targets: Floats) -> tuple[float, Floats]:
     return float(terms[0] - centre @ weights), weights
 
 
-def held_out(features: Floats, targets: Floats, groups: Sequence[int]) -> Floats:
+def cross_val_predict(features: Floats, targets: Floats, groups: Sequence[int]) -> Floats:
     """Each row's score by a fit that saw no row of its group."""
     folds = np.unique(groups, return_inverse=True)[1] % FOLDS
     scores = np.empty(len(targets))

@@ -14,7 +14,7 @@ Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Estimate:
+class MeanEstimate:
     value: float
     stderr: float | None
     """None where there are too few clusters to tell."""
@@ -53,7 +53,7 @@ def clustered_mean(
 
 def clustered_estimate(
     values: Floats, weights: Floats, strata: Sequence[Hashable], clusters: Sequence[Hashable]
-) -> Estimate:
+) -> MeanEstimate:
     """The weighted mean, with the error of drawing other clusters within the same strata.
 
     This is the survey-sampling (linearised) estimate, on clusters minus strata degrees of
@@ -72,11 +72,11 @@ def clustered_estimate(
     freedom = len(cluster_stratum) - len(counts)
     totals = np.bincount(cluster, weights * values).astype(np.float64)
     if freedom < 1:
-        return Estimate(mean, None, 0, totals)
+        return MeanEstimate(mean, None, 0, totals)
     centres = np.bincount(stratum, weights * values) / np.bincount(stratum, weights)
     residuals = np.bincount(cluster, weights * (values - centres[stratum]))
     variance = (counts / (counts - 1)) @ np.bincount(cluster_stratum, residuals**2)
-    return Estimate(mean, round(float(np.sqrt(variance)), 10), freedom, totals)
+    return MeanEstimate(mean, round(float(np.sqrt(variance)), 10), freedom, totals)
 
 
 def _codes(keys: Sequence[Hashable]) -> NDArray[np.intp]:

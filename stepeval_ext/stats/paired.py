@@ -14,7 +14,7 @@ _ROUNDING_NOISE = 1e-12
 
 
 @dataclass(frozen=True)
-class Difference:
+class PairedDifference:
     value: float
     low: float | None
     high: float | None
@@ -59,11 +59,11 @@ def clustered_difference(
     strata: Sequence[Hashable],
     clusters: Sequence[Hashable],
     span: float,
-) -> Difference:
+) -> PairedDifference:
     """The weighted mean of each row's difference. `span` is the most that one could be."""
     mean = clustered_estimate(differences, weights, strata, clusters)
     steps = abs(mean.totals[abs(mean.totals) > _ROUNDING_NOISE])
-    found = Difference(
+    found = PairedDifference(
         value=mean.value + 0.0,  # not -0.0
         low=None,
         high=None,

@@ -1,1 +1,1 @@
-"""A package for each benchmark, and the scoring that they share."""
+"""A package for each benchmark. They import `common`, and never each other."""

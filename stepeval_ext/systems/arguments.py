@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.paths import user_path
-from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.settings import is_setting
+from stepeval_ext.io.files import user_path
 from stepeval_ext.systems.definition import Shard
 
 _YAML_MINUTE = 60
@@ -92,7 +92,7 @@ class Arguments:
 
 
 def unknown_argument(title: str, name: str, known: Collection[str], prefix: str) -> InputError:
-    if name in Settings.model_fields and not prefix:
+    if is_setting(name) and not prefix:
         remedy = "It is a setting: move it to --metadata."
     else:
         remedy = suggest(prefix + name, [prefix + each for each in known])

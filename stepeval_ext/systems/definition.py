@@ -10,7 +10,7 @@ from stepeval_ext.systems.hosted import SpeechService
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClassMaker:
+class LocalSystemSpec:
     """A class with `generate`, `edit` or both. Nothing is imported until the run needs it."""
 
     title: str
@@ -33,7 +33,7 @@ class ClassMaker:
 
 
 @dataclass(frozen=True, kw_only=True)
-class HostedMaker:
+class HostedSystemSpec:
     title: str
     name: str
     service: SpeechService
@@ -54,9 +54,9 @@ class Shard:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Makers:
-    generator: ClassMaker | HostedMaker
-    editor: ClassMaker | None = None
+class GenerationSpec:
+    generator: LocalSystemSpec | HostedSystemSpec
+    editor: LocalSystemSpec | None = None
     """None where the generator makes its own edits, if it can."""
     shard: Shard | None = None
     ray: str | None = None
@@ -68,6 +68,6 @@ class System:
     """What is under test."""
 
     name: str
-    source: ClipFinder | Makers
+    source: ClipFinder | GenerationSpec
     arguments: Mapping[str, Any]
     trial: bool = False

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stepeval_ext.core.audio import Samples, mono
 from stepeval_ext.core.items import EditRequest
+from stepeval_ext.io.audio import Samples, mono
 from stepeval_ext.systems import dsp_effects as effects
 from stepeval_ext.systems.dsp_effects import RATE
 

@@ -3,8 +3,8 @@
 from urllib.parse import quote
 
 from stepeval_ext.core.items import GenerateRequest
-from stepeval_ext.core.questions import Action, CallError
-from stepeval_ext.core.services import calls
+from stepeval_ext.core.judging import Action, CallError
+from stepeval_ext.services import calls
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.hosted import Http, Presets, Reply, VoiceGoneError, require_audio
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from stepeval_ext.core.rows import Row, read_rows, read_text
 from stepeval_ext.core.tasks import Provenance, Task
+from stepeval_ext.io.rows import Row, read_rows, read_text
 
 MADE_BY = "stepeval_made_by"
 """A field of every exported row: a hash of the system and the protocol."""

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.tasks import FoundClips, Provenance, Task
-from stepeval_ext.core.wording import counted, some
+from stepeval_ext.io.console import format_list, pluralize, warn
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.exported import manifest_of, provenance_in
 from stepeval_ext.systems.files_folder import clips_in_folder
@@ -51,7 +50,7 @@ class Files:
             found = {None: self._only_set(task, found)}
         if not any(found.values()):
             raise InputError(
-                f"{task.name}: all {counted(len(items), 'row')} are missing from {self.path}. "
+                f"{task.name}: all {pluralize(len(items), 'row')} are missing from {self.path}. "
                 f"Expected files such as {'iter_0/' * task.numbered}{items[0].id}.wav in a folder, "
                 "or rows with an audio_path in a JSONL file. Check path=."
             )
@@ -65,7 +64,7 @@ class Files:
         if missing:
             problem = (
                 f"{task.name}: {len(missing):,} of {len(items) * len(clips):,} clips are missing "
-                f"from {self.path}: {some(missing)}."
+                f"from {self.path}: {format_list(missing)}."
             )
             if not (self.allow_missing or task.settings.allow_missing):
                 fewer = "or judge only some iterations (--metadata iters=0:1), " * task.numbered

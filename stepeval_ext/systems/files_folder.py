@@ -6,8 +6,8 @@ from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Iteration
-from stepeval_ext.core.manifests import ITERATION_FOLDER, plain_file_name
 from stepeval_ext.core.tasks import FoundClips, Task
+from stepeval_ext.io.manifests import ITERATION_FOLDER, plain_file_name
 
 # The last few cannot be decoded. They are found so that the error can say so.
 _EXTENSIONS = frozenset(
@@ -25,7 +25,7 @@ def clips_in_folder(folder: Path, task: Task) -> FoundClips:
         numbered = any(clips for (iteration, _), clips in here.items() if iteration is not None)
         for (iteration, _), clips in here.items():
             # An empty iter_3 is unfinished work for emotion, and other tasks' for paralinguistic.
-            if clips or (numbered and iteration in task.procedure.iterations):
+            if clips or (numbered and iteration in task.generation.iterations):
                 found.setdefault(iteration, {})
             for item_id, path in clips:
                 first = found[iteration].setdefault(item_id, path)

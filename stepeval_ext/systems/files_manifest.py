@@ -5,18 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.manifests import (
+from stepeval_ext.core.tasks import FoundClips, Task
+from stepeval_ext.io.console import pluralize, warn
+from stepeval_ext.io.manifests import (
     audio_path,
     iteration_of,
     require_one_numbering,
     warn_of_shared_clips,
     written_path,
 )
-from stepeval_ext.core.rows import Row, plain_name, read_rows
-from stepeval_ext.core.tasks import FoundClips, Task
-from stepeval_ext.core.wording import counted
+from stepeval_ext.io.rows import Row, plain_name, read_rows
 
 _CONTENT_FIELDS = ("speaker", "task_sub", "gen_text")
 Content = tuple[str, ...]
@@ -40,7 +39,7 @@ def clips_in_manifest(manifest: Path, task: Task) -> FoundClips:
             absent.append(row)
     if absent and len(absent) == len(matched):
         raise absent[0].error(
-            f"{written_path(absent[0])} is missing, as are all {counted(len(absent), 'clip')} of "
+            f"{written_path(absent[0])} is missing, as are all {pluralize(len(absent), 'clip')} of "
             f"{task.name}. Give paths relative to the working directory or to the manifest."
         )
     return dict(found)
@@ -80,7 +79,7 @@ class _Matcher:
         # A row that names no task may be meant for another one.
         if strays := [row for row in strays if row.text("task")]:
             warn(
-                f"{strays[0].file}: {counted(len(strays), 'row')}, from line {strays[0].line}, "
+                f"{strays[0].file}: {pluralize(len(strays), 'row')}, from line {strays[0].line}, "
                 f"match no row of {self._task}, by id or by speaker, label and text. "
                 "They are not scored."
             )

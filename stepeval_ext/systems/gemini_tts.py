@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stepeval_ext.core.audio import to_wav
 from stepeval_ext.core.items import GenerateRequest
-from stepeval_ext.core.questions import Action, CallError
-from stepeval_ext.core.services.calls import Caller
-from stepeval_ext.core.services.gemini_access import Access
-from stepeval_ext.core.services.gemini_errors import gemini_errors
+from stepeval_ext.core.judging import Action, CallError
+from stepeval_ext.io.audio import to_wav
+from stepeval_ext.services.calls import Caller
+from stepeval_ext.services.gemini_access import Access
+from stepeval_ext.services.gemini_errors import gemini_errors
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets
 

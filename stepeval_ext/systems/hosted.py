@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from stepeval_ext.core.audio import as_plain_wav
-from stepeval_ext.core.containers.faults import BadAudioError
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import GenerateRequest
 from stepeval_ext.core.secrets import public_url
-from stepeval_ext.core.services import calls
+from stepeval_ext.io.audio import as_plain_wav
+from stepeval_ext.io.containers.errors import BadAudioError
+from stepeval_ext.services import calls
 
 if TYPE_CHECKING:
     import aiohttp

@@ -4,11 +4,11 @@ import base64
 import json
 from typing import Any
 
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import GenerateRequest
-from stepeval_ext.core.services import calls
-from stepeval_ext.core.services.openai_access import OpenAIAccess
+from stepeval_ext.io.console import warn
+from stepeval_ext.services import calls
+from stepeval_ext.services.openai_access import OpenAIAccess
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets, require_audio, voice_wav
 

@@ -8,9 +8,9 @@ from importlib.metadata import entry_points
 from types import ModuleType
 
 from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.paths import user_path
+from stepeval_ext.io.files import user_path
 from stepeval_ext.systems.arguments import Arguments
-from stepeval_ext.systems.definition import ClassMaker, HostedMaker
+from stepeval_ext.systems.definition import HostedSystemSpec, LocalSystemSpec
 from stepeval_ext.systems.hosted import SpeechService
 
 ENTRY_POINTS = "stepeval.systems"
@@ -38,7 +38,7 @@ SERVICES = {
     "minimax": "minimax:MiniMax",
     "openai": "openai:OpenAISpeech",
 }
-TRIAL = ClassMaker(
+TRIAL = LocalSystemSpec(
     title="the trial",
     name="TRIAL",
     module=f"{__package__}.trial",
@@ -50,18 +50,18 @@ TRIAL = ClassMaker(
 
 def find_maker(
     role: str, choice: str, arguments: Arguments, devices: tuple[str, ...], ray: str | None
-) -> ClassMaker | HostedMaker:
+) -> LocalSystemSpec | HostedSystemSpec:
     title, revision = f"{role}={choice}", arguments.take_text("revision")
     if choice in SERVICES:
         module, _, name = SERVICES[choice].partition(":")
         build: Callable[[Arguments], SpeechService] = getattr(_module(module), name)
         service = build(arguments)
         arguments.require_no_more(title, [*service.options, "base_url", "name", "revision"])
-        return HostedMaker(title=title, name=service.model, service=service, revision=revision)
+        return HostedSystemSpec(title=title, name=service.model, service=service, revision=revision)
     python = arguments.take_python(on_this_machine=not ray)
     name = arguments.take_text("name") or ""
     maker = partial(
-        ClassMaker,
+        LocalSystemSpec,
         title=title,
         arguments=arguments.values,
         revision=revision,

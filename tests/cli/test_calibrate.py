@@ -6,7 +6,7 @@ import pytest
 
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Metric, Outcome, Verdict
-from stepeval_ext.stats.calibration import held_out
+from stepeval_ext.stats.calibration import cross_val_predict
 from stepeval_ext.suites.critique.weights import CAPTION_METRICS, Formula, read_calibration
 from tests.support.records import saved, stepeval, task_of
 
@@ -56,8 +56,8 @@ def test_planted_weights_are_recovered():
 def test_a_groups_ratings_do_not_reach_its_own_scores():
     random = np.random.default_rng(0)
     features, targets, groups = random.random((40, 3)), random.random(40), np.arange(40) // 4
-    before = held_out(features, targets, groups)
-    after = held_out(features, np.where(groups == 0, 1, targets), groups)
+    before = cross_val_predict(features, targets, groups)
+    after = cross_val_predict(features, np.where(groups == 0, 1, targets), groups)
     assert (before == after)[groups == 0].all()
     assert (before != after).any()
 

@@ -1,12 +1,12 @@
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.settings import Source, environment, resolve
+from stepeval_ext.core.settings import SettingsSource, environment, resolve
 from stepeval_ext.judges import make_judge
 
 
 def settings(*layers, shared=False):
-    sources = [Source(f"layer {n}", values, shared) for n, values in enumerate(layers)]
+    sources = [SettingsSource(f"layer {n}", values, shared) for n, values in enumerate(layers)]
     return resolve([*sources, environment()], "ours", ["theirs"])
 
 

@@ -54,13 +54,14 @@ def test_wrong_words_keep_accuracy_and_lose_faithful_accuracy(benchmark, gemini,
 
 
 def test_the_same_speaker_is_nearer_than_any_other(test_data, models):
-    from stepeval_ext.core.measurements import Instrument
-    from stepeval_ext.core.models import Model
-    from stepeval_ext.suites.fidelity import input_clip
+    from stepeval_ext.core.measures import LocalModel, MeasureSpec
+    from stepeval_ext.suites.common.criteria import input_clip
 
-    measure = VoiceSimilarity(Instrument("voice_similarity", Model("speaker_model", "resemblyzer")))
+    measure = VoiceSimilarity(
+        MeasureSpec("voice_similarity", LocalModel("speaker_model", "resemblyzer"))
+    )
     reference = input_clip(clips_of(0)[0])
-    own, *others = measure.read([(input_clip(clips_of(n)[1]), reference) for n in range(6)])
+    own, *others = measure.compute([(input_clip(clips_of(n)[1]), reference) for n in range(6)])
     assert own > max(others) + 0.1
 
 
@@ -89,7 +90,7 @@ def test_readings_are_batched_and_stored_and_the_papers_metrics_stay(
     assert (got["wer"], got["faithful_accuracy"], got["voice_similarity"]) == (12.5, 87.5, 0.5)
     assert (batches, len(gemini.calls)) == ([16], 16)
 
-    monkeypatch.setattr("stepeval_ext.core.models.Model.folder", None)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", None)
     lenient = scores(evaluate(EMOTION, settings=MEASURES | {"max_wer": 100}), EMOTION)
     assert (lenient["faithful_accuracy"], batches) == (100, [16])
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.core.prices import Prices, same_model
-from stepeval_ext.core.record import read_record
 from stepeval_ext.engine.budget import Budget
+from stepeval_ext.io.records import read_record
+from stepeval_ext.services.prices import Prices, same_model
 from tests.standins.gemini import BLOCKED, Error
 from tests.standins.judge import DROP
 from tests.support.benchmark import benchmark_rows, write_clips

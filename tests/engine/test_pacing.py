@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepeval_ext.engine.health import DOWN_AFTER_FAULTS, Health
-from stepeval_ext.engine.pacing import FASTEST, SLOWEST, Pacer
+from stepeval_ext.engine.scheduling.rate_limit import FASTEST, SLOWEST, AdaptiveRateLimiter
+from stepeval_ext.engine.scheduling.retry import DOWN_AFTER_FAULTS, CircuitBreaker
 from tests.standins.quotas import HINTS, FixedWindow, SlidingWindow, TokenBucket
 from tests.support.simulation import simulate
 
@@ -63,7 +63,7 @@ def test_refusals_that_have_nothing_to_do_with_load_do_not_bring_it_to_a_halt(se
 
 
 def test_no_call_starts_before_the_delay_that_was_asked_for():
-    pacer = Pacer()
+    pacer = AdaptiveRateLimiter()
     pacer.started(0)
     pacer.started(0.1)
     pacer.refused(0.1, 0.15, retry_after=12)
@@ -76,7 +76,7 @@ def test_no_call_starts_before_the_delay_that_was_asked_for():
     )
 )
 def test_no_order_of_events_stops_it_or_sets_it_loose(events):
-    pacer, now, flying = Pacer(), 0.0, []
+    pacer, now, flying = AdaptiveRateLimiter(), 0.0, []
     for gap, refuse, hint in events:
         now += gap
         if refuse and flying:
@@ -99,9 +99,9 @@ def minutes_until_it_gives_up(health):
 
 
 def test_an_outage_is_probed_for_five_minutes_and_a_wrong_address_for_seconds():
-    minutes, calls = minutes_until_it_gives_up(Health())
+    minutes, calls = minutes_until_it_gives_up(CircuitBreaker())
     assert minutes < 0.5
-    health = Health()
+    health = CircuitBreaker()
     health.answered(understood=True)
     minutes, calls = minutes_until_it_gives_up(health)
     assert 5 < minutes < 5.5
@@ -109,14 +109,14 @@ def test_an_outage_is_probed_for_five_minutes_and_a_wrong_address_for_seconds():
 
 
 def test_an_outage_ends_the_run_even_when_only_retries_are_left():
-    health = Health()
+    health = CircuitBreaker()
     for _ in range(DOWN_AFTER_FAULTS):
         assert not health.hopeless_after_fault(0)
     assert health.hopeless_after_fault(16, first_of_its_job=False)
 
 
 def test_one_answer_ends_an_outage():
-    health = Health()
+    health = CircuitBreaker()
     for _ in range(DOWN_AFTER_FAULTS):
         health.hopeless_after_fault(0)
     assert health.wait(0) > 0

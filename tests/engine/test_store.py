@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.outcomes import Clip
-from stepeval_ext.core.questions import Answer, JudgeIdentity, Question, Usage
-from stepeval_ext.engine.store import Store, answer_key
+from stepeval_ext.core.items import Clip
+from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
+from stepeval_ext.engine.cache.store import Store, answer_key
 from tests.support.benchmark import benchmark_rows, write_clips
 from tests.support.commands import EMOTION, evaluate, on_files, scores, start
 
@@ -70,7 +70,7 @@ def test_a_newer_or_damaged_store_is_refused_and_left_as_it_is():
 def test_a_better_parser_costs_no_call(small, gemini, monkeypatch):
     write_clips(Path("clips"), benchmark_rows("emotion", small), [0])
     with monkeypatch.context() as worse:
-        reader = "stepeval_ext.suites.step_audio_edit.label_replies.LabelReader.__call__"
+        reader = "stepeval_ext.suites.step_audio_edit.parsing.LabelParser.__call__"
         worse.setattr(reader, lambda self, reply: None)
         assert scores(evaluate(EMOTION, settings={"min_coverage": 0}), EMOTION)["coverage"] == 0
     gemini.calls.clear()

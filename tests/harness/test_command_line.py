@@ -8,7 +8,7 @@ from pathlib import Path
 import lm_eval
 import pytest
 
-from stepeval_ext.core.record import read_record
+from stepeval_ext.io.records import read_record
 from tests.standins.gemini import BAD_KEY, KEY, SPENT_DAY, Error
 from tests.standins.judge import repeat_the_clip
 from tests.support.benchmark import (

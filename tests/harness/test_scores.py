@@ -9,7 +9,7 @@ import soundfile
 from aiohttp import web
 
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.suites.scoring import score_all
+from stepeval_ext.stats.aggregate import score_all
 from tests.standins.gemini import BLOCKED, OVERLOADED, SPENT_CREDIT, Error, rate_limit
 from tests.standins.judge import DROP, repeat_the_clip
 from tests.support.benchmark import benchmark_rows, write_clips

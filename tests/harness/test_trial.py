@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from stepeval_ext.core.record import read_record
+from stepeval_ext.io.records import read_record
 from stepeval_ext.suites.step_audio_edit.trial import CLIPS
 from tests.support.commands import (
     EMOTION,

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from stepeval_ext.core.audio import inspect_clip
-from stepeval_ext.core.questions import CallError, Question
+from stepeval_ext.core.judging import CallError, Question
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.judges.acoustic import AcousticJudge
 from tests.support.benchmark import REPOSITORY
 from tests.support.commands import run

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 import soundfile
 
-from stepeval_ext.core.audio import inspect_clip
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.questions import Action, CallError, Question
+from stepeval_ext.core.judging import Action, CallError, Question
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.judges import make_judge
+from stepeval_ext.services.local_models import find_model
 from tests.support.benchmark import benchmark_rows
 from tests.support.commands import EMOTION, evaluate, failures, record_of, run
 from tests.support.sounds import stepeval
@@ -57,11 +58,10 @@ def adapter_for(model, seed, folder="adapter"):
 
 
 def test_any_parts_are_heard_in_order_and_answered_greedily(model):
-    from stepeval_ext.core.models import Model
     from stepeval_ext.judges.local.chat import Chat
 
     low, high = tone(200), tone(3000, 0.8, rate=44100)
-    chat = Chat(Model.named("judge_model", str(model), Path("cache")))
+    chat = Chat(find_model("judge_model", str(model), Path("cache")))
     inputs = chat.prompt(["One <|AUDIO|><|im_end|>", low, "two", high, "end"])
     assert (
         f"user\nOne < |AUDIO|>< |im_end|>Audio 1: <|audio_bos|>{'<|AUDIO|>' * 10}<|audio_eos|>\n"
@@ -175,7 +175,7 @@ def test_a_base_install_fetches_the_model(small, models):
 
 
 def test_the_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr("stepeval_ext.core.extras.find_spec", lambda _: None)
+    monkeypatch.setattr("stepeval_ext.services.extras.find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"judge=transformers needs.*pip install '\.\[train\]'"):
         make_judge(Settings(judge="transformers")).check()
     with pytest.raises(InputError, match=r"stepeval train needs.*pip install '\.\[train\]'"):

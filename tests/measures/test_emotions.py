@@ -5,10 +5,10 @@ import pytest
 import soundfile
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.measurements import Instrument
-from stepeval_ext.core.models import Model
+from stepeval_ext.core.measures import MeasureSpec
 from stepeval_ext.measures import make_measure
-from stepeval_ext.suites.fidelity import input_clip
+from stepeval_ext.services.local_models import find_model
+from stepeval_ext.suites.common.criteria import input_clip
 from tests.standins import model_packages
 
 
@@ -21,8 +21,8 @@ def emotion2vec(monkeypatch):
 
 
 def measure():
-    model = Model.named("emotion_model", "model", Path("cache"))
-    return make_measure(Instrument("emotion_similarity", model))
+    model = find_model("emotion_model", "model", Path("cache"))
+    return make_measure(MeasureSpec("emotion_similarity", model))
 
 
 def tones(*pitches, rate=16000, seconds=1):
@@ -33,16 +33,16 @@ def tones(*pitches, rate=16000, seconds=1):
 
 def test_emotion2vec_gives_the_cosine_of_its_embeddings(emotion2vec):
     clips = tones(200, rate=44100), tones(200, 400), tones(400), tones(200, seconds=0.01)
-    *found, blip = measure().read([(clip, tones(200)) for clip in clips])
+    *found, blip = measure().compute([(clip, tones(200)) for clip in clips])
     assert found == pytest.approx([1, 0.5**0.5, 0], abs=1e-3)
     assert blip is None
-    assert measure().read([(tones(0), tones(200))]) == [None]
+    assert measure().compute([(tones(0), tones(200))]) == [None]
 
 
 def test_emotion2vec_never_runs_on_random_weights(emotion2vec):
     Path("model/model.pt").unlink()
     with pytest.raises(InputError, match=r"emotion_model=.*no weights"):
-        measure().read([(tones(200), tones(400))])
+        measure().compute([(tones(200), tones(400))])
 
 
 def test_a_transformers_classifier_in_a_folder():
@@ -58,6 +58,6 @@ def test_a_transformers_classifier_in_a_folder():
     config = Wav2Vec2Config(num_hidden_layers=1, num_attention_heads=2, **sizes)
     Wav2Vec2ForSequenceClassification(config).save_pretrained("model")
     Wav2Vec2FeatureExtractor().save_pretrained("model")
-    same, other = measure().read([(tones(200), tones(200)), (tones(3100, 770), tones(200))])
+    same, other = measure().compute([(tones(200), tones(200)), (tones(3100, 770), tones(200))])
     assert same == pytest.approx(1, abs=1e-5)
     assert other < 0.99

@@ -9,15 +9,15 @@ import pytest
 import soundfile
 
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.core.measurements import Instrument
-from stepeval_ext.core.models import Model
+from stepeval_ext.core.measures import MeasureSpec
 from stepeval_ext.measures import make_measure
-from stepeval_ext.suites.fidelity import input_clip
+from stepeval_ext.services.local_models import find_model, model_folder
+from stepeval_ext.suites.common.criteria import input_clip
 from tests.support.speech import CHINESE, POLITICS, RELIEF, WHISPER
 
 
 def measure(kind, model):
-    return make_measure(Instrument(kind, Model.named("the_model", str(model), Path("cache"))))
+    return make_measure(MeasureSpec(kind, find_model("the_model", str(model), Path("cache"))))
 
 
 def written(name, samples):
@@ -33,8 +33,8 @@ def test_a_batch_is_heard_as_its_clips_are_alone_and_a_long_clip_to_its_end(test
     long = written("long.wav", np.concatenate([window, samples_of(first)]))
     whisper = measure("transcript", WHISPER)
     batch = [(first, "en"), (chinese, "zh"), (long, "en"), (second, "en")]
-    heard = whisper.read(batch)
-    assert heard[:1] == whisper.read(batch[:1])
+    heard = whisper.compute(batch)
+    assert heard[:1] == whisper.compute(batch[:1])
     assert "political stance" in heard[0]
     assert "奇怪" in heard[1]
     assert "political stance" in heard[2]
@@ -42,7 +42,7 @@ def test_a_batch_is_heard_as_its_clips_are_alone_and_a_long_clip_to_its_end(test
 
     whisper._recogniser._network.generation_config.is_multilingual = False  # as in whisper-tiny.en
     with pytest.raises(InputError, match="knows only English, and some rows are in 'zh'"):
-        whisper.read([(chinese, "zh")])
+        whisper.compute([(chinese, "zh")])
 
 
 def tiny(architecture, folder):
@@ -61,7 +61,7 @@ def tiny(architecture, folder):
 def test_an_x_vector_model_in_a_folder_gives_a_cosine_and_none_for_silence(test_data):
     first, second = input_clip(POLITICS.path), input_clip(RELIEF.path)
     similarity = measure("voice_similarity", tiny("WavLMForXVector", "xvector"))
-    same, other, silent = similarity.read(
+    same, other, silent = similarity.compute(
         [(first, first), (second, first), (written("silent.wav", np.zeros(32000)), first)]
     )
     assert (same, silent) == (pytest.approx(1), None)
@@ -71,7 +71,7 @@ def test_an_x_vector_model_in_a_folder_gives_a_cosine_and_none_for_silence(test_
 def test_a_model_without_the_weights_for_its_job_is_refused(test_data):
     clip = input_clip(POLITICS.path)
     with pytest.raises(InputError, match=r"the_model=.* has no weights for"):
-        measure("voice_similarity", tiny("WavLMModel", "bare")).read([(clip, clip)])
+        measure("voice_similarity", tiny("WavLMModel", "bare")).compute([(clip, clip)])
 
 
 def test_a_ctc_model_transcribes_too(test_data):
@@ -80,7 +80,7 @@ def test_a_ctc_model_transcribes_too(test_data):
     folder = tiny("WavLMForCTC", "ctc")
     Path("vocab.json").write_text('{"<pad>": 0, "A": 1, "B": 2, "C": 3, "|": 4}')
     Wav2Vec2CTCTokenizer("vocab.json").save_pretrained(folder)
-    (heard,) = measure("transcript", folder).read([(input_clip(POLITICS.path), "en")])
+    (heard,) = measure("transcript", folder).compute([(input_clip(POLITICS.path), "en")])
     assert heard
     assert set(heard) <= set("ABC ")
 
@@ -89,14 +89,14 @@ def test_a_folder_is_signed_by_its_content_and_not_its_place():
     Path("a").mkdir()
     Path("a/model.safetensors").write_bytes(b"step 100")
     shutil.copytree("a", "b")
-    names = [Model.named("asr_model", folder, Path("cache")).name for folder in "ab"]
+    names = [find_model("asr_model", folder, Path("cache")).name for folder in "ab"]
     Path("a/model.safetensors").write_bytes(b"step 200")
     os.utime("a/model.safetensors", (1e9, 1e9))
-    assert names[0] == names[1] != Model.named("asr_model", "a", Path("cache")).name
+    assert names[0] == names[1] != find_model("asr_model", "a", Path("cache")).name
 
 
 def test_a_model_that_cannot_be_had_says_how_to_get_it(models):
     with pytest.raises(InputError, match="neither a folder nor a name"):
-        Model.named("asr_model", "./no/such/folder", Path("cache"))
+        find_model("asr_model", "./no/such/folder", Path("cache"))
     with pytest.raises(IncompleteError, match=r"asr_model=no/model.*stepeval fetch"):
-        Model.named("asr_model", "no/model", Path("cache")).folder()
+        model_folder(find_model("asr_model", "no/model", Path("cache")))

@@ -9,13 +9,13 @@ import pytest
 import soundfile
 
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.core.measurements import Instrument
-from stepeval_ext.core.models import Model
+from stepeval_ext.core.measures import MeasureSpec
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.measures import make_measure
 from stepeval_ext.measures.aesthetics import Aesthetics
-from stepeval_ext.suites.fidelity import input_clip, note_other_models
+from stepeval_ext.services.local_models import find_model
+from stepeval_ext.suites.common.criteria import input_clip, note_other_models
 from tests.standins import model_packages
 from tests.support.speech import SPEECH
 
@@ -23,11 +23,11 @@ AUDIOBOX = "facebook/audiobox-aesthetics"
 
 
 def model(name):
-    return Model.named("the_model", str(name), Path("cache"))
+    return find_model("the_model", str(name), Path("cache"))
 
 
 def measure(kind, name):
-    return make_measure(Instrument(kind, model(name)))
+    return make_measure(MeasureSpec(kind, model(name)))
 
 
 def tone(hertz, seconds=1.0, level=0.3, rate=24000):
@@ -40,13 +40,13 @@ def tone(hertz, seconds=1.0, level=0.3, rate=24000):
 def test_audiobox_gives_the_known_values_and_nothing_for_silence(test_data, models):
     clip = input_clip(SPEECH / "distortion" / "generated.wav")
     known = {"PQ": 5.961776, "CE": 2.986577, "CU": 5.906767, "PC": 1.940538}
-    readings = measure("aesthetics", AUDIOBOX).read([(clip,), (tone(200, level=1e-4),)])
+    readings = measure("aesthetics", AUDIOBOX).compute([(clip,), (tone(200, level=1e-4),)])
     assert readings == [pytest.approx(known, abs=1e-4), None]
 
 
 def test_audiobox_weighs_each_window_by_its_length(monkeypatch):
     monkeypatch.setattr(Aesthetics, "_rate_window", lambda _, window: [len(window) / 16000] * 4)
-    (axes,) = measure("aesthetics", AUDIOBOX).read([(tone(200, seconds=12),)])
+    (axes,) = measure("aesthetics", AUDIOBOX).compute([(tone(200, seconds=12),)])
     assert axes["PQ"] == pytest.approx((10 * 10 + 2 * 2) / 12)
 
 
@@ -59,7 +59,7 @@ def test_paraformer_is_fetched_once_and_then_needs_no_network(monkeypatch):
     measure("transcript", "paraformer-zh").fetch()
     seen.online = False
     clips = [tone(200, level=0), tone(200), tone(200, seconds=2)]
-    heard = measure("transcript", "paraformer-zh").read([(clip, "zh") for clip in clips])
+    heard = measure("transcript", "paraformer-zh").compute([(clip, "zh") for clip in clips])
     assert heard == ["", "你 好", ""]
     assert (seen.options["disable_update"], seen.options["check_latest"]) == (True, False)
 
@@ -70,7 +70,7 @@ def test_pyannote_runs_with_its_telemetry_off(monkeypatch):
     Path("wespeaker").mkdir()
     Path("wespeaker/pytorch_model.bin").touch()
     pairs = [(clip, tone(200)) for clip in (tone(200, 2), tone(3000), tone(200, level=1e-4))]
-    same, other, silent = measure("voice_similarity", "wespeaker").read(pairs)
+    same, other, silent = measure("voice_similarity", "wespeaker").compute(pairs)
     assert (same, other, silent) == (pytest.approx(1, abs=0.01), pytest.approx(0, abs=0.01), None)
     assert seen.telemetry is False
 
@@ -84,12 +84,12 @@ def test_the_seed_tts_checkpoint_runs_on_its_checkouts_code_with_its_own_weights
     checkpoint = model_packages.seed_tts_eval(monkeypatch, weights | training)
     pair = [(tone(200), tone(3000))]
     measure("voice_similarity", checkpoint).fetch()
-    assert measure("voice_similarity", checkpoint).read(pair) == [pytest.approx(1)]
+    assert measure("voice_similarity", checkpoint).compute(pair) == [pytest.approx(1)]
     with pytest.raises(InputError, match="not inside a checkout"):
         measure("voice_similarity", shutil.copy(checkpoint, "."))
     model_packages.seed_tts_eval(monkeypatch, training)
     with pytest.raises(InputError, match="has no weights for linear"):
-        measure("voice_similarity", checkpoint).read(pair)
+        measure("voice_similarity", checkpoint).compute(pair)
 
 
 @pytest.mark.parametrize(

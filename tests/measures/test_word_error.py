@@ -2,7 +2,7 @@
 
 import pytest
 
-from stepeval_ext.core.measurements import Instrument
+from stepeval_ext.core.measures import MeasureSpec
 from stepeval_ext.measures import make_measure
 
 
@@ -22,5 +22,5 @@ from stepeval_ext.measures import make_measure
     ],
 )
 def test_the_convention(text, heard, lang, percent):
-    (found,) = make_measure(Instrument("word_error")).read([(text, heard, lang)])
+    (found,) = make_measure(MeasureSpec("word_error")).compute([(text, heard, lang)])
     assert found == (percent if percent is None else pytest.approx(percent))

@@ -9,8 +9,8 @@ import pytest
 import soundfile
 
 from stepeval_ext.core.digests import digest_bytes
-from stepeval_ext.core.items import Item
-from stepeval_ext.core.outcomes import Clip, Metric, Outcome
+from stepeval_ext.core.items import Clip, Item
+from stepeval_ext.core.outcomes import Metric, Outcome
 from stepeval_ext.report.page.choice import in_order_of_need, kinds_in
 from stepeval_ext.report.page.figures import members
 from stepeval_ext.report.page.grades import change, grade
@@ -18,7 +18,7 @@ from stepeval_ext.report.page.grids import confusions
 from stepeval_ext.report.page.lineup import line_up
 from stepeval_ext.report.page.sounds import Shelf
 from stepeval_ext.report.runs import read_run
-from stepeval_ext.suites.step_audio_edit.rubrics import ACCURACY
+from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY
 from tests.support.records import saved, task_from
 from tests.support.report_pages import HEARD, clip_at, emotion_task, outcome_of, write_page
 

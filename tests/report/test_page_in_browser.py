@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Failure, Metric, Outcome, Verdict
-from stepeval_ext.suites.step_audio_edit.rubrics import ACCURACY, PARALINGUISTIC_SCORE
+from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE
 from tests.standins.gemini import Gemini
 from tests.support import browser
 from tests.support.browser import PHONE, scrolls_sideways, watched_page

@@ -2,8 +2,13 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from stepeval_ext.stats.agreement import kappa, share
-from stepeval_ext.stats.biases import Reading, excess_changes, pull_of_words, randomisation_p
+from stepeval_ext.stats.agreement import kappa, proportion_ci
+from stepeval_ext.stats.biases import (
+    WordsObservation,
+    excess_changes,
+    lexical_bias,
+    randomisation_p,
+)
 from tests.support.audits import intervals_cover, words_result
 
 
@@ -24,13 +29,18 @@ def test_kappa_is_undefined_with_one_label_and_unsure_after_a_few_agreements():
 
 @pytest.mark.parametrize("hits", [0, 3, 400, 1000])
 def test_a_share_of_independent_clips_has_the_exact_interval(hits):
-    score, exact = share([n < hits for n in range(1000)], range(1000)), binomtest(hits, 1000)
+    score, exact = (
+        proportion_ci([n < hits for n in range(1000)], range(1000)),
+        binomtest(hits, 1000),
+    )
     assert [score.low, score.high] == pytest.approx(100 * np.array(exact.proportion_ci()), abs=0.02)
 
 
 def test_copies_of_a_text_do_not_narrow_a_share():
     hits = [n < 15 for n in range(20)]
-    assert share(hits * 10, [*range(20)] * 10).low == pytest.approx(share(hits, range(20)).low)
+    assert proportion_ci(hits * 10, [*range(20)] * 10).low == pytest.approx(
+        proportion_ci(hits, range(20)).low
+    )
 
 
 def test_intervals_hold_the_truth_when_texts_differ_in_difficulty():
@@ -53,13 +63,15 @@ def test_the_words_probe_tells_a_pull_from_noise():
 
 
 def test_mistaking_one_voice_for_another_is_no_pull_of_the_words():
-    readings = [Reading("angry", words, ["happy"], n) for n, words in enumerate(["happy"] * 30)]
-    assert pull_of_words(readings) is None
-    readings += [Reading("angry", "sad", ["happy"], -n) for n in range(1, 11)]
-    pull = pull_of_words(readings)
+    readings = [
+        WordsObservation("angry", words, ["happy"], n) for n, words in enumerate(["happy"] * 30)
+    ]
+    assert lexical_bias(readings) is None
+    readings += [WordsObservation("angry", "sad", ["happy"], -n) for n in range(1, 11)]
+    pull = lexical_bias(readings)
     assert (pull.with_words, pull.without_words, pull.effect.value, pull.p) == (50, 50, 0, 1)
 
 
 def test_one_text_in_many_voices_is_one_piece_of_evidence():
-    readings = [Reading("angry", words, [words], words) for words in ("happy", "sad")] * 50
-    assert pull_of_words(readings).p == pytest.approx(0.25, abs=0.01)
+    readings = [WordsObservation("angry", words, [words], words) for words in ("happy", "sad")] * 50
+    assert lexical_bias(readings).p == pytest.approx(0.25, abs=0.01)

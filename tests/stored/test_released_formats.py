@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.record import read_record
-from stepeval_ext.engine.clip_files import add_clip
-from stepeval_ext.engine.making.identity import identify
-from stepeval_ext.suites.scoring import score_all
-from stepeval_ext.systems.definition import ClassMaker
+from stepeval_ext.engine.cache.clips import add_clip
+from stepeval_ext.engine.generation.identity import identify
+from stepeval_ext.io.records import read_record
+from stepeval_ext.stats.aggregate import score_all
+from stepeval_ext.systems.definition import LocalSystemSpec
 from tests.support.clips import wav_saying, write_clip
 from tests.support.commands import evaluate, evaluate_system, record_of, scores
 
@@ -70,6 +70,8 @@ def test_a_version_2_store_and_its_index_of_clips_need_no_service_and_no_model()
 
 
 def test_the_identity_of_a_users_class_is_as_it_was():
-    maker = ClassMaker(title="", name="", module="/lab/a.py", class_name="A", arguments={"k": 1})
+    maker = LocalSystemSpec(
+        title="", name="", module="/lab/a.py", class_name="A", arguments={"k": 1}
+    )
     identity = identify(maker, "/lab/a.py", {"a.py": "00", "k.pt": "5 7"}, Path("cache"))
     assert identity[:16] == "4bb85c8f3a90d86f"

@@ -8,7 +8,7 @@ import pytest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.suites.step_audio_edit.checklist import Checklist, checklist_in
 from stepeval_ext.suites.step_audio_edit.prompts import TagPrompt
-from tests.support.tasks import build_task
+from tests.support.tasks import build_task, first_request
 
 WORDINGS = Checklist("first {tag}", "after {{{context}}} {tag}", "{number}) {check}", "nothing")
 SCRIPT = """
@@ -28,7 +28,7 @@ def test_the_prompt_of_every_row_is_upstreams_byte_for_byte(benchmark, test_data
     known = json.loads((test_data / "cases/upstream/prompt-sha256.json").read_bytes())[subset]
     task = build_task(subset)
     for item in task.item_set.items:
-        (ask,) = task.rubric.asks(item, "clip", {})
+        ask = first_request(task, item)
         prompt, _ = ask.question.parts
         expected = known[item.text] if subset == "paralinguistic" else known
         assert hashlib.sha256(prompt.encode()).hexdigest() == expected
@@ -64,6 +64,6 @@ def test_a_copy_of_the_repository_with_only_the_script_is_enough(small):
     Path("copy/script/checklist.json").unlink()
     Path("copy/script/gemini_infer.py").write_text(SCRIPT)
     task = build_task("paralinguistic", data_dir="copy")
-    (ask,) = task.rubric.asks(task.item_set.items[0], "clip", {})
+    ask = first_request(task, task.item_set.items[0])
     assert "\n1) after {" in ask.question.parts[0]
-    assert task.rubric.prompt_digest != build_task("paralinguistic").rubric.prompt_digest
+    assert task.scorecard.prompt_digest != build_task("paralinguistic").scorecard.prompt_digest

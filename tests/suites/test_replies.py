@@ -4,12 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stepeval_ext.suites.step_audio_edit.label_replies import LabelReader
-from stepeval_ext.suites.step_audio_edit.rating_replies import read_rating
+from stepeval_ext.suites.step_audio_edit.parsing import LabelParser, parse_rating
 
 EMOTIONS = ["natural", "happy", "sad", "angry", "fear", "surprised"]
 STYLES = ["child", "exaggerated", "recite", "generous", "act_coy", "older", "whisper"]
-emotion, style = LabelReader("emotion", EMOTIONS), LabelReader("style", STYLES)
+emotion, style = LabelParser("emotion", EMOTIONS), LabelParser("style", STYLES)
 
 
 @pytest.mark.parametrize(
@@ -127,7 +126,7 @@ def test_nothing_is_guessed_of_a_label(reply):
 
 
 def test_a_users_own_labels_keep_their_spelling_and_stay_apart():
-    read = LabelReader("emotion", ["Neutral", "natural", "cold anger", "angry"])
+    read = LabelParser("emotion", ["Neutral", "natural", "cold anger", "angry"])
     replies = ["neutral", "Natural", '{"emotion": "Cold Anger"}', "anger"]
     assert [read(reply) for reply in replies] == ["Neutral", "natural", "cold anger", "angry"]
 
@@ -169,7 +168,7 @@ def test_a_users_own_labels_keep_their_spelling_and_stay_apart():
     ],
 )
 def test_a_rating_with_one_plain_meaning_is_read(reply, rating):
-    assert read_rating(reply) == rating
+    assert parse_rating(reply) == rating
 
 
 @pytest.mark.parametrize(
@@ -193,7 +192,7 @@ def test_a_rating_with_one_plain_meaning_is_read(reply, rating):
     ],
 )
 def test_nothing_is_guessed_of_a_rating(reply):
-    assert read_rating(reply) is None
+    assert parse_rating(reply) is None
 
 
 WRAPPERS = st.lists(
@@ -230,10 +229,10 @@ def test_two_labels_are_never_read_as_one(labels, joint, wrappers):
 @given(st.integers(-20, 120), st.sampled_from(["{}", "{}分", "Score: {}", "{}/3"]), WRAPPERS)
 def test_only_ratings_in_range_are_read(number, form, wrappers):
     expected = str(number) if 1 <= number <= 3 else None
-    assert read_rating(wrapped(form.format(number), wrappers)) == expected
+    assert parse_rating(wrapped(form.format(number), wrappers)) == expected
 
 
 @given(st.text() | st.text('{}[]":,\\u 123sadstyle\n分'))
 def test_any_reply_is_read_or_not_without_an_error(reply):
-    assert read_rating(reply) in (None, "1", "2", "3")
+    assert parse_rating(reply) in (None, "1", "2", "3")
     assert style(reply) != ""

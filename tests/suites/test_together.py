@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.models import Model
+from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.measures.aesthetics import Aesthetics
 from stepeval_ext.measures.transcripts import Transcriber
 from stepeval_ext.measures.voices import VoiceSimilarity
@@ -47,7 +47,7 @@ def run_all(small, gemini, quick_retries, monkeypatch):
         return (hears_what_the_clip_says if "Its keys" in call.prompt else repeat_the_clip)(call)
 
     gemini.script = judge
-    monkeypatch.setattr(Model, "folder", lambda model: Path())
+    monkeypatch.setattr(LocalModel, "folder", lambda model: Path())
     monkeypatch.setattr(Transcriber, "read", transcribe)
     monkeypatch.setattr(VoiceSimilarity, "read", compare)
     monkeypatch.setattr(Aesthetics, "read", lambda self, batch: [{"PQ": 7}] * len(batch))

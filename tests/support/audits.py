@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from stepeval_ext.core.findings import result_of
 from stepeval_ext.core.items import Item
-from stepeval_ext.engine.audit import comparisons, signal_probe
-from stepeval_ext.engine.audit.alterations import ALTERATIONS
-from stepeval_ext.engine.audit.cases import Case
-from stepeval_ext.engine.audit.inquiry import Inquiry
-from stepeval_ext.stats.biases import Reading, pull_of_words
-from stepeval_ext.suites.step_audio_edit.label_replies import LabelReader
-from stepeval_ext.suites.step_audio_edit.rubrics import own_rubric
+from stepeval_ext.stats.biases import WordsObservation, lexical_bias
+from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
+from stepeval_ext.suites.step_audio_edit.scoring import own_criterion
+from stepeval_ext.tools.audit import comparisons, signal_probe
+from stepeval_ext.tools.audit.alterations import ALTERATIONS
+from stepeval_ext.tools.audit.cases import Case
+from stepeval_ext.tools.audit.findings import result_of
+from stepeval_ext.tools.audit.inquiry import Inquiry
 from tests.standins.listener import write_tones
 
 TARGETS = ("happy", "sad", "angry", "fear", "surprised")
 INQUIRY = Inquiry(
-    "emotion", "stepeval", own_rubric("emotion", TARGETS), LabelReader("emotion", TARGETS)
+    "emotion", "stepeval", own_criterion("emotion", TARGETS), LabelParser("emotion", TARGETS)
 )
 
 
@@ -99,6 +99,8 @@ def words_result(random, noise, bias):
     for n in range(40):
         heard = random.choice(TARGETS) if random.random() < noise else "natural"
         words = TARGETS[n % 5]
-        readings.append(Reading("even", words, [words if random.random() < bias else heard], n))
-    pull = pull_of_words(readings)
+        readings.append(
+            WordsObservation("even", words, [words if random.random() < bias else heard], n)
+        )
+    pull = lexical_bias(readings)
     return result_of(pull.p, pull.effect)

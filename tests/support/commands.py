@@ -10,7 +10,7 @@ from pathlib import Path
 import lm_eval
 from lm_eval.tasks import TaskManager
 
-from stepeval_ext.core.record import read_record
+from stepeval_ext.io.records import read_record
 from tests.support.benchmark import REPOSITORY
 from tests.support.warm import WarmProcess
 

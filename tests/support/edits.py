@@ -6,7 +6,7 @@ import numpy as np
 import soxr
 from scipy import signal
 
-from stepeval_ext.core.audio import mono
+from stepeval_ext.io.audio import mono
 
 RATE = 16000
 EDIT_TYPES = ("add", "delete", "replace")

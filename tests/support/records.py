@@ -12,12 +12,13 @@ from unittest.mock import patch
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item, ItemSet
 from stepeval_ext.core.outcomes import Failure, Metric, Outcome
-from stepeval_ext.core.record import RunRecord, Spending, TaskRecord, write_record
+from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
 from stepeval_ext.core.signature import Signature
-from stepeval_ext.report.entries import Entry
+from stepeval_ext.io.records import write_record
+from stepeval_ext.report.results import TaskResult
 from stepeval_ext.report.runs import Run
-from stepeval_ext.suites.scoring import coverage, iterations_of, score_all
-from stepeval_ext.suites.step_audio_edit.rubrics import ACCURACY
+from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
+from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY
 
 EMOTION = "step_audio_edit_emotion"
 MODEL = "gemini-3.8-flash"
@@ -117,7 +118,7 @@ def run_of(system, *tasks):
 
 
 def entry_of(system, task):
-    return Entry(system, run_of(system, task), task)
+    return TaskResult(system, run_of(system, task), task)
 
 
 def saved(system, *tasks, folder=None, **changes):

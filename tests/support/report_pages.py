@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from stepeval_ext.core.audio import inspect_clip
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Failure, Outcome, Verdict
+from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.report.page.build import build_page
 from stepeval_ext.report.runs import read_run
 from tests.support.clips import write_clip

@@ -13,8 +13,8 @@ from scipy.special import ndtr
 
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.report.gate.decision import Rules, run_gate
-from stepeval_ext.suites.scoring import paired_difference, score_rows
-from stepeval_ext.suites.step_audio_edit.rubrics import ACCURACY
+from stepeval_ext.stats.aggregate import paired_difference, score_rows
+from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY
 from tests.support.records import run_of, task_of
 
 TEXT, TEXT_FOR_SYSTEM, SPEAKER, LABEL = 0.8, 0.5, 0.2, 0.4

@@ -4,7 +4,7 @@ import heapq
 import random
 from dataclasses import dataclass, field
 
-from stepeval_ext.engine.pacing import Pacer
+from stepeval_ext.engine.scheduling.rate_limit import AdaptiveRateLimiter
 from tests.standins.quotas import HINTS
 
 
@@ -29,7 +29,7 @@ def simulate(
 
     `change` is a time and the quota from then on.
     """
-    chance, pacer, traffic = random.Random(seed), Pacer(), Traffic()
+    chance, pacer, traffic = random.Random(seed), AdaptiveRateLimiter(), Traffic()
     now, flying = 0.0, []
     while now < seconds:
         if change and now >= change[0]:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.models import Model
-from stepeval_ext.core.networks import loading
-from stepeval_ext.core.rows import read_object
+from stepeval_ext.core.measures import LocalModel
+from stepeval_ext.io.console import warn
+from stepeval_ext.io.rows import read_object
+from stepeval_ext.services.local_models import explain_load_errors, model_folder
 
 CONFIG = "adapter_config.json"
 WEIGHTS = "adapter_model.safetensors"
@@ -14,8 +14,8 @@ FOLDER = "adapter"
 """Where `stepeval train` puts it, inside its output."""
 
 
-def check(adapter: Model, model: Model) -> None:
-    folder = adapter.folder()
+def check(adapter: LocalModel, model: LocalModel) -> None:
+    folder = model_folder(adapter)
     # Without its weights at hand, peft would take the path for a name on the hub.
     weights = any((folder / name).is_file() for name in (WEIGHTS, "adapter_model.bin"))
     if not (weights and (folder / CONFIG).is_file()):
@@ -32,10 +32,12 @@ def check(adapter: Model, model: Model) -> None:
         )
 
 
-def applied(adapter: Model, network: Any) -> Any:
+def applied(adapter: LocalModel, network: Any) -> Any:
     from peft import PeftModel
 
-    with loading(adapter, "an adapter that was trained on judge_model"):
+    with explain_load_errors(adapter, "an adapter that was trained on judge_model"):
         # Unless strict, peft leaves out weights that fit nowhere, and the bare model answers.
-        adapted = PeftModel.from_pretrained(network, adapter.folder(), strict_adapter_check="error")
+        adapted = PeftModel.from_pretrained(
+            network, model_folder(adapter), strict_adapter_check="error"
+        )
     return adapted.eval()

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from stepeval_ext.core.audio import Samples, clip_bytes, mono
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.models import Model
-from stepeval_ext.core.networks import loading, pretrained
-from stepeval_ext.core.outcomes import Clip
+from stepeval_ext.core.items import Clip
+from stepeval_ext.core.measures import LocalModel
+from stepeval_ext.io.audio import Samples, clip_bytes, mono
+from stepeval_ext.services.local_models import explain_load_errors, load_pretrained, model_folder
 
 EXTRA = "train"
 DEFAULT_MODEL = "Qwen/Qwen2-Audio-7B-Instruct"
@@ -26,18 +26,18 @@ class TooLongError(Exception):
 class Chat:
     """A model's processor and limits. It holds no weights."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LocalModel) -> None:
         from transformers import AutoConfig, AutoProcessor
         from transformers.utils import logging
 
         logging.set_verbosity_error()
-        folder = model.folder()
+        folder = model_folder(model)
         if (folder / "adapter_config.json").is_file():
             raise InputError(
                 f"{model.setting}={model.path or model.name} is an adapter. Give the model that it "
                 "was trained on, and name the adapter in judge_adapter."
             )
-        with loading(model, _KIND):
+        with explain_load_errors(model, _KIND):
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
             self._processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
             features = getattr(self._processor, "feature_extractor", None)
@@ -106,12 +106,14 @@ class Chat:
         return self._marks.sub(lambda mark: f"{mark[0][0]} {mark[0][1:]}", text)
 
 
-def load_network(model: Model, chat: Chat) -> Any:
+def load_network(model: LocalModel, chat: Chat) -> Any:
     """On the best device, in the precision of its files, and set to decode greedily."""
     from transformers import AutoModelForSeq2SeqLM, GenerationConfig
 
-    with loading(model, f"{_KIND}, that fits in memory"):
-        network = pretrained(AutoModelForSeq2SeqLM, model, dtype="auto", trust_remote_code=False)
+    with explain_load_errors(model, f"{_KIND}, that fits in memory"):
+        network = load_pretrained(
+            AutoModelForSeq2SeqLM, model, dtype="auto", trust_remote_code=False
+        )
     own = network.generation_config.eos_token_id
     ends = {*(own if isinstance(own, list) else [own]), chat.tokenizer.eos_token_id} - {None}
     ends |= set(chat.reply_tokens("")[-1:])

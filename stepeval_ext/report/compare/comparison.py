@@ -8,20 +8,20 @@ from itertools import combinations
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
-from stepeval_ext.core.wording import counted, floored
+from stepeval_ext.io.console import floor_percent, pluralize
 from stepeval_ext.report.comparability import require_comparable, unchecked
-from stepeval_ext.report.entries import Entry, entries_by_task
 from stepeval_ext.report.pairing import CommonRows, detectable, shared_iterations
+from stepeval_ext.report.results import TaskResult, results_by_task
 from stepeval_ext.report.runs import Run
-from stepeval_ext.stats.paired import LEVEL, Difference, holm
-from stepeval_ext.suites.scoring import Slice, slices
+from stepeval_ext.stats.aggregate import Slice, slices
+from stepeval_ext.stats.paired import LEVEL, PairedDifference, holm
 
 
 @dataclass(frozen=True)
 class Contrast:
-    a: Entry
-    b: Entry
-    difference: Difference
+    a: TaskResult
+    b: TaskResult
+    difference: PairedDifference
     """b less a."""
     p: float
     detectable: float | None
@@ -31,14 +31,14 @@ class Contrast:
 @dataclass(frozen=True)
 class Line:
     part: Slice
-    scores: Mapping[Entry, Score]
+    scores: Mapping[TaskResult, Score]
     contrasts: Sequence[Contrast]
 
 
 @dataclass(frozen=True)
 class TaskComparison:
     name: str
-    entries: Sequence[Entry]
+    entries: Sequence[TaskResult]
     iteration: Iteration
     """The last that all the entries have."""
     lines: Sequence[Line]
@@ -59,9 +59,9 @@ def compare_runs(runs: Sequence[Run]) -> Comparison:
     return Comparison(tasks, warnings_about(by_task))
 
 
-def comparable_entries(runs: Sequence[Run]) -> dict[str, list[Entry]]:
+def comparable_entries(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:
     """The entries of each task, once nothing is found for which the runs must be refused."""
-    by_task = entries_by_task(runs)
+    by_task = results_by_task(runs)
     for run in runs:
         if all(len(by_task[task.name]) == 1 for task in run.record.tasks):
             own = [task.name for task in run.record.tasks]
@@ -75,16 +75,16 @@ def comparable_entries(runs: Sequence[Run]) -> dict[str, list[Entry]]:
     return by_task
 
 
-def unscored(entries: Sequence[Entry]) -> bool:
+def unscored(entries: Sequence[TaskResult]) -> bool:
     """As under `judge=skip`, where the runs' other tasks may still have scores."""
     return not any(entry.task.judged for entry in entries)
 
 
-def warnings_about(by_task: Mapping[str, Sequence[Entry]]) -> list[str]:
+def warnings_about(by_task: Mapping[str, Sequence[TaskResult]]) -> list[str]:
     return list(dict.fromkeys(text for entries in by_task.values() for text in _warnings(entries)))
 
 
-def nothing_to_pair(a: Entry, b: Entry, iteration: Iteration) -> InputError:
+def nothing_to_pair(a: TaskResult, b: TaskResult, iteration: Iteration) -> InputError:
     problem = f"{a.task.name}: {a.name} and {b.name} have no row in common"
     if not CommonRows(a, b).items:
         return InputError(
@@ -107,7 +107,7 @@ def contrasts(pairs: Sequence[CommonRows], part: Slice) -> list[Contrast]:
     ]
 
 
-def _compare_task(entries: Sequence[Entry]) -> TaskComparison:
+def _compare_task(entries: Sequence[TaskResult]) -> TaskComparison:
     iterations, common = shared_iterations(entries), cache(CommonRows)
     lines = []
     for name, metric in {n: m for entry in entries for n, m in entry.metrics.items()}.items():
@@ -135,7 +135,7 @@ def _slices(metric: Metric, items: Sequence[Item], iterations: list[Iteration]) 
         yield Slice(f"{metric.name}_label_{label}", metric, iterations[-1], label=label)
 
 
-def _warnings(entries: Sequence[Entry]) -> Iterator[str]:
+def _warnings(entries: Sequence[TaskResult]) -> Iterator[str]:
     task = entries[0].task.name
     if len(entries) == 1:
         yield f"{task} is left out, since only {entries[0].name} has it."
@@ -152,7 +152,7 @@ def _warnings(entries: Sequence[Entry]) -> Iterator[str]:
         yield from entry.doubts()
         if not entry.low_coverage and (thin := entry.coverage_at(last)) < entry.task.min_coverage:
             yield (
-                f"{task}: {entry.name} has a coverage of only {floored(thin)}% at iteration "
+                f"{task}: {entry.name} has a coverage of only {floor_percent(thin)}% at iteration "
                 f"{last}, where it is compared. What was left out could hide a difference."
             )
         if entry.iterations[-1] != last:
@@ -162,7 +162,7 @@ def _warnings(entries: Sequence[Entry]) -> Iterator[str]:
             )
         if rows < len(entry.task.items):
             yield (
-                f"{task}: {entry.name} has {counted(len(entry.task.items), 'row')}, of which the "
+                f"{task}: {entry.name} has {pluralize(len(entry.task.items), 'row')}, of which the "
                 f"runs share {rows:,}. Scores are on the shared rows."
             )
         for name in entry.metrics:

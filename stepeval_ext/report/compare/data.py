@@ -7,7 +7,7 @@ from typing import Any
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.report.compare.comparison import Comparison, TaskComparison
 from stepeval_ext.report.summary import display_name
-from stepeval_ext.suites.published import published_for
+from stepeval_ext.suites.common.published import published_for
 
 
 @dataclass(frozen=True)

@@ -5,14 +5,14 @@ from itertools import groupby
 
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.wording import floored
+from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.compare.comparison import Comparison, Contrast, Line, TaskComparison
-from stepeval_ext.report.formats import Block, Figure, FinePrint, Heading, Table
+from stepeval_ext.report.formats import Block, Footnote, Heading, NumericCell, Table
 from stepeval_ext.report.summary import display_name
 from stepeval_ext.report.tables import decimals_of, score_cell
-from stepeval_ext.stats.paired import POWER, Difference
-from stepeval_ext.suites.published import Published, published_for
-from stepeval_ext.suites.scoring import Slice
+from stepeval_ext.stats.aggregate import Slice
+from stepeval_ext.stats.paired import POWER, PairedDifference
+from stepeval_ext.suites.common.published import Published, published_for
 
 _TEST_HEADINGS = ("95% interval", "p", "detectable", "rows")
 _LEGEND = (
@@ -34,8 +34,8 @@ def comparison_blocks(comparison: Comparison, paper: bool) -> Iterator[Block]:
         yield from map(_published_table, published_for(task.name) if paper else ())
         for entry in task.entries:
             signature = entry.task.signature
-            yield FinePrint(
-                f"{entry.name}: coverage {floored(entry.coverage)}%, signature {signature}"
+            yield Footnote(
+                f"{entry.name}: coverage {floor_percent(entry.coverage)}%, signature {signature}"
             )
     several = any(len(task.entries) > 2 for task in comparison.tasks)
     yield _LEGEND + (_SEVERAL if several else "")
@@ -45,18 +45,18 @@ def at_iteration(iteration: Iteration) -> str:
     return "" if iteration is None else f" at iteration {iteration}"
 
 
-def figure(value: float | None, metric: Metric, sign: str = "") -> Figure:
+def figure(value: float | None, metric: Metric, sign: str = "") -> NumericCell:
     """With a decimal more than a score has, since differences are small."""
-    return Figure("" if value is None else f"{value:{sign}.{decimals_of(metric) + 1}f}")
+    return NumericCell("" if value is None else f"{value:{sign}.{decimals_of(metric) + 1}f}")
 
 
-def interval(found: Difference, metric: Metric) -> Figure:
+def interval(found: PairedDifference, metric: Metric) -> NumericCell:
     low, high = figure(found.low, metric, "+"), figure(found.high, metric, "+")
-    return Figure(f"[{low}, {high}]" if low else "none")
+    return NumericCell(f"[{low}, {high}]" if low else "none")
 
 
-def p_value(p: float) -> Figure:
-    return Figure("< 0.001" if p < 0.001 else f"{p:.3f}")
+def p_value(p: float) -> NumericCell:
+    return NumericCell("< 0.001" if p < 0.001 else f"{p:.3f}")
 
 
 def _metric_tables(task: TaskComparison, metric: Metric, lines: Sequence[Line]) -> Iterator[Table]:
@@ -66,7 +66,10 @@ def _metric_tables(task: TaskComparison, metric: Metric, lines: Sequence[Line]) 
         f"{subject} ± standard error ({'higher' if metric.higher_is_better else 'lower'} is better)"
     )
     scores = [["", *(entry.name for entry in entries)]] + [
-        [_line_name(line.part), *(Figure(score_cell(line.scores.get(e), metric)) for e in entries)]
+        [
+            _line_name(line.part),
+            *(NumericCell(score_cell(line.scores.get(e), metric)) for e in entries),
+        ]
         for line in lines
     ]
     if len(entries) == 2:
@@ -97,7 +100,7 @@ def _test(contrast: Contrast, metric: Metric) -> list[str]:
         interval(found, metric),
         p_value(contrast.p),
         figure(contrast.detectable, metric) or "none",
-        Figure(f"{found.rows:,}"),
+        NumericCell(f"{found.rows:,}"),
     ]
 
 
@@ -106,7 +109,7 @@ def _published_table(table: Published) -> Table:
     scores = [score for row in table.rows for score in row.scores]
     decimals = max(len(str(score).partition(".")[2]) for score in scores)
     rows = [
-        [row.system, table.judge, *(Figure(f"{score:.{decimals}f}") for score in row.scores)]
+        [row.system, table.judge, *(NumericCell(f"{score:.{decimals}f}") for score in row.scores)]
         + [""] * (count - len(row.scores))
         for row in table.rows
     ]

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Literal
 
 from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.wording import counted, floored
+from stepeval_ext.io.console import floor_percent, pluralize
 from stepeval_ext.report import pairing
 from stepeval_ext.report.compare.tables import at_iteration, figure, interval, p_value
-from stepeval_ext.report.entries import Entry
 from stepeval_ext.report.pairing import CommonRows
-from stepeval_ext.stats.paired import POWER, Difference
-from stepeval_ext.suites.scoring import COVERAGE, Slice
+from stepeval_ext.report.results import TaskResult
+from stepeval_ext.stats.aggregate import COVERAGE, Slice
+from stepeval_ext.stats.paired import POWER, PairedDifference
 
 Status = Literal["passed", "failed", "skipped"]
 
@@ -40,7 +40,7 @@ class DropTest:
     rows: CommonRows
     """The baseline's, then the run's."""
     part: Slice
-    difference: Difference
+    difference: PairedDifference
     tolerated: float
 
     @property
@@ -68,7 +68,7 @@ def drop_check(test: DropTest, p: float, level: float, tests: int) -> Check:
     )
     message = (
         f"{'It is' if failed else 'Not shown to be'} {claim}: {before} to {after} on "
-        f"{counted(found.rows, 'row')}{at_iteration(test.part.iteration)}, a difference of "
+        f"{pluralize(found.rows, 'row')}{at_iteration(test.part.iteration)}, a difference of "
         f"{figure(found.value, metric, '+')}, 95% interval {interval(found, metric)}, one-sided p "
         f"{p_value(p)}.{'' if failed else f' {missed}'}"
     )
@@ -77,7 +77,7 @@ def drop_check(test: DropTest, p: float, level: float, tests: int) -> Check:
     return Check(task, metric.name, "drop", status, message, drop, test.tolerated, p, detectable)
 
 
-def floor_check(entry: Entry, metric: Metric, floor: float) -> Check:
+def floor_check(entry: TaskResult, metric: Metric, floor: float) -> Check:
     """On the run's own score: all its rows, at its last iteration."""
     place, last = (entry.task.name, metric.name), entry.iterations[-1]
     scores = CommonRows(entry).scores(Slice(metric.name, metric, last))
@@ -93,11 +93,11 @@ def floor_check(entry: Entry, metric: Metric, floor: float) -> Check:
     return Check(*place, "floor", _status(passed), message, value, floor)
 
 
-def coverage_check(entry: Entry, least: float | None, of_baseline: bool) -> Check:
+def coverage_check(entry: TaskResult, least: float | None, of_baseline: bool) -> Check:
     least = entry.task.min_coverage if least is None else least
     passed = entry.coverage >= least
     message = (
-        f"{floored(entry.coverage)}% of the {'baseline' if of_baseline else 'run'}'s clips have a "
+        f"{floor_percent(entry.coverage)}% of the {'baseline' if of_baseline else 'run'}'s clips have a "
         f"verdict, and {least:g}% must.{'' if passed else ' Run it again to ask for the rest.'}"
     )
     return Check(

@@ -10,7 +10,6 @@ from stepeval_ext.report.compare.comparison import (
     unscored,
     warnings_about,
 )
-from stepeval_ext.report.entries import Entry, distinct_names
 from stepeval_ext.report.gate.checks import (
     Check,
     DropTest,
@@ -20,9 +19,10 @@ from stepeval_ext.report.gate.checks import (
 )
 from stepeval_ext.report.gate.limits import Limits
 from stepeval_ext.report.pairing import CommonRows, shared_iterations
+from stepeval_ext.report.results import TaskResult, distinct_names
 from stepeval_ext.report.runs import Run
+from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.stats.paired import holm
-from stepeval_ext.suites.scoring import Slice
 
 LEVEL = 0.025
 """One-sided, and shared over all the metrics tested."""
@@ -76,7 +76,7 @@ def run_gate(run: Run, baseline: Run, rules: Rules) -> Gate:
     return gate
 
 
-def _refuse_mixed(entries: Sequence[Entry]) -> None:
+def _refuse_mixed(entries: Sequence[TaskResult]) -> None:
     for entry in entries:
         if entry.task.signature.mixed:
             raise InputError(
@@ -86,12 +86,12 @@ def _refuse_mixed(entries: Sequence[Entry]) -> None:
             )
 
 
-def _gated(entries: Sequence[Entry], rules: Rules) -> set[str]:
+def _gated(entries: Sequence[TaskResult], rules: Rules) -> set[str]:
     named = {metric for task, metric in rules.max_drops if task == entries[0].task.name}
     return named.union(*(entry.task.headline for entry in entries))
 
 
-def _tests(entries: Sequence[Entry], rules: Rules, excused: bool) -> list[DropTest]:
+def _tests(entries: Sequence[TaskResult], rules: Rules, excused: bool) -> list[DropTest]:
     """Low coverage has `excused` a lack of rows to pair: that fails, and is not bad input."""
     if len(entries) == 1 or unscored(entries):
         return []
@@ -107,12 +107,12 @@ def _tests(entries: Sequence[Entry], rules: Rules, excused: bool) -> list[DropTe
     ]
 
 
-def _floor_checks(entry: Entry, floors: Limits) -> Iterator[Check]:
+def _floor_checks(entry: TaskResult, floors: Limits) -> Iterator[Check]:
     for metric in entry.task.metrics:
         if (floor := floors.get((entry.task.name, metric.name))) is not None:
             yield floor_check(entry, metric, floor)
 
 
-def _skipped(entry: Entry, metric: str) -> Check:
+def _skipped(entry: TaskResult, metric: str) -> Check:
     message = "Not tested, since no row has a score in both the run and the baseline."
     return Check(entry.task.name, metric, "drop", "skipped", message)

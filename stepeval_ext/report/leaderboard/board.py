@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from stepeval_ext.core.outcomes import Metric, Score
-from stepeval_ext.report.entries import distinct_names
 from stepeval_ext.report.leaderboard.candidates import Apart, Candidate
 from stepeval_ext.report.leaderboard.eligibility import DISPUTED, INCONSISTENT, held_to, screen
 from stepeval_ext.report.leaderboard.folder import Contents, Skipped
 from stepeval_ext.report.leaderboard.groups import comparable_groups, difference, fields_of
 from stepeval_ext.report.leaderboard.ranking import Ranking, rank, scores_at
 from stepeval_ext.report.leaderboard.reported import ReportedScores, reported_scores
+from stepeval_ext.report.results import distinct_names
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.outcomes import Failure, Outcome
 from stepeval_ext.core.record import TaskRecord
-from stepeval_ext.report.entries import Entry
 from stepeval_ext.report.leaderboard.contradictions import contradictions
+from stepeval_ext.report.results import TaskResult
 from stepeval_ext.report.runs import Run
 from stepeval_ext.suites.marking import marking_for
 
@@ -24,7 +24,7 @@ _Kept = TypeVar("_Kept")
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    entry: Entry
+    entry: TaskResult
     file: str
     """Relative to the leaderboard's folder."""
     system: str
@@ -71,7 +71,7 @@ class Shelf:
         for task in record.tasks:
             marking = marking_for(task)
             yield Candidate(
-                Entry(record.system, bare, self._slim(task)),
+                TaskResult(record.system, bare, self._slim(task)),
                 file,
                 system,
                 marking.metric.name if marking else None,

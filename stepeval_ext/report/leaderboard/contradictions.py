@@ -9,9 +9,9 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item, ItemSet
 from stepeval_ext.core.outcomes import Metric, Outcome
 from stepeval_ext.core.record import RunRecord, TaskRecord
-from stepeval_ext.core.wording import counted, floored
+from stepeval_ext.io.console import floor_percent, pluralize
+from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
 from stepeval_ext.suites.marking import Marking
-from stepeval_ext.suites.scoring import coverage, iterations_of, score_all
 
 _ROUNDING = 1e-6
 _LARGEST = 1e100  # the square of a value must still be a number
@@ -38,17 +38,17 @@ def rows_digest(task: TaskRecord) -> str:
 def _in_rows(task: TaskRecord, marking: Marking | None) -> Iterator[str]:
     signature, rows = task.signature, len(task.items)
     if signature.row_count != rows:
-        yield f"It has {counted(rows, 'row')}, and its signature says {signature.row_count:,}."
+        yield f"It has {pluralize(rows, 'row')}, and its signature says {signature.row_count:,}."
     elif signature.rows != digest(sorted(item.id for item in task.items)):
         yield "Its rows' ids do not give the row hash of its signature."
     elif task.total_items < rows:
-        yield f"It has {counted(rows, 'row')}, of a task that it says has {task.total_items:,}."
+        yield f"It has {pluralize(rows, 'row')}, of a task that it says has {task.total_items:,}."
     # Another suite's data hash may cover more than its record holds.
     elif marking and task.total_items == rows and rows_digest(task) != signature.data:
         yield "It claims all the task's rows, but they do not give the data hash of its signature."
     iterations = iterations_of(task.outcomes)
     if missing := rows * len(iterations) - len(task.outcomes):
-        yield f"It lacks the outcome of {counted(missing, 'clip')}."
+        yield f"It lacks the outcome of {pluralize(missing, 'clip')}."
     if iterations[-1] != signature.last_iteration:
         yield "Its clips do not end at the iteration that its signature states."
 
@@ -67,7 +67,7 @@ def _in_summary(record: RunRecord, task: TaskRecord) -> Iterator[str]:
     if not task.judged and any(outcome.values for outcome in task.outcomes):
         yield "It says that nothing was scored, and its clips have values."
     if task.judged and not math.isclose(task.coverage, covered, abs_tol=_ROUNDING):
-        yield f"It states a coverage of {task.coverage:g}%, and its clips give {floored(covered)}%."
+        yield f"It states a coverage of {task.coverage:g}%, and its clips give {floor_percent(covered)}%."
 
 
 def _in_metrics(task: TaskRecord, marking: Marking | None) -> Iterator[str]:

@@ -3,22 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.wording import floored
+from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
+from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.comparability import unranked_because
-from stepeval_ext.report.entries import Entry
 from stepeval_ext.report.leaderboard.candidates import Apart, Candidate
 from stepeval_ext.report.leaderboard.disputes import disputes
+from stepeval_ext.report.results import TaskResult
 
 INCONSISTENT, DISPUTED = "inconsistent", "disputed"
-_USUAL_COVERAGE: float = Settings.model_fields["min_coverage"].default
 
 
 def held_to(candidate: Candidate, min_coverage: float | None) -> Candidate:
     """A record may ask more of itself than is usual, but it cannot lower its own bar."""
     task = candidate.entry.task
     if min_coverage is None:
-        min_coverage = max(_USUAL_COVERAGE, task.min_coverage)
+        min_coverage = max(DEFAULT_MIN_COVERAGE, task.min_coverage)
     entry = replace(candidate.entry, task=replace(task, min_coverage=min_coverage))
     return replace(candidate, entry=entry)
 
@@ -38,8 +37,8 @@ def screen(candidates: Sequence[Candidate]) -> tuple[list[Candidate], list[Apart
     return eligible, apart
 
 
-def _explained(reason: str, entry: Entry) -> str:
-    task, covered = entry.task, floored(entry.coverage)
+def _explained(reason: str, entry: TaskResult) -> str:
+    task, covered = entry.task, floor_percent(entry.coverage)
     return {
         "trial": "A trial's numbers rank nothing.",
         "partial": f"It has {len(task.items):,} of the task's {task.total_items:,} rows.",

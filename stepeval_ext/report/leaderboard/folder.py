@@ -8,7 +8,7 @@ from pathlib import Path
 
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.rows import read_text
+from stepeval_ext.io.rows import read_text
 from stepeval_ext.report.leaderboard.candidates import Candidate, Shelf
 from stepeval_ext.report.leaderboard.results_files import ResultsFile, read_results
 from stepeval_ext.report.runs import read_run

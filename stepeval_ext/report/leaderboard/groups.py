@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from stepeval_ext.core.items import Iteration
-from stepeval_ext.core.wording import floored
+from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.comparability import mismatches, ranking_mismatches
 from stepeval_ext.report.compare.tables import at_iteration
 from stepeval_ext.report.leaderboard.candidates import Apart, Candidate
-from stepeval_ext.suites.scoring import Slice
+from stepeval_ext.stats.aggregate import Slice
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def _lacks(
         share = 100 * len(candidate.entry.values[name, iteration]) / max(scorable, 1)
         least = candidate.entry.task.min_coverage
         lack = (
-            f"{floored(share)}% of its rows have a value of {name}{at_iteration(iteration)}, and "
+            f"{floor_percent(share)}% of its rows have a value of {name}{at_iteration(iteration)}, and "
             f"{least:g}% must for that ranking."
         )
         yield candidate, lack if share < least else None

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from stepeval_ext.core.wording import counted
-from stepeval_ext.report.formats import Block, Figure, Heading, Table, as_markdown
+from stepeval_ext.io.console import pluralize
+from stepeval_ext.report.formats import Block, Heading, NumericCell, Table, as_markdown
 from stepeval_ext.report.leaderboard.board import Board
 from stepeval_ext.report.leaderboard.document import board_document
 from stepeval_ext.report.leaderboard.folder import JSON_NAME
@@ -39,11 +39,11 @@ def summary(board: Board) -> str:
     systems = {place.name for ranking in board.rankings for place in ranking.places}
     tasks = {ranking.task for ranking in board.rankings}
     parts = [
-        f"{counted(len(systems), 'system')} on {counted(len(tasks), 'task')}"
+        f"{pluralize(len(systems), 'system')} on {pluralize(len(tasks), 'task')}"
         if systems
         else "No run can be ranked",
-        f"{counted(len(board.unranked), 'result')} not ranked" if board.unranked else "",
-        f"{counted(len(board.skipped), 'file')} skipped" if board.skipped else "",
+        f"{pluralize(len(board.unranked), 'result')} not ranked" if board.unranked else "",
+        f"{pluralize(len(board.skipped), 'file')} skipped" if board.skipped else "",
     ]
     return f"{'; '.join(filter(None, parts))}."
 
@@ -68,4 +68,4 @@ def _cell_text(cell: Cell) -> str:
     text = f"{', '.join(cell.badges)}: {cell.text}" if cell.badges else cell.text
     if cell.detail:
         return f"{text} ({cell.detail})"
-    return text if cell.key is None else Figure(text)
+    return text if cell.key is None else NumericCell(text)

@@ -9,12 +9,12 @@ from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.report.comparability import unchecked
 from stepeval_ext.report.compare.comparison import contrasts
 from stepeval_ext.report.compare.tables import at_iteration
-from stepeval_ext.report.entries import Entry
 from stepeval_ext.report.leaderboard.candidates import Candidate
 from stepeval_ext.report.leaderboard.groups import Field
 from stepeval_ext.report.pairing import CommonRows
+from stepeval_ext.report.results import TaskResult
+from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.stats.paired import LEVEL
-from stepeval_ext.suites.scoring import Slice
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def rank(field: Field, group: int, notes: Sequence[str]) -> Ranking:
     return Ranking(entries[0].task.name, group, part, places, [*dict.fromkeys([*notes, *doubts])])
 
 
-def scores_at(entry: Entry, iteration: Iteration) -> dict[Metric, Score]:
+def scores_at(entry: TaskResult, iteration: Iteration) -> dict[Metric, Score]:
     """Every metric, on the entry's own rows, as its run printed them."""
     rows = CommonRows(entry)
     return {

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.wording import floored, some
+from stepeval_ext.io.console import floor_percent, format_list
 from stepeval_ext.report.leaderboard.ranking import Place, Ranking
 from stepeval_ext.report.leaderboard.sheets import Cell, Head, Sheet
 from stepeval_ext.report.tables import decimals_of, score_cell
@@ -31,7 +31,7 @@ def ranking_sheet(ranking: Ranking) -> Sheet:
             Cell(place.name),
             Cell(score_cell(place.score, metric), place.score.value),
             _interval_cell(place, ranking),
-            Cell(some(place.tied_with, _TIES_SHOWN)),
+            Cell(format_list(place.tied_with, _TIES_SHOWN)),
             *(_other_cell(place, other) for other in others),
             *_origin_cells(place),
         ]
@@ -92,7 +92,7 @@ def _origin_cells(place: Place) -> list[Cell]:
     signature = entry.task.signature
     voices = "" if signature.voices == "unknown" else f"{signature.voices} voices"
     return [
-        Cell(f"{floored(entry.coverage)}%", entry.coverage),
+        Cell(f"{floor_percent(entry.coverage)}%", entry.coverage),
         Cell(signature.protocol, detail=voices),
         Cell(created.date().isoformat(), created.timestamp()) if created else Cell(),
     ]

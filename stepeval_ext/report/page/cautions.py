@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from stepeval_ext.core.record import RunRecord
-from stepeval_ext.core.wording import counted, floored
+from stepeval_ext.io.console import floor_percent, pluralize
 from stepeval_ext.report.comparability import mismatches, unchecked
 from stepeval_ext.report.page.lineup import Entry, Lineup, run_letter
 
@@ -40,7 +40,7 @@ def entry_cautions(entry: Entry) -> Iterator[Caution]:
     if task.low_coverage:
         yield Caution(
             "Low coverage",
-            f"Only {floored(task.coverage)}% of the clips have a verdict, where the run asked for "
+            f"Only {floor_percent(task.coverage)}% of the clips have a verdict, where the run asked for "
             f"{task.min_coverage:g}%. The others are left out of the score.",
         )
     if len(task.items) < task.total_items:
@@ -77,7 +77,7 @@ def pair_cautions(lineup: Lineup) -> Iterator[Caution]:
         if both < max(len(first.task.items), len(other.task.items)):
             yield Caution(
                 "Different rows",
-                f"{pair} have {counted(both, 'row')} in common. Each score is over the run's own.",
+                f"{pair} have {pluralize(both, 'row')} in common. Each score is over the run's own.",
             )
         if first.iterations[-1] != other.iterations[-1]:
             shared = set(first.iterations) & set(other.iterations)

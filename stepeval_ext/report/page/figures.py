@@ -7,7 +7,7 @@ from math import ceil, floor, log10
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.report.page.lineup import Entry, Lineup
-from stepeval_ext.suites.scoring import Slice, score_slice
+from stepeval_ext.stats.aggregate import Slice, score_slice
 
 Member = tuple[Item, Outcome]
 _MOST_STEPS = 5

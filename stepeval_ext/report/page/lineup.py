@@ -9,10 +9,10 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome
 from stepeval_ext.core.record import TaskRecord
-from stepeval_ext.report import entries as compared
+from stepeval_ext.report import results as compared
 from stepeval_ext.report.pairing import matched
 from stepeval_ext.report.runs import Run
-from stepeval_ext.suites.scoring import coverage, score_all
+from stepeval_ext.stats.aggregate import coverage, score_all
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Entry:
     """Its place among the runs that were given."""
     task: TaskRecord
     """With the scores and the coverage recomputed from its outcomes."""
-    stored: compared.Entry
+    stored: compared.TaskResult
     iterations: Sequence[Iteration]
 
 
@@ -74,7 +74,7 @@ def line_up(runs: Sequence[Run]) -> list[Lineup]:
                 scores=score_all(task.metrics, task.items, task.outcomes),
                 coverage=coverage(task.outcomes),
             )
-            stored = compared.Entry(run_letter(number), run, task)
+            stored = compared.TaskResult(run_letter(number), run, task)
             by_task[task.name].append(Entry(number, scored, stored, stored.iterations))
     return [_lineup(name, entries) for name, entries in by_task.items()]
 

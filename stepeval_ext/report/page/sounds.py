@@ -5,9 +5,9 @@ from pathlib import Path
 from stat import S_ISREG
 from typing import Literal
 
-from stepeval_ext.core.audio import LARGEST_BYTES
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.io.audio import LARGEST_BYTES
 from stepeval_ext.report.page.lineup import Row
 
 Lack = Literal["absent", "changed", "undecodable", "left_out"]

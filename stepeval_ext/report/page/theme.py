@@ -8,7 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from stepeval_ext.core.wording import counted, dollars, floored
+from stepeval_ext.io.console import floor_percent, format_dollars, pluralize
 
 HERE = Path(__file__).parent
 
@@ -27,7 +27,11 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "dollars": dollars, "floored": floored}
+    environment.filters |= {
+        "counted": pluralize,
+        "dollars": format_dollars,
+        "floored": floor_percent,
+    }
     script = _joined(scripts)
     page = environment.get_template(template.name).render(
         context,

@@ -10,10 +10,10 @@ from typing import cast
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import GenerateRequest, Item, ItemSet, plain_request
 from stepeval_ext.core.scorecards import Scorecard
-from stepeval_ext.core.tasks import Procedure, TaskContext
+from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
 from stepeval_ext.suites.audiorole.scorecard import scorecard
 from stepeval_ext.suites.audiorole.turns import CONTEXT, QUESTION, read_turns
-from stepeval_ext.suites.manifest_items import OneClip, own_manifest
+from stepeval_ext.suites.common.manifests import OneClip, own_manifest
 
 __all__ = ["answer_aloud", "judge_metric", "load_items"]
 
@@ -31,7 +31,7 @@ def load_items(context: TaskContext) -> ItemSet:
         return ItemSet(read_turns(path), subset_names=(context.name,))
 
 
-def answer_aloud(context: TaskContext) -> Procedure:
+def answer_aloud(context: TaskContext) -> GenerationProtocol:
     return OneClip(_request)
 
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Clip, Item
-from stepeval_ext.core.questions import Ask, Question
+from stepeval_ext.core.judging import JudgeRequest, Question
 from stepeval_ext.suites.audiorole.turns import CONTEXT, QUESTION, REFERENCE
-from stepeval_ext.suites.step_audio_edit.reply_text import (
+from stepeval_ext.suites.common.parsing import (
     ANSWER_KEYS,
-    agreed,
-    disowned,
-    unwrapped,
+    is_disclaimed,
+    strip_markup,
+    unique_or_none,
     values_of,
 )
 
@@ -55,7 +55,7 @@ DIGEST = digest([_CONTENT_QUALITY, _CONTENT_PERSONALIZATION, _SCHEMA])
 """The rubrics' version. Runs whose wording differs do not compare."""
 
 
-def content_quality(item: Item, transcript: str) -> Ask:
+def content_quality(item: Item, transcript: str) -> JudgeRequest:
     """The judge hears the question and reads the answer, so the answer's sound plays no part."""
     given = {
         "character": item.label,
@@ -67,13 +67,15 @@ def content_quality(item: Item, transcript: str) -> Ask:
     return _ask("cq", before, item.inputs[QUESTION], after)
 
 
-def content_personalization(item: Item, answer: Clip) -> Ask:
+def content_personalization(item: Item, answer: Clip) -> JudgeRequest:
     first, second, scale = _CONTENT_PERSONALIZATION
     return _ask("cp", first, item.inputs[REFERENCE], second, answer, scale)
 
 
-def _ask(name: str, *parts: str | Clip) -> Ask:
-    return Ask(name, Question(parts, wants_json=True, schema=_SCHEMA, choices=SCORES), read_score)
+def _ask(name: str, *parts: str | Clip) -> JudgeRequest:
+    return JudgeRequest(
+        name, Question(parts, wants_json=True, schema=_SCHEMA, choices=SCORES), read_score
+    )
 
 
 def read_score(reply: str) -> str | None:
@@ -82,12 +84,12 @@ def read_score(reply: str) -> str | None:
     with suppress(ValueError, TypeError, RecursionError):
         fields = json.loads(re.sub(r"\A\s*```(json)?|```\s*\Z", "", reply), object_pairs_hook=list)
         if stated := [str(value) for key, value in fields if key == "score"]:
-            return agreed(map(_plain_score, stated))
-    text = unwrapped(reply)
-    if disowned(text):
+            return unique_or_none(map(_plain_score, stated))
+    text = strip_markup(reply)
+    if is_disclaimed(text):
         return None
     stated = values_of(text, ("score", "rating")) or values_of(text, ANSWER_KEYS) or [text]
-    return agreed(map(_plain_score, stated))
+    return unique_or_none(map(_plain_score, stated))
 
 
 def _plain_score(text: str) -> str | None:

@@ -6,10 +6,10 @@ from collections import defaultdict
 from itertools import zip_longest
 from pathlib import Path
 
-from stepeval_ext.core.csv_rows import read_manifest
 from stepeval_ext.core.items import Item
-from stepeval_ext.core.rows import Row, require_in_all_or_none
-from stepeval_ext.suites.manifest_items import recording_reader, with_ids
+from stepeval_ext.io.csv_rows import read_manifest
+from stepeval_ext.io.rows import Row, require_in_all_or_none
+from stepeval_ext.suites.common.manifests import recording_reader, with_ids
 
 REFERENCE, QUESTION, CONTEXT = "reference", "question", "context"
 _LANGUAGE_NAMES = {"english": "en", "chinese": "zh", "mandarin": "zh", "cn": "zh"}

@@ -3,7 +3,7 @@
 Task YAMLs, users' copies included, name these three functions, so the names must stay.
 """
 
-from stepeval_ext.suites.critique.manifest import edit_original, load_items
-from stepeval_ext.suites.critique.scorecard import judge_metric
+from stepeval_ext.suites.critique.dataset import edit_original, load_items
+from stepeval_ext.suites.critique.scoring import judge_metric
 
 __all__ = ["edit_original", "judge_metric", "load_items"]

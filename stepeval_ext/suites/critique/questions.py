@@ -4,11 +4,11 @@ from functools import partial
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Clip, Item
-from stepeval_ext.core.questions import Ask, Question
-from stepeval_ext.core.scorecards import Evidence
+from stepeval_ext.core.judging import JudgeRequest, Question
+from stepeval_ext.core.scorecards import ScoringContext
 from stepeval_ext.suites.critique import prompts
+from stepeval_ext.suites.critique.dataset import ORIGINAL, expected_of
 from stepeval_ext.suites.critique.expectations import Expectation
-from stepeval_ext.suites.critique.manifest import ORIGINAL, expected_of
 from stepeval_ext.suites.critique.replies import as_verdict, read_critique, steps_of
 
 _LANGUAGES = {"en": "English", "zh": "Chinese", "english": "English", "chinese": "Chinese"}
@@ -22,15 +22,15 @@ def language(item: Item) -> str:
     return _LANGUAGES.get(code, f"the language '{item.lang}'")
 
 
-def critique(item: Item, clip: Clip, evidence: Evidence, blind: bool) -> dict[str, str]:
+def critique(item: Item, clip: Clip, scoring: ScoringContext, blind: bool) -> dict[str, str]:
     """Each step's text."""
 
     def answer(name: str, prompt: prompts.Prompt) -> dict[str, str]:
         parts = prompt.parts(item.inputs[ORIGINAL], clip)
         question = Question(parts, wants_json=True, schema=prompt.schema)
         guess = as_verdict(dict.fromkeys(prompt.fields, _TYPICAL_STEP))
-        ask = Ask(name, question, partial(read_critique, prompt), guess)
-        return steps_of(evidence.verdict(ask).value)
+        ask = JudgeRequest(name, question, partial(read_critique, prompt), guess)
+        return steps_of(scoring.verdict(ask).value)
 
     expected, spoken = expected_of(item), language(item)
     if not blind:

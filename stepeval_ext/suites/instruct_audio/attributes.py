@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from stepeval_ext.suites.step_audio_edit.reply_text import as_word
+from stepeval_ext.suites.common.parsing import as_word
 
 SPEECH, MUSIC = "speech", "music"
 _FILLER = re.compile(r"^(an?|the)_|_(voice|vocals?|singer|accent|music|tempo|style)$|(口音|的)$")

@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from stepeval_ext.core.errors import nearest
 from stepeval_ext.core.items import Item
-from stepeval_ext.core.rows import Row
+from stepeval_ext.io.rows import Row
+from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.instruct_audio.attributes import Attribute
-from stepeval_ext.suites.step_audio_edit.reply_text import as_word
 
 SEVERAL = re.compile(r"[,;/|+，；、]|\bor\b|或")
 _LEFT_OUT = ("", "n_a", "na", "nan", "none", "null", "any", "unknown", "unspecified", "无", "不限")

@@ -1,14 +1,13 @@
 """How close a clip is to its row's real recording."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from math import sqrt
 
 from stepeval_ext.core.items import Clip, Item
-from stepeval_ext.core.measurements import Instrument, Measurement, Reading
-from stepeval_ext.core.models import Model
+from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec, MeasureValue
 from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.scorecards import Criterion, Evidence
-from stepeval_ext.suites.fidelity import VOICE_SIMILARITY
+from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
+from stepeval_ext.suites.common.criteria import VOICE_SIMILARITY
 from stepeval_ext.suites.instruct_audio.manifest import RECORDING
 
 EMOTION_SIMILARITY = Metric(
@@ -32,33 +31,33 @@ def distortion_options(dtw: bool) -> dict[str, str]:
     return {"distortion": "16k-all-frames-2", "alignment": "dtw" if dtw else "none"}
 
 
-def similarity_criteria(speaker: Model, emotion: Model) -> list[Criterion]:
+def similarity_criteria(speaker: LocalModel, emotion: LocalModel) -> list[Criterion]:
     return [_similarity(VOICE_SIMILARITY, speaker), _similarity(EMOTION_SIMILARITY, emotion)]
 
 
 def distortion_criteria(dtw: bool) -> list[Criterion]:
     options = (("dtw", dtw),)
-    spectra = Instrument("log_spectral_distance", options=options)
-    world = Instrument("distortions", options=options)
+    spectra = MeasureSpec("log_spectral_distance", options=options)
+    world = MeasureSpec("distortions", options=options)
     return [
         _against_recording((LSD,), spectra, lambda found: {LSD.name: _whole(LSD, found)}),
         _against_recording((MCD, MSEP, MR, F0_RMSE, F0_CORRELATION), world, _world_values),
     ]
 
 
-def _similarity(metric: Metric, model: Model) -> Criterion:
-    def values(cosine: Reading) -> Mapping[str, float]:
+def _similarity(metric: Metric, model: LocalModel) -> Criterion:
+    def values(cosine: MeasureValue) -> MetricValues:
         return {metric.name: metric.failure_value if cosine is None else cosine}
 
-    return _against_recording((metric,), Instrument(metric.name, model), values)
+    return _against_recording((metric,), MeasureSpec(metric.name, model), values)
 
 
-def _world_values(found: Reading) -> Mapping[str, float]:
+def _world_values(found: MeasureValue) -> MetricValues:
     values = {m.name: _whole(m, found) for m in (MCD, MSEP, MR, F0_CORRELATION) if m.name in found}
-    return values | {F0_RMSE.name: sqrt(values[MSEP.name])}
+    return {F0_CORRELATION.name: None, **values, F0_RMSE.name: sqrt(values[MSEP.name])}
 
 
-def _whole(metric: Metric, found: Reading) -> float:
+def _whole(metric: Metric, found: MeasureValue) -> float:
     """A frame with no partner counts as a failed clip does, and no clip counts as worse."""
     paired, worst = found[metric.name], metric.failure_value
     if paired is None:
@@ -69,16 +68,16 @@ def _whole(metric: Metric, found: Reading) -> float:
 
 def _against_recording(
     metrics: tuple[Metric, ...],
-    instrument: Instrument,
-    values: Callable[[Reading], Mapping[str, float]],
+    spec: MeasureSpec,
+    values: Callable[[MeasureValue], MetricValues],
 ) -> Criterion:
-    def score(item: Item, clip: Clip, evidence: Evidence) -> Mapping[str, float]:
+    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
         parts = clip, item.inputs[RECORDING]
-        return values(evidence.reading(Measurement(instrument.kind, instrument, parts)))
+        return values(scoring.measure(MeasureRequest(spec.kind, spec, parts)))
 
     return Criterion(
         metrics,
         score,
-        instruments=(instrument,),
-        lacks=lambda item: None if RECORDING in item.inputs else "a recording",
+        measures=(spec,),
+        missing_input=lambda item: None if RECORDING in item.inputs else "a recording",
     )

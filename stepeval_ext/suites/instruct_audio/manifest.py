@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from stepeval_ext.core.csv_rows import read_manifest
 from stepeval_ext.core.errors import InputError, nearest
 from stepeval_ext.core.items import GenerateRequest, Item, ItemSet, plain_request
-from stepeval_ext.core.rows import Row, plain_name
 from stepeval_ext.core.tasks import TaskContext
+from stepeval_ext.io.csv_rows import read_manifest
+from stepeval_ext.io.rows import Row, plain_name
+from stepeval_ext.suites.common.manifests import OneClip, own_manifest, recording_reader, with_ids
 from stepeval_ext.suites.instruct_audio.attributes import ATTRIBUTES, SPEECH
 from stepeval_ext.suites.instruct_audio.categories import asked_values
 from stepeval_ext.suites.instruct_audio.options import Options, read_options
-from stepeval_ext.suites.manifest_items import OneClip, own_manifest, recording_reader, with_ids
 
 DESCRIPTION, RECORDING = "description", "recording"
 _OTHER_NAMES = {

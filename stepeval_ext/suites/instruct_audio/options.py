@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.tasks import TaskContext
+from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.instruct_audio.attributes import ATTRIBUTES, Attribute
-from stepeval_ext.suites.step_audio_edit.reply_text import as_word
 
 _KEYS = ("subset", "categories")
 

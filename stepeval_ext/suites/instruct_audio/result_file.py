@@ -4,10 +4,10 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
-from stepeval_ext.core.songeval_results import Ratings, key_of, read_results
+from stepeval_ext.io.console import warn
+from stepeval_ext.io.songeval import Ratings, key_of, read_results
 
 _USE_A_CHECKOUT = "set songeval= to SongEval's checkout"
 

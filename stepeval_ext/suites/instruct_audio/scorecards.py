@@ -3,18 +3,19 @@
 import re
 from collections.abc import Sequence
 
-from stepeval_ext.core.console import notice
 from stepeval_ext.core.items import Item, ItemSet
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.tasks import TaskContext
-from stepeval_ext.suites import fidelity
+from stepeval_ext.io.console import notice
+from stepeval_ext.suites.common import criteria
 from stepeval_ext.suites.instruct_audio import aesthetics, likeness
 from stepeval_ext.suites.instruct_audio.attributes import SPEECH
 from stepeval_ext.suites.instruct_audio.categories import on_offer
 from stepeval_ext.suites.instruct_audio.control import CONTROL_ACCURACY, Control
 from stepeval_ext.suites.instruct_audio.manifest import RECORDING
 from stepeval_ext.suites.instruct_audio.options import read_options
+from stepeval_ext.suites.instruct_audio.settings import InstructAudioSettings
 from stepeval_ext.suites.instruct_audio.silence import unless_silent
 
 RESEMBLYZER, EMOTION2VEC = "resemblyzer", "emotion2vec/emotion2vec_plus_large"
@@ -26,37 +27,37 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     control = Control(options.subset, [on_offer(each, items) for each in options.attributes])
     if options.subset == SPEECH:
         return _speech(context, control, items)
-    fidelity.note_other_models(context, also=_judges_part(context, control, items))
-    songeval, source = aesthetics.songeval_criterion(context.settings)
-    criteria = *control.criteria(), unless_silent(songeval)
+    criteria.note_other_models(context, also=_judges_part(context, control, items))
+    songeval, source = aesthetics.songeval_criterion(InstructAudioSettings.of(context.settings))
+    every = *control.criteria(), unless_silent(songeval)
     signed = {aesthetics.SETTING: source}
-    return Scorecard(criteria, (CONTROL_ACCURACY,), control.prompt_digest, signed)
+    return Scorecard(every, (CONTROL_ACCURACY,), control.prompt_digest, signed)
 
 
 def _speech(context: TaskContext, control: Control, items: Sequence[Item]) -> Scorecard:
-    settings = context.settings
-    papers = {item.lang: fidelity.recogniser_of_seed_tts(item.lang) for item in items}
+    settings = InstructAudioSettings.of(context.settings)
+    papers = {item.lang: criteria.recogniser_of_seed_tts(item.lang) for item in items}
     needed = sorted({*papers.values()})
-    asr = {name: fidelity.chosen_model(settings, "asr_model", name) for name in needed}
+    asr = {name: criteria.chosen_model(settings, "asr_model", name) for name in needed}
     by_language = {lang: asr[name] for lang, name in papers.items()}
-    speaker = fidelity.chosen_model(settings, "speaker_model", RESEMBLYZER)
-    emotion = fidelity.chosen_model(settings, "emotion_model", EMOTION2VEC)
-    words = fidelity.Words(by_language[items[0].lang], _spoken, by_language)
+    speaker = criteria.chosen_model(settings, "speaker_model", RESEMBLYZER)
+    emotion = criteria.chosen_model(settings, "emotion_model", EMOTION2VEC)
+    words = criteria.WerCriterion(by_language[items[0].lang], _spoken, by_language)
     near = likeness.similarity_criteria(speaker, emotion)
     near += likeness.distortion_criteria(settings.dtw)
     card = Scorecard(
         (words.criterion(), *control.criteria(), *map(unless_silent, near)),
-        (fidelity.WER.name,),
+        (criteria.WER.name,),
         control.prompt_digest,
         {"asr_model": "+".join(dict.fromkeys(model.name for model in asr.values()))}
         | {model.setting: model.name for model in (speaker, emotion)}
         | likeness.distortion_options(settings.dtw),
     )
-    uses = [(fidelity.WER.name, model, name) for name, model in asr.items()]
+    uses = [(criteria.WER.name, model, name) for name, model in asr.items()]
     if recorded := any(RECORDING in item.inputs for item in items):
-        uses.append((fidelity.VOICE_SIMILARITY.name, speaker, RESEMBLYZER))
+        uses.append((criteria.VOICE_SIMILARITY.name, speaker, RESEMBLYZER))
         uses.append((likeness.EMOTION_SIMILARITY.name, emotion, EMOTION2VEC))
-    fidelity.note_other_models(context, *uses, also=_judges_part(context, control, items))
+    criteria.note_other_models(context, *uses, also=_judges_part(context, control, items))
     distorted = {m.name for m in card.metrics if "alignment" in m.options} - {
         *settings.skip_metrics
     }
@@ -69,7 +70,7 @@ def _speech(context: TaskContext, control: Control, items: Sequence[Item]) -> Sc
 
 
 def _spoken(item: Item) -> str:
-    return fidelity.straight_apostrophes(_TURN.sub(" ", item.text))
+    return criteria.straight_apostrophes(_TURN.sub(" ", item.text))
 
 
 def _judges_part(context: TaskContext, control: Control, items: Sequence[Item]) -> str:

@@ -8,9 +8,10 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import ItemSet, plain_request
 from stepeval_ext.core.scorecards import Scorecard
-from stepeval_ext.core.tasks import Procedure, TaskContext
-from stepeval_ext.suites import fidelity
-from stepeval_ext.suites.manifest_items import OneClip, own_manifest
+from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
+from stepeval_ext.suites.common import criteria
+from stepeval_ext.suites.common.manifests import OneClip, own_manifest
+from stepeval_ext.suites.seed_tts.settings import SeedTtsSettings
 from stepeval_ext.suites.seed_tts.utterances import LANGUAGES, read_utterances
 
 __all__ = ["clone", "judge_metric", "load_items"]
@@ -25,20 +26,21 @@ def load_items(context: TaskContext) -> ItemSet:
         return ItemSet(read_utterances(path, lang), subset_names=(lang, context.name))
 
 
-def clone(context: TaskContext) -> Procedure:
+def clone(context: TaskContext) -> GenerationProtocol:
     return OneClip(plain_request)
 
 
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
-    papers_asr = fidelity.recogniser_of_seed_tts(_language(context))
-    asr = fidelity.chosen_model(context.settings, "asr_model", papers_asr)
-    speaker = fidelity.chosen_model(context.settings, "speaker_model", fidelity.WAVLM_VERIFIER)
-    uses = [(fidelity.WER.name, asr, papers_asr)]
+    settings = SeedTtsSettings.of(context.settings)
+    papers_asr = criteria.recogniser_of_seed_tts(_language(context))
+    asr = criteria.chosen_model(settings, "asr_model", papers_asr)
+    speaker = criteria.chosen_model(settings, "speaker_model", criteria.WAVLM_VERIFIER)
+    uses = [(criteria.WER.name, asr, papers_asr)]
     if any(item.voice_audio for item in item_set.items):
-        uses.append((fidelity.VOICE_SIMILARITY.name, speaker, _PAPERS_VERIFIER))
-    fidelity.note_other_models(context, *uses)
+        uses.append((criteria.VOICE_SIMILARITY.name, speaker, _PAPERS_VERIFIER))
+    criteria.note_other_models(context, *uses)
     return Scorecard(
-        (fidelity.Words(asr).criterion(), fidelity.voice_criterion(speaker)),
+        (criteria.WerCriterion(asr).criterion(), criteria.voice_criterion(speaker)),
         headline=tuple(metric for metric, _, _ in uses),
         prompt_digest="none",
         options={"asr_model": asr.name, "speaker_model": speaker.name},

@@ -4,9 +4,9 @@ import csv
 import re
 from pathlib import Path
 
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.rows import Row
+from stepeval_ext.io.console import warn
+from stepeval_ext.io.rows import Row
 
 _PROMPTED = ("id", "voice_text", "voice_audio", "text")
 _FORMS = {

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from stepeval_ext.core.csv_rows import read_manifest
 from stepeval_ext.core.items import Item
-from stepeval_ext.core.rows import Row, plain_name, read_text, require_in_all_or_none
-from stepeval_ext.suites.fidelity import has_words
-from stepeval_ext.suites.manifest_items import recording_reader, with_ids
+from stepeval_ext.io.csv_rows import read_manifest
+from stepeval_ext.io.rows import Row, plain_name, read_text, require_in_all_or_none
+from stepeval_ext.suites.common.criteria import has_words
+from stepeval_ext.suites.common.manifests import recording_reader, with_ids
 from stepeval_ext.suites.seed_tts.meta_list import read_list
 
 LANGUAGES = {"en": "English", "zh": "Chinese"}

@@ -4,7 +4,7 @@ Task YAMLs, users' copies included, name these three functions, so the names mus
 """
 
 from stepeval_ext.suites.step_audio_edit.dataset import load_items
-from stepeval_ext.suites.step_audio_edit.procedure import clone_then_edit
-from stepeval_ext.suites.step_audio_edit.rubrics import judge_metric
+from stepeval_ext.suites.step_audio_edit.protocol import clone_then_edit
+from stepeval_ext.suites.step_audio_edit.scoring import judge_metric
 
 __all__ = ["clone_then_edit", "judge_metric", "load_items"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.rows import read_object, read_text
+from stepeval_ext.io.rows import read_object, read_text
 
 # The script's variables, and the fields that they become here.
 _FIELDS = {

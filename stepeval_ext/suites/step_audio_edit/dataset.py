@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from stepeval_ext.core.items import Item, ItemSet
-from stepeval_ext.core.manifests import written_path
-from stepeval_ext.core.rows import Row, read_rows, require_in_all_or_none
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import TaskContext
-from stepeval_ext.suites.ordering import interleave
+from stepeval_ext.io.manifests import written_path
+from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
+from stepeval_ext.suites.common.ordering import interleave
 from stepeval_ext.suites.step_audio_edit import source
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, SPELLINGS, read_options
 from stepeval_ext.suites.step_audio_edit.tags import TAG

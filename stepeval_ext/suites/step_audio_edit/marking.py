@@ -7,11 +7,10 @@ from functools import cache
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Verdict
 from stepeval_ext.core.record import TaskRecord
-from stepeval_ext.suites.step_audio_edit.label_replies import LabelReader
+from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, STYLE
-from stepeval_ext.suites.step_audio_edit.rating_replies import RATINGS, read_rating
-from stepeval_ext.suites.step_audio_edit.reply_text import as_word
-from stepeval_ext.suites.step_audio_edit.rubrics import ACCURACY, PARALINGUISTIC_SCORE, VERDICT
+from stepeval_ext.suites.step_audio_edit.parsing import RATINGS, LabelParser, parse_rating
+from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE, VERDICT
 
 _SHIPPED = {
     f"step_audio_edit_{EMOTION}": ACCURACY,
@@ -26,8 +25,8 @@ class LabelMarking:
     def __init__(self, labels: Iterable[str]) -> None:
         spelt = {as_word(label): label for label in sorted(labels) if as_word(label)}
         # A record does not say which subset a user's own task is of.
-        self._readers = [cache(LabelReader(key, spelt.values())) for key in (EMOTION, STYLE)]
-        self._canonical = cache(LabelReader(EMOTION, ()).canonical)
+        self._readers = [cache(LabelParser(key, spelt.values())) for key in (EMOTION, STYLE)]
+        self._canonical = cache(LabelParser(EMOTION, ()).canonical)
         self._word = cache(as_word)
 
     def worth(self, item: Item, verdicts: Mapping[str, Verdict]) -> Collection[float]:
@@ -50,7 +49,7 @@ class RatingMarking:
     metric = PARALINGUISTIC_SCORE
 
     def __init__(self) -> None:
-        self._read = cache(read_rating)
+        self._read = cache(parse_rating)
 
     def worth(self, item: Item, verdicts: Mapping[str, Verdict]) -> Collection[float]:
         verdict = verdicts.get(VERDICT)

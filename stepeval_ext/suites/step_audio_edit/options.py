@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.paths import user_path
-from stepeval_ext.core.rows import plain_name
 from stepeval_ext.core.tasks import TaskContext
+from stepeval_ext.io.files import user_path
+from stepeval_ext.io.rows import plain_name
 
 EMOTION, STYLE, PARALINGUISTIC = "emotion", "style", "paralinguistic"
 # The benchmark misspells the third in its file name and its rows.

@@ -8,8 +8,8 @@ from typing import TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.rows import read_object
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.io.rows import read_object
 from stepeval_ext.suites.step_audio_edit import source
 from stepeval_ext.suites.step_audio_edit.checklist import Checklist, checklist_in
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, subset_named

@@ -4,12 +4,12 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from stepeval_ext.core.console import warn
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.rows import read_text
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.suites.download import PinnedFiles
+from stepeval_ext.io.console import warn
+from stepeval_ext.io.rows import read_text
+from stepeval_ext.suites.common.download import PinnedFiles
 
 PINNED = PinnedFiles(**json.loads(Path(__file__).with_name("pinned.json").read_bytes()))
 PROMPT_FILE = "script/gemini_prompt.json"

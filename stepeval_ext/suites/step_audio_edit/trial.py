@@ -1,8 +1,8 @@
 """The trial's rows: each shipped clip, with each label of a subset."""
 
 from stepeval_ext.core.items import Item
-from stepeval_ext.core.rows import read_rows
-from stepeval_ext.core.shipped import PACKAGE
+from stepeval_ext.io.files import PACKAGE
+from stepeval_ext.io.rows import read_rows
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, STYLE
 from stepeval_ext.suites.step_audio_edit.tags import TAG, without_tags
 

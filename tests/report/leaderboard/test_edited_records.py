@@ -6,7 +6,7 @@ import pytest
 
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome, Verdict
-from stepeval_ext.suites.step_audio_edit.rubrics import PARALINGUISTIC_SCORE
+from stepeval_ext.suites.step_audio_edit.scoring import PARALINGUISTIC_SCORE
 from tests.support.benchmark import REPOSITORY
 from tests.support.boards import ITEMS, apart, board, entered, heard, ranks, transcribed
 from tests.support.records import WER, whole_task

@@ -5,7 +5,7 @@ from statistics import fmean
 import pytest
 
 from stepeval_ext.suites.critique.expectations import expectation, words
-from stepeval_ext.suites.critique.overlap import CiderD, rouge_l
+from stepeval_ext.suites.critique.ngram_metrics import CiderD, rouge_l
 from stepeval_ext.suites.critique.prompts import describe_request
 from stepeval_ext.suites.critique.replies import read_critique
 

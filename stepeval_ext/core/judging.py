@@ -1,0 +1,139 @@
+"""What a suite asks, what a judge answers, and how a call can fail."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, Protocol, runtime_checkable
+
+from stepeval_ext.core.items import Clip
+from stepeval_ext.core.measures import LocalModel
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    parts: tuple[str | Clip, ...]
+    """Text and audio, in the order that the judge gets them."""
+    wants_json: bool = False
+    schema: Mapping[str, Any] | None = None
+    choices: tuple[str, ...] = ()
+    """The allowed replies, for a judge that cannot read the text."""
+    repeat: int = 0
+    """Part of the stored key, so a new number gets a new answer to the same question."""
+
+    @property
+    def clips(self) -> list[Clip]:
+        return [part for part in self.parts if isinstance(part, Clip)]
+
+
+@dataclass(frozen=True, slots=True)
+class JudgeRequest:
+    """One question that a criterion needs answered."""
+
+    name: str
+    """Unique among one clip's requests. The verdict is recorded under this name."""
+    question: Question
+    parse: Callable[[str], str | None]
+    """Turns a reply into a verdict, or into None if the reply is not clear."""
+    placeholder: str | None = None
+    """A typical verdict. A dry run uses it to reach the requests that follow this one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    text_tokens: int = 0
+    audio_tokens: int = 0
+    output_tokens: int = 0
+    """Thinking included, since it is billed as output."""
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.text_tokens + other.text_tokens,
+            self.audio_tokens + other.audio_tokens,
+            self.output_tokens + other.output_tokens,
+        )
+
+    @property
+    def total(self) -> int:
+        return self.text_tokens + self.audio_tokens + self.output_tokens
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    reply: str
+    model: str
+    usage: Usage = Usage()
+    cut_short: str | None = None
+    """The service's reason, where it blocked the reply or did not finish it."""
+    full_price: bool = False
+    """Whether the service is known not to have given the flex tier's discount. Not stored."""
+
+
+class Action(Enum):
+    """What to do about a failed call."""
+
+    WAIT = auto()  # a rate limit: slow down and ask again
+    RETRY = auto()  # a temporary fault: ask again, a bounded number of times
+    FAIL_CLIP = auto()  # this question will not be answered
+    STOP = auto()  # no question will be answered until later
+    STOP_BAD_INPUT = auto()  # no question will be answered with this key, model or address
+
+
+class CallError(Exception):
+    """A failed call to a judge or a speech service."""
+
+    def __init__(
+        self,
+        action: Action,
+        cause: str,
+        detail: str,
+        retry_after: float | None = None,
+        maybe_billed: bool = False,
+    ) -> None:
+        super().__init__(f"{cause}: {detail}")
+        self.action = action
+        self.cause = cause
+        self.detail = detail
+        self.retry_after = retry_after
+        self.maybe_billed = maybe_billed
+
+
+@dataclass(frozen=True)
+class JudgeIdentity:
+    """All about a judge that can change an answer. No credentials, tier or time-out."""
+
+    name: str
+    model: str
+    endpoint: str = ""
+    options: tuple[tuple[str, str], ...] = field(default=())
+    deterministic: bool = False
+    """Whether a question always gets the same reply, so that asking again is no use."""
+
+    def __str__(self) -> str:
+        return ":".join([self.name, self.model, *(f"{key}={value}" for key, value in self.options)])
+
+
+class Judge(Protocol):
+    """Answers questions about audio. It knows nothing of benchmarks."""
+
+    identity: JudgeIdentity
+    remote: bool
+    """Whether calls go to a service, and so are paced and paid for."""
+
+    def view(self, question: Question) -> Question:
+        """Return the question without what this judge ignores. Only that is sent and keyed."""
+
+    def check(self) -> None:
+        """Raise an InputError if no call could succeed, as without a key. Makes no call."""
+
+    async def answer(self, question: Question) -> Answer:
+        """Make one attempt, or raise `CallError`. The engine does the retries."""
+
+    async def close(self) -> None:
+        """Release connections. The judge may be used again afterwards."""
+
+
+@runtime_checkable
+class LocalJudge(Judge, Protocol):
+    """A judge that runs models here, which `stepeval fetch` can download in advance."""
+
+    models: tuple[LocalModel, ...]

@@ -1,0 +1,1 @@
+"""What `cache_dir` holds: the store, the clips with their index, and the locks."""

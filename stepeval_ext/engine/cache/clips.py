@@ -1,0 +1,99 @@
+"""The folder of clips in `cache_dir`, each named by its content."""
+
+import json
+import secrets
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from pydantic import BaseModel, ValidationError
+
+from stepeval_ext.core.digests import digest_bytes
+from stepeval_ext.core.errors import IncompleteError
+from stepeval_ext.core.items import Clip
+from stepeval_ext.core.outcomes import Failure
+from stepeval_ext.io.audio import inspect_clip
+from stepeval_ext.io.files import write_atomically
+
+
+def clip_folder(cache_dir: Path) -> Path:
+    return cache_dir / "clips"
+
+
+def clip_path(cache_dir: Path, sha256: str, suffix: str = ".wav") -> Path:
+    return clip_folder(cache_dir) / sha256[:2] / f"{sha256}{suffix}"
+
+
+def add_clip(cache_dir: Path, data: bytes, suffix: str = ".wav") -> Path:
+    path = clip_path(cache_dir, digest_bytes(data), suffix)
+    if not path.is_file() or path.read_bytes() != data:
+        write_atomically(path, data)
+    return path
+
+
+FORMAT = 1
+
+
+def system_folder(cache_dir: Path, identity: str) -> Path:
+    return cache_dir / f"made-{FORMAT}" / identity[:32]
+
+
+class _Entry(BaseModel):
+    key: str
+    time: float
+    sha256: str | None = None
+    failure: Failure | None = None
+
+
+class ClipIndex:
+    """Of one generator or editor."""
+
+    def __init__(self, cache_dir: Path, identity: str) -> None:
+        self._cache_dir = cache_dir
+        self._folder = system_folder(cache_dir, identity)
+        self._own = self._folder / f"{secrets.token_hex(8)}.jsonl"
+        self._entries: defaultdict[str, list[_Entry]] = defaultdict(list)
+        self._read_up_to: dict[Path, int] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Take in what has been written since, by shards and other runs too."""
+        for file in self._folder.glob("*.jsonl"):
+            start = self._read_up_to.get(file, 0)
+            try:
+                whole, newline, _ = file.read_bytes()[start:].rpartition(b"\n")
+            except OSError as error:
+                raise IncompleteError(
+                    f"Cannot read {file}: {error.strerror}. It lists clips that are made already: "
+                    "make it readable, and run the same command again."
+                ) from error
+            self._read_up_to[file] = start + len(whole + newline)
+            for line in whole.splitlines():
+                # A line that a crash tore costs that one clip.
+                with suppress(ValidationError):
+                    entry = _Entry.model_validate_json(line)
+                    self._entries[entry.key].append(entry)
+
+    def recall(self, key: str) -> Clip | Failure | None:
+        """The oldest clip whose file is whole, so that a score never moves. Else any failure."""
+        entries = sorted(self._entries.get(key, ()), key=lambda entry: entry.time)
+        for entry in entries:
+            if entry.sha256 and (path := clip_path(self._cache_dir, entry.sha256)).is_file():
+                clip = inspect_clip(path)
+                if isinstance(clip, Clip) and clip.sha256 == entry.sha256:
+                    return clip
+        return entries[-1].failure if entries else None
+
+    def add(self, key: str, made: Clip | Failure) -> None:
+        result = {"sha256": made.sha256} if isinstance(made, Clip) else {"failure": asdict(made)}
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            with self._own.open("a") as file:
+                file.write(json.dumps({"key": key, "time": time.time(), **result}) + "\n")
+        except OSError as error:
+            raise IncompleteError(
+                f"Could not write {self._own}: {error.strerror}. Free some space, then run the "
+                "same command again. The clips so far are kept."
+            ) from error

@@ -1,0 +1,126 @@
+"""Workers on a Ray cluster. Their code and audio travel with the calls, so no disk is shared."""
+
+import os
+import re
+import socket
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from stepeval_ext.core.errors import IncompleteError, InputError
+from stepeval_ext.engine.generation.workers import WORKER_FOLDER, Worker
+from stepeval_ext.services.extras import require_extra
+from stepeval_ext.systems.definition import LocalSystemSpec
+from stepeval_ext.systems.worker import node, process, wire
+from stepeval_ext.systems.worker.wire import Message
+
+_WAIT_FOR_A_NODE = 600
+_SPARE_SECONDS = 60  # beyond the node's own time-out, after which the node itself is lost
+_CONNECT_SECONDS = 20
+_SOURCE = "source"
+
+
+class Cluster:
+    """Connects when it is first asked for a worker."""
+
+    def __init__(self, address: str) -> None:
+        require_extra("ray", "ray", "ray=")
+        self._address = address
+        self._ours_to_end = False
+
+    def starters(
+        self, maker: LocalSystemSpec, source: Mapping[str, Path]
+    ) -> list[Callable[[], Worker]]:
+        """One for each entry of `devices`. Without those, for each GPU, or else for each CPU."""
+        resources = self._ray.cluster_resources()
+        gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
+        if maker.devices:
+            needs = [{"num_cpus": 0, "num_gpus": int(name != "cpu")} for name in maker.devices]
+        else:
+            needs = [{"num_cpus": 0, "num_gpus": 1}] * gpus or [{"num_cpus": 1}] * max(cpus, 1)
+        files = {f"worker/{file.name}": file.read_bytes() for file in WORKER_FOLDER.glob("*.py")}
+        files |= {f"{_SOURCE}/{place}": file.read_bytes() for place, file in source.items()}
+        originals = {f"{_SOURCE}/{place}": str(file) for place, file in source.items()}
+        actor = self._ray.remote(node.Node)
+        return [
+            partial(
+                _RayWorker,
+                self._ray,
+                actor.options(scheduling_strategy="SPREAD", **need),
+                maker.python,
+                files,
+                originals,
+            )
+            for need in needs
+        ]
+
+    def close(self) -> None:
+        if self._ours_to_end:
+            self._ours_to_end = False
+            vars(self).pop("_ray").shutdown()
+
+    @cached_property
+    def _ray(self) -> Any:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        import ray
+
+        for module in (node, process, wire):
+            ray.cloudpickle.register_pickle_by_value(module)
+        if not ray.is_initialized():
+            try:
+                # Ray itself would go on trying a wrong address for many minutes.
+                if place := re.fullmatch(r"(?:ray://)?([\w.-]+):(\d+)", self._address):
+                    socket.create_connection((place[1], int(place[2])), _CONNECT_SECONDS).close()
+                ray.init(address=self._address, logging_level="ERROR")
+            except ValueError as error:
+                raise InputError(
+                    f"ray={self._address}: {error}. Give HOST:PORT, ray://HOST:PORT or auto."
+                ) from error
+            except (OSError, RuntimeError) as error:
+                raise IncompleteError(
+                    f"Cannot reach Ray at {self._address}: {error}. Check the address with "
+                    "`ray status`, then run the same command again."
+                ) from error
+            self._ours_to_end = True
+        return ray
+
+
+class _RayWorker:
+    def __init__(
+        self,
+        ray: Any,
+        actor: Any,
+        python: str | None,
+        files: dict[str, bytes],
+        originals: dict[str, str],
+    ) -> None:
+        self._ray, self._python = ray, python
+        self._actor = actor.remote()
+        self._unpacked = self._actor.unpack.remote(files, originals, str(Path.cwd()))
+
+    def ask(self, message: Message, timeout: float) -> Message:
+        fields, blocks = message
+        try:
+            if "module" in fields and (
+                copy := self._ray.get(self._unpacked, timeout=_WAIT_FOR_A_NODE)
+            ):
+                root, module = f"{copy}/{_SOURCE}", fields["module"]
+                module = f"{root}/{Path(module).name}" if module.endswith(".py") else module
+                fields = {**fields, "module": module, "roots": [root]}
+            asked = self._actor.ask.remote(self._python, (fields, blocks), timeout)
+            reply: Message = self._ray.get(asked, timeout=timeout + _SPARE_SECONDS)
+        except self._ray.exceptions.GetTimeoutError:
+            return {"died": "got no answer from a free Ray node in time", "lost": True}, []
+        except self._ray.exceptions.RayError as error:
+            return {
+                "died": f"was lost with its Ray node ({type(error).__name__})",
+                "lost": True,
+            }, []
+        return reply
+
+    def stop(self) -> None:
+        with suppress(self._ray.exceptions.RayError):
+            self._ray.get(self._actor.stop.remote(), timeout=5)
+        self._ray.kill(self._actor)

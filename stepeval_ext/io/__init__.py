@@ -1,0 +1,1 @@
+"""Reading and writing: audio, rows, files and the console."""

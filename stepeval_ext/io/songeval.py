@@ -1,0 +1,46 @@
+"""SongEval's result.json, whether a user gives it or a checkout has just written it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.manifests import plain_file_name
+from stepeval_ext.io.rows import plain_name, read_object
+
+AXES = ("coherence", "musicality", "memorability", "clarity", "naturalness")
+LOWEST, HIGHEST = 1, 5
+Ratings = Mapping[str, float]
+
+
+def key_of(file_name: str) -> str:
+    """SongEval knows a file by its name up to the first dot."""
+    return plain_file_name(file_name.partition(".")[0]).strip()
+
+
+def read_results(path: Path) -> dict[str, Ratings]:
+    results = read_object(path)
+    if not results:
+        raise InputError(
+            f"{path} rates no clip. SongEval reads only the .wav and .mp3 files at the top of "
+            "its folder: run it again on those."
+        )
+    return {
+        plain_file_name(key).strip(): _ratings(path, key, entry) for key, entry in results.items()
+    }
+
+
+def _ratings(path: Path, key: str, entry: object) -> Ratings:
+    given = {plain_name(n): value for n, value in entry.items()} if isinstance(entry, dict) else {}
+    ratings = {}
+    for axis in AXES:
+        try:
+            ratings[axis] = float(str(given.get(axis)))
+        except ValueError:
+            ratings[axis] = float("nan")
+        if not LOWEST <= ratings[axis] <= HIGHEST:
+            raise InputError(
+                f"{path}: '{key}' has no {axis.title()} from {LOWEST} to {HIGHEST}"
+                + (f" (it is {given[axis]!r})" if axis in given else "")
+                + ". Give result.json as SongEval's eval.py wrote it."
+            )
+    return ratings

@@ -1,1 +1,0 @@
-"""`stepeval audit`: its findings, for people."""

@@ -1,0 +1,8 @@
+"""The settings of the AudioRole task."""
+
+from stepeval_ext.core.settings import ModelName
+from stepeval_ext.suites.common.settings import ManifestSettings, SpeechModelSettings
+
+
+class AudioRoleSettings(ManifestSettings, SpeechModelSettings):
+    aesthetics_model: ModelName = None

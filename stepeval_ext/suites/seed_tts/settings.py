@@ -1,0 +1,7 @@
+"""The settings of the Seed-TTS tasks."""
+
+from stepeval_ext.suites.common.settings import ManifestSettings, SpeechModelSettings
+
+
+class SeedTtsSettings(ManifestSettings, SpeechModelSettings):
+    """It adds none to the shared ones."""

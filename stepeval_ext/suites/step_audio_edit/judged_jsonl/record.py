@@ -1,0 +1,184 @@
+"""A judged JSONL as a task of a run record, so that it can stand beside other runs."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from stepeval_ext.core.digests import digest
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.items import Clip, Item, Iteration
+from stepeval_ext.core.outcomes import Metric, Outcome
+from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.core.scorecards import failure_values
+from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
+from stepeval_ext.core.signature import Signature
+from stepeval_ext.io.console import pluralize
+from stepeval_ext.io.manifests import audio_path, written_path
+from stepeval_ext.io.rows import Row
+from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
+from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import UNKNOWN_JUDGE, JudgedFile
+
+UNKNOWN = UNKNOWN_JUDGE
+"""Any part of a signature that a file does not state."""
+
+
+def task_record(judged: JudgedFile) -> TaskRecord:
+    """The file's rows become items, each with an outcome for each of its iterations."""
+    ids = item_ids(judged)
+    items = {name: replace(item, id=name) for name, item in zip(ids, judged.items, strict=True)}
+    outcomes = [
+        replace(outcome, item_id=name, clip=_clip(row))
+        for name, outcome, row in zip(ids, judged.outcomes, judged.rows, strict=True)
+    ]
+    answered = [row for row, o in zip(judged.rows, outcomes, strict=True) if o.verdicts]
+    judges = sorted({row.text("judge") or UNKNOWN for row in answered or judged.rows})
+    models = sorted({verdict.model for o in outcomes for verdict in o.verdicts.values()})
+    name = f"step_audio_edit_{judged.subset}"
+    signature = Signature(
+        task=name,
+        trial=False,
+        task_version=UNKNOWN,
+        data=UNKNOWN,
+        prompt=UNKNOWN,
+        judge="+".join(judges),
+        # One model under two sets of options is mixed too.
+        answered_by=tuple(judged.judges if len(judges) > len(models) else models),
+        rows=digest(sorted(items)),
+        row_count=len(items),
+        protocol=UNKNOWN,
+        voices=UNKNOWN,
+        last_iteration=iterations_of(outcomes)[-1],
+        stepeval=UNKNOWN,
+    )
+    return TaskRecord(
+        name=name,
+        signature=signature,
+        judged=True,
+        coverage=coverage(outcomes),
+        min_coverage=DEFAULT_MIN_COVERAGE,
+        metrics=(judged.metric,),
+        headline=(judged.metric.name,),
+        scores=score_all([judged.metric], [*items.values()], outcomes),
+        total_items=len(items),
+        items=tuple(items.values()),
+        outcomes=tuple(outcomes),
+    )
+
+
+def prompts_by_id(judged: JudgedFile) -> dict[str, str]:
+    """The hash of the prompt that each item was judged with, where its row states one."""
+    hashes = (row.text("prompt_sha256") for row in judged.rows)
+    return {name: sha for name, sha in zip(item_ids(judged), hashes, strict=True) if sha}
+
+
+def file_warnings(judged: JudgedFile, path: Path) -> Iterator[str]:
+    """Why the file's scores or their errors may mislead."""
+    if not judged.items[0].text:
+        yield (
+            f"the rows of {path} have no gen_text, so errors cannot be clustered on the text. "
+            "They treat the rows as independent, and may be too small."
+        )
+    if UNKNOWN_JUDGE not in judged.judges:
+        return
+    items, outcomes = likely_dropped(judged.items, judged.outcomes, judged.metric)
+    if items:
+        scores = score_all([judged.metric], judged.items + items, judged.outcomes + outcomes)
+        listed = ", ".join(f"{name} {round(each.value, 4)}" for name, each in scores.items())
+        yield (
+            f"the speakers, labels and iterations of {path} have uneven numbers of rows: at "
+            f"least {pluralize(len(items), 'row')} may have been dropped. The benchmark's script "
+            "drops a row when a call fails or the judge names an unlisted label, such as "
+            f"'normal', which raises the score. With the missing rows wrong: {listed}."
+        )
+
+
+def _clip(row: Row) -> Clip | None:
+    """Where the audio is still there to listen to. It is not read, so its length is unknown."""
+    with suppress(InputError, OSError):
+        path = audio_path(row)
+        return Clip(path, row.text("audio_sha256") or "", seconds=0, size=path.stat().st_size)
+    return None
+
+
+_ITERATION_MARK = re.compile(r"[_.-]?(?<![a-z0-9])iter_\d+", re.IGNORECASE)
+
+
+def item_ids(judged: JudgedFile) -> list[str]:
+    """For each row, an id that only the same row at other iterations shares."""
+    rows, items = judged.rows, judged.items
+    copies: Counter[tuple[tuple[str, ...], Iteration]] = Counter()
+    first: dict[tuple[tuple[str, ...], int], int] = {}
+    leaders = [0] * len(rows)
+    # By path, since the benchmark's script writes rows in the order that their calls ended.
+    for n in sorted(range(len(rows)), key=lambda n: written_path(rows[n])):
+        row, item, iteration = rows[n], items[n], judged.outcomes[n].iteration
+        stated = _own_id(row) or item.text
+        key = (item.speaker, item.label, item.text, stated or _clip_stem(row))
+        if copies[key, iteration] and not stated:
+            raise row.error(
+                "another row of this speaker, label and iteration has a clip of this name, so "
+                "neither can be paired with a row of another run. Give the rows 'id' or 'gen_text'."
+            )
+        leaders[n] = first.setdefault((key, copies[key, iteration]), n)
+        copies[key, iteration] += 1
+    names = _distinct(
+        {n: (_own_id(rows[n]) or _clip_stem(rows[n]), items[n]) for n in first.values()}
+    )
+    return [names[n] for n in leaders]
+
+
+def _distinct(wanted: dict[int, tuple[str, Item]]) -> dict[int, str]:
+    uses = Counter(name for name, _ in wanted.values())
+    taken: Counter[str] = Counter()
+    names = {}
+    for n, (name, item) in wanted.items():
+        full = name if uses[name] == 1 else f"{item.speaker}/{item.label}/{name}"
+        taken[full] += 1
+        names[n] = full if taken[full] == 1 else f"{full}#{taken[full]}"
+    return names
+
+
+def _own_id(row: Row) -> str | None:
+    # Every id of the style subset ends in the literal "idx", and so names no row.
+    given = row.text("id")
+    return None if not given or given.endswith("-idx") else given
+
+
+def _clip_stem(row: Row) -> str:
+    stem = PurePosixPath(written_path(row)).stem
+    return _ITERATION_MARK.sub("", stem).strip("_.-") or "clip"
+
+
+def likely_dropped(
+    items: Sequence[Item], outcomes: Sequence[Outcome], metric: Metric
+) -> tuple[list[Item], list[Outcome]]:
+    """Made-up failures that give every speaker, label and iteration the same number of rows.
+
+    That number is the most rows that any speaker and label has, counting a text that was seen in
+    any iteration. It is a lower bound: a row dropped everywhere leaves no trace.
+    """
+    by_id = {item.id: item for item in items}
+    texts: defaultdict[tuple[str, str, Iteration], Counter[str]] = defaultdict(Counter)
+    for outcome in outcomes:
+        item = by_id[outcome.item_id]
+        texts[item.speaker, item.label, outcome.iteration][item.text] += 1
+    speakers = {item.speaker: item for item in items}
+    labels, iterations = sorted({item.label for item in items}), iterations_of(outcomes)
+    cells = [(speaker, label, n) for speaker in speakers for label in labels for n in iterations]
+    if len({texts[cell].total() for cell in cells}) == 1:
+        return [], []
+    seen: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for cell in cells:
+        seen[cell[:2]] |= texts[cell]
+    expected = max(counts.total() for counts in seen.values())
+
+    more_items, more_outcomes = [], []
+    for speaker, label, iteration in cells:
+        for number in range(texts[speaker, label, iteration].total(), expected):
+            name = f"dropped {speaker} {label} {iteration} {number}"
+            more_items.append(replace(speakers[speaker], id=name, text="", label=label))
+            more_outcomes.append(Outcome(name, iteration, values=failure_values([metric])))
+    return more_items, more_outcomes

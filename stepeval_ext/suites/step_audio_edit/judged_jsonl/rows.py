@@ -1,0 +1,167 @@
+"""Rows in the benchmark's own format: a manifest to judge, or the judged JSONL to score."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.items import Item, Iteration
+from stepeval_ext.core.outcomes import Failure, Metric, Outcome, Verdict
+from stepeval_ext.core.scorecards import failure_values
+from stepeval_ext.io.console import warn
+from stepeval_ext.io.manifests import iteration_of, require_one_numbering, written_path
+from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
+from stepeval_ext.suites.step_audio_edit.dataset import label_of, language
+from stepeval_ext.suites.step_audio_edit.options import (
+    EMOTION,
+    PARALINGUISTIC,
+    SPELLINGS,
+    subset_named,
+)
+from stepeval_ext.suites.step_audio_edit.scoring import (
+    VERDICT,
+    SubsetCriterion,
+    own_criterion,
+)
+
+LABEL_FIELD, RATING_FIELD = "gemini_res", "gemini_score"
+UNKNOWN_JUDGE = "unknown"
+
+
+def verdict_field(subset: str) -> str:
+    return RATING_FIELD if subset == PARALINGUISTIC else LABEL_FIELD
+
+
+def subset_of(rows: Sequence[Row]) -> str | None:
+    """The one subset that the rows name in `task`, if they name any."""
+    first: dict[str, Row] = {}
+    for row in rows:
+        if task := row.text("task"):
+            first.setdefault(subset_named(task), row)
+    if len(first) > 1:
+        (one, earlier), (other, row), *_ = first.items()
+        raise row.error(
+            f"this row's task is {other}, but line {earlier.line} has {one}. "
+            "Give each task a file of its own."
+        )
+    return next(iter(first), None)
+
+
+def refuse_duplicates(rows: Sequence[Row]) -> None:
+    lines: dict[tuple[str | None, ...], int] = {}
+    for row in rows:
+        names = ("id", "speaker", "task_sub", "gen_text", "iter")
+        key = (written_path(row), *map(row.text, names))
+        if key in lines:
+            raise row.error(
+                f"this row repeats line {lines[key]}, so {key[0]} would count twice. Remove one."
+            )
+        lines[key] = row.line
+
+
+def clip_name(row: Row) -> str:
+    """A name for messages that no other row has."""
+    return f"{PurePosixPath(written_path(row)).name} (line {row.line})"
+
+
+@dataclass(frozen=True)
+class JudgedFile:
+    """Each row is an item of its own, with one outcome."""
+
+    subset: str
+    metric: Metric
+    items: list[Item]
+    outcomes: list[Outcome]
+    judges: list[str]
+    """Who gave the verdicts: `unknown` for the rows of the benchmark's own script."""
+    rows: Sequence[Row]
+
+
+def read_judged(path: Path) -> JudgedFile:
+    rows = read_rows(path)
+    if "tasks" in rows[0].fields:
+        raise InputError(
+            f"{path} is a run record, which holds its scores already. Give a file that "
+            "`stepeval judge` or the benchmark's script wrote."
+        )
+    subset = subset_of(rows) or ""
+    if subset not in SPELLINGS:
+        rated = any(row.text(RATING_FIELD) for row in rows)
+        subset = PARALINGUISTIC if rated else subset or EMOTION
+    field = verdict_field(subset)
+    if not any(row.text(field) or row.text("error") for row in rows):
+        raise InputError(f"{path}: no row has a '{field}'. Run `stepeval judge` on it first.")
+    refuse_duplicates(rows)
+    require_in_all_or_none(rows, "lang", "gen_text")
+    spelt: dict[str, str] = {}
+
+    def as_first_spelt(name: str) -> str:
+        return spelt.setdefault(name.lower(), name)
+
+    items = [
+        Item(
+            clip_name(row),
+            row.text("gen_text") or "",
+            language(row),
+            as_first_spelt(row.require("speaker")),
+            as_first_spelt(label_of(row)),
+        )
+        for row in rows
+    ]
+    iterations = [iteration_of(row) for row in rows]
+    require_one_numbering(zip(rows, iterations, strict=True))
+    _check_for_pooling(rows, iterations)
+    rubric = own_criterion(subset, sorted({item.label for item in items}))
+    outcomes = [
+        _outcome(*each, field, rubric) for each in zip(rows, items, iterations, strict=True)
+    ]
+    judges = sorted(set(_judges(rows, field)))
+    return JudgedFile(subset, rubric.metric, items, outcomes, judges, rows)
+
+
+def _check_for_pooling(rows: Sequence[Row], iterations: Sequence[Iteration]) -> None:
+    """A row with several clips may be several iterations, or systems, that look like one."""
+    remedy = (
+        "Tell iterations apart with an iter_N folder or a field 'iter', and give each system a "
+        "file of its own."
+    )
+    first: dict[tuple[object, ...], Row] = {}
+    repeats = []
+    for row, iteration in zip(rows, iterations, strict=True):
+        key = (iteration, *map(row.text, ("id", "speaker", "task_sub", "gen_text")))
+        earlier = first.setdefault(key, row)
+        if earlier is row or not (row.text("id") or row.text("gen_text")):
+            continue
+        problem = f"this is the same row and iteration as line {earlier.line}"
+        if PurePosixPath(written_path(row)).name == PurePosixPath(written_path(earlier)).name:
+            raise row.error(f"{problem}, in another folder. {remedy}")
+        # The benchmark itself repeats a few texts, which only an id tells apart.
+        if not (row.text("id") or "-idx").endswith("-idx"):
+            repeats.append(row.error(f"{problem}, so the two are averaged. {remedy}"))
+    if repeats:
+        warn(str(repeats[0]))
+
+
+def _outcome(
+    row: Row, item: Item, iteration: Iteration, field: str, rubric: SubsetCriterion
+) -> Outcome:
+    written = row.text(field)
+    if written is None:
+        cause, _, detail = (row.text("error") or "no verdict").partition(": ")
+        if row.text("fault") == "system":
+            failure, values = Failure("system", cause, detail), failure_values([rubric.metric])
+            return Outcome(item.id, iteration, failure=failure, values=values)
+        return Outcome(item.id, iteration, failure=Failure("service", cause, detail))
+    value = rubric.parse_written(written)
+    if value is None:
+        return Outcome(item.id, iteration, failure=Failure("service", "unreadable reply", written))
+    verdicts = {VERDICT: Verdict(value, written, row.text("answered_by") or UNKNOWN_JUDGE)}
+    values = {rubric.metric.name: rubric.value(item, value)}
+    return Outcome(item.id, iteration, verdicts=verdicts, values=values)
+
+
+def _judges(rows: Sequence[Row], field: str) -> Iterator[str]:
+    for row in rows:
+        if row.text(field):
+            judge, model = row.text("judge") or UNKNOWN_JUDGE, row.text("answered_by")
+            yield judge if not model or model in judge.split(":") else f"{judge} as {model}"

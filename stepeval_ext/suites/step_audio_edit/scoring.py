@@ -1,0 +1,203 @@
+"""What the judge is asked about a clip, and what its verdict is worth."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
+from functools import cache
+from pathlib import Path
+
+from stepeval_ext.core.digests import digest
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.items import Clip, Item, ItemSet
+from stepeval_ext.core.judging import JudgeRequest, Question
+from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.core.scorecards import Criterion, Scorecard, ScoringContext, judged_criterion
+from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.tasks import TaskContext
+from stepeval_ext.io.console import format_list
+from stepeval_ext.suites.common import criteria
+from stepeval_ext.suites.step_audio_edit import prompts, source, trial
+from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, read_options
+from stepeval_ext.suites.step_audio_edit.parsing import RATINGS, LabelParser, parse_rating
+from stepeval_ext.suites.step_audio_edit.prompts import LabelPrompt, TagPrompt
+from stepeval_ext.suites.step_audio_edit.settings import StepAudioEditSettings
+from stepeval_ext.suites.step_audio_edit.tags import without_tags
+
+ACCURACY = Metric(
+    "accuracy",
+    higher_is_better=True,
+    low=0,
+    high=100,
+    failure_value=0,
+    averaged_over=("speaker", "label"),
+)
+PARALINGUISTIC_SCORE = Metric(
+    "paralinguistic_score",
+    higher_is_better=True,
+    low=1,
+    high=3,
+    failure_value=1,
+    averaged_over=("speaker",),
+)
+VERDICT = "verdict"
+"""The name of the one question that this suite asks."""
+
+
+class SubsetCriterion(ABC):
+    """One subset's question to the judge, and the value of each verdict."""
+
+    metric: Metric
+    prompt_digest: str
+
+    @abstractmethod
+    def request(self, item: Item, clip: Clip) -> JudgeRequest: ...
+
+    @abstractmethod
+    def value(self, item: Item, verdict: str) -> float: ...
+
+    @abstractmethod
+    def parse_written(self, verdict: str) -> str | None:
+        """Parse a verdict from a judged file, or return None if it is not clear."""
+
+    def scorecard(self) -> Scorecard:
+        criterion = judged_criterion(self.metric, self.request, self.value)
+        return Scorecard((criterion,), (self.metric.name,), self.prompt_digest)
+
+
+class LabelCriterion(SubsetCriterion):
+    """Emotion and style: the judge names a label, which is right if it is the target."""
+
+    metric = ACCURACY
+
+    def __init__(self, subset: str, prompt: LabelPrompt) -> None:
+        self._prompt = prompt.prompt
+        self._parser = LabelParser(subset, prompt.labels)
+        # A judge that only sees the choices needs one for a voice that conveys nothing.
+        plain = "natural" if subset == EMOTION else "normal"
+        self._choices = tuple(dict.fromkeys([*prompt.labels, self._parser.canonical(plain)]))
+        self._listed = prompt.labels
+        self.prompt_digest = digest(prompt.prompt)
+
+    def request(self, item: Item, clip: Clip) -> JudgeRequest:
+        question = Question((self._prompt, clip), wants_json=True, choices=self._choices)
+        return JudgeRequest(VERDICT, question, self._parser)
+
+    def value(self, item: Item, verdict: str) -> float:
+        return 100.0 * (self._parser.canonical(verdict) == self._parser.canonical(item.label))
+
+    def parse_written(self, verdict: str) -> str | None:
+        # It was parsed once already, so any word is a label.
+        return self._parser(verdict) or verdict.strip() or None
+
+    def not_offered(self, labels: Iterable[str]) -> list[str]:
+        """The targets that the prompt never mentions, which no judge would name."""
+        words = re.findall(r"\w+", self._prompt)
+        offered = {self._parser.canonical(word) for word in (*words, *self._listed)}
+        return sorted(
+            label
+            for label in set(labels)
+            if self._parser.canonical(label) not in offered
+            # Chinese, or a label of several words, is not found by splitting the prompt.
+            and (re.fullmatch(r"\w+", label, re.ASCII) or label not in self._prompt.lower())
+        )
+
+
+class RatingCriterion(SubsetCriterion):
+    """Paralinguistic: the judge rates, from 1 to 3, how well the text's tags can be heard."""
+
+    metric = PARALINGUISTIC_SCORE
+
+    def __init__(self, prompt: TagPrompt) -> None:
+        self._prompt_for = cache(prompt.for_text)  # eight clips share each long prompt
+        self.prompt_digest = digest(asdict(prompt))
+
+    def request(self, item: Item, clip: Clip) -> JudgeRequest:
+        question = Question((self._prompt_for(item.text), clip), choices=RATINGS)
+        return JudgeRequest(VERDICT, question, parse_rating)
+
+    def value(self, item: Item, verdict: str) -> float:
+        return float(verdict)
+
+    def parse_written(self, verdict: str) -> str | None:
+        # The benchmark's script writes the whole reply.
+        return parse_rating(verdict)
+
+
+def benchmark_criterion(
+    subset: str, settings: Settings, prompt_file: Path | None = None
+) -> SubsetCriterion:
+    path = prompt_file or source.benchmark_file(source.PROMPT_FILE, settings)
+    if subset == PARALINGUISTIC:
+        return RatingCriterion(prompts.read_tag_prompt(path, settings))
+    return LabelCriterion(subset, prompts.read_label_prompt(path, subset))
+
+
+def own_criterion(subset: str, labels: Sequence[str]) -> SubsetCriterion:
+    """Return a criterion that needs none of the benchmark's files."""
+    if subset == PARALINGUISTIC:
+        return RatingCriterion(prompts.own_tag_prompt())
+    return LabelCriterion(subset, prompts.own_label_prompt(subset, labels))
+
+
+def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
+    scorecard = _task_criterion(context, item_set).scorecard()
+    settings = StepAudioEditSettings.of(context.settings)
+    return with_measures(scorecard, settings) if settings.measures else scorecard
+
+
+def _task_criterion(context: TaskContext, item_set: ItemSet) -> SubsetCriterion:
+    options = read_options(context)
+    targets = sorted({item.label for item in item_set.items})
+    if context.trial:
+        return own_criterion(options.subset, trial.LABELS[options.subset])
+    criterion: SubsetCriterion
+    if options.prompt:
+        # Only what the prompt itself mentions counts as offered.
+        mentioned = [x for x in options.labels or targets if x.lower() in options.prompt.lower()]
+        criterion = LabelCriterion(options.subset, LabelPrompt(options.prompt, tuple(mentioned)))
+    elif options.labels:
+        criterion = own_criterion(options.subset, options.labels)
+    else:
+        criterion = benchmark_criterion(options.subset, context.settings)
+    if isinstance(criterion, LabelCriterion) and (unknown := criterion.not_offered(targets)):
+        raise InputError(
+            f"{context.name}: the judge's prompt does not offer {format_list(unknown)}, so those rows "
+            f"could never be right. In {context.yaml_path or 'the task'}, under dataset_kwargs, "
+            + ("name them in 'prompt'." if options.prompt else f"set labels: {targets}.")
+        )
+    return criterion
+
+
+def with_measures(card: Scorecard, settings: StepAudioEditSettings) -> Scorecard:
+    (judged,) = card.metrics
+    asr = criteria.chosen_model(settings, "asr_model", criteria.WHISPER_LARGE)
+    speaker = criteria.chosen_model(settings, "speaker_model", criteria.WAVLM_VERIFIER)
+    spoken = cache(lambda text: criteria.straight_apostrophes(without_tags(text)))
+    words = criteria.WerCriterion(asr, reference=lambda item: spoken(item.text))
+    faithful = Metric(
+        "faithful_accuracy",
+        higher_is_better=True,
+        low=0,
+        high=100,
+        failure_value=0,
+        averaged_over=judged.averaged_over,
+        options=("asr_model", "max_wer"),
+    )
+
+    def score(item: Item, clip: Clip, scoring: ScoringContext) -> Mapping[str, float]:
+        # For a rating, the judge is right when it gives the highest.
+        right = card.criteria[0].score(item, clip, scoring)[judged.name] == judged.high
+        kept = words.error(item, clip, scoring) <= settings.max_wer
+        return {faithful.name: 100.0 * (right and kept)}
+
+    both = Criterion((faithful,), score, True, words.measures, words.missing_input)
+    return replace(
+        card,
+        criteria=(*card.criteria, both, words.criterion(), criteria.voice_criterion(speaker)),
+        options={
+            "asr_model": asr.name,
+            "speaker_model": speaker.name,
+            "max_wer": f"{settings.max_wer:g}",
+        },
+    )

@@ -1,0 +1,1 @@
+"""The work behind the subcommands that are not a run or a report."""

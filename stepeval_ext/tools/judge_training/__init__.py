@@ -1,0 +1,1 @@
+"""Building a judge of audio edits: example pairs, LoRA training and calibration."""

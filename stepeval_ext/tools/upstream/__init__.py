@@ -1,0 +1,1 @@
+"""Replacements for the Step-Audio-Edit benchmark's judging and scoring scripts."""

@@ -14,9 +14,13 @@ from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.io.containers import split_and_repair
-from stepeval_ext.io.containers.errors import BadAudioError, TooBigError, TruncatedError
-from stepeval_ext.io.containers.sized import plain_wav_seconds
+from stepeval_ext.io.audio_repair import (
+    BadAudioError,
+    TooBigError,
+    TruncatedError,
+    plain_wav_seconds,
+    split_and_repair,
+)
 
 Samples = NDArray[np.float32]
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from stepeval_ext.core.tasks import Provenance, Task
-from stepeval_ext.io.rows import Row, read_rows, read_text
+from stepeval_ext.io.rows import Row, read_json_rows, read_text
 
 MADE_BY = "stepeval_made_by"
 """A field of every exported row: a hash of the system and the protocol."""
@@ -17,7 +17,7 @@ def exported_rows(manifest: Path) -> list[Row]:
     """No rows for a manifest that is absent, or is not an export's."""
     if not manifest.is_file() or MADE_BY not in read_text(manifest).lower():
         return []
-    return [row for row in read_rows(manifest) if row.text(MADE_BY)]
+    return [row for row in read_json_rows(manifest) if row.text(MADE_BY)]
 
 
 def provenance_in(manifest: Path) -> Provenance | None:

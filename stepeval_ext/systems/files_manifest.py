@@ -24,7 +24,9 @@ Content = tuple[str, ...]
 def clips_in_manifest(manifest: Path, task: Task) -> FoundClips:
     names = {plain_name(name) for name in (task.name, *task.item_set.subset_names)}
     rows = [
-        row for row in read_rows(manifest) if plain_name(row.text("task") or task.name) in names
+        row
+        for row in read_rows(manifest, ("audio_path",))
+        if plain_name(row.text("task") or task.name) in names
     ]
     matched = list(_Matcher(task).match(rows))
     require_one_numbering((row, iteration) for row, iteration, _ in matched)

@@ -11,7 +11,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import GenerateRequest
 from stepeval_ext.core.secrets import public_url
 from stepeval_ext.io.audio import as_plain_wav
-from stepeval_ext.io.containers.errors import BadAudioError
+from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.services import calls
 
 if TYPE_CHECKING:

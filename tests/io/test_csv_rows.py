@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.io.csv_rows import read_manifest
+from stepeval_ext.io.rows import read_rows
 
 CLEAN = 'file,speaker,text\na.wav,03,"Grüße, ""du""; ja"\nb.wav,08,你好\n'
 SEMICOLONS = 'file;speaker;text\r\na.wav;03;"Grüße, ""du""; ja"\r\nb.wav;08;你好\r\n'
@@ -33,7 +33,7 @@ SAVED = {
 
 def read(data, name="rows.csv"):
     Path(name).write_bytes(data)
-    return read_manifest(Path(name), ["audio_path", "file"])
+    return read_rows(Path(name), ["audio_path", "file"])
 
 
 @pytest.mark.parametrize("form", SAVED)

@@ -10,8 +10,8 @@ from stepeval_ext.engine.cache.clips import ClipIndex, add_clip
 from stepeval_ext.engine.generation.orders import Batch, Order
 from stepeval_ext.engine.ledger import Ledger
 from stepeval_ext.io.audio import as_plain_wav, inspect_clip
+from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.io.console import Advance
-from stepeval_ext.io.containers.errors import BadAudioError
 
 _NOT_MADE = Failure("service", "not made before the run stopped")
 _LASTING_AFTER = 10

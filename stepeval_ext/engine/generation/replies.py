@@ -9,7 +9,7 @@ import numpy as np
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.secrets import redact
 from stepeval_ext.io.audio import Samples, to_wav
-from stepeval_ext.io.containers.errors import BadAudioError
+from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.systems.worker.wire import Message
 
 WRONG_RETURN = "wrong return value"

@@ -14,8 +14,8 @@ import numpy as np
 import soundfile
 
 from stepeval_ext.io.audio import mono
+from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.io.console import progress
-from stepeval_ext.io.containers.errors import BadAudioError
 from stepeval_ext.report.page.sounds import Lack, Shelf, Sound
 
 # MP3, because older releases of Safari do not play Ogg. These give speech about 40 kbit/s.

@@ -7,8 +7,7 @@ from itertools import zip_longest
 from pathlib import Path
 
 from stepeval_ext.core.items import Item
-from stepeval_ext.io.csv_rows import read_manifest
-from stepeval_ext.io.rows import Row, require_in_all_or_none
+from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
 from stepeval_ext.suites.common.manifests import recording_reader, with_ids
 
 REFERENCE, QUESTION, CONTEXT = "reference", "question", "context"
@@ -17,7 +16,7 @@ _LANGUAGE_NAMES = {"english": "en", "chinese": "zh", "mandarin": "zh", "cn": "zh
 
 def read_turns(path: Path) -> list[Item]:
     """A turn of each character in turn, so that `--limit` hears them all."""
-    rows = read_manifest(path, ("id", "character"))
+    rows = read_rows(path, ("id", "character"))
     require_in_all_or_none(rows, "lang")
     if not any(row.text(CONTEXT) for row in rows):  # a scene's first turn may have none
         rows[0].require(CONTEXT)

@@ -6,8 +6,7 @@ from pathlib import Path
 from stepeval_ext.core.errors import nearest
 from stepeval_ext.core.items import Clip, EditRequest, Item, ItemSet, plain_request
 from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
-from stepeval_ext.io.csv_rows import read_manifest
-from stepeval_ext.io.rows import Row, plain_name, require_in_all_or_none
+from stepeval_ext.io.rows import Row, plain_name, read_rows, require_in_all_or_none
 from stepeval_ext.suites.common.manifests import OneClip, manifest_path, recording_reader, with_ids
 from stepeval_ext.suites.critique.expectations import (
     Expectation,
@@ -22,7 +21,7 @@ _OWN_EXPECTATIONS = ("expected_difference", "expected_commonality")
 
 
 def load_items(context: TaskContext) -> ItemSet:
-    rows = read_manifest(manifest_path(context, _SAMPLE), ("original_audio", "edit_type"))
+    rows = read_rows(manifest_path(context, _SAMPLE), ("original_audio", "edit_type"))
     require_in_all_or_none(rows, "lang")
     recording = recording_reader()
     return ItemSet([_item(name, row, recording) for name, row in with_ids(rows)], ("critique",))

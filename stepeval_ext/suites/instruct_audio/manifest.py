@@ -8,8 +8,7 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError, nearest
 from stepeval_ext.core.items import GenerateRequest, Item, ItemSet, plain_request
 from stepeval_ext.core.tasks import TaskContext
-from stepeval_ext.io.csv_rows import read_manifest
-from stepeval_ext.io.rows import Row, plain_name
+from stepeval_ext.io.rows import Row, plain_name, read_rows
 from stepeval_ext.suites.common.manifests import OneClip, own_manifest, recording_reader, with_ids
 from stepeval_ext.suites.instruct_audio.attributes import ATTRIBUTES, SPEECH
 from stepeval_ext.suites.instruct_audio.categories import asked_values
@@ -58,7 +57,7 @@ def read_items(path: Path, options: Options) -> list[Item]:
         for spelling in (name, *_OTHER_NAMES.get(name, ()))
     }
     landmarks = ("id", DESCRIPTION, *_OTHER_NAMES[DESCRIPTION])
-    written = read_manifest(path, landmarks)
+    written = read_rows(path, landmarks)
     rows = [_with_our_names(row, names) for row in written]
     _require_subset(options.subset, written)
     asked = {attribute.name: asked_values(attribute, rows) for attribute in options.attributes}

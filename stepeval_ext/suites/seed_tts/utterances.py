@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from stepeval_ext.core.items import Item
-from stepeval_ext.io.csv_rows import read_manifest
-from stepeval_ext.io.rows import Row, plain_name, read_text, require_in_all_or_none
+from stepeval_ext.io.rows import Row, plain_name, read_rows, read_text, require_in_all_or_none
 from stepeval_ext.suites.common.criteria import has_words
 from stepeval_ext.suites.common.manifests import recording_reader, with_ids
 from stepeval_ext.suites.seed_tts.meta_list import read_list
@@ -56,7 +55,7 @@ def read_utterances(path: Path, lang: str) -> list[Item]:
 def _rows(path: Path) -> Sequence[Row]:
     if path.suffix.lower() not in _NEVER_A_LIST and not _names_its_fields(text := read_text(path)):
         return read_list(path, text)
-    rows = [_with_our_names(row) for row in read_manifest(path, _ID_NAMES)]
+    rows = [_with_our_names(row) for row in read_rows(path, _ID_NAMES)]
     require_in_all_or_none(rows, "voice_audio")
     return rows
 

@@ -30,7 +30,7 @@ def load_items(context: TaskContext) -> ItemSet:
     else:
         file = source.benchmark_file(f"data/{names[-1]}.jsonl", context.settings, source.VOICES)
         voices = source.root(context.settings)
-    items = interleave(list(_items(read_rows(file), options.subset, voices)))
+    items = interleave(list(_items(read_rows(file, ("gen_text",)), options.subset, voices)))
     return ItemSet(items, names, partial(_long_voices, items, context.settings, not options.rows))
 
 

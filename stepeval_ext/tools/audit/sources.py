@@ -7,9 +7,8 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.console import pluralize, warn
-from stepeval_ext.io.csv_rows import read_manifest
 from stepeval_ext.io.records import read_record
-from stepeval_ext.io.rows import Row, plain_name
+from stepeval_ext.io.rows import Row, plain_name, read_rows
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import verdict_field
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, SPELLINGS, subset_named
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE, VERDICT
@@ -24,7 +23,7 @@ _NAMES = {
 
 
 def read_source(path: Path, subset: str | None) -> list[Row]:
-    rows = read_manifest(path, _NAMES["audio_path"])
+    rows = read_rows(path, _NAMES["audio_path"])
     if "tasks" not in rows[0].fields:
         return [_renamed(row) for row in rows]
     every = read_record(path).tasks

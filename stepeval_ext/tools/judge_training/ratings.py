@@ -10,8 +10,7 @@ from statistics import fmean
 
 from stepeval_ext.core.errors import InputError, nearest
 from stepeval_ext.io.console import format_list, pluralize, warn
-from stepeval_ext.io.csv_rows import read_manifest
-from stepeval_ext.io.rows import Row, plain_name
+from stepeval_ext.io.rows import Row, plain_name, read_rows
 from stepeval_ext.report.results import TaskResult
 from stepeval_ext.suites.critique.weights import EDIT_SCORE, FAITH_SCORE
 
@@ -54,7 +53,7 @@ class Scale:
 
 def read_ratings(path: Path, entries: Sequence[TaskResult], scale: Scale) -> dict[str, Ratings]:
     """By the score that they are for."""
-    rows = read_manifest(path, ("id", *_NAMES))
+    rows = read_rows(path, ("id", *_NAMES))
     columns = _columns(path, {plain_name(name) for row in rows for name in row.fields})
     clips = {
         (_plain(entry.name), _plain(item.id)): (entry.name, item.id)

@@ -46,7 +46,7 @@ def judge_manifest(
     job: ManifestJob, judge: Judge, settings: Settings
 ) -> tuple[list[Outcome], Ledger]:
     """Write the output file, and give an outcome for each row of the manifest."""
-    rows = read_rows(job.manifest)
+    rows = read_rows(job.manifest, ("audio_path",))
     subset = _subset(job, rows)
     refuse_duplicates(rows)
     warn_of_shared_clips(rows)

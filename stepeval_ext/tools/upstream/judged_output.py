@@ -11,7 +11,7 @@ from stepeval_ext.core.outcomes import Failure, Verdict
 from stepeval_ext.io.console import notice, pluralize
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.io.manifests import written_path
-from stepeval_ext.io.rows import Row, plain_name, read_rows, read_text
+from stepeval_ext.io.rows import Row, plain_name, read_json_rows, read_text
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import LABEL_FIELD, RATING_FIELD
 
 Fields = Mapping[str, Any]
@@ -101,7 +101,7 @@ class JudgedOutput:
 
 
 def _rows_if_any(path: Path) -> list[Row]:
-    return read_rows(path) if path.exists() and read_text(path).strip() else []
+    return read_json_rows(path) if path.exists() and read_text(path).strip() else []
 
 
 def _identity(row: Row) -> tuple[str | None, ...]:

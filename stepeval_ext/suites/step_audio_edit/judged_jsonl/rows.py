@@ -78,7 +78,7 @@ class JudgedFile:
 
 
 def read_judged(path: Path) -> JudgedFile:
-    rows = read_rows(path)
+    rows = read_rows(path, ("audio_path",))
     if "tasks" in rows[0].fields:
         raise InputError(
             f"{path} is a run record, which holds its scores already. Give a file that "

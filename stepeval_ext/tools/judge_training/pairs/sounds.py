@@ -9,9 +9,8 @@ from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.items import Clip
 from stepeval_ext.io.audio import clip_bytes, decode
 from stepeval_ext.io.console import progress
-from stepeval_ext.io.csv_rows import read_manifest
 from stepeval_ext.io.manifests import written_path
-from stepeval_ext.io.rows import Row
+from stepeval_ext.io.rows import Row, read_rows
 from stepeval_ext.suites.common.manifests import recording_reader
 from stepeval_ext.suites.critique.expectations import words
 
@@ -33,7 +32,7 @@ class Sound:
 
 def read_sounds(path: Path, title: str) -> list[Sound]:
     """In an order that depends on neither the order of the rows nor the place of the files."""
-    rows = read_manifest(path, ("audio_path", "caption"))
+    rows = read_rows(path, ("audio_path", "caption"))
     captions = [_caption(row) for row in rows]
     recording, sounds = recording_reader(), []
     with progress(title, len(rows)) as advance:

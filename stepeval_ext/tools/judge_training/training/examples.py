@@ -4,8 +4,7 @@ from pathlib import Path
 
 from stepeval_ext.core.errors import InputError, nearest, suggest
 from stepeval_ext.io.console import progress
-from stepeval_ext.io.csv_rows import read_manifest
-from stepeval_ext.io.rows import Row, plain_name
+from stepeval_ext.io.rows import Row, plain_name, read_rows
 from stepeval_ext.suites.common.manifests import recording_reader
 from stepeval_ext.suites.critique.expectations import (
     EDIT_TYPES,
@@ -24,7 +23,7 @@ def read_true_edits(folder: Path, split: str) -> list[TrueEdit]:
     path = manifest_in(folder, split)
     if not path.is_file():
         raise InputError(f"{path} does not exist. Set pairs to a folder from `stepeval pairs`.")
-    rows, recording, edits = read_manifest(path, _LANDMARKS), recording_reader(), []
+    rows, recording, edits = read_rows(path, _LANDMARKS), recording_reader(), []
     with progress(f"Reading {path.name}", len(rows)) as advance:
         for row in rows:
             if not (expected := _expected(row)).commonality:
@@ -48,7 +47,7 @@ def read_curated(path: Path) -> list[Case]:
             _text(row, "preservation"),
             _text(row, "overall"),
         )
-        for row in read_manifest(path, _LANDMARKS)
+        for row in read_rows(path, _LANDMARKS)
     ]
 
 

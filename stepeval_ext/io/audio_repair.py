@@ -1,12 +1,146 @@
-"""Containers whose header states the size of the sound: WAV, RF64, W64, AIFF, CAF, AU and NIST."""
+"""Repairs what libsndfile would silently misread."""
 
 import math
 import re
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
 
-from stepeval_ext.io.containers.errors import TruncatedError
+from stepeval_ext.core.outcomes import Failure
+
+
+class BadAudioError(Exception):
+    """The file holds no whole, finite sound, which is the system's fault."""
+
+    def __init__(self, cause: str, detail: str) -> None:
+        super().__init__(cause)
+        self.failure = Failure("system", cause, detail)
+
+
+class TruncatedError(BadAudioError):
+    def __init__(self, detail: str) -> None:
+        super().__init__("truncated audio", detail)
+
+
+class TooBigError(BadAudioError):
+    """The sound may be fine, but it is past our limits. That is not scored against the system."""
+
+    def __init__(self, detail: str) -> None:
+        super().__init__("clip too big to judge", detail)
+        self.failure = Failure("service", self.failure.cause, detail)
+
+
+_FLAC_START = re.compile(rb"(?=fLaC[\x00\x80]\x00\x00\x22)")
+
+
+def split_and_repair(data: bytes) -> list[bytes]:
+    """The file, or the files joined in it, each with a true header. Raises TruncatedError."""
+    if data.startswith(MARK):
+        return streams(data)
+    if _FLAC_START.match(data):
+        return [file for file in _FLAC_START.split(data) if file]
+    if starts_like_mp3(data):
+        return [with_true_length(data)]
+    return with_true_sizes(data)
+
+
+MARK = b"OggS"
+_HEADER = 27
+_FIRST_PAGE = 2
+
+
+def streams(data: bytes) -> list[bytes]:
+    # Servers that stream often leave out the flag on the last page, so only a cut page counts.
+    starts, position = [0], 0
+    while position < len(data) and MARK.startswith(data[position : position + len(MARK)]):
+        header = data[position : position + _HEADER]
+        body = position + _HEADER + header[-1]
+        end = body + sum(data[position + _HEADER : body])
+        if end > len(data):
+            raise TruncatedError("it ends inside a page")
+        if position and header[5] & _FIRST_PAGE:
+            starts.append(position)
+        position = end
+    return [data[start:end] for start, end in pairwise([*starts, len(data)])]
+
+
+_MPEG1 = 3
+_RATES = {_MPEG1: (44100, 48000, 32000), 2: (22050, 24000, 16000), 0: (11025, 12000, 8000)}
+_KILOBITS_MPEG1 = (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320, 0)
+_KILOBITS_OTHER = (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160, 0)
+_STATES_FRAMES = 1
+
+
+def starts_like_mp3(data: bytes) -> bool:
+    start = _after_tags(data, 0)
+    return _frame_size(data[start : start + 3]) > 0
+
+
+def with_true_length(data: bytes) -> bytes:
+    sound: list[bytes] = []
+    stated: list[int] = []
+    for frame in _frames(data):
+        at = _xing_offset(frame)
+        if frame[at : at + 4] not in (b"Xing", b"Info"):
+            sound.append(frame)
+        elif len(frame) >= at + 12 and frame[at + 7] & _STATES_FRAMES:
+            stated.append(int.from_bytes(frame[at + 8 : at + 12], "big"))
+    # Encoders differ on whether the Xing frame counts itself.
+    if len(sound) + len(stated) < sum(stated):
+        raise TruncatedError(f"it has {len(sound):,} of {sum(stated):,} frames")
+    if not sound or (len(stated) == 1 and len(sound) <= stated[0]):
+        return data
+    first = sound[0]
+    header = bytes([first[0], first[1] | 1, 0xE0 | first[2] & 0x0C, first[3]])  # top bit rate
+    xing = header.ljust(_xing_offset(header), b"\0")
+    xing += struct.pack(">4sII", b"Xing", _STATES_FRAMES, len(sound))
+    return b"".join([xing.ljust(_frame_size(header[:3]), b"\0"), *sound])
+
+
+def _frames(data: bytes) -> Iterator[bytes]:
+    position, in_step = 0, True
+    while 0 <= (position := _after_tags(data, position)) < len(data):
+        size = _frame_size(data[position : position + 3])
+        end = position + size
+        if size and in_step and end > len(data):
+            raise TruncatedError("it ends inside a frame")
+        # After other bytes, a header counts only if another follows it.
+        in_step = size > 0 and (in_step or _frame_size(data[end : end + 3]) > 0)
+        if in_step:
+            yield data[position:end]
+        position = end if in_step else data.find(b"\xff", position + 1)
+
+
+def _after_tags(data: bytes, position: int) -> int:
+    while position >= 0 and data.startswith((b"ID3", b"TAG"), position):
+        digits = data[position + 6 : position + 10]
+        size = sum((digit & 0x7F) << 7 * place for place, digit in enumerate(reversed(digits)))
+        position += 10 + size if data.startswith(b"ID3", position) else 128
+    return position
+
+
+@lru_cache(maxsize=512)
+def _frame_size(header: bytes) -> int:
+    """From a frame's first three bytes. Zero if they start no Layer III frame."""
+    if len(header) < 3 or header[0] != 0xFF or header[1] & 0xE6 != 0xE2:
+        return 0
+    version, rate = header[1] >> 3 & 3, header[2] >> 2 & 3
+    kilobits = (_KILOBITS_MPEG1 if version == _MPEG1 else _KILOBITS_OTHER)[header[2] >> 4]
+    if version not in _RATES or rate == 3 or not kilobits:
+        return 0
+    samples = 1152 if version == _MPEG1 else 576
+    return samples * 125 * kilobits // _RATES[version][rate] + (header[2] >> 1 & 1)
+
+
+def _xing_offset(frame: bytes) -> int:
+    is_mono = frame[3] >> 6 == 3
+    if frame[1] >> 3 & 3 == _MPEG1:
+        return 21 if is_mono else 36
+    return 13 if is_mono else 21
+
 
 _UNKNOWN_FROM = 0x7F000000  # writers to a pipe state a size at or near the largest possible
 _SLACK = 16  # bytes after the sound that are padding, whatever they hold

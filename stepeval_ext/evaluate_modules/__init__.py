@@ -11,6 +11,7 @@ _FILES = {
 
 
 def module_path(name: str) -> Path:
+    """Return the path to give to `evaluate.load` for a metric."""
     if name not in _FILES:
         raise InputError(f"There is no evaluate module '{name}'. {suggest(name, _FILES)}")
     return Path(__file__).with_name(_FILES[name])

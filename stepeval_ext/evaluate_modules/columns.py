@@ -38,6 +38,14 @@ def score_columns(
     langs: Column = None,
     iterations: Column = None,
 ) -> dict[str, float | None]:
+    """Return the subset's scores and the coverage, by name.
+
+    Args:
+        subset: Selects the metric: `emotion` for labels, or `paralinguistic` for ratings.
+        predictions: The judge's verdicts.
+        labels: The targets, or the tags. `OPTIONAL_COLUMNS` describes the other arguments.
+    """
+
     def column(name: str, values: Column) -> list[str]:
         if values is not None and len(values) != len(predictions):
             raise InputError(
@@ -56,20 +64,20 @@ def score_columns(
         strict=True,
     )
     items = [Item(str(number), *fields) for number, fields in enumerate(given)]
-    rubric = own_criterion(subset, sorted({item.label for item in items} - {""}))
+    criterion = own_criterion(subset, sorted({item.label for item in items} - {""}))
     outcomes = []
     for item, written, n in zip(items, predictions, column("iterations", iterations), strict=True):
         iteration = int(n) if n else None
-        # NaN, unequal to itself, is how pandas spells None.
+        # pandas writes None as NaN, which is not equal to itself.
         if written in (None, "") or written != written:
             outcomes.append(Outcome(item.id, iteration, failure=Failure("service", "no verdict")))
             continue
-        value = rubric.parse_written(str(written))
+        value = criterion.parse_written(str(written))
         if value is None:
             raise InputError(
                 f"Prediction {item.id} is {written!r}, which is not a verdict. "
                 "Give None where the judge gave none."
             )
-        values = {rubric.metric.name: rubric.value(item, value)}
+        values = {criterion.metric.name: criterion.value(item, value)}
         outcomes.append(Outcome(item.id, iteration, values=values))
-    return flat_scores(score_all([rubric.metric], items, outcomes), coverage(outcomes))
+    return flat_scores(score_all([criterion.metric], items, outcomes), coverage(outcomes))

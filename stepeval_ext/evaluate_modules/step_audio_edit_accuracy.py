@@ -21,7 +21,7 @@ class StepAudioEditAccuracy(evaluate.Metric):  # type: ignore[misc]
         )
 
     def add_batch(self, *, predictions: Any = None, references: Any = None, **kwargs: Any) -> None:
-        """Takes None anywhere: evaluate refuses one that comes first in a column of text."""
+        """Replace None with "", since `evaluate` rejects a text column that starts with None."""
         labels = ["" if label is None else label for label in predictions]
         super().add_batch(predictions=labels, references=references, **kwargs)
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.suites.step_audio_edit.checklist import Checklist, checklist_in
-from stepeval_ext.suites.step_audio_edit.prompts import TagPrompt
+from stepeval_ext.suites.step_audio_edit.prompts import Checklist, TagPrompt, read_checklist
 from tests.support.tasks import build_task, first_request
 
 WORDINGS = Checklist("first {tag}", "after {{{context}}} {tag}", "{number}) {check}", "nothing")
@@ -28,8 +27,8 @@ def test_the_prompt_of_every_row_is_upstreams_byte_for_byte(benchmark, test_data
     known = json.loads((test_data / "cases/upstream/prompt-sha256.json").read_bytes())[subset]
     task = build_task(subset)
     for item in task.item_set.items:
-        ask = first_request(task, item)
-        prompt, _ = ask.question.parts
+        request = first_request(task, item)
+        prompt, _ = request.question.parts
         expected = known[item.text] if subset == "paralinguistic" else known
         assert hashlib.sha256(prompt.encode()).hexdigest() == expected
 
@@ -50,13 +49,13 @@ def test_the_checklist_has_a_line_for_each_tag(text, prompt):
 
 def test_the_wordings_are_read_from_the_script_without_running_it():
     Path("gemini_infer.py").write_text(SCRIPT)
-    assert checklist_in(Path()) == WORDINGS
+    assert read_checklist(Path()) == WORDINGS
 
 
 def test_a_script_without_a_wording_is_refused():
     Path("gemini_infer.py").write_text(SCRIPT.replace('"nothing"', "other"))
     with pytest.raises(InputError, match="lacks the checklist wording 'no_tags'"):
-        checklist_in(Path())
+        read_checklist(Path())
 
 
 def test_a_copy_of_the_repository_with_only_the_script_is_enough(small):
@@ -64,6 +63,6 @@ def test_a_copy_of_the_repository_with_only_the_script_is_enough(small):
     Path("copy/script/checklist.json").unlink()
     Path("copy/script/gemini_infer.py").write_text(SCRIPT)
     task = build_task("paralinguistic", data_dir="copy")
-    ask = first_request(task, task.item_set.items[0])
-    assert "\n1) after {" in ask.question.parts[0]
+    request = first_request(task, task.item_set.items[0])
+    assert "\n1) after {" in request.question.parts[0]
     assert task.scorecard.prompt_digest != build_task("paralinguistic").scorecard.prompt_digest

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.measures.aesthetics import Aesthetics
 from stepeval_ext.measures.transcripts import Transcriber
 from stepeval_ext.measures.voices import VoiceSimilarity
@@ -47,10 +46,11 @@ def run_all(small, gemini, quick_retries, monkeypatch):
         return (hears_what_the_clip_says if "Its keys" in call.prompt else repeat_the_clip)(call)
 
     gemini.script = judge
-    monkeypatch.setattr(LocalModel, "folder", lambda model: Path())
-    monkeypatch.setattr(Transcriber, "read", transcribe)
-    monkeypatch.setattr(VoiceSimilarity, "read", compare)
-    monkeypatch.setattr(Aesthetics, "read", lambda self, batch: [{"PQ": 7}] * len(batch))
+    for measure in (Transcriber, VoiceSimilarity, Aesthetics):
+        monkeypatch.setattr(measure, "fetch", lambda self: None)
+    monkeypatch.setattr(Transcriber, "compute", transcribe)
+    monkeypatch.setattr(VoiceSimilarity, "compute", compare)
+    monkeypatch.setattr(Aesthetics, "compute", lambda self, batch: [{"PQ": 7}] * len(batch))
     write_sound("voice.wav", "the prompt")
     for task, fields in FIELDS.items():
         rows = [{"id": str(n), "text": text, **fields} for n, text in enumerate(TEXTS)]

@@ -1,6 +1,5 @@
-"""Whether a clip keeps its words and its voice, for every suite that asks."""
+"""Word error rate and speaker similarity, and the choice of the models that measure them."""
 
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
@@ -10,86 +9,92 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
 from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.scorecards import Criterion, ScoringContext
+from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
 from stepeval_ext.core.settings import SuiteSettings
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import notice
 from stepeval_ext.services.local_models import find_model
+from stepeval_ext.suites.common.text import has_chinese, has_words
 
-WER = Metric("wer", False, low=0, high=None, failure_value=100, options=("asr_model",))
+WER = Metric(
+    "wer", higher_is_better=False, low=0, high=None, failure_value=100, options=("asr_model",)
+)
 VOICE_SIMILARITY = Metric(
-    "voice_similarity", True, low=-1, high=1, failure_value=0, options=("speaker_model",)
+    "voice_similarity",
+    higher_is_better=True,
+    low=-1,
+    high=1,
+    failure_value=0,
+    options=("speaker_model",),
 )
 WHISPER_LARGE = "openai/whisper-large-v3"
 PARAFORMER = "paraformer-zh"
 WAVLM_VERIFIER = "microsoft/wavlm-base-plus-sv"
-# A folder called paraformer-zh is a clone from the Hugging Face hub, and another model.
+# A folder called paraformer-zh comes from the Hugging Face hub, where that is a different model.
 _FOLDERS = {PARAFORMER: "speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-vocab8404-pytorch"}
 _WORD_ERROR = MeasureSpec("word_error")
 
 
-def chosen_model(settings: SuiteSettings, setting: str, default: str) -> LocalModel:
+def choose_model(settings: SuiteSettings, setting: str, default: str) -> LocalModel:
+    """Return the model that the user gave in `setting`, or else the default."""
     if given := getattr(settings, setting):
         return find_model(setting, given, settings.cache_dir)
     return LocalModel(setting, default)
 
 
-def recogniser_of_seed_tts(lang: str) -> str:
+def seed_tts_recogniser(lang: str) -> str:
+    """Return the name of the model that seed-tts-eval uses to transcribe a language."""
     return PARAFORMER if lang == "zh" else WHISPER_LARGE
 
 
 def note_other_models(
     context: TaskContext, *uses: tuple[str, LocalModel, str], also: str = ""
 ) -> None:
-    """One line, if any model is not the paper's. A use is a metric, its model and the paper's.
+    """Print one line if the task's figures do not compare with the paper's.
 
-    `also` is any further reason why figures do not compare.
+    Args:
+        context: The task.
+        uses: For each metric: its name, the model in use, and the name of the paper's model.
+        also: A further reason why the figures do not compare, if there is one.
     """
-    others = [
-        f"{metric} uses {model.path or model.name}, not {papers}"
-        for metric, model, papers in uses
-        if metric not in context.settings.skip_metrics and not _is_named(model, papers)
+    reasons = [
+        f"{metric} uses {model.path or model.name}, not {paper_model}"
+        for metric, model, paper_model in uses
+        if metric not in context.settings.skip_metrics and not _is_named(model, paper_model)
     ]
-    if said := "; ".join(filter(None, [*others, also])):
-        notice(f"{context.name}: these figures do not compare with the paper's: {said}.")
+    if listed := "; ".join(filter(None, [*reasons, also])):
+        notice(f"{context.name}: these figures do not compare with the paper's: {listed}.")
 
 
 def _is_named(model: LocalModel, name: str) -> bool:
-    """A copy on disk is known by the last part of its path, as `git clone` leaves it."""
     if model.path:
+        # `git clone` names the folder after the last part of the model's name.
         return model.path.name == _FOLDERS.get(name, name.rpartition("/")[2])
     return model.name.partition("@")[0].lower() == name.lower()
 
 
 def input_clip(path: Path) -> Clip:
-    """A recording that comes with the task. A fault in it is the user's to mend."""
+    """Read a recording that comes with the task. A bad one is an error in the user's input."""
     clip = inspect_clip(path)
     if not isinstance(clip, Clip):
-        raise InputError(f"{path} is spoilt ({clip}). Replace it with a whole recording.")
+        raise InputError(f"{path} is corrupt ({clip}). Replace it with a complete recording.")
     return clip
 
 
-def has_words(text: str) -> bool:
-    return bool(re.search(r"[^\W_]", text))
-
-
-def straight_apostrophes(text: str) -> str:
-    """Editors curl them, and recognisers do not. A closing quotation mark is left as it is."""
-    return re.sub("(?<=[A-Za-z])’(?=[A-Za-z])", "'", text)
-
-
-def language_of(item: Item) -> str:
-    """A row that names none is Chinese if it has Chinese characters, and else left open."""
-    return item.lang or ("zh" if re.search("[\u4e00-\u9fff]", item.text) else "")
+def _spoken_language(item: Item) -> str:
+    """Return the item's language, or "" to let the recogniser detect it."""
+    return item.lang or ("zh" if has_chinese(item.text) else "")
 
 
 @dataclass(frozen=True)
 class WerCriterion:
+    """Transcribes a clip, and compares the transcript with a reference text."""
+
     model: LocalModel
     reference: Callable[[Item], str] = lambda item: item.text
     by_language: Mapping[str, LocalModel] = field(default_factory=dict)
-    """Models that take the place of `model` for some languages."""
+    """Models that replace `model` for some languages."""
 
     @property
     def recogniser(self) -> MeasureSpec:
@@ -101,56 +106,51 @@ class WerCriterion:
         return *dict.fromkeys((self.recogniser, *others)), _WORD_ERROR
 
     def transcript(self, item: Item, clip: Clip, scoring: ScoringContext) -> str:
-        guess = item.text or f"A reply of about the usual length, to the row {item.id}."
-        lang = language_of(item)
-        recogniser = MeasureSpec("transcript", self.by_language.get(lang, self.model))
-        return str(scoring.measure(MeasureRequest("transcript", recogniser, (clip, lang), guess)))
+        lang = _spoken_language(item)
+        spec = MeasureSpec("transcript", self.by_language.get(lang, self.model))
+        placeholder = item.text or f"A reply of about the usual length, to the row {item.id}."
+        return str(scoring.measure(MeasureRequest("transcript", spec, (clip, lang), placeholder)))
 
-    def error(self, item: Item, clip: Clip, scoring: ScoringContext) -> float:
-        parts = self.reference(item), self.transcript(item, clip, scoring), language_of(item)
-        return float(
-            scoring.measure(MeasureRequest(WER.name, _WORD_ERROR, parts, placeholder=0)) or 0
-        )
+    def error_rate(self, item: Item, clip: Clip, scoring: ScoringContext) -> float:
+        inputs = self.reference(item), self.transcript(item, clip, scoring), _spoken_language(item)
+        request = MeasureRequest(WER.name, _WORD_ERROR, inputs, placeholder=0)
+        return float(scoring.measure(request) or 0)
 
     def missing_input(self, item: Item) -> str | None:
-        return None if has_words(self.reference(item)) else "a text with words"
+        return None if has_words(self.reference(item)) else "a reference text"
 
     def criterion(self) -> Criterion:
-        def score(item: Item, clip: Clip, scoring: ScoringContext) -> Mapping[str, float]:
-            return {WER.name: self.error(item, clip, scoring)}
+        def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+            return {WER.name: self.error_rate(item, clip, scoring)}
 
         return Criterion((WER,), score, measures=self.measures, missing_input=self.missing_input)
 
 
-@dataclass(frozen=True)
 class SpeakerSimilarityCriterion:
-    model: LocalModel
-    _read: Callable[[Path], Clip] = field(default_factory=lambda: cache(input_clip))
+    """Compares the voice in a clip with the voice in the item's `voice_audio`."""
 
-    @property
-    def spec(self) -> MeasureSpec:
-        return MeasureSpec("voice_similarity", self.model)
+    def __init__(self, model: LocalModel) -> None:
+        self.spec = MeasureSpec("voice_similarity", model)
+        self._read = cache(input_clip)
 
     def similarity(self, item: Item, clip: Clip, scoring: ScoringContext) -> float | None:
-        """To the item's `voice_audio`. None for a clip with no voice."""
+        """Return the cosine similarity, or None if the clip has no voice."""
         assert item.voice_audio
-        known = (each for each in item.inputs.values() if each.path == item.voice_audio)
-        parts = clip, next(known, None) or self._read(item.voice_audio)
-        found = scoring.measure(MeasureRequest(VOICE_SIMILARITY.name, self.spec, parts))
-        return None if found is None else float(found)
+        already_read = (each for each in item.inputs.values() if each.path == item.voice_audio)
+        voice = next(already_read, None) or self._read(item.voice_audio)
+        cosine = scoring.measure(MeasureRequest(VOICE_SIMILARITY.name, self.spec, (clip, voice)))
+        return None if cosine is None else float(cosine)
 
+    def criterion(self) -> Criterion:
+        def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+            cosine = self.similarity(item, clip, scoring)
+            return {
+                VOICE_SIMILARITY.name: VOICE_SIMILARITY.failure_value if cosine is None else cosine
+            }
 
-def voice_criterion(model: LocalModel) -> Criterion:
-    """Against the item's `voice_audio`. A clip with no voice counts as a failed one."""
-    voice = SpeakerSimilarityCriterion(model)
-
-    def score(item: Item, clip: Clip, scoring: ScoringContext) -> Mapping[str, float]:
-        name, similarity = VOICE_SIMILARITY.name, voice.similarity(item, clip, scoring)
-        return {name: VOICE_SIMILARITY.failure_value if similarity is None else similarity}
-
-    return Criterion(
-        (VOICE_SIMILARITY,),
-        score,
-        measures=(voice.spec,),
-        missing_input=lambda item: None if item.voice_audio else "a prompt audio",
-    )
+        return Criterion(
+            (VOICE_SIMILARITY,),
+            score,
+            measures=(self.spec,),
+            missing_input=lambda item: None if item.voice_audio else "a voice prompt",
+        )

@@ -17,7 +17,7 @@ _RETRIES = 2
 
 @dataclass(frozen=True)
 class PinnedFiles:
-    """The files of one commit of a repository, by their SHA-256."""
+    """The files of one commit of a GitHub repository, with the SHA-256 of each."""
 
     name: str
     repository: str
@@ -28,10 +28,10 @@ class PinnedFiles:
         return cache_dir / "data" / f"{self.name}-{self.commit[:12]}"
 
     def fetch(self, names: Sequence[str], cache_dir: Path) -> None:
-        """Bring the named files into `folder`. Only a whole, checked file is ever put there."""
+        """Download the named files into `folder`. A file appears there only after its check."""
         folder = self.folder(cache_dir)
-        wanted = [name for name in names if not self._is_whole(folder, name)]
-        if not wanted:
+        missing = [name for name in names if not self._is_intact(folder, name)]
+        if not missing:
             return
         url = os.environ.get(MIRROR_VARIABLE) or (
             f"https://raw.githubusercontent.com/{self.repository}/{self.commit}"
@@ -39,9 +39,9 @@ class PinnedFiles:
         files = pooch.Pooch(
             folder, f"{url.rstrip('/')}/", dict(self.sha256), retry_if_failed=_RETRIES
         )
-        pooch.get_logger().setLevel("WARNING")  # it would log the URL, credentials and all
-        with progress(f"Downloading {self.name}", len(wanted)) as advance:
-            for name in wanted:
+        pooch.get_logger().setLevel("WARNING")  # it would log the URL with its credentials
+        with progress(f"Downloading {self.name}", len(missing)) as advance:
+            for name in missing:
                 try:
                     files.fetch(name)
                 except (OSError, ValueError) as error:
@@ -52,7 +52,7 @@ class PinnedFiles:
                     ) from error
                 advance("files")
 
-    def _is_whole(self, folder: Path, name: str) -> bool:
+    def _is_intact(self, folder: Path, name: str) -> bool:
         path = folder / name
         return path.is_file() and pooch.file_hash(path) == self.sha256[name]
 
@@ -63,4 +63,4 @@ def _reason(error: OSError | ValueError) -> str:
         return f"the server answered {response.status_code}"
     if isinstance(error, OSError):
         return error.strerror or f"the connection failed or was cut off ({type(error).__name__})"
-    return "what arrived does not match the pinned checksum"
+    return "the file does not match the pinned checksum"

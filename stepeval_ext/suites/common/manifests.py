@@ -1,4 +1,4 @@
-"""What the suites that take their items from the setting `manifest` share."""
+"""Helpers for the suites that read their items from the setting `manifest`."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -15,43 +15,45 @@ from stepeval_ext.io.rows import Row
 from stepeval_ext.suites.common.criteria import input_clip
 from stepeval_ext.suites.common.settings import ManifestSettings
 
-SAMPLE = Path("sample")
+_SAMPLE = Path("sample")
 
 
-def manifest_path(context: TaskContext, sample: Path) -> Path:
-    """`sample` is the suite's own, which `manifest=sample` stands for."""
+@contextmanager
+def task_manifest(context: TaskContext, sample: Path) -> Iterator[Path]:
+    """Yield the path of the task's manifest, and add the task's name to any input error.
+
+    A plain `manifest=FILE` goes to every task of a run, so an error must say which one failed.
+
+    Args:
+        context: The task.
+        sample: The suite's shipped manifest, which `manifest=sample` selects.
+    """
     given = ManifestSettings.of(context.settings).manifest
     if context.trial:
         raise InputError(
-            f"{context.name} has no trial. Name a system in --model_args, and for stepeval's own "
-            f"few items add --metadata {context.name}.manifest=sample."
+            f"{context.name} has no trial. Name a system in --model_args. To use stepeval's "
+            f"sample items, add --metadata {context.name}.manifest=sample."
         )
     if given is None:
         raise InputError(
             f"{context.name} needs its items. Add --metadata {context.name}.manifest=FILE, or "
-            f"{context.name}.manifest=sample for a few of stepeval's own."
+            f"{context.name}.manifest=sample for stepeval's sample items."
         )
-    return sample if given == SAMPLE and not given.is_file() else user_path(given).absolute()
-
-
-@contextmanager
-def own_manifest(context: TaskContext, sample: Path) -> Iterator[Path]:
-    """`manifest_path`, whose faults name the task: a bare `manifest` goes to all of a run's."""
-    path = manifest_path(context, sample)
     try:
-        yield path
+        yield sample if given == _SAMPLE and not given.is_file() else user_path(given).absolute()
     except InputError as error:
         raise InputError(
-            f"{error} (Read for {context.name}. To give that task a file of its own, write "
-            f"{context.name}.manifest=FILE.)"
+            f"{error} (The file was read for {context.name}. To give that task a file of its own, "
+            f"write {context.name}.manifest=FILE.)"
         ) from error
 
 
 def with_ids(rows: Sequence[Row]) -> Iterator[tuple[str, Row]]:
-    """An id names a clip's file, so two that differ only in letter case are the same."""
+    """Yield each row's id with the row. Raises if an id is repeated."""
     lines: dict[str, int] = {}
     for row in rows:
         item_id = row.require("id")
+        # An id names a clip's file, and some file systems ignore letter case.
         if (first := lines.setdefault(item_id.lower(), row.line)) != row.line:
             raise row.error(
                 f"the id '{item_id}' is also on line {first}. Give each row its own id."
@@ -60,7 +62,7 @@ def with_ids(rows: Sequence[Row]) -> Iterator[tuple[str, Row]]:
 
 
 def recording_reader() -> Callable[[Row, str], Clip]:
-    """Gives the recording that a row's field names. A file that rows share is read once."""
+    """Return a function that reads the recording in a row's field. It reads each file once."""
     read = cache(input_clip)
 
     def recording(row: Row, field: str) -> Clip:
@@ -76,12 +78,12 @@ def recording_reader() -> Callable[[Row, str], Clip]:
 
 @dataclass(frozen=True)
 class OneClip:
-    """The procedure of a suite whose items have one clip each."""
+    """The `GenerationProtocol` of a suite that has one clip for each item."""
 
-    ask: Callable[[Item], GenerateRequest | EditRequest]
+    make_request: Callable[[Item], GenerateRequest | EditRequest]
     iterations: tuple[int, ...] = ()
 
     def request(
         self, item: Item, iteration: int, previous: Clip | None
     ) -> GenerateRequest | EditRequest:
-        return self.ask(item)
+        return self.make_request(item)

@@ -1,4 +1,4 @@
-"""An order of rows in which any first N are a fair sample."""
+"""Ordering rows so that the first N are a balanced sample, for any N."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -9,45 +9,47 @@ from stepeval_ext.core.items import Item
 
 
 def interleave(items: Sequence[Item]) -> list[Item]:
-    """Take a row of each speaker and label in turn, always with the text least used so far.
+    """Order the items by cycling through speakers and labels, with the least used text first.
 
-    `--limit` and `--samples` count in this order, so it must stay as it is.
+    `--limit` and `--samples` count in this order, so it must not change.
     """
-    # Each cell is a heap of (uses of the text when last looked at, position in the file).
+    # Each cell is a heap of (uses of the text when it was pushed, position in the file).
     cells: defaultdict[tuple[str, str], list[tuple[int, int]]] = defaultdict(list)
     for position, item in enumerate(items):
         cells[item.speaker, item.label].append((0, position))
-    turns = [cells[pair] for pair in _pairs(items) if pair in cells]
+    cycle = [cells[pair] for pair in _speaker_label_pairs(items) if pair in cells]
     uses: Counter[tuple[str, str]] = Counter()
     ordered: list[Item] = []
-    while turns:
-        for cell in turns:
+    while cycle:
+        for cell in cycle:
             while True:
-                seen, position = heapq.heappop(cell)
+                uses_when_pushed, position = heapq.heappop(cell)
                 item = items[position]
-                if seen == uses[item.label, item.text]:
+                if uses_when_pushed == uses[item.label, item.text]:
                     break
                 heapq.heappush(cell, (uses[item.label, item.text], position))
             uses[item.label, item.text] += 1
             ordered.append(item)
-        turns = [cell for cell in turns if cell]
+        cycle = [cell for cell in cycle if cell]
     return ordered
 
 
-def _pairs(items: Sequence[Item]) -> Iterable[tuple[str, str]]:
-    """Every speaker with every label. Languages alternate, and the least used label is next."""
+def _speaker_label_pairs(items: Sequence[Item]) -> Iterable[tuple[str, str]]:
+    """Yield every speaker with every label. Languages alternate; the least used label is next."""
     by_lang: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for speaker, lang in sorted({item.speaker: item.lang for item in items}.items()):
         by_lang[lang].append((speaker, lang))
     speakers = [speaker for group in zip_longest(*by_lang.values()) for speaker in group if speaker]
     labels = {item.label for item in items}
-    left = {speaker: set(labels) for speaker, _ in speakers}
+    unused = {speaker: set(labels) for speaker, _ in speakers}
     uses: Counter[str] = Counter()
     uses_in_lang: Counter[tuple[str, str]] = Counter()
     for _round in labels:
         for speaker, lang in speakers:
-            *_, label = min((uses[each], uses_in_lang[lang, each], each) for each in left[speaker])
-            left[speaker].remove(label)
+            *_, label = min(
+                (uses[each], uses_in_lang[lang, each], each) for each in unused[speaker]
+            )
+            unused[speaker].remove(label)
             uses[label] += 1
             uses_in_lang[lang, label] += 1
             yield speaker, label

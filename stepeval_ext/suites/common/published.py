@@ -24,6 +24,8 @@ class Published:
 
 
 def published_for(task: str) -> list[Published]:
+    """Return the tables of published scores that the suites ship for a task."""
     adapter = TypeAdapter(list[Published])
     files = sorted(Path(__file__).parents[1].glob("*/published.json"))
-    return [t for file in files for t in adapter.validate_json(file.read_bytes()) if t.task == task]
+    tables = (table for file in files for table in adapter.validate_json(file.read_bytes()))
+    return [table for table in tables if table.task == task]

@@ -1,6 +1,6 @@
-"""A reasoned critique of general audio edits, after arXiv:2509.16975.
+"""A judge's critique of general audio edits, after arXiv:2509.16975.
 
-Task YAMLs, users' copies included, name these three functions, so the names must stay.
+Task YAMLs, including users' copies, name these three functions, so the names must not change.
 """
 
 from stepeval_ext.suites.critique.dataset import edit_original, load_items

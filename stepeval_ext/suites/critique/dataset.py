@@ -1,4 +1,4 @@
-"""The edits that a manifest asks for, and the request that each makes of a system."""
+"""The critique task's items and requests. An item is one edit of a recording."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,37 +7,49 @@ from stepeval_ext.core.errors import nearest
 from stepeval_ext.core.items import Clip, EditRequest, Item, ItemSet, plain_request
 from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
 from stepeval_ext.io.rows import Row, plain_name, read_rows, require_in_all_or_none
-from stepeval_ext.suites.common.manifests import OneClip, manifest_path, recording_reader, with_ids
+from stepeval_ext.suites.common.manifests import OneClip, recording_reader, task_manifest, with_ids
+from stepeval_ext.suites.common.text import without_region
 from stepeval_ext.suites.critique.expectations import (
     Expectation,
     edit_type_named,
     expectation,
     words,
 )
+from stepeval_ext.suites.critique.prompts import language_of
 
 ORIGINAL, SOURCE = "original", "source"
 _SAMPLE = Path(__file__).with_name("sample") / "edits.jsonl"
-_OWN_EXPECTATIONS = ("expected_difference", "expected_commonality")
+_LANGUAGE_NAMES = {"en": "English", "zh": "Chinese", "english": "English", "chinese": "Chinese"}
+_TYPO_CUTOFF = 0.85
 
 
 def load_items(context: TaskContext) -> ItemSet:
-    rows = read_rows(manifest_path(context, _SAMPLE), ("original_audio", "edit_type"))
-    require_in_all_or_none(rows, "lang")
-    recording = recording_reader()
-    return ItemSet([_item(name, row, recording) for name, row in with_ids(rows)], ("critique",))
+    with task_manifest(context, _SAMPLE) as path:
+        rows = read_rows(path, ("original_audio", "edit_type"))
+        require_in_all_or_none(rows, "lang")
+        read_recording = recording_reader()
+        items = [_item(item_id, row, read_recording) for item_id, row in with_ids(rows)]
+        return ItemSet(items, subset_names=("critique",))
 
 
 def edit_original(context: TaskContext) -> GenerationProtocol:
     return OneClip(_request)
 
 
-def expected_of(item: Item) -> Expectation:
+def item_expectation(item: Item) -> Expectation:
     return Expectation(
         item.details["expected difference"], item.details.get("expected commonality", "")
     )
 
 
-def _item(item_id: str, row: Row, recording: Callable[[Row, str], Clip]) -> Item:
+def reply_language(item: Item) -> str:
+    """Return the language that the judge should write in, as the prompt names it."""
+    if not item.lang:
+        return language_of(item_expectation(item))
+    return _LANGUAGE_NAMES.get(without_region(item.lang), f"the language '{item.lang}'")
+
+
+def _item(item_id: str, row: Row, read_recording: Callable[[Row, str], Clip]) -> Item:
     edit_type = edit_type_named(row.require("edit_type"))
     if edit_type is None:
         raise row.error(f"'edit_type' is '{row.text('edit_type')}'. Give add, delete or replace.")
@@ -45,13 +57,13 @@ def _item(item_id: str, row: Row, recording: Callable[[Row, str], Clip]) -> Item
         _caption(row, name) for name in ("instruction", "original_caption", "target_caption")
     )
     derived = expectation(instruction, edit_type, before, after)
-    difference, commonality = (_own(row, name) for name in _OWN_EXPECTATIONS)
     details = {
         "instruction": instruction,
         "original caption": before,
         "target caption": after,
-        "expected difference": difference or derived.difference,
-        "expected commonality": commonality or derived.commonality,
+        "expected difference": _optional_caption(row, "expected_difference") or derived.difference,
+        "expected commonality": _optional_caption(row, "expected_commonality")
+        or derived.commonality,
         SOURCE: row.text(SOURCE),
     }
     return Item(
@@ -62,7 +74,7 @@ def _item(item_id: str, row: Row, recording: Callable[[Row, str], Clip]) -> Item
         speaker="",
         label=edit_type,
         details={name: value for name, value in details.items() if value},
-        inputs={ORIGINAL: recording(row, "original_audio")},
+        inputs={ORIGINAL: read_recording(row, "original_audio")},
     )
 
 
@@ -73,11 +85,11 @@ def _caption(row: Row, name: str) -> str:
     return text
 
 
-def _own(row: Row, name: str) -> str | None:
-    """Misspelt, a row's own expectation would give way to the derived one unseen."""
-    names = {plain_name(field) for field in row.fields}
-    if name not in names and (slip := nearest(name, names, cutoff=0.85)):
-        raise row.error(f"'{slip}' is not a field. Rename it to '{name}'.")
+def _optional_caption(row: Row, name: str) -> str | None:
+    fields = {plain_name(field) for field in row.fields}
+    # Otherwise a misspelt field would be ignored, and the derived caption used without notice.
+    if name not in fields and (typo := nearest(name, fields, _TYPO_CUTOFF)):
+        raise row.error(f"'{typo}' is not a field. Rename it to '{name}'.")
     return _caption(row, name) if row.text(name) else None
 
 

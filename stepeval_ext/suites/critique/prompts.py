@@ -1,14 +1,15 @@
-"""The questions of a critique and the replies that they expect. The wording is our own.
+"""The prompts of a critique, and the replies that they expect. The wording is stepeval's own.
 
-It is in the key of every stored answer, and adapters are trained on it: change it rarely.
+It is in the key of every stored answer, and adapters are trained on it, so avoid changing it.
 """
 
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from stepeval_ext.core.digests import digest
+from stepeval_ext.suites.common.text import has_chinese
 from stepeval_ext.suites.critique.expectations import Expectation
 
 Audio = TypeVar("Audio")
@@ -30,7 +31,7 @@ STEPS = tuple(_STEPS)
 """The keys of the seven steps, in order."""
 DESCRIPTIONS, ASSESSMENTS = STEPS[:2], STEPS[2:]
 NOT_GIVEN = "(not given)"
-"""Stands in a request for an expected commonality that is empty."""
+"""What a prompt shows in place of an empty expected commonality."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Prompt:
     """The keys of the JSON object that answers it. Each holds a text."""
 
     def parts(self, original: Audio, edited: Audio) -> tuple[str | Audio, ...]:
-        """Text and audio, in the order that the judge gets them."""
+        """Return the text and the audio, in the order that the judge gets them."""
         return "The original clip:", original, "The edited clip:", edited, self.request
 
     @property
@@ -50,52 +51,63 @@ class Prompt:
         return {"type": "object", "properties": texts, "required": list(self.fields)}
 
     def reply(self, values: Mapping[str, str]) -> str:
-        """The reply that gives these values. Those that it does not ask for are left out."""
+        """Return the reply that gives `values`, without the steps that are not asked for."""
         return json.dumps({name: values[name] for name in self.fields}, ensure_ascii=False)
 
 
 def language_of(expected: Expectation) -> str:
-    """Descriptions are scored against the expected captions, so must be in their language."""
-    chinese = re.search("[\u4e00-\u9fff]", expected.difference + expected.commonality)
-    return "Chinese" if chinese else "English"
+    """Return the captions' language. Descriptions are compared with them, so must be in it."""
+    return "Chinese" if has_chinese(expected.difference + expected.commonality) else "English"
 
 
 def single_request(expected: Expectation, language: str = "") -> Prompt:
-    """All seven steps at once. With no `language`, that of the captions."""
-    lead = (
-        f"Critique this audio edit.\n{_shown(expected)}\nThe edit may have failed. In the first "
-        "two steps, describe only what you hear, whatever was expected."
+    """Build the prompt for all seven steps. The default `language` is that of the captions."""
+    intro = (
+        f"Critique this audio edit.\n{_expected_lines(expected)}\nThe edit may have failed. In the "
+        "first two steps, describe only what you hear, whatever was expected."
     )
-    return _prompt(lead, STEPS, language or language_of(expected))
+    return _prompt(intro, STEPS, language or language_of(expected))
 
 
 def describe_request(language: str = "English") -> Prompt:
-    """The blind form's first request: steps 1 and 2, with no word of what is expected."""
-    lead = "Compare the two clips. They may be the same. Describe only what you hear."
-    return _prompt(lead, DESCRIPTIONS, language)
+    """Build the blind form's first prompt: steps 1 and 2, without what is expected."""
+    intro = "Compare the two clips. They may be the same. Describe only what you hear."
+    return _prompt(intro, DESCRIPTIONS, language)
 
 
 def assess_request(
     expected: Expectation, difference: str, commonality: str, language: str = ""
 ) -> Prompt:
-    """The blind form's second request: steps 3 to 7, given the answers to the first."""
-    lead = (
+    """Build the blind form's second prompt: steps 3 to 7, given the answers to the first."""
+    intro = (
         f"Critique this audio edit. The first two steps are done.\nDifference heard: "
-        f"{_quoted(difference)}\nCommonality heard: {_quoted(commonality)}\n{_shown(expected)}"
+        f"{_quoted(difference)}\nCommonality heard: {_quoted(commonality)}\n"
+        f"{_expected_lines(expected)}"
     )
-    return _prompt(lead, ASSESSMENTS, language or language_of(expected))
+    return _prompt(intro, ASSESSMENTS, language or language_of(expected))
 
 
-def _prompt(lead: str, fields: tuple[str, ...], language: str) -> Prompt:
+def prompt_digest() -> str:
+    """Return a hash of the wording of all three prompts, for the signature."""
+    expected = Expectation("DIFFERENCE", "")
+    prompts = (
+        single_request(expected),
+        describe_request(),
+        assess_request(expected, "HEARD", "SHARED"),
+    )
+    return digest([[prompt.parts("ORIGINAL", "EDITED"), prompt.schema] for prompt in prompts])
+
+
+def _prompt(intro: str, fields: tuple[str, ...], language: str) -> Prompt:
     steps = "\n".join(f'{STEPS.index(name) + 1}. "{name}": {_STEPS[name]}' for name in fields)
     return Prompt(
-        f"{lead}\n\nReply with one JSON object and nothing else. It has these keys, in this "
+        f"{intro}\n\nReply with one JSON object and nothing else. It has these keys, in this "
         f"order, and each value is a text in {language}:\n{steps}",
         fields,
     )
 
 
-def _shown(expected: Expectation) -> str:
+def _expected_lines(expected: Expectation) -> str:
     return (
         f"Expected difference: {_quoted(expected.difference)}\n"
         f"Expected commonality: {_quoted(expected.commonality or NOT_GIVEN)}"

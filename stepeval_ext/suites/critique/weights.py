@@ -1,7 +1,7 @@
-"""`edit_score` and `faith_score`: each a sigmoid over caption metrics, and their weights' file."""
+"""The formulas of `edit_score` and `faith_score`, and the file that holds their weights."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
@@ -17,8 +17,8 @@ from stepeval_ext.suites.critique.prompts import DESCRIPTIONS
 
 EDIT_SCORE, FAITH_SCORE = "edit_score", "faith_score"
 CAPTION_METRICS = tuple(
-    f"{side}_{kind}"
-    for side in DESCRIPTIONS
+    f"{step}_{kind}"
+    for step in DESCRIPTIONS
     for kind in ("cider_d", "rouge_l", "similarity", "fense")
 )
 DEFAULT_NAME = "stepeval-uncalibrated-1"
@@ -29,6 +29,8 @@ _Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
 @dataclass(frozen=True)
 class Formula:
+    """A sigmoid of a weighted sum of caption metrics."""
+
     __pydantic_config__ = ConfigDict(extra="forbid")
 
     bias: _Number
@@ -40,14 +42,14 @@ class Formula:
 
 
 DEFAULTS = {
-    score: Formula(-4, {f"{side}_cider_d": 0.1, f"{side}_rouge_l": 3, f"{side}_similarity": 4})
-    for score, side in zip((EDIT_SCORE, FAITH_SCORE), DESCRIPTIONS, strict=True)
+    score: Formula(-4, {f"{step}_cider_d": 0.1, f"{step}_rouge_l": 3, f"{step}_similarity": 4})
+    for score, step in zip((EDIT_SCORE, FAITH_SCORE), DESCRIPTIONS, strict=True)
 }
 
 
 @dataclass(frozen=True, kw_only=True)
 class Calibration:
-    """The file's format. A score that it leaves out keeps the default."""
+    """The content of a weights file. A score that is not in it keeps the default formula."""
 
     __pydantic_config__ = ConfigDict(extra="forbid")
 
@@ -58,7 +60,7 @@ class Calibration:
 
     @property
     def name(self) -> str:
-        """The same for the same numbers, however the file is named or laid out."""
+        """A name for the signature. It depends only on the numbers, not on the file's layout."""
         numbers = {score: asdict(formula) for score, formula in self.scores.items()}
         return f"calibrated@{digest(numbers)[:12]}"
 
@@ -68,18 +70,20 @@ class Calibration:
 
 def read_calibration(path: Path) -> Calibration:
     try:
-        found = TypeAdapter(Calibration).validate_python(read_object(path))
+        calibration = TypeAdapter(Calibration).validate_python(read_object(path))
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(
             f"{path} is not a file of weights ({'.'.join(map(str, first['loc']))}: {first['msg']})"
             ". Give one as `stepeval calibrate` wrote it."
         ) from None
-    for score, formula in found.scores.items():
-        for name, known in [
-            (score, tuple(DEFAULTS)),
-            *((n, CAPTION_METRICS) for n in formula.weights),
-        ]:
-            if name not in known:
-                raise InputError(f"{path} names an unknown metric '{name}'. {suggest(name, known)}")
-    return found
+    for score, formula in calibration.scores.items():
+        _require_known(path, [score], DEFAULTS)
+        _require_known(path, formula.weights, CAPTION_METRICS)
+    return calibration
+
+
+def _require_known(path: Path, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"{path} names an unknown metric '{name}'. {suggest(name, known)}")

@@ -1,34 +1,19 @@
-"""What a description can ask for, and how people spell it. Only the ages are the paper's list."""
+"""The attributes that a description can ask for, with their categories and spellings.
+
+Only the ages are the paper's list. The questions and the categories go into the judge's prompt.
+"""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from stepeval_ext.suites.common.parsing import as_word
 
 SPEECH, MUSIC = "speech", "music"
+# Words around a category, as in "a female voice".
 _FILLER = re.compile(r"^(an?|the)_|_(voice|vocals?|singer|accent|music|tempo|style)$|(口音|的)$")
-
-
-@dataclass(frozen=True)
-class Attribute:
-    name: str
-    question: str
-    categories: Mapping[str, str]
-    """Each with its other spellings, parted by spaces."""
-    closed: bool = False
-    """Whether any other value in a manifest is a mistake."""
-
-    @cached_property
-    def _by_spelling(self) -> dict[str, str]:
-        others = {as_word(s): c for c, more in self.categories.items() for s in more.split()}
-        return others | {as_word(category): category for category in self.categories}
-
-    def category(self, value: str) -> str | None:
-        word = as_word(value)
-        return self._by_spelling.get(word) or self._by_spelling.get(_FILLER.sub("", word))
-
+SEVERAL_VALUES = re.compile(r"[,;/|+，；、]|\bor\b|或")
 
 _GENDERS = {
     "female": "f woman women girl feminine 女 女性 女声 女生",
@@ -105,6 +90,50 @@ _ATMOSPHERES = {
     "sad": "melancholic melancholy sorrowful 悲伤 伤感 忧伤",
     "tense": "suspenseful ominous 紧张",
 }
+
+
+@dataclass(frozen=True)
+class Attribute:
+    name: str
+    question: str
+    categories: Mapping[str, str]
+    """Each category, with its other spellings separated by spaces."""
+    closed: bool = False
+    """Whether any other value in a manifest is an error."""
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, str]:
+        others = {
+            as_word(spelling): category
+            for category, spellings in self.categories.items()
+            for spelling in spellings.split()
+        }
+        return others | {as_word(category): category for category in self.categories}
+
+    def category(self, value: str) -> str | None:
+        """Return the category that `value` is a spelling of, if there is one."""
+        word = as_word(value)
+        return self._by_spelling.get(word) or self._by_spelling.get(_FILLER.sub("", word))
+
+    def extended(self, values: Iterable[str]) -> "Attribute":
+        """Return a copy that also has `values` as categories, all in alphabetical order."""
+        categories = {**dict.fromkeys(values, ""), **self.categories}
+        return replace(self, categories=dict(sorted(categories.items())))
+
+    def restricted(self, values: Iterable[str]) -> "Attribute":
+        """Return a copy whose only categories are `values`.
+
+        A value keeps the spellings of the category that it matches, unless another value matches
+        that category too.
+        """
+        distinct = {as_word(value): value.strip().lower() for value in values}
+        matches = {value: self.category(value) for value in distinct.values()}
+        categories = dict.fromkeys(matches, "")
+        for value, match in matches.items():
+            if match and list(matches.values()).count(match) == 1:
+                categories[value] = f"{as_word(match)} {self.categories[match]}"
+        return replace(self, categories=categories, closed=True)
+
 
 ATTRIBUTES = {
     SPEECH: (

@@ -4,4 +4,4 @@ from stepeval_ext.suites.common.settings import ManifestSettings, SpeechModelSet
 
 
 class SeedTtsSettings(ManifestSettings, SpeechModelSettings):
-    """It adds none to the shared ones."""
+    """Seed-TTS has only the shared settings."""

@@ -1,6 +1,6 @@
 """The Step-Audio-Edit benchmark (Yan et al., arXiv:2511.03601).
 
-Task YAMLs, users' copies included, name these three functions, so the names must stay.
+Task YAMLs, including users' copies, name these three functions, so the names must not change.
 """
 
 from stepeval_ext.suites.step_audio_edit.dataset import load_items

@@ -1,6 +1,5 @@
 """The rows of a task: the benchmark's, the user's own, or the trial's."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -12,12 +11,11 @@ from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.manifests import written_path
 from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
 from stepeval_ext.suites.common.ordering import interleave
+from stepeval_ext.suites.common.text import LANGUAGE_CODES, checked_language, without_region
 from stepeval_ext.suites.step_audio_edit import source
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, SPELLINGS, read_options
 from stepeval_ext.suites.step_audio_edit.tags import TAG
 from stepeval_ext.suites.step_audio_edit.trial import trial_items
-
-_LANGUAGE_NAMES = {"english": "en", "chinese": "zh", "mandarin": "zh", "cn": "zh"}
 
 
 def load_items(context: TaskContext) -> ItemSet:
@@ -35,7 +33,7 @@ def load_items(context: TaskContext) -> ItemSet:
 
 
 def _long_voices(items: Sequence[Item], settings: Settings, pinned: bool) -> dict[Path, Path]:
-    """`long_NAME.wav` beside a voice is a longer recording of it."""
+    """Return each voice's longer recording, which is `long_NAME.wav` in the same folder."""
     if pinned and settings.data_dir is None:
         source.PINNED.fetch(source.LONG_VOICES, settings.cache_dir)
     voices = {item.voice_audio for item in items if item.voice_audio}
@@ -44,30 +42,26 @@ def _long_voices(items: Sequence[Item], settings: Settings, pinned: bool) -> dic
 
 
 def language(row: Row) -> str:
-    """The row's `lang` as a bare code, or "" if it has none."""
-    given = row.text("lang")
-    if given is None:
-        return ""
-    code = _LANGUAGE_NAMES.get(given.lower(), re.split(r"[-_]", given.lower())[0])
-    if not re.fullmatch(r"[a-z]{2,3}", code):
-        raise row.error(f"'lang' is '{given}'. Give a language code, such as en or zh.")
-    return code
+    """Return the row's `lang` as a code such as `en`, or "" if it has none."""
+    written = row.text("lang") or ""
+    code = LANGUAGE_CODES.get(written.lower(), without_region(written))
+    return checked_language(row, code, "[a-z]{2,3}")
 
 
 def label_of(row: Row) -> str:
-    """The row's target. Tags keep their case, since the prompt looks them up by it."""
+    """Return the row's target. Tags keep their case, since the prompt looks them up by it."""
     label = row.require("task_sub")
     return label if TAG.fullmatch(label) else label.lower()
 
 
 def tagged_text(row: Row) -> str:
-    """The text exactly as written, since it goes into the prompt."""
+    """Return the row's text exactly as written, since it goes into the prompt."""
     return row.verbatim("gen_text") or row.require("gen_text")
 
 
 def _items(rows: Sequence[Row], subset: str, voices: Path) -> Iterator[Item]:
     require_in_all_or_none(rows, "speaker", "lang")
-    taken: Counter[tuple[str, str]] = Counter()
+    counts: Counter[tuple[str, str]] = Counter()
     lines: dict[str, int] = {}
     for row in rows:
         text, label, speaker = tagged_text(row), label_of(row), row.text("speaker") or "speaker"
@@ -76,8 +70,8 @@ def _items(rows: Sequence[Row], subset: str, voices: Path) -> Iterator[Item]:
         # Every id of the style subset ends in the literal "idx".
         item_id = row.text("id") or f"{label}-{speaker}-idx"
         if item_id.endswith("-idx"):
-            item_id = f"{item_id.removesuffix('idx')}{taken[speaker, label]}"
-        taken[speaker, label] += 1
+            item_id = f"{item_id.removesuffix('idx')}{counts[speaker, label]}"
+        counts[speaker, label] += 1
         if item_id in lines:
             raise row.error(
                 f"the id '{item_id}' is also on line {lines[item_id]}. Give each row its own id."

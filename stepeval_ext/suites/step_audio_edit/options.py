@@ -20,13 +20,15 @@ SPELLINGS = {
 
 
 def subset_named(name: str) -> str:
-    """A subset's own spelling. Any other name comes back in lower case."""
+    """Return the subset that a task's name means. An unknown name is returned in lower case."""
     plain = plain_name(name).removeprefix("step_audio_edit_")
     return next((subset for subset, names in SPELLINGS.items() if plain in names), plain)
 
 
 @dataclass(frozen=True)
-class Options:
+class DatasetOptions:
+    """A task's `dataset_kwargs`."""
+
     subset: str
     rows: Path | None = None
     """The user's own rows, in place of the benchmark's."""
@@ -36,16 +38,16 @@ class Options:
     """The user's own wording of the question."""
 
 
-def read_options(context: TaskContext) -> Options:
+def read_options(context: TaskContext) -> DatasetOptions:
     try:
         options = _parse(context.options, context.yaml_path.parent if context.yaml_path else Path())
     except ValueError as error:
         raise InputError(f"{context.yaml_path or context.name}, dataset_kwargs: {error}") from None
-    return Options(options.subset) if context.trial else options
+    return DatasetOptions(options.subset) if context.trial else options
 
 
-def _parse(given: Mapping[str, Any], folder: Path) -> Options:
-    known = [field.name for field in fields(Options)]
+def _parse(given: Mapping[str, Any], folder: Path) -> DatasetOptions:
+    known = [field.name for field in fields(DatasetOptions)]
     for name in given.keys() - set(known):
         raise ValueError(f"unknown key '{name}'. {suggest(str(name), known)}")
     for name in ("subset", "rows", "prompt"):
@@ -63,7 +65,7 @@ def _parse(given: Mapping[str, Any], folder: Path) -> Options:
             "'prompt'. Remove them."
         )
     rows = given.get("rows", "").replace("\\", "/")
-    return Options(
+    return DatasetOptions(
         subset,
         rows=folder / user_path(rows) if rows else None,
         labels=tuple(label.strip() for label in labels),

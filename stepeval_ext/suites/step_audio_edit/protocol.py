@@ -23,7 +23,10 @@ def clone_then_edit(context: TaskContext) -> GenerationProtocol:
 
 @dataclass(frozen=True)
 class CloneThenEdit:
-    """The wording of a request is in the key of its clip: a change makes users pay again."""
+    """Clones the voice at iteration 0, and edits the previous clip at each later iteration.
+
+    The wording of a request is in the key of its clip, so a change makes users pay again.
+    """
 
     subset: str
     protocol: str
@@ -32,19 +35,19 @@ class CloneThenEdit:
     def request(
         self, item: Item, iteration: int, previous: Clip | None
     ) -> GenerateRequest | EditRequest:
-        return self._edit(item, iteration, previous) if previous else self._first(item)
+        return self._edit(item, iteration, previous) if previous else self._clone(item)
 
-    def _first(self, item: Item) -> GenerateRequest:
+    def _clone(self, item: Item) -> GenerateRequest:
         plain = plain_request(item)
         if self.protocol == "substituted":
             return replace(plain, text=with_sound_words(item.text, item.lang))
         if self.protocol != "instructed":
             return replace(plain, text=without_tags(item.text))
-        told = replace(plain, kind=self.subset, target=item.label)
+        with_target = replace(plain, kind=self.subset, target=item.label)
         if self.subset == PARALINGUISTIC:
-            return told
+            return with_target
         instruction = f"Speak with this {self.subset}: {item.label}."
-        return replace(told, text=without_tags(item.text), instruction=instruction)
+        return replace(with_target, text=without_tags(item.text), instruction=instruction)
 
     def _edit(self, item: Item, iteration: int, previous: Clip) -> EditRequest:
         plain, words = plain_request(item, iteration), without_tags(item.text)

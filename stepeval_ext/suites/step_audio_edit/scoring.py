@@ -1,8 +1,8 @@
-"""What the judge is asked about a clip, and what its verdict is worth."""
+"""The scorecards of the three subsets: the judge's question, and the value of its verdict."""
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
@@ -12,11 +12,24 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item, ItemSet
 from stepeval_ext.core.judging import JudgeRequest, Question
 from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.scorecards import Criterion, Scorecard, ScoringContext, judged_criterion
+from stepeval_ext.core.scorecards import (
+    Criterion,
+    MetricValues,
+    Scorecard,
+    ScoringContext,
+    judged_criterion,
+)
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.console import format_list
-from stepeval_ext.suites.common import criteria
+from stepeval_ext.suites.common.criteria import (
+    WAVLM_VERIFIER,
+    WHISPER_LARGE,
+    SpeakerSimilarityCriterion,
+    WerCriterion,
+    choose_model,
+)
+from stepeval_ext.suites.common.text import straighten_apostrophes
 from stepeval_ext.suites.step_audio_edit import prompts, source, trial
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, read_options
 from stepeval_ext.suites.step_audio_edit.parsing import RATINGS, LabelParser, parse_rating
@@ -91,7 +104,7 @@ class LabelCriterion(SubsetCriterion):
         return self._parser(verdict) or verdict.strip() or None
 
     def not_offered(self, labels: Iterable[str]) -> list[str]:
-        """The targets that the prompt never mentions, which no judge would name."""
+        """Return the labels that the prompt does not mention, and so no judge would name."""
         words = re.findall(r"\w+", self._prompt)
         offered = {self._parser.canonical(word) for word in (*words, *self._listed)}
         return sorted(
@@ -127,6 +140,7 @@ class RatingCriterion(SubsetCriterion):
 def benchmark_criterion(
     subset: str, settings: Settings, prompt_file: Path | None = None
 ) -> SubsetCriterion:
+    """Return a criterion with the benchmark's prompt, or with the one in `prompt_file`."""
     path = prompt_file or source.benchmark_file(source.PROMPT_FILE, settings)
     if subset == PARALINGUISTIC:
         return RatingCriterion(prompts.read_tag_prompt(path, settings))
@@ -143,7 +157,7 @@ def own_criterion(subset: str, labels: Sequence[str]) -> SubsetCriterion:
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     scorecard = _task_criterion(context, item_set).scorecard()
     settings = StepAudioEditSettings.of(context.settings)
-    return with_measures(scorecard, settings) if settings.measures else scorecard
+    return _with_measures(scorecard, settings) if settings.measures else scorecard
 
 
 def _task_criterion(context: TaskContext, item_set: ItemSet) -> SubsetCriterion:
@@ -162,39 +176,43 @@ def _task_criterion(context: TaskContext, item_set: ItemSet) -> SubsetCriterion:
         criterion = benchmark_criterion(options.subset, context.settings)
     if isinstance(criterion, LabelCriterion) and (unknown := criterion.not_offered(targets)):
         raise InputError(
-            f"{context.name}: the judge's prompt does not offer {format_list(unknown)}, so those rows "
-            f"could never be right. In {context.yaml_path or 'the task'}, under dataset_kwargs, "
+            f"{context.name}: the judge's prompt does not offer {format_list(unknown)}, so those "
+            f"rows could never be right. In {context.yaml_path or 'the task'}, under "
+            "dataset_kwargs, "
             + ("name them in 'prompt'." if options.prompt else f"set labels: {targets}.")
         )
     return criterion
 
 
-def with_measures(card: Scorecard, settings: StepAudioEditSettings) -> Scorecard:
-    (judged,) = card.metrics
-    asr = criteria.chosen_model(settings, "asr_model", criteria.WHISPER_LARGE)
-    speaker = criteria.chosen_model(settings, "speaker_model", criteria.WAVLM_VERIFIER)
-    spoken = cache(lambda text: criteria.straight_apostrophes(without_tags(text)))
-    words = criteria.WerCriterion(asr, reference=lambda item: spoken(item.text))
+def _with_measures(scorecard: Scorecard, settings: StepAudioEditSettings) -> Scorecard:
+    """Add `faithful_accuracy`, `wer` and `voice_similarity` to a subset's scorecard."""
+    (judged,), (metric,) = scorecard.criteria, scorecard.metrics
+    asr = choose_model(settings, "asr_model", WHISPER_LARGE)
+    speaker = choose_model(settings, "speaker_model", WAVLM_VERIFIER)
+    spoken_text = cache(lambda text: straighten_apostrophes(without_tags(text)))
+    wer = WerCriterion(asr, reference=lambda item: spoken_text(item.text))
     faithful = Metric(
         "faithful_accuracy",
         higher_is_better=True,
         low=0,
         high=100,
         failure_value=0,
-        averaged_over=judged.averaged_over,
+        averaged_over=metric.averaged_over,
         options=("asr_model", "max_wer"),
     )
 
-    def score(item: Item, clip: Clip, scoring: ScoringContext) -> Mapping[str, float]:
-        # For a rating, the judge is right when it gives the highest.
-        right = card.criteria[0].score(item, clip, scoring)[judged.name] == judged.high
-        kept = words.error(item, clip, scoring) <= settings.max_wer
-        return {faithful.name: 100.0 * (right and kept)}
+    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+        # For a rating, only the highest counts as right.
+        right = judged.score(item, clip, scoring)[metric.name] == metric.high
+        words_kept = wer.error_rate(item, clip, scoring) <= settings.max_wer
+        return {faithful.name: 100.0 * (right and words_kept)}
 
-    both = Criterion((faithful,), score, True, words.measures, words.missing_input)
+    both = Criterion(
+        (faithful,), score, uses_judge=True, measures=wer.measures, missing_input=wer.missing_input
+    )
     return replace(
-        card,
-        criteria=(*card.criteria, both, words.criterion(), criteria.voice_criterion(speaker)),
+        scorecard,
+        criteria=(judged, both, wer.criterion(), SpeakerSimilarityCriterion(speaker).criterion()),
         options={
             "asr_model": asr.name,
             "speaker_model": speaker.name,

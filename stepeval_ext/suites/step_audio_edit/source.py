@@ -19,14 +19,21 @@ VOICES = [n for n in PINNED.sha256 if n.startswith("prompt_audios/") and n not i
 
 
 def root(settings: Settings) -> Path:
+    """Return the folder that holds the benchmark's files, or will after their download."""
     return settings.data_dir or PINNED.folder(settings.cache_dir)
 
 
-def benchmark_file(name: str, settings: Settings, along: Sequence[str] = ()) -> Path:
-    """One of the benchmark's text files. A download also brings the files in `along`."""
+def benchmark_file(name: str, settings: Settings, also: Sequence[str] = ()) -> Path:
+    """Return the path of one of the benchmark's text files, and download it if necessary.
+
+    Args:
+        name: Its path in the benchmark's repository.
+        settings: With `data_dir`, the file must be there, and nothing is downloaded.
+        also: Other files to download with it.
+    """
     path = root(settings) / name
     if settings.data_dir is None:
-        PINNED.fetch([name, *along], settings.cache_dir)
+        PINNED.fetch([name, *also], settings.cache_dir)
     elif not path.is_file():
         raise InputError(
             f"data_dir {settings.data_dir} has no {name}. Point it at the top folder of a copy "
@@ -38,7 +45,7 @@ def benchmark_file(name: str, settings: Settings, along: Sequence[str] = ()) -> 
 
 
 def warn_if_changed(path: Path, name: str) -> None:
-    # Compared as text, since git on Windows changes the line endings of a faithful copy.
+    # Compared as text, since git on Windows changes the line endings of an unedited copy.
     if digest_bytes(read_text(path).encode()) != PINNED.sha256[name]:
         warn(
             f"{path} differs from the benchmark's {name} at commit {PINNED.commit[:7]}. "

@@ -5,8 +5,8 @@ import re
 from stepeval_ext.core.errors import InputError
 
 TAG = re.compile(r"\[.*?\]")
-_PAUSE = "，,、"
-_STOP = "。.！!？?；;：:"
+_COMMAS = "，,、"
+_STOPS = "。.！!？?；;：:"
 # In English and Chinese. The paper publishes no list, so this one is ours.
 _SOUND_WORDS = {
     "[Breathing]": ("phew", "呼"),
@@ -23,24 +23,24 @@ _SOUND_WORDS = {
 
 
 def without_tags(text: str) -> str:
-    """The words alone, with no doubled space or punctuation where a tag stood."""
-    first, *rest = TAG.split(text)
+    """Remove the tags, and leave no doubled space or punctuation where they were."""
+    result, *rest = TAG.split(text)
     for after in rest:
-        before, following = first.rstrip(), after.lstrip()
-        spaced = before != first or following != after
-        if not before or before[-1] in _PAUSE + _STOP:
-            following = following.lstrip(_PAUSE + " ")
-        if following.startswith(tuple(_STOP)):
-            before = before.rstrip(_PAUSE)
-            if not before or before[-1] in _STOP:
+        before, following = result.rstrip(), after.lstrip()
+        spaced = before != result or following != after
+        if not before or before[-1] in _COMMAS + _STOPS:
+            following = following.lstrip(_COMMAS + " ")
+        if following.startswith(tuple(_STOPS)):
+            before = before.rstrip(_COMMAS)
+            if not before or before[-1] in _STOPS:
                 following = following[1:].lstrip()
-        between_words = before[-1:].isascii() and not following.startswith(tuple(_PAUSE + _STOP))
-        first = before + " " * (spaced and between_words) + following
-    return first.strip()
+        between_words = before[-1:].isascii() and not following.startswith(tuple(_COMMAS + _STOPS))
+        result = before + " " * (spaced and between_words) + following
+    return result.strip()
 
 
 def with_sound_words(text: str, lang: str) -> str:
-    """Each tag as a word that makes its sound, for the protocol `substituted`."""
+    """Replace each tag with a word that makes its sound, for the protocol `substituted`."""
 
     def word(tag: re.Match[str]) -> str:
         if tag[1] not in _SOUND_WORDS or lang not in ("en", "zh"):
@@ -51,10 +51,10 @@ def with_sound_words(text: str, lang: str) -> str:
         before, after = text[: tag.start()].rstrip(), text[tag.end() :]
         english, chinese = _SOUND_WORDS[tag[1]]
         # A pause on each side keeps the word from being read as part of the sentence.
-        opens = bool(before) and before[-1] not in _PAUSE + _STOP
-        closes = bool(after) and after[0] not in _PAUSE + _STOP
+        pause_before = bool(before) and before[-1] not in _COMMAS + _STOPS
+        pause_after = bool(after) and after[0] not in _COMMAS + _STOPS
         if lang == "zh":
-            return "，" * opens + chinese + "，" * closes
-        return "," * opens + " " * bool(before) + english + ", " * closes
+            return "，" * pause_before + chinese + "，" * pause_after
+        return "," * pause_before + " " * bool(before) + english + ", " * pause_after
 
     return re.sub(rf"\s*({TAG.pattern})\s*", word, text)

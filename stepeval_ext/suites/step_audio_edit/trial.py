@@ -17,13 +17,13 @@ LABELS = {
 def trial_items(subset: str) -> list[Item]:
     items = []
     for row in read_rows(CLIPS / "clips.jsonl"):
-        clip, marked = CLIPS / row.require("file"), row.require("text")
-        words = without_tags(marked)
+        clip, tagged = CLIPS / row.require("file"), row.require("text")
+        words = without_tags(tagged)
         for label in LABELS[subset]:
             items.append(
                 Item(
                     id=f"TRIAL-{label}-{clip.stem}",
-                    text=TAG.sub(label, marked) if subset == PARALINGUISTIC else words,
+                    text=TAG.sub(label, tagged) if subset == PARALINGUISTIC else words,
                     lang="en",
                     speaker=row.require("speaker"),
                     label=label,

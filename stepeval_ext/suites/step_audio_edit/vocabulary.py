@@ -1,4 +1,4 @@
-"""The words that name a label. Only other forms of the same word are merged, never synonyms."""
+"""The word lists of the reply parsers. Forms of one word are merged, but synonyms are not."""
 
 NONE = "None"
 
@@ -25,7 +25,7 @@ SAME_AS = {
     "older": "中老年 老年",
     "whisper": "whispering whispered whisper_asmr asmr 耳语 耳語",
     "murmur": "murmuring 悄悄话",
-    # No prompt offers these. They are known so that a reply naming one is seen to name a label.
+    # No prompt offers these. They are listed so that a reply with one counts as a verdict.
     "anxious": "焦虑",
     "bored": "boredom 无聊",
     "calm": "平静",
@@ -45,8 +45,8 @@ NO_VERDICT = frozenset(
     "未知 不确定 不知道 无法判断".split()
 )
 
-# The words that may stand beside a label in a clause that plainly states it.
-FRAMING = frozenset(
+# The words that may surround a label in a clause that clearly states it.
+LABEL_CONTEXT = frozenset(
     "a an the this that it its s is are was be to as of in on from by with my i would d say think "
     "he she they his her their speaker voice vocal speech speaking audio clip recording tone "
     "delivery emotion emotional style label answer result final overall main primary dominant "
@@ -55,17 +55,17 @@ FRAMING = frozenset(
     "extremely slightly somewhat mildly deeply intensely soft man woman adult person "
     "analysis classification".split()
 )
-FRAMING_ZH = frozenset(
+LABEL_CONTEXT_ZH = frozenset(
     "说话人 说话者 这段 这个 该 音频 语音 声音 语气 情绪 情感 风格 标签 答案 结果 听起来 "
     "表达 表现 属于 判断 我认为 非常 十分 很 有点 特别 比较 极其 是 为 的 了 中 出 他 她".split()
 )
 
 # The same for a clause that states a rating.
-RATING_FRAMING = frozenset(
+RATING_CONTEXT = frozenset(
     "a an the this it its s is be of as to i would d ll my clip audio sample final overall "
     "score scores scored rating rate rated grade give gets deserves answer point points".split()
 )
-RATING_FRAMING_ZH = frozenset(
+RATING_CONTEXT_ZH = frozenset(
     "我 给 给出 给予 这段 这个 该 音频 打 评 判 评分 得分 得 分数 分 最终 综合 结果 答案 "
     "为 是 应 应该 只能 的".split()
 )

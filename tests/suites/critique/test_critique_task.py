@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 from stepeval_ext.services.local_models import model_folder
-from stepeval_ext.suites.critique import captions
+from stepeval_ext.suites.critique import caption_metrics
 from stepeval_ext.suites.critique.prompts import STEPS, Prompt
 from stepeval_ext.suites.critique.weights import Calibration, Formula
 from tests.standins import gemini, openai
@@ -157,11 +157,13 @@ def test_a_file_of_weights_is_used_and_signed_and_fense_cuts_disfluent_text(
 
     from stepeval_ext.core.measures import LocalModel
 
-    # FENSE's own two models are stood in for: this detector always fires.
-    monkeypatch.setattr(captions, "FENSE_ENCODER", captions.ENGLISH_ENCODER)
+    # Stand-ins replace FENSE's two models. This detector finds an error in every text.
+    monkeypatch.setattr(caption_metrics, "FENSE_ENCODER", caption_metrics.ENGLISH_ENCODER)
     folder, config = "encoder", BertConfig(hidden_size=12, num_hidden_layers=1, intermediate_size=4)
     config.save_pretrained(folder)
-    words = AutoTokenizer.from_pretrained(model_folder(LocalModel("", captions.ENGLISH_ENCODER)))
+    words = AutoTokenizer.from_pretrained(
+        model_folder(LocalModel("", caption_metrics.ENGLISH_ENCODER))
+    )
     words.save_pretrained(folder)
     state = {f"encoder.{k}": v for k, v in BertModel(config).state_dict().items()}
     state |= {"clf.weight": torch.zeros(6, 12), "clf.bias": torch.tensor([-9.0] * 5 + [9])}

@@ -4,10 +4,10 @@ from statistics import fmean
 
 import pytest
 
+from stepeval_ext.suites.critique.caption_metrics import CiderD, rouge_l
 from stepeval_ext.suites.critique.expectations import expectation, words
-from stepeval_ext.suites.critique.ngram_metrics import CiderD, rouge_l
+from stepeval_ext.suites.critique.parsing import parse_critique
 from stepeval_ext.suites.critique.prompts import describe_request
-from stepeval_ext.suites.critique.replies import read_critique
 
 PLAIN = json.dumps({"difference": "add a dog", "commonality": "rain"})
 
@@ -20,7 +20,7 @@ def test_cider_d_and_rouge_l_match_the_known_values(test_data):
     assert round(fmean(rouge_l(row[0], row[1:]) for row in rows), 6) == 0.395808
 
 
-def test_words_drop_case_and_punctuation_and_part_chinese():
+def test_words_drop_case_and_punctuation_and_split_chinese():
     assert words("A Dog’s bark, 狗叫。") == ["a", "dog's", "bark", "狗", "叫"]
 
 
@@ -49,7 +49,7 @@ def test_the_expected_commonality(edit_type, before, after, shared):
     ],
 )
 def test_a_reply_with_a_plain_meaning_is_read(reply):
-    assert read_critique(describe_request(), reply) == "difference: add a dog\ncommonality: rain"
+    assert parse_critique(describe_request(), reply) == "difference: add a dog\ncommonality: rain"
 
 
 @pytest.mark.parametrize(
@@ -64,5 +64,5 @@ def test_a_reply_with_a_plain_meaning_is_read(reply):
         describe_request().request,
     ],
 )
-def test_any_other_reply_is_not(reply):
-    assert read_critique(describe_request(), reply) is None
+def test_any_other_reply_is_not_read(reply):
+    assert parse_critique(describe_request(), reply) is None

@@ -6,7 +6,7 @@ import pytest
 import soundfile
 
 from stepeval_ext.suites.instruct_audio.attributes import ATTRIBUTES
-from stepeval_ext.suites.instruct_audio.control import Control
+from stepeval_ext.suites.instruct_audio.prompts import AttributePrompt
 from tests.support.clips import write_clip
 from tests.support.commands import evaluate, scores
 from tests.support.instructed import SPEECH, hears_what_the_clip_says, loaded, manifest, write_sound
@@ -70,5 +70,5 @@ def test_the_question_does_not_depend_on_which_usual_values_are_asked_for():
     ],
 )
 def test_replies(reply, heard):
-    verdict = Control("speech", ATTRIBUTES["speech"][1:3]).read(reply)
+    verdict = AttributePrompt("speech", ATTRIBUTES["speech"][1:3]).parse(reply)
     assert verdict == (heard and json.dumps({"age": "young or middle-aged", "emotion": heard}))

@@ -45,7 +45,7 @@ def test_json_may_nest_attributes_and_use_its_own_types():
 
 
 @pytest.mark.parametrize(
-    ("row", "said"),
+    ("row", "message"),
     [
         ({"emotion": "hapy"}, "Did you mean 'happy'"),
         ({"emotion": "happy, sad"}, "Give one value"),
@@ -53,17 +53,17 @@ def test_json_may_nest_attributes_and_use_its_own_types():
         ({"gender": "2"}, "Choose from: female, male"),
         ({"emotoin": "sad"}, "Rename it to 'emotion'"),
         ({"instruction": "Another."}, "given twice"),
-        ({"style": "撒娇"}, "give the target away"),
-        ({"style": "like a tired old sea captain"}, "give the target away"),
+        ({"style": "撒娇"}, "reveal the target"),
+        ({"style": "like a tired old sea captain"}, "reveal the target"),
         ({"description": ""}, "no 'description'"),
         ({"text": None}, "no 'text'"),
         ({"id": "R0"}, "also on line 1"),
-        ({"lang": "Klingon"}, "Give a code"),
+        ({"lang": "Klingon"}, "Give a two-letter code"),
         ({"recording": "gone.wav"}, "gone.wav"),
     ],
 )
-def test_a_bad_row_is_named(row, said):
-    with pytest.raises(InputError, match=f"line 2: .*{said}"):
+def test_a_bad_row_is_named(row, message):
+    with pytest.raises(InputError, match=f"line 2: .*{message}"):
         loaded(manifest({}, row))
 
 
@@ -78,14 +78,14 @@ def test_declared_categories_replace_ours_and_keep_their_spellings():
 
 
 @pytest.mark.parametrize(
-    ("subset", "row", "said"),
+    ("subset", "row", "message"),
     [
         ("music", {"gender": "male", "emotion": "sad"}, "of speech, not of music: it has emotion,"),
         ("speech", {"attributes": {"genre": "pop"}}, "of music, not of speech: it has genre,"),
     ],
 )
-def test_the_other_tasks_manifest_is_refused(subset, row, said):
-    with pytest.raises(InputError, match=said):
+def test_the_other_tasks_manifest_is_refused(subset, row, message):
+    with pytest.raises(InputError, match=message):
         loaded(manifest(row), subset)
     both = {"emotion": "sad", "genre": "pop"}
     assert len(loaded(manifest(row, both), subset)[0]) == 2

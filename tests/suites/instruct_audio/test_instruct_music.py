@@ -70,7 +70,7 @@ def test_a_checkouts_ratings_are_stored_until_its_weights_change():
     assert task_record(again).signature != task_record(first).signature
 
 
-def test_a_clip_that_crashes_songeval_is_listed_and_spares_the_others():
+def test_a_clip_that_crashes_songeval_is_listed_and_the_others_are_rated():
     settings = clips(a=1, b=0.15) | {"songeval": str(write_checkout()), "min_coverage": 0}
     results = evaluate(MUSIC, settings=settings)
     assert coherence(results) == [2, None]
@@ -117,7 +117,7 @@ def test_a_result_file_is_never_taken_for_a_classs_clips():
 
 
 @pytest.mark.parametrize(
-    ("text", "said"),
+    ("text", "message"),
     [
         ("{}", "rates no clip"),
         ('{"a": {"Coherence": NaN}}', "no Coherence from 1 to 5"),
@@ -130,7 +130,7 @@ def test_a_result_file_is_never_taken_for_a_classs_clips():
         ),
     ],
 )
-def test_a_bad_result_file(text, said):
+def test_a_bad_result_file(text, message):
     Path("result.json").write_text(text)
-    with pytest.raises(InputError, match=said):
+    with pytest.raises(InputError, match=message):
         evaluate(MUSIC, settings=clips(a=1) | {"songeval": "result.json"})

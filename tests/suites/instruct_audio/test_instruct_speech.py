@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.measures import transcripts
 from tests.standins import model_packages
 from tests.support.commands import evaluate, evaluate_system, scores, task_record
@@ -80,13 +79,13 @@ def test_a_misspelt_metric_is_not_skipped():
 
 def test_each_language_has_the_papers_recogniser_unless_one_is_given(monkeypatch, capsys):
     model_packages.funasr(monkeypatch, lambda sound: "你好")
-    hear = transcripts.Transcriber.compute
+    original = transcripts.Transcriber.compute
 
-    def read(self, batch):
-        return hear(self, batch) if self._by_funasr else ["Some words."] * len(batch)
+    def compute(self, batch):
+        return original(self, batch) if self._by_funasr else ["Some words."] * len(batch)
 
-    monkeypatch.setattr(transcripts.Transcriber, "compute", read)
-    monkeypatch.setattr(LocalModel, "folder", lambda model: Path())
+    monkeypatch.setattr(transcripts.Transcriber, "compute", compute)
+    monkeypatch.setattr(transcripts.Transcriber, "fetch", lambda self: None)
     for name in ("r0", "r1"):
         write_sound(f"clips/{name}.wav", name)
     settings = {"manifest": manifest({"text": "你好吗啊"}, {})}
@@ -106,8 +105,8 @@ def test_each_language_has_the_papers_recogniser_unless_one_is_given(monkeypatch
     ("text", "model"), [("Hello.", "openai/whisper-large-v3"), ("你好。", "paraformer-zh")]
 )
 def test_a_manifest_in_one_language_needs_one_recogniser(text, model):
-    _, card = loaded(manifest({"text": text}))
-    assert [each.model.name for each in card.measures if each.kind == "transcript"] == [model]
+    _, scorecard = loaded(manifest({"text": text}))
+    assert [each.model.name for each in scorecard.measures if each.kind == "transcript"] == [model]
 
 
 @pytest.mark.parametrize("subset", ["speech", "music"])
@@ -121,7 +120,7 @@ def test_a_judges_accuracy_is_not_set_beside_the_listeners(subset, capsys):
 )
 def test_a_spreadsheets_curly_apostrophe_is_no_error(text, heard, monkeypatch):
     monkeypatch.setattr(transcripts.Transcriber, "compute", lambda self, batch: [heard])
-    monkeypatch.setattr(LocalModel, "folder", lambda model: Path())
+    monkeypatch.setattr(transcripts.Transcriber, "fetch", lambda self: None)
     write_sound("clips/r0.wav", "")
     settings = {"manifest": manifest({"text": text}), "asr_model": WHISPER}
     assert scores(evaluate(SPEECH, settings=settings), SPEECH)["wer"] == 0

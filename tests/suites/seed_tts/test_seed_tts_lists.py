@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.suites.seed_tts.utterances import read_utterances
+from stepeval_ext.suites.seed_tts.dataset import read_items
 from tests.support.benchmark import REPOSITORY
 
 CLIPS = REPOSITORY / "stepeval_ext" / "trial_clips"
@@ -23,7 +23,7 @@ def prompts(isolated):
 
 def read(content, name="meta.lst", lang="en", encoding="utf-8"):
     Path("en", name).write_bytes(content.encode(encoding))
-    items = read_utterances(Path("en", name), lang)
+    items = read_items(Path("en", name), lang)
     return [(i.id, i.text, i.voice_text, i.voice_audio and i.voice_audio.resolve()) for i in items]
 
 

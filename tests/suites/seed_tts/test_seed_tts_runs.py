@@ -53,9 +53,9 @@ def test_chinese_is_a_mean_over_utterances_by_the_papers_recogniser(test_data, m
     results = evaluate(ZH, ".", settings={"manifest": "meta.lst"})
     assert scores(results, ZH)["wer"] == (0 + 75) / 2  # pooled, it would be 60
     assert task_record(results).signature.metric_options == {"asr_model": "paraformer-zh"}
-    said = capsys.readouterr().err
-    assert "gives no voice_similarity, for want of a prompt audio" in said
-    assert "do not compare" not in said
+    stderr = capsys.readouterr().err
+    assert "gives no voice_similarity, for want of a voice prompt" in stderr
+    assert "do not compare" not in stderr
 
 
 def test_a_class_is_asked_to_clone_each_samples_prompt():

@@ -1,4 +1,4 @@
-"""A judged JSONL as a task of a run record, so that it can stand beside other runs."""
+"""Converting a judged JSONL file to a `TaskRecord`, so that it can be compared with other runs."""
 
 import re
 from collections import Counter, defaultdict
@@ -23,11 +23,12 @@ from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import UNKNOWN_JUDGE,
 
 UNKNOWN = UNKNOWN_JUDGE
 """Any part of a signature that a file does not state."""
+_ITERATION_MARK = re.compile(r"[_.-]?(?<![a-z0-9])iter_\d+", re.IGNORECASE)
 
 
 def task_record(judged: JudgedFile) -> TaskRecord:
-    """The file's rows become items, each with an outcome for each of its iterations."""
-    ids = item_ids(judged)
+    """Build a record in which the rows for all iterations of one text become one item."""
+    ids = _item_ids(judged)
     items = {name: replace(item, id=name) for name, item in zip(ids, judged.items, strict=True)}
     outcomes = [
         replace(outcome, item_id=name, clip=_clip(row))
@@ -69,13 +70,13 @@ def task_record(judged: JudgedFile) -> TaskRecord:
 
 
 def prompts_by_id(judged: JudgedFile) -> dict[str, str]:
-    """The hash of the prompt that each item was judged with, where its row states one."""
+    """Return the hash of the prompt that each item was judged with, if its row states one."""
     hashes = (row.text("prompt_sha256") for row in judged.rows)
-    return {name: sha for name, sha in zip(item_ids(judged), hashes, strict=True) if sha}
+    return {name: sha for name, sha in zip(_item_ids(judged), hashes, strict=True) if sha}
 
 
 def file_warnings(judged: JudgedFile, path: Path) -> Iterator[str]:
-    """Why the file's scores or their errors may mislead."""
+    """Yield the reasons why the file's scores or their standard errors may mislead."""
     if not judged.items[0].text:
         yield (
             f"the rows of {path} have no gen_text, so errors cannot be clustered on the text. "
@@ -83,7 +84,7 @@ def file_warnings(judged: JudgedFile, path: Path) -> Iterator[str]:
         )
     if UNKNOWN_JUDGE not in judged.judges:
         return
-    items, outcomes = likely_dropped(judged.items, judged.outcomes, judged.metric)
+    items, outcomes = _likely_dropped(judged.items, judged.outcomes, judged.metric)
     if items:
         scores = score_all([judged.metric], judged.items + items, judged.outcomes + outcomes)
         listed = ", ".join(f"{name} {round(each.value, 4)}" for name, each in scores.items())
@@ -96,52 +97,50 @@ def file_warnings(judged: JudgedFile, path: Path) -> Iterator[str]:
 
 
 def _clip(row: Row) -> Clip | None:
-    """Where the audio is still there to listen to. It is not read, so its length is unknown."""
+    """Return the row's clip if its file exists. It is not read, so its length is unknown."""
     with suppress(InputError, OSError):
         path = audio_path(row)
         return Clip(path, row.text("audio_sha256") or "", seconds=0, size=path.stat().st_size)
     return None
 
 
-_ITERATION_MARK = re.compile(r"[_.-]?(?<![a-z0-9])iter_\d+", re.IGNORECASE)
-
-
-def item_ids(judged: JudgedFile) -> list[str]:
-    """For each row, an id that only the same row at other iterations shares."""
+def _item_ids(judged: JudgedFile) -> list[str]:
+    """Return an id for each row. Only the same row at other iterations has the same id."""
     rows, items = judged.rows, judged.items
     copies: Counter[tuple[tuple[str, ...], Iteration]] = Counter()
     first: dict[tuple[tuple[str, ...], int], int] = {}
-    leaders = [0] * len(rows)
-    # By path, since the benchmark's script writes rows in the order that their calls ended.
+    first_rows = [0] * len(rows)
+    # Sort by path, since the benchmark's script writes rows in the order that their calls ended.
     for n in sorted(range(len(rows)), key=lambda n: written_path(rows[n])):
         row, item, iteration = rows[n], items[n], judged.outcomes[n].iteration
-        stated = _own_id(row) or item.text
-        key = (item.speaker, item.label, item.text, stated or _clip_stem(row))
-        if copies[key, iteration] and not stated:
+        id_or_text = _given_id(row) or item.text
+        key = (item.speaker, item.label, item.text, id_or_text or _clip_stem(row))
+        if copies[key, iteration] and not id_or_text:
             raise row.error(
                 "another row of this speaker, label and iteration has a clip of this name, so "
                 "neither can be paired with a row of another run. Give the rows 'id' or 'gen_text'."
             )
-        leaders[n] = first.setdefault((key, copies[key, iteration]), n)
+        first_rows[n] = first.setdefault((key, copies[key, iteration]), n)
         copies[key, iteration] += 1
-    names = _distinct(
-        {n: (_own_id(rows[n]) or _clip_stem(rows[n]), items[n]) for n in first.values()}
+    names = _unique_names(
+        {n: (_given_id(rows[n]) or _clip_stem(rows[n]), items[n]) for n in first.values()}
     )
-    return [names[n] for n in leaders]
+    return [names[n] for n in first_rows]
 
 
-def _distinct(wanted: dict[int, tuple[str, Item]]) -> dict[int, str]:
+def _unique_names(wanted: dict[int, tuple[str, Item]]) -> dict[int, str]:
+    """Make the names unique by adding the speaker and the label, and then a number."""
     uses = Counter(name for name, _ in wanted.values())
-    taken: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
     names = {}
     for n, (name, item) in wanted.items():
         full = name if uses[name] == 1 else f"{item.speaker}/{item.label}/{name}"
-        taken[full] += 1
-        names[n] = full if taken[full] == 1 else f"{full}#{taken[full]}"
+        counts[full] += 1
+        names[n] = full if counts[full] == 1 else f"{full}#{counts[full]}"
     return names
 
 
-def _own_id(row: Row) -> str | None:
+def _given_id(row: Row) -> str | None:
     # Every id of the style subset ends in the literal "idx", and so names no row.
     given = row.text("id")
     return None if not given or given.endswith("-idx") else given
@@ -152,13 +151,13 @@ def _clip_stem(row: Row) -> str:
     return _ITERATION_MARK.sub("", stem).strip("_.-") or "clip"
 
 
-def likely_dropped(
+def _likely_dropped(
     items: Sequence[Item], outcomes: Sequence[Outcome], metric: Metric
 ) -> tuple[list[Item], list[Outcome]]:
-    """Made-up failures that give every speaker, label and iteration the same number of rows.
+    """Return failed rows that would give every speaker, label and iteration the same count.
 
-    That number is the most rows that any speaker and label has, counting a text that was seen in
-    any iteration. It is a lower bound: a row dropped everywhere leaves no trace.
+    That count is the most rows that any speaker and label has, including texts from all
+    iterations. It is a lower bound, since a row that was dropped everywhere cannot be detected.
     """
     by_id = {item.id: item for item in items}
     texts: defaultdict[tuple[str, str, Iteration], Counter[str]] = defaultdict(Counter)

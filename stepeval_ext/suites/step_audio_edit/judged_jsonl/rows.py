@@ -29,11 +29,12 @@ UNKNOWN_JUDGE = "unknown"
 
 
 def verdict_field(subset: str) -> str:
+    """Return the name of the field in which a judged row holds its verdict."""
     return RATING_FIELD if subset == PARALINGUISTIC else LABEL_FIELD
 
 
 def subset_of(rows: Sequence[Row]) -> str | None:
-    """The one subset that the rows name in `task`, if they name any."""
+    """Return the subset that the rows name in `task`, if any. Raises if they name several."""
     first: dict[str, Row] = {}
     for row in rows:
         if task := row.text("task"):
@@ -48,6 +49,7 @@ def subset_of(rows: Sequence[Row]) -> str | None:
 
 
 def refuse_duplicates(rows: Sequence[Row]) -> None:
+    """Raise if two rows have the same clip and the same fields."""
     lines: dict[tuple[str | None, ...], int] = {}
     for row in rows:
         names = ("id", "speaker", "task_sub", "gen_text", "iter")
@@ -60,13 +62,13 @@ def refuse_duplicates(rows: Sequence[Row]) -> None:
 
 
 def clip_name(row: Row) -> str:
-    """A name for messages that no other row has."""
+    """Return a unique name for the row's clip, for messages."""
     return f"{PurePosixPath(written_path(row)).name} (line {row.line})"
 
 
 @dataclass(frozen=True)
 class JudgedFile:
-    """Each row is an item of its own, with one outcome."""
+    """The content of a judged JSONL file. Each row is a separate item with one outcome."""
 
     subset: str
     metric: Metric
@@ -78,6 +80,7 @@ class JudgedFile:
 
 
 def read_judged(path: Path) -> JudgedFile:
+    """Read and check a file that `stepeval judge` or the benchmark's script wrote."""
     rows = read_rows(path, ("audio_path",))
     if "tasks" in rows[0].fields:
         raise InputError(
@@ -93,34 +96,34 @@ def read_judged(path: Path) -> JudgedFile:
         raise InputError(f"{path}: no row has a '{field}'. Run `stepeval judge` on it first.")
     refuse_duplicates(rows)
     require_in_all_or_none(rows, "lang", "gen_text")
-    spelt: dict[str, str] = {}
+    spellings: dict[str, str] = {}
 
-    def as_first_spelt(name: str) -> str:
-        return spelt.setdefault(name.lower(), name)
+    def first_spelling(name: str) -> str:
+        return spellings.setdefault(name.lower(), name)
 
     items = [
         Item(
             clip_name(row),
             row.text("gen_text") or "",
             language(row),
-            as_first_spelt(row.require("speaker")),
-            as_first_spelt(label_of(row)),
+            first_spelling(row.require("speaker")),
+            first_spelling(label_of(row)),
         )
         for row in rows
     ]
     iterations = [iteration_of(row) for row in rows]
     require_one_numbering(zip(rows, iterations, strict=True))
-    _check_for_pooling(rows, iterations)
-    rubric = own_criterion(subset, sorted({item.label for item in items}))
+    _check_repeated_rows(rows, iterations)
+    criterion = own_criterion(subset, sorted({item.label for item in items}))
     outcomes = [
-        _outcome(*each, field, rubric) for each in zip(rows, items, iterations, strict=True)
+        _outcome(*each, field, criterion) for each in zip(rows, items, iterations, strict=True)
     ]
     judges = sorted(set(_judges(rows, field)))
-    return JudgedFile(subset, rubric.metric, items, outcomes, judges, rows)
+    return JudgedFile(subset, criterion.metric, items, outcomes, judges, rows)
 
 
-def _check_for_pooling(rows: Sequence[Row], iterations: Sequence[Iteration]) -> None:
-    """A row with several clips may be several iterations, or systems, that look like one."""
+def _check_repeated_rows(rows: Sequence[Row], iterations: Sequence[Iteration]) -> None:
+    """Check for a row with several clips: they may come from different iterations or systems."""
     remedy = (
         "Tell iterations apart with an iter_N folder or a field 'iter', and give each system a "
         "file of its own."
@@ -143,20 +146,20 @@ def _check_for_pooling(rows: Sequence[Row], iterations: Sequence[Iteration]) -> 
 
 
 def _outcome(
-    row: Row, item: Item, iteration: Iteration, field: str, rubric: SubsetCriterion
+    row: Row, item: Item, iteration: Iteration, field: str, criterion: SubsetCriterion
 ) -> Outcome:
     written = row.text(field)
     if written is None:
         cause, _, detail = (row.text("error") or "no verdict").partition(": ")
         if row.text("fault") == "system":
-            failure, values = Failure("system", cause, detail), failure_values([rubric.metric])
+            failure, values = Failure("system", cause, detail), failure_values([criterion.metric])
             return Outcome(item.id, iteration, failure=failure, values=values)
         return Outcome(item.id, iteration, failure=Failure("service", cause, detail))
-    value = rubric.parse_written(written)
+    value = criterion.parse_written(written)
     if value is None:
         return Outcome(item.id, iteration, failure=Failure("service", "unreadable reply", written))
     verdicts = {VERDICT: Verdict(value, written, row.text("answered_by") or UNKNOWN_JUDGE)}
-    values = {rubric.metric.name: rubric.value(item, value)}
+    values = {criterion.metric.name: criterion.value(item, value)}
     return Outcome(item.id, iteration, verdicts=verdicts, values=values)
 
 

@@ -6,8 +6,8 @@ import pytest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import ItemSet
 from stepeval_ext.suites import audiorole
-from stepeval_ext.suites.audiorole import rubrics
-from stepeval_ext.suites.audiorole.turns import read_turns
+from stepeval_ext.suites.audiorole.dataset import read_items
+from stepeval_ext.suites.audiorole.prompts import parse_score
 from tests.support.benchmark import write_jsonl
 
 SAMPLE = Path(audiorole.__file__).with_name("sample")
@@ -24,7 +24,7 @@ TURN = {
 def read(*changes):
     shutil.copytree(SAMPLE, "a", dirs_exist_ok=True)
     write_jsonl(Path("turns.jsonl"), [TURN | change for change in changes])
-    return read_turns(Path("turns.jsonl"))
+    return read_items(Path("turns.jsonl"))
 
 
 def test_a_spreadsheets_file_reads_like_jsonl():
@@ -34,7 +34,7 @@ def test_a_spreadsheets_file_reads_like_jsonl():
         '01;Old Zoë;a\\captain.flac;a\\lost.flac;"Dusk; rain.\r\nA street.";English\r\n'
         "02;old  zoë ;a\\captain.flac;a\\Lost.flac;;en-US\r\n;;;;;\r\n".encode("utf-8-sig")
     )
-    saved = read_turns(Path("turns.csv"))
+    saved = read_items(Path("turns.csv"))
     assert [(item.id, item.label) for item in saved] == [("01", "Old Zoë"), ("02", "Old Zoë")]
     assert ItemSet(saved, ()).content_digest == ItemSet(clean, ()).content_digest
 
@@ -84,4 +84,4 @@ def test_a_bad_turn_is_one_error(change, message):
     ],
 )
 def test_a_score_is_read_and_never_guessed(reply, score):
-    assert rubrics.read_score(reply) == score
+    assert parse_score(reply) == score

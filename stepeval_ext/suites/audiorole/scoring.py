@@ -1,0 +1,113 @@
+"""AudioRole's four metrics, each as a mean over turns and as a mean over characters."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from stepeval_ext.core.items import Clip, Item, ItemSet
+from stepeval_ext.core.measures import MeasureRequest, MeasureSpec
+from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.core.scorecards import Criterion, MetricValues, Scorecard, ScoringContext
+from stepeval_ext.core.settings import SKIP
+from stepeval_ext.core.tasks import TaskContext
+from stepeval_ext.suites.audiorole import prompts
+from stepeval_ext.suites.audiorole.settings import AudioRoleSettings
+from stepeval_ext.suites.common.criteria import (
+    SpeakerSimilarityCriterion,
+    WerCriterion,
+    choose_model,
+    note_other_models,
+)
+from stepeval_ext.suites.common.text import has_words
+
+# The paper's names: acoustic (A) or content (C), then quality (Q) or personalization (P).
+AQ = Metric(
+    "aq",
+    higher_is_better=True,
+    low=0,
+    high=10,
+    failure_value=0,
+    options=("aesthetics_model", "aq_axis"),
+)
+CQ = Metric("cq", higher_is_better=True, low=0, high=2, failure_value=0, options=("asr_model",))
+# The distance to another speaker can exceed 1, so a failure value under 2 would reward silence.
+AP = Metric(
+    "ap", higher_is_better=False, low=0, high=2, failure_value=2, options=("speaker_model",)
+)
+CP = Metric("cp", higher_is_better=True, low=0, high=2, failure_value=0, options=("asr_model",))
+
+_AUDIOBOX = "facebook/audiobox-aesthetics"
+_WHISPER_TURBO = "openai/whisper-large-v3-turbo"
+_WESPEAKER = "pyannote/wespeaker-voxceleb-resnet34-LM"
+_AQ_AXIS = "PQ"
+
+
+def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
+    settings = AudioRoleSettings.of(context.settings)
+    audiobox = choose_model(settings, "aesthetics_model", _AUDIOBOX)
+    asr = choose_model(settings, "asr_model", _WHISPER_TURBO)
+    speaker = choose_model(settings, "speaker_model", _WESPEAKER)
+    uses = [(AQ.name, audiobox, _AUDIOBOX), (AP.name, speaker, _WESPEAKER)]
+    if settings.judge == SKIP:
+        note_other_models(context, *uses)
+    else:
+        uses.append((CQ.name, asr, _WHISPER_TURBO))
+        note_other_models(context, *uses, also="cq and cp use stepeval's own rubrics")
+
+    aesthetics = MeasureSpec("aesthetics", audiobox)
+    wer, voice = WerCriterion(asr), SpeakerSimilarityCriterion(speaker)
+
+    def aq(item: Item, clip: Clip, scoring: ScoringContext) -> float | None:
+        axes = scoring.measure(MeasureRequest("aesthetics", aesthetics, (clip,)))
+        return None if axes is None else min(max(float(axes[_AQ_AXIS]), 0), 10)
+
+    def ap(item: Item, clip: Clip, scoring: ScoringContext) -> float | None:
+        similarity = voice.similarity(item, clip, scoring)
+        return None if similarity is None else 1 - similarity
+
+    def cq(item: Item, clip: Clip, scoring: ScoringContext) -> float | None:
+        if not has_words(transcript := wer.transcript(item, clip, scoring)):
+            return None
+        return float(scoring.verdict(prompts.content_quality(item, transcript)).value)
+
+    def cp(item: Item, clip: Clip, scoring: ScoringContext) -> float | None:
+        if not has_words(wer.transcript(item, clip, scoring)):
+            return None
+        return float(scoring.verdict(prompts.content_personalization(item, clip)).value)
+
+    return Scorecard(
+        (
+            _criterion(AP, ap, voice.spec),
+            _criterion(AQ, aq, aesthetics),
+            _criterion(CP, cp, wer.recogniser, uses_judge=True),
+            _criterion(CQ, cq, wer.recogniser, uses_judge=True),
+        ),
+        headline=(AP.name,),
+        prompt_digest=prompts.PROMPT_DIGEST,
+        options={
+            "speaker_model": speaker.name,
+            "aesthetics_model": audiobox.name,
+            "aq_axis": _AQ_AXIS,
+            "asr_model": asr.name,
+        },
+    )
+
+
+def _criterion(
+    metric: Metric,
+    compute: Callable[[Item, Clip, ScoringContext], float | None],
+    measure: MeasureSpec,
+    *,
+    uses_judge: bool = False,
+) -> Criterion:
+    """Build a criterion that gives `metric` and its mean over characters.
+
+    `compute` returns None for an answer with no sound, voice or words, which counts as failed.
+    """
+    by_character = replace(metric, name=f"{metric.name}_by_character", averaged_over=("label",))
+
+    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+        value = compute(item, clip, scoring)
+        names = metric.name, by_character.name
+        return dict.fromkeys(names, metric.failure_value if value is None else value)
+
+    return Criterion((metric, by_character), score, uses_judge=uses_judge, measures=(measure,))

@@ -1,0 +1,159 @@
+"""The scorecards of the speech task and the music task, and the accuracy of each attribute."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from stepeval_ext.core.items import Clip, Item, ItemSet
+from stepeval_ext.core.measures import MeasureRequest, MeasureSpec
+from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.core.scorecards import (
+    Criterion,
+    MetricValues,
+    Scorecard,
+    ScoringContext,
+    failure_values,
+)
+from stepeval_ext.core.settings import SKIP
+from stepeval_ext.core.tasks import TaskContext
+from stepeval_ext.io.console import notice
+from stepeval_ext.suites.common.criteria import (
+    VOICE_SIMILARITY,
+    WER,
+    WerCriterion,
+    choose_model,
+    note_other_models,
+    seed_tts_recogniser,
+)
+from stepeval_ext.suites.common.text import straighten_apostrophes
+from stepeval_ext.suites.instruct_audio.attributes import SPEECH
+from stepeval_ext.suites.instruct_audio.dataset import RECORDING, read_options
+from stepeval_ext.suites.instruct_audio.prompts import AttributePrompt
+from stepeval_ext.suites.instruct_audio.reference_metrics import (
+    EMOTION_SIMILARITY,
+    distortion_criteria,
+    distortion_options,
+    similarity_criterion,
+)
+from stepeval_ext.suites.instruct_audio.settings import InstructAudioSettings
+from stepeval_ext.suites.instruct_audio.songeval import songeval_criterion
+
+_CONTROL_ACCURACY = "control_accuracy"
+_RESEMBLYZER, _EMOTION2VEC = "resemblyzer", "emotion2vec/emotion2vec_plus_large"
+_AUDIBILITY = MeasureSpec("audibility")
+_TURN_MARK = re.compile(r"\[(s|spk|speaker) ?\d+\]", re.IGNORECASE)
+
+
+def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
+    options, items = read_options(context), item_set.items
+    # The judge is offered all the usual categories, even if the manifest asks for only one.
+    attributes = [
+        each.extended(item.details[each.name] for item in items if each.name in item.details)
+        for each in options.attributes
+    ]
+    build = _speech_scorecard if options.subset == SPEECH else _music_scorecard
+    return build(context, AttributePrompt(options.subset, attributes), items)
+
+
+def _music_scorecard(
+    context: TaskContext, prompt: AttributePrompt, items: Sequence[Item]
+) -> Scorecard:
+    note_other_models(context, also=_judge_note(context, prompt, items))
+    songeval, source = songeval_criterion(InstructAudioSettings.of(context.settings))
+    return Scorecard(
+        (*_accuracy_criteria(prompt), _unless_silent(songeval)),
+        headline=(_CONTROL_ACCURACY,),
+        prompt_digest=prompt.digest,
+        options={"songeval": source},
+    )
+
+
+def _speech_scorecard(
+    context: TaskContext, prompt: AttributePrompt, items: Sequence[Item]
+) -> Scorecard:
+    settings = InstructAudioSettings.of(context.settings)
+    paper_asr = {item.lang: seed_tts_recogniser(item.lang) for item in items}
+    asr = {
+        name: choose_model(settings, "asr_model", name) for name in sorted({*paper_asr.values()})
+    }
+    by_language = {lang: asr[name] for lang, name in paper_asr.items()}
+    speaker = choose_model(settings, "speaker_model", _RESEMBLYZER)
+    emotion = choose_model(settings, "emotion_model", _EMOTION2VEC)
+    distortions = distortion_criteria(settings.dtw)
+
+    uses = [(WER.name, model, name) for name, model in asr.items()]
+    if has_recordings := any(RECORDING in item.inputs for item in items):
+        uses.append((VOICE_SIMILARITY.name, speaker, _RESEMBLYZER))
+        uses.append((EMOTION_SIMILARITY.name, emotion, _EMOTION2VEC))
+    note_other_models(context, *uses, also=_judge_note(context, prompt, items))
+    distortion_names = {metric.name for each in distortions for metric in each.metrics}
+    if has_recordings and not settings.dtw and distortion_names.difference(settings.skip_metrics):
+        notice(
+            f"{context.name}: a difference in length from the recording counts as distortion. "
+            "To align the two first, set dtw=true."
+        )
+
+    return Scorecard(
+        (
+            WerCriterion(by_language[items[0].lang], _spoken_text, by_language).criterion(),
+            *_accuracy_criteria(prompt),
+            _unless_silent(similarity_criterion(VOICE_SIMILARITY, speaker)),
+            _unless_silent(similarity_criterion(EMOTION_SIMILARITY, emotion)),
+            *map(_unless_silent, distortions),
+        ),
+        headline=(WER.name,),
+        prompt_digest=prompt.digest,
+        options={
+            "asr_model": "+".join(dict.fromkeys(model.name for model in asr.values())),
+            "speaker_model": speaker.name,
+            "emotion_model": emotion.name,
+            **distortion_options(settings.dtw),
+        },
+    )
+
+
+def _spoken_text(item: Item) -> str:
+    return straighten_apostrophes(_TURN_MARK.sub(" ", item.text))
+
+
+def _judge_note(context: TaskContext, prompt: AttributePrompt, items: Sequence[Item]) -> str:
+    """Return why the accuracies do not compare with the paper's, or "" if there will be none."""
+    has_targets = any(each.name in item.details for each in prompt.attributes for item in items)
+    judged = has_targets and context.settings.judge != SKIP
+    return "the accuracies are by a model, not by listeners" if judged else ""
+
+
+def _accuracy_criteria(prompt: AttributePrompt) -> list[Criterion]:
+    names = [attribute.name for attribute in prompt.attributes]
+    by_attribute = [_accuracy_criterion(f"{name}_accuracy", [name], prompt) for name in names]
+    return [_accuracy_criterion(_CONTROL_ACCURACY, names, prompt), *by_attribute]
+
+
+def _accuracy_criterion(name: str, attributes: Sequence[str], prompt: AttributePrompt) -> Criterion:
+    """Build a criterion for the percent of a row's `attributes` that match their targets."""
+
+    def targets(item: Item) -> dict[str, str]:
+        return {each: item.details[each] for each in attributes if each in item.details}
+
+    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+        labels = json.loads(scoring.verdict(prompt.request(clip)).value)
+        return {name: 100 * fmean(labels[each] == target for each, target in targets(item).items())}
+
+    def missing_input(item: Item) -> str | None:
+        return None if targets(item) else "a value for the attribute"
+
+    metric = Metric(name, higher_is_better=True, low=0, high=100, failure_value=0)
+    return _unless_silent(Criterion((metric,), score, uses_judge=True, missing_input=missing_input))
+
+
+def _unless_silent(criterion: Criterion) -> Criterion:
+    """Count a silent clip as failed, since a judge could guess right or a pause could match."""
+
+    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+        if scoring.measure(MeasureRequest("audible", _AUDIBILITY, (clip,), placeholder=True)):
+            return criterion.score(item, clip, scoring)
+        return failure_values(criterion.metrics)
+
+    return replace(criterion, score=score, measures=(*criterion.measures, _AUDIBILITY))

@@ -1,4 +1,4 @@
-"""A leaderboard of 20 whole runs, beside a process that only reads and holds their records."""
+"""A leaderboard of 20 whole runs, compared with a process that only loads their records."""
 
 import random
 from pathlib import Path

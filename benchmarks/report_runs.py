@@ -66,9 +66,9 @@ def full_runs(folder):
         ]
         labels = [] if rated else sorted({item.label for item in items})
         texts = sorted({item.text for item in items})
-        takes = [(item, iteration, write()) for item in items for iteration in iterations]
+        samples = [(item, iteration, write()) for item in items for iteration in iterations]
         for system, skill in (("first", 0.45), ("second", 0.52)):
-            outcomes = [judged(*take, labels, texts, skill, chance) for take in takes]
+            outcomes = [judged(*sample, labels, texts, skill, chance) for sample in samples]
             metrics = [PARALINGUISTIC_SCORE if rated else ACCURACY]
             tasks[system].append(task_from(items, outcomes, f"step_audio_edit_{subset}", metrics))
     return [saved(system, *each, folder=folder / system) for system, each in tasks.items()]

@@ -45,7 +45,7 @@ def calibrate(
     read = [ratings, *(entry.run.path for entry in entries)]
     if output.is_dir() or (output.exists() and any(map(output.samefile, read))):
         raise InputError(f"-o {output} is a folder or one of the inputs. Name a new file.")
-    for doubt in (doubt for entry in entries for doubt in entry.doubts()):
+    for doubt in (doubt for entry in entries for doubt in entry.warnings()):
         warn(doubt)
     fits = {score: fit(score, entries, found) for score, found in rated.items()}
     options = entries[0].task.signature.metric_options

@@ -9,14 +9,17 @@ from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.io.console import warn
 from stepeval_ext.report.compare.comparison import compare_runs
-from stepeval_ext.report.compare.data import comparison_document, comparison_rows
-from stepeval_ext.report.compare.tables import comparison_blocks
+from stepeval_ext.report.compare.render import (
+    comparison_blocks,
+    comparison_document,
+    comparison_rows,
+)
 from stepeval_ext.report.formats import as_csv, as_latex, as_markdown, as_terminal
 from stepeval_ext.report.runs import read_run
 from stepeval_ext.suites.common.published import published_for
 
-_DOCUMENTS = {"markdown": as_markdown, "latex": as_latex}
-_FORMATS = ("terminal", "csv", *_DOCUMENTS)
+_DOCUMENT_FORMATS = {"markdown": as_markdown, "latex": as_latex}
+_FORMATS = ("terminal", "csv", *_DOCUMENT_FORMATS)
 
 
 def compare(
@@ -45,9 +48,9 @@ def compare(
             warn(f"--paper has no published scores for {task.name}.")
 
     blocks = comparison_blocks(comparison, paper)
-    if style in _DOCUMENTS:
-        # These travel without standard error.
-        text = _DOCUMENTS[style]([*blocks, *(f"Warning: {w}" for w in comparison.warnings)])
+    if style in _DOCUMENT_FORMATS:
+        # These formats are saved and shared, so they need the warnings too.
+        text = _DOCUMENT_FORMATS[style]([*blocks, *(f"Warning: {w}" for w in comparison.warnings)])
     else:
         text = as_csv(comparison_rows(comparison, paper)) if style == "csv" else as_terminal(blocks)
     finish(comparison_document(comparison, paper), text, as_json, incomplete=None)

@@ -13,19 +13,23 @@ from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.io.console import format_list, warn
 from stepeval_ext.io.files import require_writable, user_path, write_atomically
 from stepeval_ext.report.formats import Block, as_markdown, as_terminal
-from stepeval_ext.report.gate import outputs
-from stepeval_ext.report.gate.decision import Rules, run_gate
-from stepeval_ext.report.gate.limits import read_drops, read_floors
+from stepeval_ext.report.gate import render
+from stepeval_ext.report.gate.checks import GateRules, run_gate
+from stepeval_ext.report.gate.limits import parse_floors, parse_max_drops
 from stepeval_ext.report.runs import read_run
 
-_EACH = "N, or NAME=N for one metric or task. May be repeated."
+_LIMIT_HELP = "N, or NAME=N for one metric or task. May be repeated."
 
 
 def gate(
     run: Annotated[Path, typer.Argument(help="A record, its folder, or a judged JSONL file.")],
-    baseline: Annotated[Path, option("baseline", "The run that it must not fall behind.")],
-    max_drop: Annotated[list[str] | None, option("max_drop", f"A tolerated drop: {_EACH}")] = None,
-    floor: Annotated[list[str] | None, option("floor", f"The worst score allowed: {_EACH}")] = None,
+    baseline: Annotated[Path, option("baseline", "The run that it is compared with.")],
+    max_drop: Annotated[
+        list[str] | None, option("max_drop", f"A tolerated drop: {_LIMIT_HELP}")
+    ] = None,
+    floor: Annotated[
+        list[str] | None, option("floor", f"The worst score allowed: {_LIMIT_HELP}")
+    ] = None,
     min_coverage: Annotated[
         float | None, option("min_coverage", "A percentage. Default: each run's own.")
     ] = None,
@@ -34,7 +38,7 @@ def gate(
     as_json: JsonFlag = False,
 ) -> None:
     """Exit with 1 if a run is worse than its baseline, or its coverage is too low."""
-    markdown, junit = (path and _real(path) for path in (markdown, junit))
+    markdown, junit = (path and _resolve(path) for path in (markdown, junit))
     _check_outputs([path for path in (markdown, junit) if path], [run, baseline])
 
     def write(summary: Iterable[Block], xml: bytes) -> None:
@@ -47,40 +51,40 @@ def gate(
             min_coverage = settings_from(min_coverage=min_coverage).min_coverage
         new, old = read_run(run), read_run(baseline)
         tasks = new.record.tasks
-        rules = Rules(
-            read_drops(max_drop or (), tasks), read_floors(floor or (), tasks), min_coverage
+        rules = GateRules(
+            parse_max_drops(max_drop or (), tasks), parse_floors(floor or (), tasks), min_coverage
         )
         result = run_gate(new, old, rules)
     except InputError as error:
-        # Or CI would publish the files of an earlier pass.
+        # Replace the files, or CI would publish those of an earlier pass.
         with suppress(IncompleteError):
-            write(outputs.refusal_summary(str(error)), outputs.refusal_junit(str(error)))
+            write(render.error_summary(str(error)), render.error_junit(str(error)))
         raise
     for warning in result.warnings:
         warn(warning)
-    write(outputs.gate_summary(result), outputs.gate_junit(result))
+    write(render.gate_summary(result), render.gate_junit(result))
     failed = format_list([f"{check.task} {check.name}" for check in result.failures])
     finish(
-        outputs.gate_document(result),
-        as_terminal(outputs.gate_lines(result)),
+        render.gate_document(result),
+        as_terminal(render.gate_lines(result)),
         as_json,
         incomplete=f"the gate failed: {failed}." if failed else None,
     )
 
 
-def _real(path: Path) -> Path:
-    """Past any link, which an atomic write would replace."""
+def _resolve(path: Path) -> Path:
+    """Follow links, because an atomic write would replace the link itself."""
     return user_path(path).resolve()
 
 
 def _check_outputs(paths: Sequence[Path], inputs: Sequence[Path]) -> None:
-    taken = set(map(_real, inputs))
+    used = set(map(_resolve, inputs))
     for path in paths:
         holds_verdicts = path.suffix.lower() in (".json", ".jsonl")
-        if path in taken or holds_verdicts or (path.exists() and not path.is_file()):
+        if path in used or holds_verdicts or (path.exists() and not path.is_file()):
             raise InputError(
                 f"Will not write over {path}. Give --markdown and --junit each a file of its own, "
                 "such as gate.md and gate.xml."
             )
-        taken.add(path)
+        used.add(path)
         require_writable(path.parent, "Choose another place.")

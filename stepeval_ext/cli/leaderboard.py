@@ -23,10 +23,13 @@ def leaderboard(
 ) -> None:
     """Rank the runs in a folder, and write a static site, JSON and Markdown."""
     from stepeval_ext.report.formats import as_terminal
-    from stepeval_ext.report.leaderboard.board import build_board
-    from stepeval_ext.report.leaderboard.document import board_document
-    from stepeval_ext.report.leaderboard.folder import read_folder
-    from stepeval_ext.report.leaderboard.outputs import board_blocks, board_files
+    from stepeval_ext.report.leaderboard.load import read_folder
+    from stepeval_ext.report.leaderboard.ranking import build_leaderboard
+    from stepeval_ext.report.leaderboard.render import (
+        leaderboard_blocks,
+        leaderboard_document,
+        leaderboard_files,
+    )
 
     folder, site = user_path(runs), user_path(output)
     if not folder.is_dir():
@@ -36,7 +39,7 @@ def leaderboard(
     if min_coverage is not None:
         min_coverage = settings_from(min_coverage=min_coverage).min_coverage
 
-    board = build_board(read_folder(folder), min_coverage)
+    board = build_leaderboard(read_folder(folder), min_coverage)
     for warning in board.warnings():
         warn(warning)
     if not (board.systems or board.unranked):
@@ -46,8 +49,13 @@ def leaderboard(
             "record_*.json files in it, such as the --output_path of your runs."
         )
     require_writable(site, "Choose another place with -o.")
-    files = board_files(board)
+    files = leaderboard_files(board)
     for name, data in files.items():
         write_atomically(site / name, data)
     notice(f"wrote {', '.join(files)} in {site}")
-    finish(board_document(board), as_terminal(board_blocks(board)), as_json, incomplete=None)
+    finish(
+        leaderboard_document(board),
+        as_terminal(leaderboard_blocks(board)),
+        as_json,
+        incomplete=None,
+    )

@@ -1,4 +1,4 @@
-"""`stepeval report`."""
+"""`stepeval report`: one HTML page with the scores and the clips."""
 
 import math
 from pathlib import Path
@@ -12,7 +12,7 @@ from stepeval_ext.io.console import pluralize, printable, warn
 from stepeval_ext.io.files import require_writable, user_path, write_atomically
 
 _AUDIO_MB = 15
-_LACKS = {
+_UNPLAYABLE = {
     "left_out": "left out for size (see --audio-mb and --link-audio)",
     "absent": "not on this machine",
     "changed": "changed since the run",
@@ -31,7 +31,7 @@ def report(
         option("audio_mb", f"The most megabytes of audio to embed. Default: {_AUDIO_MB}."),
     ] = None,
     link_audio: Annotated[
-        bool, option("link_audio", "Link every clip where it lies, and embed none.")
+        bool, option("link_audio", "Link to the clips instead of embedding them.")
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -42,21 +42,20 @@ def report(
     path, audio_bytes = user_path(output), _audio_bytes(audio_mb, link_audio)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"-o is {output}. Give the name of a file that ends in .html.")
-    read = [read_run(given) for given in runs]
+    loaded = [read_run(given) for given in runs]
     require_writable(path.parent, "Choose another place with -o.")
-    page = build_page(read, path.parent, audio_bytes)
+    page = build_page(loaded, path.parent, audio_bytes)
     write_atomically(path, page.html)
 
     for line in page.warnings:
         warn(line)
-    clips = [
-        f"{page.clips['playable']:,} of {pluralize(sum(page.clips.values()), 'clip')} can be played",
-        *(f"{page.clips[lack]:,} {words}" for lack, words in _LACKS.items() if page.clips[lack]),
-    ]
+    total = pluralize(sum(page.clips.values()), "clip")
+    clips = [f"{page.clips['playable']:,} of {total} can be played"]
+    clips += [f"{page.clips[key]:,} {text}" for key, text in _UNPLAYABLE.items() if page.clips[key]]
     document = {
         "report": str(path),
         "bytes": len(page.html),
-        "runs": [str(run.path) for run in read],
+        "runs": [str(run.path) for run in loaded],
         "clips": page.clips,
         "warnings": page.warnings,
     }

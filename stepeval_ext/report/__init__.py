@@ -1,1 +1,1 @@
-"""What people read: tables and the workbook."""
+"""Everything that reads run records: tables, compare, gate, the report and the leaderboard."""

@@ -1,16 +1,16 @@
-"""Whether two entries of one task may be compared, and whether they may be ranked together."""
+"""Checks whether two results of one task may be compared or ranked together."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.report.pairing import CommonRows, shared_iterations
-from stepeval_ext.report.results import TaskResult
+from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
+from stepeval_ext.report.tables import iteration_key
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import UNKNOWN
 
-# By the names that the printed signature gives them. A judged JSONL states none of the three.
-_OF_THE_TASK = {"version": "task_version", "data": "data", "prompt": "prompt"}
+# The signature's fields, by their printed names. A judged JSONL has none of these three.
+_TASK_FIELDS = {"version": "task_version", "data": "data", "prompt": "prompt"}
 _HASH_SHOWN = 12
 
 
@@ -27,31 +27,20 @@ class Mismatch:
 
 
 def mismatches(a: TaskResult, b: TaskResult) -> list[Mismatch]:
-    """The parts of the signature that must agree, and do not. Empty if the scores compare."""
-    return [Mismatch(part, ours, theirs) for part, ours, theirs in _parts(a, b) if ours != theirs]
+    """Return the parts of the signatures that must agree but differ. Empty if comparable."""
+    parts = _signature_parts(a, b)
+    return [Mismatch(part, ours, theirs) for part, ours, theirs in parts if ours != theirs]
 
 
 def ranking_mismatches(a: TaskResult, b: TaskResult) -> list[Mismatch]:
-    """As `mismatches`, and the rows must be the same too. See also `unranked_because`."""
+    """Return `mismatches`, and one more if the results have different rows."""
     same = CommonRows(a, b).complete
     rows = Mismatch("rows", a.task.signature.rows, b.task.signature.rows)
     return mismatches(a, b) + ([] if same else [rows])
 
 
-def unranked_because(entry: TaskResult) -> list[str]:
-    """Why an entry is ranked beside no other. Empty if it may be."""
-    reasons = {
-        "trial": entry.task.signature.trial,
-        "partial": len(entry.task.items) < entry.task.total_items,
-        "mixed": entry.task.signature.mixed,
-        "low coverage": entry.low_coverage,
-        "no scores": not entry.metrics,
-    }
-    return [reason for reason, holds in reasons.items() if holds]
-
-
-def unchecked(a: TaskResult, b: TaskResult) -> Iterator[str]:
-    """Warnings of what must agree, but one side or both do not state."""
+def unchecked_warnings(a: TaskResult, b: TaskResult) -> Iterator[str]:
+    """Yield a warning if the judge or the prompt must agree but cannot be checked."""
     ours, theirs = a.task.signature, b.task.signature
     if ours.judge == theirs.judge == UNKNOWN:
         yield (
@@ -65,10 +54,10 @@ def unchecked(a: TaskResult, b: TaskResult) -> Iterator[str]:
         )
 
 
-def require_comparable(entries: list[TaskResult]) -> None:
-    """Refuse entries of one task that differ in their signatures or share no iteration."""
-    task = entries[0].task.name
-    for a, b in combinations(entries, 2):
+def require_comparable(results: list[TaskResult]) -> None:
+    """Raise an InputError if one task's results differ in signature or share no iteration."""
+    task = results[0].task.name
+    for a, b in combinations(results, 2):
         if found := mismatches(a, b):
             if a.task.judged != b.task.judged:
                 raise InputError(
@@ -80,44 +69,45 @@ def require_comparable(entries: list[TaskResult]) -> None:
                 f"{task}: {a.name} and {b.name} do not compare, since their signatures differ in "
                 f"{', '.join(map(str, found))}. Run one of them again with the other's settings."
             )
-    if not shared_iterations(entries):
-        have = "; ".join(
-            f"{e.name} has {','.join('unnumbered' if n is None else str(n) for n in e.iterations)}"
-            for e in entries
+    if not shared_iterations(results):
+        listed = "; ".join(
+            f"{each.name} has {','.join(map(iteration_key, each.iterations))}" for each in results
         )
         raise InputError(
-            f"{task}: the runs share no iteration ({have}). Judge one iteration in all of them. "
+            f"{task}: the runs share no iteration ({listed}). Judge one iteration in all of them. "
             "Unnumbered clips get a number from a folder iter_N or a field 'iter'."
         )
 
 
-def _parts(a: TaskResult, b: TaskResult) -> Iterator[tuple[str, str, str]]:
+def _signature_parts(a: TaskResult, b: TaskResult) -> Iterator[tuple[str, str, str]]:
+    """Yield the name and the two values of each part that must agree and can be checked."""
     ours, theirs = a.task.signature, b.task.signature
     yield "task", a.task.name, b.task.name
-    yield "trial", *(("TRIAL" if ours.trial else "real"), ("TRIAL" if theirs.trial else "real"))
-    for part, name in _OF_THE_TASK.items():
+    yield "trial", "TRIAL" if ours.trial else "real", "TRIAL" if theirs.trial else "real"
+    for part, name in _TASK_FIELDS.items():
         if UNKNOWN not in (getattr(ours, name), getattr(theirs, name)):
             yield part, getattr(ours, name), getattr(theirs, name)
     if a.run.prompts and b.run.prompts:
         hashes = ((a.run.prompts.get(x), b.run.prompts.get(y)) for x, y in CommonRows(a, b).ids)
         yield "prompt", *next(((x, y) for x, y in hashes if x and y and x != y), ("", ""))
-    # A JSONL names its judge only beside a verdict.
+    # A judged JSONL with no verdicts does not name its judge.
     if all(each.answered_by or each.judge != UNKNOWN for each in (ours, theirs)):
         yield "judge", ours.judge, theirs.judge
-    # No model answered for a system whose every clip failed, and that still has a score.
+    # If every clip of a system failed, no model answered, but the system still has a score.
     if ours.answered_by and theirs.answered_by:
         yield "answered", "+".join(ours.answered_by), "+".join(theirs.answered_by)
     yield from _metric_parts(a, b)
 
 
 def _metric_parts(a: TaskResult, b: TaskResult) -> Iterator[tuple[str, str, str]]:
-    ours, theirs = ({metric.name: metric for metric in e.task.metrics} for e in (a, b))
+    """Yield the options and definitions of the metrics that both results have."""
+    ours, theirs = ({metric.name: metric for metric in each.task.metrics} for each in (a, b))
     shared = sorted(ours.keys() & theirs.keys())
     declared = [*ours.values(), *theirs.values()]
     needed = {key for metric in declared if metric.name in shared for key in metric.options}
-    spare = {key for metric in declared for key in metric.options} - needed
+    unused = {key for metric in declared for key in metric.options} - needed
     one, other = a.task.signature.metric_options, b.task.signature.metric_options
-    for key in sorted((one.keys() | other.keys()) - spare):
+    for key in sorted((one.keys() | other.keys()) - unused):
         yield key, one.get(key, "none"), other.get(key, "none")
     for name in shared:
         x, y = replace(ours[name], options=()), replace(theirs[name], options=())

@@ -1,4 +1,4 @@
-"""Headings, tables and paragraphs, for the terminal, Markdown or LaTeX; and rows as CSV."""
+"""Writes headings, tables and paragraphs as terminal text, Markdown, LaTeX or CSV."""
 
 import csv
 import io
@@ -13,7 +13,7 @@ Rows = Sequence[Sequence[str]]
 
 
 class NumericCell(str):
-    """A cell of numbers that we formatted, whose signs and brackets need no escape."""
+    """A cell of numbers that we formatted. Its signs and brackets are not escaped."""
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,9 @@ class Heading:
 class Table:
     title: str
     rows: Rows
-    """The first holds the headings."""
+    """The first row holds the column headings."""
     text_columns: int = 1
-    """So many are set to the left. The others hold numbers."""
+    """The number of leading columns that are aligned left. The rest are aligned right."""
 
 
 class Footnote(str):
@@ -38,39 +38,38 @@ Block = Heading | Table | str
 
 
 def as_terminal(blocks: Iterable[Block]) -> str:
-    def shown(block: Block) -> str:
+    def render(block: Block) -> str:
         if isinstance(block, Table):
-            return (
-                f"{terminal_text(block.title)}\n\n{terminal_grid(block.rows, block.text_columns)}"
-            )
+            grid = terminal_grid(block.rows, block.text_columns)
+            return f"{terminal_text(block.title)}\n\n{grid}"
         return terminal_text(block.text if isinstance(block, Heading) else block)
 
-    return "\n\n".join(map(shown, blocks))
+    return "\n\n".join(map(render, blocks))
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:
     def cell(text: str) -> str:
         return text if isinstance(text, NumericCell) else markdown_text(text)
 
-    def shown(block: Block) -> str:
+    def render(block: Block) -> str:
         if isinstance(block, Table):
             return f"{markdown_text(block.title)}\n\n{_grid(block.rows, block.text_columns, cell)}"
         if isinstance(block, Heading):
             return f"## {markdown_text(block.text)}"
         return markdown_text(block)
 
-    return "\n\n".join(map(shown, blocks))
+    return "\n\n".join(map(render, blocks))
 
 
 def as_latex(blocks: Iterable[Block]) -> str:
-    def shown(block: Block) -> str:
+    def render(block: Block) -> str:
         if isinstance(block, Table):
             return _latex_table(block)
         if isinstance(block, Heading):
             return f"\\paragraph{{{latex_text(block.text)}}}"
         return f"% {terminal_text(block)}" if isinstance(block, Footnote) else latex_text(block)
 
-    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *map(shown, blocks)])
+    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *map(render, blocks)])
 
 
 def as_csv(rows: Iterable[Sequence[str | float | None]]) -> str:
@@ -82,7 +81,7 @@ def as_csv(rows: Iterable[Sequence[str | float | None]]) -> str:
 
 
 def terminal_grid(rows: Rows, text_columns: int = 1) -> str:
-    """In the manner of lm-eval's own table, and never wrapped or cut to fit a terminal."""
+    """Lay out a table like lm-eval's own. It is never wrapped or cut to fit the terminal."""
     return _grid(rows, text_columns, lambda cell: terminal_text(cell).replace("|", "\\|"))
 
 

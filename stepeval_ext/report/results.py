@@ -1,42 +1,51 @@
-"""One system's results on one task, which is what gets compared, ranked or gated."""
+"""One system's results on one task, and how the rows of several such results are paired."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 
-from stepeval_ext.core.items import Iteration
-from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.core.items import Item, Iteration
+from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.runs import Run
-from stepeval_ext.stats.aggregate import coverage, iterations_of
+from stepeval_ext.stats.aggregate import (
+    Slice,
+    coverage,
+    iterations_of,
+    paired_difference,
+    score_rows,
+)
+from stepeval_ext.stats.paired import PairedDifference
 
 
 @dataclass(frozen=True, eq=False)
 class TaskResult:
-    """All of it comes from the outcomes. The record's own `scores` and `coverage` are not read."""
+    """One task of one run. It is computed from the outcomes, never from the stored scores."""
 
     name: str
+    """The name to show for the system."""
     run: Run
     task: TaskRecord
 
     @cached_property
     def values(self) -> Mapping[tuple[str, Iteration], Mapping[str, float]]:
-        """By a metric's name and an iteration, then by item id."""
-        found: defaultdict[tuple[str, Iteration], dict[str, float]] = defaultdict(dict)
+        """The clips' values, by metric name and iteration, then by item id."""
+        values: defaultdict[tuple[str, Iteration], dict[str, float]] = defaultdict(dict)
         for outcome in self.task.outcomes:
             for name, value in outcome.values.items():
-                found[name, outcome.iteration][outcome.item_id] = value
-        return dict(found)
+                values[name, outcome.iteration][outcome.item_id] = value
+        return dict(values)
 
     @cached_property
     def metrics(self) -> Mapping[str, Metric]:
-        """Those that some clip has a value of, headline metrics first."""
-        valued = {name for name, _ in self.values}
+        """The metrics for which some clip has a value, headline metrics first."""
+        scored = {name for name, _ in self.values}
         ordered = sorted(self.task.metrics, key=lambda m: m.name not in self.task.headline)
-        return {metric.name: metric for metric in ordered if metric.name in valued}
+        return {metric.name: metric for metric in ordered if metric.name in scored}
 
     @cached_property
     def iterations(self) -> list[Iteration]:
@@ -53,38 +62,138 @@ class TaskResult:
     def low_coverage(self) -> bool:
         return self.coverage < self.task.min_coverage
 
-    def doubts(self) -> Iterator[str]:
-        """What a reader of this entry's scores must know."""
-        where, signature = f"{self.name} on {self.task.name}", self.task.signature
+    def scores_at(self, iteration: Iteration) -> dict[Metric, Score]:
+        """Score each metric on all of this result's rows, as its run did."""
+        rows = CommonRows(self)
+        return {
+            metric: score
+            for name, metric in self.metrics.items()
+            for score in rows.scores(Slice(name, metric, iteration))
+        }
+
+    def warnings(self) -> Iterator[str]:
+        """Yield the warnings to show beside these scores."""
+        subject, signature = f"{self.name} on {self.task.name}", self.task.signature
         if signature.trial:
-            yield f"{where} is a TRIAL, whose numbers rank nothing."
+            yield f"{subject} is a TRIAL, so its scores cannot rank systems."
         if signature.mixed:
-            yield f"{where} is mixed: its verdicts come from {' and '.join(signature.answered_by)}."
+            models = " and ".join(signature.answered_by)
+            yield f"{subject} is mixed: its verdicts come from {models}."
         if self.low_coverage:
             yield (
-                f"{where} has a coverage of {floor_percent(self.coverage)}%, under its min_coverage of "
-                f"{self.task.min_coverage:g}. The clips that were left out may not be typical."
+                f"{subject} has a coverage of {floor_percent(self.coverage)}%, under its "
+                f"min_coverage of {self.task.min_coverage:g}. The clips that were left out may not "
+                "be typical."
             )
-        yield from self.run.doubts
+        yield from self.run.warnings
 
 
 def results_by_task(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:
-    found: defaultdict[str, list[TaskResult]] = defaultdict(list)
+    """Group the runs' results by task name, in the order of the runs."""
+    by_task: defaultdict[str, list[TaskResult]] = defaultdict(list)
     for name, run in zip(distinct_names(runs), runs, strict=True):
         for task in run.record.tasks:
-            found[task.name].append(TaskResult(name, run, task))
-    return dict(found)
+            by_task[task.name].append(TaskResult(name, run, task))
+    return dict(by_task)
 
 
 def distinct_names(runs: Sequence[Run]) -> list[str]:
-    """Each run's system. Namesakes add where their paths part, or else their position."""
+    """Name each run after its system.
+
+    Runs with the same name also get the first part of their paths that differs, or else a number.
+    """
     names = []
     for run in runs:
-        name, own = run.record.system, run.path.resolve().parts
+        name, own_path = run.record.system, run.path.resolve().parts
         paths = {r.path.resolve().parts for r in runs if r.record.system == name}
-        shared = sum(
-            1 for _ in takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))
-        )
-        names.append(f"{name} ({own[shared]})" if len(paths) > 1 else name)
+        shared = list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False)))
+        names.append(f"{name} ({own_path[len(shared)]})" if len(paths) > 1 else name)
     uses = Counter(names)
     return [name if uses[name] == 1 else f"{name} #{n}" for n, name in enumerate(names, start=1)]
+
+
+def shared_iterations(results: Sequence[TaskResult]) -> list[Iteration]:
+    return [n for n in results[0].iterations if all(n in each.iterations for each in results)]
+
+
+class CommonRows:
+    """The rows that all of some results have. It does not check their signatures."""
+
+    def __init__(self, *results: TaskResult) -> None:
+        self.results = results
+        first, *others = results
+        self.items = list(first.task.items)
+        self.ids = [[item.id] for item in self.items]
+        """For each of `items`, its id in each result."""
+        for result in others:
+            if list(result.task.items) == self.items:  # the usual case, and many times faster
+                self.ids = [[*ids, ids[0]] for ids in self.ids]
+                continue
+            matches = match_items(self.items, result.task.items)
+            self.ids = [[*ids, matches[ids[0]].id] for ids in self.ids if ids[0] in matches]
+            self.items = [_fill_in(i, matches[i.id]) for i in self.items if i.id in matches]
+
+    @property
+    def complete(self) -> bool:
+        """Whether all the results have the same rows."""
+        return all(len(result.task.items) == len(self.items) for result in self.results)
+
+    def scores(self, part: Slice) -> list[Score]:
+        """Score each result on the rows that have a value in all. Empty if there is no such row."""
+        items, columns = self._scored_rows(part)
+        return [score_rows(part.metric, items, values) for values in columns]
+
+    def difference(self, part: Slice) -> PairedDifference | None:
+        """Return the second result minus the first, on the rows that have a value in both."""
+        items, columns = self._scored_rows(part)
+        return paired_difference(part.metric, items, *columns) if items else None
+
+    def _scored_rows(self, part: Slice) -> tuple[list[Item], list[tuple[float, ...]]]:
+        """Return the slice's items that every result scored, and each result's values for them."""
+        known = [each.values.get((part.metric.name, part.iteration), {}) for each in self.results]
+        items, rows = [], []
+        for item, ids in zip(self.items, self.ids, strict=True):
+            if part.holds(item):
+                row = [values[i] for values, i in zip(known, ids, strict=True) if i in values]
+                if len(row) == len(ids):
+                    items.append(item)
+                    rows.append(row)
+        return items, list(zip(*rows, strict=True))
+
+
+def match_items(ours: Sequence[Item], theirs: Sequence[Item]) -> dict[str, Item]:
+    """Map our ids to their items. Items match by id, or else by speaker, label and text."""
+    unmatched = {item.id: item for item in theirs}
+    matches = {}
+    for item in ours:
+        # An id alone is not enough, because a judged JSONL may use a file's name as the id.
+        if item.id in unmatched and _same_content(item, unmatched[item.id]):
+            matches[item.id] = unmatched.pop(item.id)
+    # Rows with the same content are the same request, so they can be matched in any order.
+    by_content: defaultdict[tuple[str, ...], list[Item]] = defaultdict(list)
+    for item in unmatched.values():
+        by_content[_content(item)].append(item)
+    for item in ours:
+        if item.id not in matches and item.text and (same := by_content[_content(item)]):
+            matches[item.id] = same.pop(0)
+    return matches
+
+
+def _content(item: Item) -> tuple[str, ...]:
+    text = " ".join(unicodedata.normalize("NFC", item.text).split())
+    return item.speaker.lower(), item.label.lower(), text
+
+
+def _same_content(one: Item, other: Item) -> bool:
+    """Compare the fields that both have. Punctuation is ignored, since editors may change it."""
+    return one == other or all(
+        not x or not y or list(filter(str.isalnum, x)) == list(filter(str.isalnum, y))
+        for x, y in zip(_content(one), _content(other), strict=True)
+    )
+
+
+def _fill_in(item: Item, match: Item) -> Item:
+    """Copy a missing text or language from `match`, because errors are clustered on those."""
+    if item.text and item.lang:
+        return item
+    return replace(item, text=item.text or match.text, lang=item.lang or match.lang)

@@ -1,4 +1,4 @@
-"""A RUN, as the commands that read results take it."""
+"""Reads the RUN argument of a command: a record, a folder of records, or a judged JSONL."""
 
 import math
 import re
@@ -21,7 +21,7 @@ from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import (
 )
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import read_judged
 
-# Told from the text, so that a large record is parsed once and a cut one is still known.
+# Matched on the text, so that a large record is parsed only once and a truncated one is recognized.
 _RECORD_KEY = re.compile(r'"(system_arguments|total_items)"\s*:|\A\s*\{\s*"format"\s*:\s*\d')
 _LM_EVAL_KEY = re.compile(r'"(n-shot|doc_hash)"\s*:')
 
@@ -31,19 +31,19 @@ class Run:
     path: Path
     """The file that was read."""
     record: RunRecord
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     """Why a judged JSONL's scores may mislead. Show them beside the scores."""
     prompts: Mapping[str, str] = field(default_factory=dict)
     """A judged JSONL's prompt hashes by item id. Its signature has none for the whole task."""
     judged_file: bool = False
-    """Whether `record` was made here from a judged JSONL, and so states nothing of its own."""
+    """Whether `record` was built from a judged JSONL, not written by a run."""
 
 
 def read_run(given: Path) -> Run:
-    """A record, a judged JSONL, or a folder, which stands for its newest record."""
+    """Read a record, a judged JSONL, or the newest record in a folder."""
     path = user_path(given)
     if path.is_dir():
-        # The name holds the time of the run. A copied file's own time is that of the copy.
+        # Use the time in the name, because copying a file changes its modification time.
         newest = max(path.rglob("record_*.json"), key=lambda file: file.name, default=None)
         if newest is None:
             raise InputError(
@@ -59,19 +59,19 @@ def read_run(given: Path) -> Run:
             f"{path} is one of lm-eval's own files. Give the run's record_*.json, or its folder."
         )
     if not (named_record or _RECORD_KEY.search(text)):
-        return _judged_run(path)
+        return _read_judged_run(path)
     record = read_record(path)
     names = [task.name for task in record.tasks]
     for task in record.tasks:
-        if flaw := "two entries" if names.count(task.name) > 1 else _flaw(task):
+        if defect := "two entries" if names.count(task.name) > 1 else _find_defect(task):
             raise InputError(
-                f"{path} is not a whole run record: {task.name} has {flaw}. "
+                f"{path} is not a whole run record: {task.name} has {defect}. "
                 "Give a record_*.json file as a run wrote it."
             )
     return Run(path, record)
 
 
-def _judged_run(path: Path) -> Run:
+def _read_judged_run(path: Path) -> Run:
     judged = read_judged(path)
     record = RunRecord(
         created=datetime.fromtimestamp(path.stat().st_mtime, timezone.utc),
@@ -82,12 +82,12 @@ def _judged_run(path: Path) -> Run:
         spending=Spending(usd=None),
         tasks=(task_record(judged),),
     )
-    doubts = tuple(file_warnings(judged, path))
-    return Run(path, record, doubts, prompts_by_id(judged), judged_file=True)
+    warnings = tuple(file_warnings(judged, path))
+    return Run(path, record, warnings, prompts_by_id(judged), judged_file=True)
 
 
-def _flaw(task: TaskRecord) -> str | None:
-    """What would make a recomputed score wrong. No run writes any of these."""
+def _find_defect(task: TaskRecord) -> str | None:
+    """Name a defect that would make a recomputed score wrong. No run writes any of these."""
     ids = {item.id for item in task.items}
     clips = {(outcome.item_id, outcome.iteration) for outcome in task.outcomes}
     groups = {name for metric in task.metrics for name in metric.averaged_over}

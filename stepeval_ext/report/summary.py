@@ -1,4 +1,4 @@
-"""What follows lm-eval's table, and the warnings that belong to a run."""
+"""The summary that is printed after lm-eval's table, and a run's warnings."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +13,7 @@ def display_name(task: TaskRecord) -> str:
 
 
 def run_summary(record: RunRecord, path: Path) -> str:
+    """Return the tables, signatures and cost of a run whose record is saved at `path`."""
     blocks = [
         paper_view(display_name(task), metric, task.items, task.outcomes)
         for task in record.tasks
@@ -21,7 +22,7 @@ def run_summary(record: RunRecord, path: Path) -> str:
     ]
     signatures = [f"signature: {task.signature}" for task in record.tasks]
     blocks.append(
-        printable("\n".join([*signatures, _spending(record.spending), f"record: {path}"]))
+        printable("\n".join([*signatures, _spending_line(record.spending), f"record: {path}"]))
     )
     if record.trial:
         tasks = ",".join(task.name for task in record.tasks)
@@ -35,7 +36,7 @@ def run_summary(record: RunRecord, path: Path) -> str:
     return "\n\n".join(blocks)
 
 
-def _spending(spent: Spending) -> str:
+def _spending_line(spent: Spending) -> str:
     made = f", {pluralize(spent.clips_made, 'new clip')}" if spent.clips_made else ""
     if spent.unpriced_characters:
         made += f" from {pluralize(spent.unpriced_characters, 'character')} at a price not known"
@@ -46,6 +47,7 @@ def _spending(spent: Spending) -> str:
 
 
 def run_warnings(record: RunRecord) -> Iterator[str]:
+    """Yield a warning for each cause of failed clips, and for each task with mixed judges."""
     for task in record.tasks:
         yield from failure_lines(task.name, task.outcomes)
         if task.signature.mixed:

@@ -1,14 +1,15 @@
-"""The paper's view of a task, for the terminal: iterations by language, and by label."""
+"""The paper's tables of one task, and the formatting of scores that all reports share."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from stepeval_ext.core.items import Item
+from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.io.console import format_list, pluralize
 from stepeval_ext.report.escaping import terminal_text
-from stepeval_ext.report.formats import terminal_grid
+from stepeval_ext.report.formats import NumericCell, terminal_grid
 from stepeval_ext.stats.aggregate import Slice, iterations_of, score_slice
+from stepeval_ext.stats.paired import PairedDifference
 
 _DETAIL_SHOWN = 160
 
@@ -16,6 +17,7 @@ _DETAIL_SHOWN = 160
 def paper_view(
     title: str, metric: Metric, items: Sequence[Item], outcomes: Sequence[Outcome]
 ) -> str:
+    """Return a metric's scores at each iteration, by language and by label, for the terminal."""
     iterations = iterations_of(outcomes)
     headings = ["all clips" if n is None else f"iter {n}" for n in iterations]
 
@@ -23,8 +25,8 @@ def paper_view(
         scores = [score_slice(Slice(name, metric, n), members, outcomes) for n in iterations]
         return [name, *(score_cell(score, metric) for score in scores)]
 
-    by_lang = [row(lang, members) for lang, members in _groups(items, "lang") if lang]
-    by_label = [row(label, members) for label, members in _groups(items, "label") if label]
+    by_lang = [row(lang, members) for lang, members in _group_by(items, "lang") if lang]
+    by_label = [row(label, members) for label, members in _group_by(items, "label") if label]
     return "\n\n".join(
         [
             terminal_text(f"{title}: {metric.name} ± standard error"),
@@ -35,16 +37,14 @@ def paper_view(
 
 
 def failure_lines(title: str, outcomes: Iterable[Outcome]) -> list[str]:
-    """A line for each cause, with how it counts and some of the clips that it hit."""
+    """Return a line for each cause of failure, with how it counts and some of its clips."""
     groups: defaultdict[tuple[str, str], list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         if outcome.failure:
             groups[outcome.failure.fault, outcome.failure.cause].append(outcome)
     lines = []
     for (fault, cause), members in groups.items():
-        names = [
-            o.item_id if o.iteration is None else f"iter_{o.iteration}/{o.item_id}" for o in members
-        ]
+        names = [clip_name(outcome) for outcome in members]
         detail = members[0].failure.detail[:_DETAIL_SHOWN] if members[0].failure else ""
         lines.append(
             f"{title}: {pluralize(len(members), 'clip')} "
@@ -54,21 +54,48 @@ def failure_lines(title: str, outcomes: Iterable[Outcome]) -> list[str]:
     return lines
 
 
-def _groups(items: Sequence[Item], field: str) -> list[tuple[str, list[Item]]]:
+def _group_by(items: Sequence[Item], field: str) -> list[tuple[str, list[Item]]]:
     groups: defaultdict[str, list[Item]] = defaultdict(list)
     for item in items:
         groups[getattr(item, field)].append(item)
     return sorted(groups.items())
 
 
-def decimals_of(metric: Metric) -> int:
-    """One decimal suits a percentage, and two a rating."""
+def score_decimals(metric: Metric) -> int:
+    """Return one decimal for a percentage, and two for a rating."""
     return 1 if (metric.high or 0) > 10 else 2
 
 
 def score_cell(score: Score | None, metric: Metric) -> str:
     if score is None:
         return ""
-    decimals = decimals_of(metric)
+    decimals = score_decimals(metric)
     error = "" if score.stderr is None else f" ± {score.stderr:.{decimals}f}"
     return f"{score.value:.{decimals}f}{error}"
+
+
+def number_cell(value: float | None, metric: Metric, sign: str = "") -> NumericCell:
+    """Format a value with one more decimal than a score has, because differences are small."""
+    return NumericCell("" if value is None else f"{value:{sign}.{score_decimals(metric) + 1}f}")
+
+
+def interval_cell(difference: PairedDifference, metric: Metric) -> NumericCell:
+    low, high = number_cell(difference.low, metric, "+"), number_cell(difference.high, metric, "+")
+    return NumericCell(f"[{low}, {high}]" if low else "none")
+
+
+def p_cell(p: float) -> NumericCell:
+    return NumericCell("< 0.001" if p < 0.001 else f"{p:.3f}")
+
+
+def at_iteration(iteration: Iteration) -> str:
+    return "" if iteration is None else f" at iteration {iteration}"
+
+
+def iteration_key(iteration: Iteration) -> str:
+    return "unnumbered" if iteration is None else str(iteration)
+
+
+def clip_name(outcome: Outcome) -> str:
+    folder = "" if outcome.iteration is None else f"iter_{outcome.iteration}/"
+    return folder + outcome.item_id

@@ -121,7 +121,7 @@ def test_a_single_text_gives_a_difference_and_no_interval():
     assert " none | 1.000 |" in compare(a, b, flags=()).stdout
 
 
-def test_namesakes_are_told_apart():
+def test_systems_with_one_name_are_told_apart():
     old, new = (saved("gen", task_of(ITEMS, A), folder=f"runs/{v}/gen") for v in ("old", "new"))
     for runs, names in [
         ((old, new), ["gen (old)", "gen (new)"]),

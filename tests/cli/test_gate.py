@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from stepeval_ext.core.outcomes import Outcome, Score
-from stepeval_ext.report.pairing import CommonRows
+from stepeval_ext.report.results import CommonRows
 from stepeval_ext.suites.step_audio_edit.scoring import PARALINGUISTIC_SCORE
 from tests.support.commands import run, the_error
 from tests.support.records import EMOTION, WER, grid, saved, stepeval, task_from, task_of

@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import pytest
 
-from stepeval_ext.report.comparability import mismatches, ranking_mismatches, unranked_because
-from tests.support.records import ACCURACY, WER, entry_of, grid, task_of
+from stepeval_ext.report.comparability import mismatches, ranking_mismatches
+from stepeval_ext.report.leaderboard.ranking import exclusion_reasons
+from tests.support.records import ACCURACY, WER, grid, result_of, task_of
 
 ITEMS = grid(texts=1)
 RIGHT = [100] * len(ITEMS)
@@ -11,7 +12,7 @@ PLAIN = task_of(ITEMS, RIGHT)
 
 
 def parts(a, b, check=mismatches):
-    return [found.part for found in check(entry_of("a", a), entry_of("b", b))]
+    return [found.part for found in check(result_of("a", a), result_of("b", b))]
 
 
 def measured(asr):
@@ -50,6 +51,6 @@ def test_a_ranking_needs_the_same_rows_whatever_the_signature_says():
 
 def test_reasons_not_to_rank_come_from_the_outcomes():
     task = task_of(ITEMS, [None, *RIGHT[1:]], trial=True, answered_by=("x", "y"))
-    entry = entry_of("a", replace(task, total_items=99, coverage=100))
-    assert unranked_because(entry) == ["trial", "partial", "mixed", "low coverage"]
-    assert unranked_because(entry_of("a", PLAIN)) == []
+    result = result_of("a", replace(task, total_items=99, coverage=100))
+    assert list(exclusion_reasons(result)) == ["trial", "partial", "mixed", "low coverage"]
+    assert exclusion_reasons(result_of("a", PLAIN)) == {}

@@ -11,12 +11,10 @@ import soundfile
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Metric, Outcome
-from stepeval_ext.report.page.choice import in_order_of_need, kinds_in
-from stepeval_ext.report.page.figures import members
-from stepeval_ext.report.page.grades import change, grade
-from stepeval_ext.report.page.grids import confusions
-from stepeval_ext.report.page.lineup import line_up
-from stepeval_ext.report.page.sounds import Shelf
+from stepeval_ext.report.page.aligned import align_runs
+from stepeval_ext.report.page.audio import AudioFileCache
+from stepeval_ext.report.page.charts import change, clips_at, confusion_tables, grade
+from stepeval_ext.report.page.examples import error_groups, files_by_priority
 from stepeval_ext.report.runs import read_run
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY
 from tests.support.records import saved, task_from
@@ -31,8 +29,8 @@ def valued(value):
     return Outcome("a", 0, values={"m": value})
 
 
-def lineups_of(*tasks):
-    return line_up(
+def aligned_tasks(*tasks):
+    return align_runs(
         [read_run(saved("mine", task, folder=f"run{n}")) for n, task in enumerate(tasks)]
     )
 
@@ -66,14 +64,14 @@ def many_mistakes():
 
 
 def test_each_kind_of_mistake_comes_before_a_second_of_any():
-    lineups = lineups_of(many_mistakes())
+    tasks = aligned_tasks(many_mistakes())
     # With one file left of the commonest mistake, that must be the one chosen.
     for n in range(30, 59):
         Path(f"clips/1/sad{n}.wav").unlink()
-    order = list(dict.fromkeys(in_order_of_need(kinds_in(lineups), Shelf())))
-    first = {f"{sound.path.parent.name}/{sound.path.stem}" for sound in order[:4]}
+    order = list(dict.fromkeys(files_by_priority(error_groups(tasks), AudioFileCache())))
+    first = {f"{file.path.parent.name}/{file.path.stem}" for file in order[:4]}
     assert first == {"1/sad59", "1/angry60", "1/fear61", "1/neutral62"}
-    assert {sound.path.stem for sound in order[5:10]} == {sound.path.stem for sound in order[:5]}
+    assert {file.path.stem for file in order[5:10]} == {file.path.stem for file in order[:5]}
     assert len(order) == 126
 
 
@@ -112,7 +110,7 @@ def test_rare_verdicts_share_a_column_and_none_is_lost():
     heard = ["sad"] * 20 + [f"word{n}" for n in range(10)]
     items = [Item(str(n), "text", "en", "ann", "sad") for n in range(30)]
     task = task_from(items, [outcome_of(i, 0, word) for i, word in zip(items, heard, strict=True)])
-    (table,) = confusions(ACCURACY, members(lineups_of(task)[0].entries[0], 0))
+    (table,) = confusion_tables(ACCURACY, clips_at(aligned_tasks(task)[0].columns[0], 0))
     assert [count.clips for count in table.cells["sad"]] == [20, 1, 1, 1, 1, 1, 1, 4, 0]
     assert table.cells["sad"][-2].verdicts == ["word6", "word7", "word8", "word9"]
 
@@ -120,7 +118,7 @@ def test_rare_verdicts_share_a_column_and_none_is_lost():
 def test_one_id_with_another_text_is_another_row():
     task = emotion_task()
     other = replace(task, items=(replace(task.items[0], text="Other words."), *task.items[1:]))
-    assert len(lineups_of(task, other)[0].rows) == len(HEARD) + 1
+    assert len(aligned_tasks(task, other)[0].rows) == len(HEARD) + 1
 
 
 def warnings_of(*tasks):
@@ -143,7 +141,7 @@ def test_a_metrics_own_options_matter_only_if_both_runs_have_it():
 def test_runs_of_other_rows_or_iterations_are_told_apart():
     whole = emotion_task()
     short = task_from(whole.items[:1], whole.outcomes[:1])
-    assert lineups_of(whole, short)[0].opening_iteration == 0
+    assert aligned_tasks(whole, short)[0].initial_iteration == 0
     warnings = warnings_of(whole, short)
     assert "A and B have 1 row in common" in warnings
     assert "A and B end at different iterations." in warnings

@@ -47,7 +47,7 @@ def test_the_trial_is_reported_as_one_and_plays(page):
     run("lm_eval", "--tasks", EMOTION, "--limit", 2, "--output_path", "trial")
     assert "8 of 8 clips can be played" in run("stepeval", "report", "trial", "-o", "r.html").stdout
     page.goto(Path("r.html").absolute().as_uri())
-    page.locator(".take.chosen .play").first.click()
+    page.locator(".sample.chosen .play").first.click()
     assert 1 < playing(page) < 4
     expect(page.locator(".notice").first).to_contain_text("The numbers rank nothing")
 
@@ -89,8 +89,10 @@ def test_filters_and_search(page, mine):
     assert shown_ids(page) == ["happy-bo-0", "sad-ann-1"]
     choose(page, "Result", "failed")
     assert shown_ids(page) == ["happy-bo-1", "sad-bo-1"]
-    expect(page.locator(".failed.take", has_text="outage: HTTP 503")).to_contain_text("Left out")
-    expect(page.locator(".failed.take", has_text="empty audio")).to_contain_text("Counted against")
+    expect(page.locator(".failed.sample", has_text="outage: HTTP 503")).to_contain_text("Left out")
+    expect(page.locator(".failed.sample", has_text="empty audio")).to_contain_text(
+        "Counted against"
+    )
     choose(page, "Result", "right")
     choose(page, "Label", "sad")
     assert shown_ids(page) == ["sad-ann-0", "sad-bo-0"]
@@ -135,14 +137,14 @@ def test_embedded_clips_play_with_their_files_gone(page, mine):
 def test_only_the_clip_that_was_judged_is_played(page, audio_bytes):
     record = saved("mine", emotion_task("my clips #1 [%41]?"))
     folder = Path("my clips #1 [%41]?/iter_1")
-    write_clip(folder / "sad-ann-0.wav", "another take of the same size", seconds=0.8)
+    write_clip(folder / "sad-ann-0.wav", "another clip of the same size", seconds=0.8)
     (folder / "sad-ann-1.wav").unlink()
     built = open_report(page, record, audio_bytes=audio_bytes, path="out/report.html")
     assert (built.clips["playable"], built.clips["changed"], built.clips["absent"]) == (13, 1, 1)
     for name, reason in (("sad-ann-0", "file changed"), ("sad-ann-1", "no audio file")):
-        take = page.locator(".row", has_text=name).locator(".chosen")
-        expect(take).to_contain_text(reason)
-        expect(take.locator(".play")).to_be_disabled()
+        sample = page.locator(".row", has_text=name).locator(".chosen")
+        expect(sample).to_contain_text(reason)
+        expect(sample.locator(".play")).to_be_disabled()
     assert play(page, "iter 1 of sad-bo-0") == pytest.approx(0.8, abs=0.1)
 
 
@@ -213,7 +215,7 @@ def test_two_runs_show_where_they_differ(page, mine):
     assert table_of(page, ".confusion")[1] == ["happy", "3", "", "1"]
 
 
-def test_doubtful_runs_say_so(page, mine):
+def test_runs_with_caveats_say_so(page, mine):
     signed = {"judge": "openai:omni", "answered_by": ("omni-1", "omni-2")}
     task = emotion_task(signed=signed, min_coverage=98, total_items=2000)
     open_report(page, mine, saved("other", task, stopped="the budget is spent"))
@@ -269,10 +271,10 @@ def test_other_suites_need_no_code(page):
         page.get_by_text("Show more rows").click()
         expect(page.locator(".row")).to_have_count(drawn)
     choose(page, "Order", "Worst first")
-    expect(page.locator(".take").first).to_contain_text("wer 132.0")
+    expect(page.locator(".sample").first).to_contain_text("wer 132.0")
     choose(page, "Result", "right")
     assert shown_ids(page) == ["row0"]
-    expect(page.locator(".take")).to_contain_text("transcript heard 0")
+    expect(page.locator(".sample")).to_contain_text("transcript heard 0")
     assert page.locator(".reply").bounding_box()["height"] < 100
     page.get_by_text("Whole reply").click()
     assert page.locator(".reply").bounding_box()["height"] > 3000
@@ -297,7 +299,7 @@ def test_inputs_details_and_a_structured_reply(page):
     verdicts = {"critique": Verdict(json.dumps(steps), reply, "flash")}
     outcome = Outcome(item.id, None, clip_at("a.wav"), None, verdicts, {"wer": 5}, {"said": "Aye."})
     open_report(page, saved("mine", task_from([item], [outcome], "role", [WER])))
-    expect(page.locator(".given .take")).to_have_text(["Reference", "Question"])
+    expect(page.locator(".inputs .sample")).to_have_text(["Reference", "Question"])
     assert play(page, "the question of turn") == pytest.approx(1.2, abs=0.1)
     expect(page.locator(".details dt, .details dd")).to_have_text(["context", MARKUP])
     expect(page.locator(".answer dt")).to_have_text(
@@ -323,8 +325,8 @@ def test_a_clip_that_one_measure_failed_on_keeps_its_other_results(page):
     open_report(page, saved("mine", task_from(items, outcomes, metrics=[ACCURACY, WER])))
     assert table_of(page, ".confusion") == [["target", "sad"], ["sad", "2"]]
     page.get_by_role("button", name="sad as sad: 2 rows").click()
-    expect(page.locator(".take.right")).to_have_count(2)
-    expect(page.locator(".take", has_text="not be measured")).to_contain_text("Left out of wer.")
+    expect(page.locator(".sample.right")).to_have_count(2)
+    expect(page.locator(".sample", has_text="not be measured")).to_contain_text("Left out of wer.")
     choose(page, "Metric", "wer")
     page.get_by_text("Clear filters").click()
     choose(page, "Result", "failed")

@@ -12,7 +12,7 @@ ITEMS = grid(texts=25, speakers=1)
 """100 rows, each with a text of its own, so that a score is the number of rows that are right."""
 
 
-def heard(right, items=ITEMS, iterations=(3,), failed=None, **changes):
+def judged(right, items=ITEMS, iterations=(3,), failed=None, **changes):
     """The first `right` rows are right. `failed` maps (row, iteration) to a failure."""
     outcomes = [
         outcome_of(item, i, (failed or {}).get((n, i), item.label if n < right else "angry"))
@@ -23,12 +23,12 @@ def heard(right, items=ITEMS, iterations=(3,), failed=None, **changes):
 
 
 def transcribed(wer, metric=WER, items=ITEMS, **changes):
-    """A task of a suite that the leaderboard has never heard of."""
+    """A task of a suite that the leaderboard does not know."""
     outcomes = [Outcome(i.id, None, values={"wer": wer + n % 2}) for n, i in enumerate(items)]
     return whole_task(items, outcomes, "words", [metric], **changes)
 
 
-def entered(system, *tasks, day=1, folder=None, **changes):
+def add_run(system, *tasks, day=1, folder=None, **changes):
     created = datetime(2026, 3, day, tzinfo=timezone.utc)
     return saved(system, *tasks, folder=Path("runs", folder or system), created=created, **changes)
 

@@ -117,7 +117,7 @@ def run_of(system, *tasks):
     return Run(Path(f"{system}.json"), record_of(system, *tasks))
 
 
-def entry_of(system, task):
+def result_of(system, task):
     return TaskResult(system, run_of(system, task), task)
 
 

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from stepeval_ext.core.outcomes import Outcome
-from stepeval_ext.report.gate.decision import Rules, run_gate
+from stepeval_ext.report.gate.checks import GateRules, run_gate
 from stepeval_ext.stats.aggregate import paired_difference, score_rows
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY
 from tests.support.records import run_of, task_of
@@ -66,7 +66,7 @@ def interval_coverage(items, runs, clustered=True, seed=0):
 def gate_failures(items, runs, drop, tasks=1, max_drop=0, seed=0):
     """The share of runs that fail. Each task's baseline is truly 70, and the first loses `drop`."""
     world, failed = World(items, seed), 0
-    rules = Rules(max_drops={(f"task{n}", "accuracy"): max_drop for n in range(tasks)})
+    rules = GateRules(max_drops={(f"task{n}", "accuracy"): max_drop for n in range(tasks)})
     template = task_of(items, [0] * len(items), scored=False)
 
     either = [{v: Outcome(i.id, 3, values={"accuracy": v}) for v in (0.0, 100.0)} for i in items]

@@ -1,4 +1,4 @@
-"""Runs side by side: every score on their common rows, and every pair's difference."""
+"""Compares runs: their scores on the rows that they share, and the difference of each pair."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,58 +9,58 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.io.console import floor_percent, pluralize
-from stepeval_ext.report.comparability import require_comparable, unchecked
-from stepeval_ext.report.pairing import CommonRows, detectable, shared_iterations
-from stepeval_ext.report.results import TaskResult, results_by_task
+from stepeval_ext.report.comparability import require_comparable, unchecked_warnings
+from stepeval_ext.report.results import CommonRows, TaskResult, results_by_task, shared_iterations
 from stepeval_ext.report.runs import Run
+from stepeval_ext.report.tables import at_iteration
 from stepeval_ext.stats.aggregate import Slice, slices
 from stepeval_ext.stats.paired import LEVEL, PairedDifference, holm
 
 
 @dataclass(frozen=True)
-class Contrast:
+class PairTest:
     a: TaskResult
     b: TaskResult
     difference: PairedDifference
-    """b less a."""
+    """b minus a."""
     p: float
     detectable: float | None
-    """This and `p` allow for the other pairs of systems on the same line."""
+    """This and `p` are corrected for the other pairs that are tested on the same slice."""
 
 
 @dataclass(frozen=True)
-class Line:
+class SliceComparison:
     part: Slice
     scores: Mapping[TaskResult, Score]
-    contrasts: Sequence[Contrast]
+    tests: Sequence[PairTest]
 
 
 @dataclass(frozen=True)
 class TaskComparison:
     name: str
-    entries: Sequence[TaskResult]
+    results: Sequence[TaskResult]
     iteration: Iteration
-    """The last that all the entries have."""
-    lines: Sequence[Line]
-    """Each metric's own line comes before its parts, and headline metrics first."""
+    """The last iteration that all the results have."""
+    slices: Sequence[SliceComparison]
+    """Headline metrics come first, and each metric's overall slice comes before its other ones."""
 
 
 @dataclass(frozen=True)
-class Comparison:
+class RunComparison:
     tasks: Sequence[TaskComparison]
     warnings: Sequence[str]
 
 
-def compare_runs(runs: Sequence[Run]) -> Comparison:
-    by_task = comparable_entries(runs)
-    shared = [entries for entries in by_task.values() if len(entries) > 1]
-    scored = [entries for entries in shared if not unscored(entries)]
-    tasks = [_compare_task(entries) for entries in scored or shared]
-    return Comparison(tasks, warnings_about(by_task))
+def compare_runs(runs: Sequence[Run]) -> RunComparison:
+    by_task = comparable_results(runs)
+    shared = [results for results in by_task.values() if len(results) > 1]
+    scored = [results for results in shared if not is_unscored(results)]
+    tasks = [_compare_task(results) for results in scored or shared]
+    return RunComparison(tasks, comparison_warnings(by_task))
 
 
-def comparable_entries(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:
-    """The entries of each task, once nothing is found for which the runs must be refused."""
+def comparable_results(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:
+    """Return the results of each task, or raise an InputError if the runs cannot be compared."""
     by_task = results_by_task(runs)
     for run in runs:
         if all(len(by_task[task.name]) == 1 for task in run.record.tasks):
@@ -70,21 +70,22 @@ def comparable_entries(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:
                 f"against {', '.join(t for t in by_task if t not in own) or 'none'}. "
                 "Give runs of the same task."
             )
-    for entries in by_task.values():
-        require_comparable(entries)
+    for results in by_task.values():
+        require_comparable(results)
     return by_task
 
 
-def unscored(entries: Sequence[TaskResult]) -> bool:
-    """As under `judge=skip`, where the runs' other tasks may still have scores."""
-    return not any(entry.task.judged for entry in entries)
+def is_unscored(results: Sequence[TaskResult]) -> bool:
+    """Return whether no run scored the task, as can happen under `judge=skip`."""
+    return not any(result.task.judged for result in results)
 
 
-def warnings_about(by_task: Mapping[str, Sequence[TaskResult]]) -> list[str]:
-    return list(dict.fromkeys(text for entries in by_task.values() for text in _warnings(entries)))
+def comparison_warnings(by_task: Mapping[str, Sequence[TaskResult]]) -> list[str]:
+    warnings = (text for results in by_task.values() for text in _task_warnings(results))
+    return list(dict.fromkeys(warnings))
 
 
-def nothing_to_pair(a: TaskResult, b: TaskResult, iteration: Iteration) -> InputError:
+def no_common_rows_error(a: TaskResult, b: TaskResult, iteration: Iteration) -> InputError:
     problem = f"{a.task.name}: {a.name} and {b.name} have no row in common"
     if not CommonRows(a, b).items:
         return InputError(
@@ -92,79 +93,96 @@ def nothing_to_pair(a: TaskResult, b: TaskResult, iteration: Iteration) -> Input
             "name. Run both on the same rows."
         )
     return InputError(
-        f"{problem} that both scored{'' if iteration is None else f' at iteration {iteration}'}. "
+        f"{problem} that both scored{at_iteration(iteration)}. "
         "Run the one that lacks scores again, with a judge and without --predict_only."
     )
 
 
-def contrasts(pairs: Sequence[CommonRows], part: Slice) -> list[Contrast]:
-    """The paired test of each pair that has rows in the slice, corrected as one family."""
-    found = [(pair.entries, each) for pair in pairs if (each := pair.difference(part))]
-    corrected = holm([each.p for _, each in found])
+def pair_tests(pairs: Sequence[CommonRows], part: Slice) -> list[PairTest]:
+    """Test each pair that has rows in the slice, with Holm's correction over those pairs."""
+    tested = [(pair.results, difference) for pair in pairs if (difference := pair.difference(part))]
+    corrected = holm([difference.p for _, difference in tested])
+    level = LEVEL / 2 / max(len(tested), 1)
     return [
-        Contrast(a, b, each, p, detectable(each, part.metric, LEVEL / 2 / len(found)))
-        for ((a, b), each), p in zip(found, corrected, strict=True)
+        PairTest(a, b, difference, p, detectable_size(difference, part.metric, level))
+        for ((a, b), difference), p in zip(tested, corrected, strict=True)
     ]
 
 
-def _compare_task(entries: Sequence[TaskResult]) -> TaskComparison:
-    iterations, common = shared_iterations(entries), cache(CommonRows)
-    lines = []
-    for name, metric in {n: m for entry in entries for n, m in entry.metrics.items()}.items():
-        having = [entry for entry in entries if name in entry.metrics]
-        pairs = [common(*pair) for pair in combinations(having, 2)]
-        for part in _slices(metric, [item for pair in pairs for item in pair.items], iterations):
-            if tested := contrasts(pairs, part):
-                scores = dict(zip(having, common(*having).scores(part), strict=False))
-                lines.append(Line(part, scores, tested))
-    paired = {
-        (c.a, c.b)
-        for line in lines
-        if line.part.name == line.part.metric.name
-        for c in line.contrasts
-    }
-    for a, b in combinations(entries, 2):
+def detectable_size(
+    difference: PairedDifference, metric: Metric, level: float, margin: float = 0
+) -> float | None:
+    """Return the true difference that a one-sided test would detect, at most the metric's range.
+
+    Args:
+        difference: The observed difference, which gives the standard error.
+        metric: The metric that was compared.
+        level: The significance level of the test.
+        margin: The difference that the test tolerates.
+    """
+    if (size := difference.detectable(level)) is None:
+        return None
+    return margin + size if metric.high is None else min(margin + size, metric.high - metric.low)
+
+
+def _compare_task(results: Sequence[TaskResult]) -> TaskComparison:
+    iterations, common_rows = shared_iterations(results), cache(CommonRows)
+    compared, paired = [], set[tuple[TaskResult, TaskResult]]()
+    for name, metric in {n: m for result in results for n, m in result.metrics.items()}.items():
+        with_metric = [result for result in results if name in result.metrics]
+        pairs = [common_rows(*pair) for pair in combinations(with_metric, 2)]
+        items = [item for pair in pairs for item in pair.items]
+        for part in _compared_slices(metric, items, iterations):
+            if tests := pair_tests(pairs, part):
+                scores = zip(with_metric, common_rows(*with_metric).scores(part), strict=False)
+                compared.append(SliceComparison(part, dict(scores), tests))
+                if part.name == name:
+                    paired.update((test.a, test.b) for test in tests)
+    for a, b in combinations(results, 2):
         if (a, b) not in paired:
-            raise nothing_to_pair(a, b, iterations[-1])
-    return TaskComparison(entries[0].task.name, entries, iterations[-1], lines)
+            raise no_common_rows_error(a, b, iterations[-1])
+    return TaskComparison(results[0].task.name, results, iterations[-1], compared)
 
 
-def _slices(metric: Metric, items: Sequence[Item], iterations: list[Iteration]) -> Iterator[Slice]:
+def _compared_slices(
+    metric: Metric, items: Sequence[Item], iterations: list[Iteration]
+) -> Iterator[Slice]:
     yield from slices([metric], items, [Outcome("", n) for n in iterations])
     for label in sorted({item.label for item in items} - {""}):
         yield Slice(f"{metric.name}_label_{label}", metric, iterations[-1], label=label)
 
 
-def _warnings(entries: Sequence[TaskResult]) -> Iterator[str]:
-    task = entries[0].task.name
-    if len(entries) == 1:
-        yield f"{task} is left out, since only {entries[0].name} has it."
+def _task_warnings(results: Sequence[TaskResult]) -> Iterator[str]:
+    task = results[0].task.name
+    if len(results) == 1:
+        yield f"{task} is left out, since only {results[0].name} has it."
         return
-    if unscored(entries):
+    if is_unscored(results):
         yield f"{task} is left out, since no run scored it."
         return
-    for a, b in combinations(entries, 2):
-        yield from unchecked(a, b)
+    for a, b in combinations(results, 2):
+        yield from unchecked_warnings(a, b)
         if a.run.path.resolve() == b.run.path.resolve():
             yield f"{a.run.path} is given twice, so a run is compared with itself."
-    last, rows = shared_iterations(entries)[-1], len(CommonRows(*entries).items)
-    for entry in entries:
-        yield from entry.doubts()
-        if not entry.low_coverage and (thin := entry.coverage_at(last)) < entry.task.min_coverage:
+    last, rows = shared_iterations(results)[-1], len(CommonRows(*results).items)
+    for result in results:
+        yield from result.warnings()
+        covered = result.coverage_at(last)
+        if covered < result.task.min_coverage and not result.low_coverage:
             yield (
-                f"{task}: {entry.name} has a coverage of only {floor_percent(thin)}% at iteration "
-                f"{last}, where it is compared. What was left out could hide a difference."
+                f"{task}: {result.name} has a coverage of only {floor_percent(covered)}% at "
+                f"iteration {last}, where it is compared. Missing clips could hide a difference."
             )
-        if entry.iterations[-1] != last:
+        if result.iterations[-1] != last:
             yield (
-                f"{task}: {entry.name} goes on to iteration {entry.iterations[-1]}, but is "
+                f"{task}: {result.name} goes on to iteration {result.iterations[-1]}, but is "
                 f"compared at {last}, the last that the runs share."
             )
-        if rows < len(entry.task.items):
+        if rows < len(result.task.items):
             yield (
-                f"{task}: {entry.name} has {pluralize(len(entry.task.items), 'row')}, of which the "
-                f"runs share {rows:,}. Scores are on the shared rows."
+                f"{task}: {result.name} has {pluralize(len(result.task.items), 'row')}, of which "
+                f"the runs share {rows:,}. Scores are on the shared rows."
             )
-        for name in entry.metrics:
-            if sum(name in other.metrics for other in entries) == 1:
-                yield f"{task}: {name} is left out, since only {entry.name} has it."
+        for name in result.metrics:
+            if sum(name in other.metrics for other in results) == 1:
+                yield f"{task}: {name} is left out, since only {result.name} has it."

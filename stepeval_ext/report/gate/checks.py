@@ -1,23 +1,41 @@
-"""The three things that a gate checks, each with a sentence that says what it found."""
+"""Decides whether a run passes: no significant drop, no score past a floor, enough coverage."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
-from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import floor_percent, pluralize
-from stepeval_ext.report import pairing
-from stepeval_ext.report.compare.tables import at_iteration, figure, interval, p_value
-from stepeval_ext.report.pairing import CommonRows
-from stepeval_ext.report.results import TaskResult
+from stepeval_ext.report.compare.comparison import (
+    comparable_results,
+    comparison_warnings,
+    detectable_size,
+    is_unscored,
+    no_common_rows_error,
+)
+from stepeval_ext.report.gate.limits import Limits
+from stepeval_ext.report.results import CommonRows, TaskResult, distinct_names, shared_iterations
+from stepeval_ext.report.runs import Run
+from stepeval_ext.report.tables import at_iteration, interval_cell, number_cell, p_cell
 from stepeval_ext.stats.aggregate import COVERAGE, Slice
-from stepeval_ext.stats.paired import POWER, PairedDifference
+from stepeval_ext.stats.paired import POWER, PairedDifference, holm
 
+GATE_LEVEL = 0.025
+"""The one-sided significance level, shared over all the metrics tested."""
 Status = Literal["passed", "failed", "skipped"]
 
 
 @dataclass(frozen=True)
+class GateRules:
+    max_drops: Limits = field(default_factory=dict)
+    floors: Limits = field(default_factory=dict)
+    min_coverage: float | None = None
+    """If None, each run's own `min_coverage` applies."""
+
+
+@dataclass(frozen=True)
 class Check:
-    """Its fields are the keys of a check in the JSON."""
+    """The result of one check. Its fields are the keys of a check in the JSON output."""
 
     task: str
     metric: str
@@ -25,7 +43,7 @@ class Check:
     status: Status
     message: str
     value: float | None = None
-    """What is held against `limit`: the drop, the score or the coverage."""
+    """The drop, the score or the coverage that is compared with `limit`."""
     limit: float | None = None
     p: float | None = None
     detectable: float | None = None
@@ -36,79 +54,160 @@ class Check:
 
 
 @dataclass(frozen=True)
-class DropTest:
-    rows: CommonRows
-    """The baseline's, then the run's."""
-    part: Slice
-    difference: PairedDifference
-    tolerated: float
+class GateResult:
+    run: str
+    baseline: str
+    checks: Sequence[Check]
+    warnings: Sequence[str]
 
     @property
-    def worse(self) -> int:
-        """The sign of a difference for the worse."""
+    def failures(self) -> list[Check]:
+        return [check for check in self.checks if check.status == "failed"]
+
+
+@dataclass(frozen=True)
+class _DropTest:
+    rows: CommonRows
+    """The baseline comes first, then the run."""
+    part: Slice
+    difference: PairedDifference
+    max_drop: float
+
+    @property
+    def worse_sign(self) -> int:
         return -1 if self.part.metric.higher_is_better else 1
 
     @property
     def p(self) -> float:
-        return self.difference.p_beyond(self.worse, self.tolerated)
+        return self.difference.p_beyond(self.worse_sign, self.max_drop)
 
 
-def drop_check(test: DropTest, p: float, level: float, tests: int) -> Check:
-    """`p` is corrected for the number of `tests`, which share the `level`."""
-    metric, found = test.part.metric, test.difference
-    before, after = (figure(score.value, metric) for score in test.rows.scores(test.part))
-    detectable = pairing.detectable(found, metric, level / tests, test.tolerated)
-    failed = p <= level
-    claim = f"worse by more than {test.tolerated:g}" if test.tolerated else "worse"
+def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
+    """Check `run` against `baseline`. Raise an InputError if nothing can be tested."""
+    by_task = comparable_results([baseline, run])
+    tests: list[_DropTest] = []
+    checks: list[Check] = []
+    for task, results in by_task.items():
+        if results[-1].run is not run:  # only the baseline has this task
+            checks += [_skipped(task, metric) for metric in results[0].task.headline]
+            continue
+        _refuse_mixed(results)
+        coverages = [
+            _coverage_check(each, rules.min_coverage, is_baseline=each is not results[-1])
+            for each in reversed(results)
+        ]
+        gated = {metric for name, metric in rules.max_drops if name == task}
+        gated.update(*(each.task.headline for each in results))
+        low_coverage = any(check.status == "failed" for check in coverages)
+        task_tests = [t for t in _drop_tests(results, rules, low_coverage) if t.part.name in gated]
+        tests += task_tests
+        untested = gated - {test.part.name for test in task_tests}
+        checks += [_skipped(task, metric) for metric in sorted(untested)]
+        checks += [*_floor_checks(results[-1], rules.floors), *coverages]
+    corrected = zip(tests, holm([test.p for test in tests]), strict=True)
+    drops = [_drop_check(test, p, len(tests)) for test, p in corrected]
+    baseline_name, run_name = distinct_names([baseline, run])
+    gate = GateResult(run_name, baseline_name, drops + checks, comparison_warnings(by_task))
+    if not drops and not gate.failures:
+        raise InputError(
+            "No headline metric has a score in both runs, so nothing was tested. Run both with a "
+            "judge, or name a metric that they have, as --max_drop METRIC=0."
+        )
+    return gate
+
+
+def _refuse_mixed(results: Sequence[TaskResult]) -> None:
+    for result in results:
+        if result.task.signature.mixed:
+            raise InputError(
+                f"{result.task.name}: {result.name} is mixed, since its verdicts come from "
+                f"{' and '.join(result.task.signature.answered_by)}, and so cannot be gated. "
+                "Judge it again with one model."
+            )
+
+
+def _drop_tests(
+    results: Sequence[TaskResult], rules: GateRules, low_coverage: bool
+) -> list[_DropTest]:
+    """Return a test for each metric that both runs scored on some row."""
+    if len(results) == 1 or is_unscored(results):
+        return []
+    (baseline, run), rows, last = results, CommonRows(*results), shared_iterations(results)[-1]
+    parts = [Slice(name, metric, last) for name, metric in run.metrics.items()]
+    tests = [
+        _DropTest(rows, part, difference, rules.max_drops.get((run.task.name, part.name), 0))
+        for part in parts
+        if (difference := rows.difference(part))
+    ]
+    # If low coverage explains the lack of scores, the gate fails. That is not bad input.
+    if not tests and not (low_coverage and rows.items):
+        raise no_common_rows_error(baseline, run, last)
+    return tests
+
+
+def _drop_check(test: _DropTest, p: float, test_count: int) -> Check:
+    """Describe a test whose `p` was corrected for `test_count` tests."""
+    metric, difference = test.part.metric, test.difference
+    before, after = (number_cell(score.value, metric) for score in test.rows.scores(test.part))
+    detectable = detectable_size(difference, metric, GATE_LEVEL / test_count, test.max_drop)
+    failed = p <= GATE_LEVEL
+    claim = f"worse by more than {test.max_drop:g}" if test.max_drop else "worse"
     missed = (
         "These rows are too few to show any drop, however large."
         if detectable is None
-        else f"A drop under {figure(detectable, metric)} could have been missed; one of that size "
-        f"is caught in {POWER:.0%} of runs."
+        else f"A drop under {number_cell(detectable, metric)} could have been missed; one of that "
+        f"size is caught in {POWER:.0%} of runs."
     )
     message = (
         f"{'It is' if failed else 'Not shown to be'} {claim}: {before} to {after} on "
-        f"{pluralize(found.rows, 'row')}{at_iteration(test.part.iteration)}, a difference of "
-        f"{figure(found.value, metric, '+')}, 95% interval {interval(found, metric)}, one-sided p "
-        f"{p_value(p)}.{'' if failed else f' {missed}'}"
+        f"{pluralize(difference.rows, 'row')}{at_iteration(test.part.iteration)}, a difference of "
+        f"{number_cell(difference.value, metric, '+')}, 95% interval "
+        f"{interval_cell(difference, metric)}, one-sided p {p_cell(p)}."
+        f"{'' if failed else f' {missed}'}"
     )
-    task, drop = test.rows.entries[0].task.name, test.worse * found.value + 0.0
-    status = _status(not failed)
-    return Check(task, metric.name, "drop", status, message, drop, test.tolerated, p, detectable)
+    drop = test.worse_sign * difference.value + 0.0  # adding 0.0 turns -0.0 into 0.0
+    task, status = test.rows.results[0].task.name, _status(not failed)
+    return Check(task, metric.name, "drop", status, message, drop, test.max_drop, p, detectable)
 
 
-def floor_check(entry: TaskResult, metric: Metric, floor: float) -> Check:
-    """On the run's own score: all its rows, at its last iteration."""
-    place, last = (entry.task.name, metric.name), entry.iterations[-1]
-    scores = CommonRows(entry).scores(Slice(metric.name, metric, last))
-    if not scores:
-        message = f"The run has no score{at_iteration(last)}."
-        return Check(*place, "floor", "failed", message, limit=floor)
-    value = scores[0].value
-    passed = value >= floor if metric.higher_is_better else value <= floor
+def _floor_checks(result: TaskResult, floors: Limits) -> Iterator[Check]:
+    """Check the run's own scores, on all its rows at its last iteration."""
+    task, last = result.task.name, result.iterations[-1]
+    for metric in result.task.metrics:
+        if (floor := floors.get((task, metric.name))) is None:
+            continue
+        scores = CommonRows(result).scores(Slice(metric.name, metric, last))
+        value, passed, message = None, False, f"The run has no score{at_iteration(last)}."
+        if scores:
+            value = scores[0].value
+            passed = value >= floor if metric.higher_is_better else value <= floor
+            bound = "at least" if metric.higher_is_better else "at most"
+            message = f"The score is {value:g}{at_iteration(last)}, and must be {bound} {floor:g}."
+        yield Check(task, metric.name, "floor", _status(passed), message, value, floor)
+
+
+def _coverage_check(result: TaskResult, minimum: float | None, is_baseline: bool) -> Check:
+    minimum = result.task.min_coverage if minimum is None else minimum
+    passed = result.coverage >= minimum
     message = (
-        f"The score is {value:g}{at_iteration(last)}, and must be at "
-        f"{'least' if metric.higher_is_better else 'most'} {floor:g}."
-    )
-    return Check(*place, "floor", _status(passed), message, value, floor)
-
-
-def coverage_check(entry: TaskResult, least: float | None, of_baseline: bool) -> Check:
-    least = entry.task.min_coverage if least is None else least
-    passed = entry.coverage >= least
-    message = (
-        f"{floor_percent(entry.coverage)}% of the {'baseline' if of_baseline else 'run'}'s clips have a "
-        f"verdict, and {least:g}% must.{'' if passed else ' Run it again to ask for the rest.'}"
+        f"{floor_percent(result.coverage)}% of the {'baseline' if is_baseline else 'run'}'s clips "
+        f"have a verdict, and {minimum:g}% must."
+        f"{'' if passed else ' Run it again to ask for the rest.'}"
     )
     return Check(
-        entry.task.name,
+        result.task.name,
         COVERAGE,
-        "baseline_coverage" if of_baseline else "coverage",
+        "baseline_coverage" if is_baseline else "coverage",
         _status(passed),
         message,
-        entry.coverage,
-        least,
+        result.coverage,
+        minimum,
     )
+
+
+def _skipped(task: str, metric: str) -> Check:
+    message = "Not tested, since no row has a score in both the run and the baseline."
+    return Check(task, metric, "drop", "skipped", message)
 
 
 def _status(passed: bool) -> Status:

@@ -1,4 +1,4 @@
-"""A gate's numbers, as typed: for every headline metric, or for one metric or task."""
+"""Parses --max_drop and --floor, which apply to all headline metrics or to a named one."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,12 +8,12 @@ from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.record import TaskRecord
 
 Limits = Mapping[tuple[str, str], float]
-"""By the names of a task and a metric."""
+"""A limit for each task name and metric name."""
 _Targets = list[tuple[str, Metric]]
 
 
-def read_drops(given: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
-    limits = _read("--max_drop", given, tasks)
+def parse_max_drops(arguments: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
+    limits = _parse_limits("--max_drop", arguments, tasks)
     for (_, metric), value in limits.items():
         span = math.inf if metric.high is None else metric.high - metric.low
         if not 0 <= value < span:
@@ -24,8 +24,8 @@ def read_drops(given: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
     return {(task, metric.name): value for (task, metric), value in limits.items()}
 
 
-def read_floors(given: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
-    limits = _read("--floor", given, tasks)
+def parse_floors(arguments: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
+    limits = _parse_limits("--floor", arguments, tasks)
     for (_, metric), value in limits.items():
         high = math.inf if metric.high is None else metric.high
         if not metric.low <= value <= high:
@@ -36,11 +36,12 @@ def read_floors(given: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
     return {(task, metric.name): value for (task, metric), value in limits.items()}
 
 
-def _read(
-    flag: str, given: Sequence[str], tasks: Sequence[TaskRecord]
+def _parse_limits(
+    flag: str, arguments: Sequence[str], tasks: Sequence[TaskRecord]
 ) -> dict[tuple[str, Metric], float]:
+    """Parse each `N` or `NAME=N` into a limit for each task and metric that it applies to."""
     known, typed = _targets(tasks), dict[str, float]()
-    for text in given:
+    for text in arguments:
         name, _, number = (part.strip() for part in text.rpartition("="))
         if name not in known:
             raise InputError(
@@ -52,14 +53,14 @@ def _read(
                 f"{flag} {text} would apply to {' and '.join(metrics)}, whose scales may differ. "
                 f"Give one for each, as {flag} {metrics[0]}={number}."
             )
-        value = _number(flag, number)
+        value = _parse_number(flag, number)
         if typed.setdefault(name, value) != value:
             raise InputError(f"{flag} is given twice for {name or metrics[0]}. Keep one.")
     return {target: typed[name] for name in known if name in typed for target in known[name]}
 
 
 def _targets(tasks: Sequence[TaskRecord]) -> dict[str, _Targets]:
-    """What each name stands for. The more specific names come later, and so win."""
+    """Map each name that a flag accepts to its metrics. Later names are more specific, and win."""
     every = [(task, metric) for task in tasks for metric in task.metrics]
     headline = [(task, metric) for task, metric in every if metric.name in task.headline]
     named = [
@@ -74,7 +75,7 @@ def _targets(tasks: Sequence[TaskRecord]) -> dict[str, _Targets]:
     return known
 
 
-def _number(flag: str, text: str) -> float:
+def _parse_number(flag: str, text: str) -> float:
     try:
         value = float(text)
     except ValueError:

@@ -1,93 +1,304 @@
-"""Places in one field. A system is behind another only where the paired test says so."""
+"""Decides which runs may be ranked together, and ranks them with the paired test."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations
 
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric, Score
-from stepeval_ext.report.comparability import unchecked
-from stepeval_ext.report.compare.comparison import contrasts
-from stepeval_ext.report.compare.tables import at_iteration
-from stepeval_ext.report.leaderboard.candidates import Candidate
-from stepeval_ext.report.leaderboard.groups import Field
-from stepeval_ext.report.pairing import CommonRows
-from stepeval_ext.report.results import TaskResult
+from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
+from stepeval_ext.io.console import floor_percent
+from stepeval_ext.report.comparability import ranking_mismatches, unchecked_warnings
+from stepeval_ext.report.compare.comparison import pair_tests
+from stepeval_ext.report.leaderboard.load import (
+    Candidate,
+    FolderContents,
+    ReportedScores,
+    SkippedFile,
+)
+from stepeval_ext.report.results import CommonRows, TaskResult
+from stepeval_ext.report.tables import at_iteration
 from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.stats.paired import LEVEL
 
 
 @dataclass(frozen=True)
-class Place:
+class Rank:
+    """One system's line in a ranking."""
+
     candidate: Candidate
-    rank: int | None
-    """One more than the systems that are shown to be better. None with nobody to rank against."""
+    number: int | None
+    """One more than the number of systems shown to be better. None for the only system."""
     score: Score
     tied_with: Sequence[str]
-    """Not transitive: two systems that are tied with a third may not be with each other."""
-    others: Mapping[Metric, Score]
+    """Not transitive: two systems that are tied with a third may not be tied with each other."""
+    other_scores: Mapping[Metric, Score]
     """Its other metrics at the same iteration."""
 
     @property
     def name(self) -> str:
-        return self.candidate.entry.name
+        return self.candidate.result.name
 
 
 @dataclass(frozen=True)
 class Ranking:
+    """The systems of one group, on one metric at one iteration."""
+
     task: str
     group: int
-    """From 1. A task has several if its runs do not all compare."""
+    """Counted from 1. A task has several groups if its runs are not all comparable."""
     part: Slice
-    places: Sequence[Place]
+    ranks: Sequence[Rank]
     notes: Sequence[str]
 
     @property
-    def subject(self) -> str:
-        group = f", group {self.group}" if self.group > 1 else ""
-        return f"{self.part.name}{at_iteration(self.part.iteration)}{group}"
-
-    @property
     def recomputed(self) -> bool:
-        return any(place.candidate.recomputed == self.part.name for place in self.places)
+        return any(rank.candidate.recomputed_metric == self.part.name for rank in self.ranks)
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """A candidate that is not ranked."""
+
+    candidate: Candidate
+    reasons: Mapping[str, str]
+    """A sentence for each reason, by the reason's fixed name, such as `partial`."""
 
     @property
-    def other_metrics(self) -> list[Metric]:
-        return list({m.name: m for place in self.places for m in place.others}.values())
+    def message(self) -> str:
+        return " ".join(self.reasons.values())
+
+    @cached_property
+    def headline(self) -> tuple[Metric, Score] | None:
+        """Its headline score at its last iteration. None if it has none or is inconsistent."""
+        result = self.candidate.result
+        scores = {} if self.candidate.inconsistencies else result.scores_at(result.iterations[-1])
+        return next(
+            ((m, score) for m, score in scores.items() if m.name in result.task.headline), None
+        )
 
 
-def rank(field: Field, group: int, notes: Sequence[str]) -> Ranking:
-    part, entries = field.part, [runner.entry for runner in field.runners]
-    better = 1 if part.metric.higher_is_better else -1
-    beats = {
-        (each.b, each.a) if better * each.difference.value > 0 else (each.a, each.b)
-        for each in contrasts([CommonRows(*pair) for pair in combinations(entries, 2)], part)
-        if each.p <= LEVEL
-    }
-    scores = {entry: scores_at(entry, part.iteration) for entry in entries}
-    own = {entry: scores[entry].pop(entry.metrics[part.name]) for entry in entries}
-    ranks = {entry: 1 + sum((other, entry) in beats for other in entries) for entry in entries}
-    order = sorted(
-        field.runners, key=lambda c: (ranks[c.entry], -better * own[c.entry].value, c.entry.name)
+@dataclass(frozen=True)
+class Leaderboard:
+    rankings: Sequence[Ranking]
+    reported: ReportedScores
+    unranked: Sequence[Exclusion]
+    skipped: Sequence[SkippedFile]
+
+    @property
+    def systems(self) -> list[str]:
+        """Each system, in the order of the first ranking that has it. Tasks are never averaged."""
+        ranked = [rank.name for ranking in self.rankings for rank in ranking.ranks]
+        others = sorted(name for cells in self.reported.values() for name in cells)
+        return list(dict.fromkeys(ranked + others))
+
+    def warnings(self) -> Iterator[str]:
+        yield from (skipped.message for skipped in self.skipped)
+        for each in self.unranked:
+            if each.candidate.inconsistencies:
+                subject = f"{each.candidate.file}: {each.candidate.result.task.name}"
+                yield f"{subject} is inconsistent, and so not ranked. {each.message}"
+
+
+def build_leaderboard(contents: FolderContents, min_coverage: float | None = None) -> Leaderboard:
+    """Rank the runs of a folder.
+
+    Args:
+        contents: What `read_folder` found.
+        min_coverage: The coverage that every run needs. If None, a run needs the default or its
+            own `min_coverage`, whichever is higher.
+    """
+    eligible: defaultdict[str, list[Candidate]] = defaultdict(list)
+    rankings, unranked = [], []
+    for candidate in (_with_min_coverage(each, min_coverage) for each in contents.candidates):
+        if candidate.inconsistencies:
+            message = " ".join(candidate.inconsistencies)
+            unranked.append(Exclusion(candidate, {"inconsistent": message}))
+        elif reasons := exclusion_reasons(candidate.result):
+            unranked.append(Exclusion(candidate, reasons))
+        else:
+            eligible[candidate.result.task.name].append(candidate)
+    for candidates in eligible.values():
+        groups = _comparable_groups(candidates)
+        for number, group in enumerate(groups, start=1):
+            notes = [] if number == 1 else [_separate_group_note(group, groups[0])]
+            selected, excluded = _select_runs(group)
+            rankings += [_rank(runs, part, number, notes) for part, runs in selected.items()]
+            unranked += excluded
+    rankings.sort(key=lambda ranking: (ranking.group, ranking.task))
+    unranked.sort(
+        key=lambda x: (x.candidate.result.task.name, x.candidate.result.name, x.candidate.age)
     )
-
-    def place(candidate: Candidate) -> Place:
-        entry = candidate.entry
-        rivals = [other.entry for other in order if other is not candidate]
-        tied = [x.name for x in rivals if (x, entry) not in beats and (entry, x) not in beats]
-        return Place(candidate, ranks[entry] if rivals else None, own[entry], tied, scores[entry])
-
-    doubts = [text for pair in combinations(entries, 2) for text in unchecked(*pair)]
-    doubts += [f"{c.entry.name}: {text}" for c in order for text in c.entry.run.doubts]
-    places = [place(candidate) for candidate in order]
-    return Ranking(entries[0].task.name, group, part, places, [*dict.fromkeys([*notes, *doubts])])
+    return Leaderboard(rankings, contents.reported, unranked, contents.skipped)
 
 
-def scores_at(entry: TaskResult, iteration: Iteration) -> dict[Metric, Score]:
-    """Every metric, on the entry's own rows, as its run printed them."""
-    rows = CommonRows(entry)
-    return {
-        metric: score
-        for name, metric in entry.metrics.items()
-        for score in rows.scores(Slice(name, metric, iteration))
+def _with_min_coverage(candidate: Candidate, min_coverage: float | None) -> Candidate:
+    task = candidate.result.task
+    if min_coverage is None:
+        min_coverage = max(DEFAULT_MIN_COVERAGE, task.min_coverage)
+    result = replace(candidate.result, task=replace(task, min_coverage=min_coverage))
+    return replace(candidate, result=result)
+
+
+def exclusion_reasons(result: TaskResult) -> dict[str, str]:
+    """Return a sentence for each reason why a result cannot be ranked, by the reason's name."""
+    task, reasons = result.task, {}
+    if task.signature.trial:
+        reasons["trial"] = "A trial's numbers rank nothing."
+    if len(task.items) < task.total_items:
+        reasons["partial"] = f"It has {len(task.items):,} of the task's {task.total_items:,} rows."
+    if task.signature.mixed:
+        reasons["mixed"] = f"Its verdicts come from {' and '.join(task.signature.answered_by)}."
+    if result.low_coverage:
+        reasons["low coverage"] = (
+            f"{floor_percent(result.coverage)}% of its clips have a verdict, and "
+            f"{task.min_coverage:g}% must."
+        )
+    if not result.metrics:
+        reasons["no scores"] = (
+            "No clip was scored, as in a shard, under --predict_only or with judge=skip."
+        )
+    return reasons
+
+
+def _comparable_groups(candidates: Sequence[Candidate]) -> list[list[Candidate]]:
+    """Split one task's runs into groups, the one with most systems first. Each is newest first."""
+    groups: list[list[Candidate]] = []
+    for candidate in sorted(candidates, key=lambda each: each.age):
+        for group in groups:
+            # Check every member: a run with no verdicts can match two runs that do not match.
+            if not any(_difference(candidate, member) for member in group):
+                group.append(candidate)
+                break
+        else:
+            groups.append([candidate])
+    return sorted(groups, key=lambda group: -len({each.system_id for each in group}))
+
+
+def _difference(a: Candidate, b: Candidate) -> str | None:
+    """Name what keeps two runs from being ranked together, if anything does."""
+    if a.result.run.judged_file != b.result.run.judged_file:
+        return "kind (a judged JSONL states no data or prompt hash to check against a record's)"
+    if mismatches := ranking_mismatches(a.result, b.result):
+        return ", ".join(map(str, mismatches))
+    if a.rows_digest != b.rows_digest:
+        return "the content of their rows"
+    for one, other in ((a, b), (b, a)):
+        name = one.recomputed_metric
+        if name and name != other.recomputed_metric:
+            # A run whose clips all failed has no verdicts, and needs none.
+            outcomes = other.result.task.outcomes
+            if any(name in outcome.values and not outcome.failure for outcome in outcomes):
+                return f"whether they hold the verdicts behind {name}"
+    return None
+
+
+def _separate_group_note(group: Sequence[Candidate], first: Sequence[Candidate]) -> str:
+    difference = next(filter(None, (_difference(a, b) for a in group for b in first)))
+    return f"These runs do not compare with the task's first group. They differ in {difference}."
+
+
+def _select_runs(
+    group: Sequence[Candidate],
+) -> tuple[dict[Slice, list[Candidate]], list[Exclusion]]:
+    """Choose the runs for each ranking of a group, one for each system, and list the rest.
+
+    There is a ranking for each headline metric and each iteration at which some run ends. So a
+    short run is ranked at its own last iteration, and the longer runs are ranked at theirs too.
+    """
+    current = [c for n, c in enumerate(group) if not any(_supersedes(x, c) for x in group[:n])]
+    ends = sorted({c.result.iterations[-1] for c in current}, key=lambda n: (n is None, -(n or 0)))
+    selected: dict[Slice, list[Candidate]] = {}
+    excluded: dict[Candidate, Exclusion] = {}
+    for name in _headline_metrics(current):
+        for iteration in ends:
+            scored = [c for c in group if (name, iteration) in c.result.values]
+            low_coverage = _low_coverage_at(scored, name, iteration)
+            excluded = low_coverage | excluded
+            newest: dict[str, Candidate] = {}
+            for candidate in scored:
+                if candidate not in low_coverage:
+                    newest.setdefault(candidate.system_id, candidate)
+            if runs := [*newest.values()]:
+                selected[Slice(name, runs[0].result.metrics[name], iteration)] = runs
+    ranked = [c for c in group if any(c in runs for runs in selected.values())]
+    unused = [c for c in group if c not in ranked and c not in excluded]
+    return selected, [*excluded.values(), *(_exclude_unused(each, ranked) for each in unused)]
+
+
+def _supersedes(newer: Candidate, older: Candidate) -> bool:
+    has_all_scores = older.result.values.keys() <= newer.result.values.keys()
+    return newer.system_id == older.system_id and has_all_scores
+
+
+def _headline_metrics(group: Sequence[Candidate]) -> list[str]:
+    """Return the metrics that are a headline in at least half of the runs that have them."""
+    names = dict.fromkeys(name for c in group for name in c.result.task.headline)
+    votes = {
+        name: [name in c.result.task.headline for c in group if name in c.result.metrics]
+        for name in names
     }
+    return [name for name in names if votes[name] and 2 * sum(votes[name]) >= len(votes[name])]
+
+
+def _low_coverage_at(
+    candidates: Sequence[Candidate], metric: str, iteration: Iteration
+) -> dict[Candidate, Exclusion]:
+    """Find the runs with too few values for one ranking. Overall coverage can hide such a gap."""
+    scorable = max((_scorable_rows(each, metric, iteration) for each in candidates), default=0)
+    excluded = {}
+    for candidate in candidates:
+        percent = 100 * len(candidate.result.values[metric, iteration]) / max(scorable, 1)
+        if percent < (minimum := candidate.result.task.min_coverage):
+            message = (
+                f"{floor_percent(percent)}% of its rows have a value of {metric}"
+                f"{at_iteration(iteration)}, and {minimum:g}% must for that ranking."
+            )
+            excluded[candidate] = Exclusion(candidate, {"low coverage": message})
+    return excluded
+
+
+def _scorable_rows(candidate: Candidate, metric: str, iteration: Iteration) -> int:
+    """Count the rows that the metric applies to, judging by this run. It may not be all rows."""
+    clips = [o for o in candidate.result.task.outcomes if o.iteration == iteration]
+    has_value = [metric in outcome.values for outcome in clips if not outcome.failure]
+    return len(clips) if has_value and all(has_value) else sum(has_value)
+
+
+def _exclude_unused(candidate: Candidate, ranked: Sequence[Candidate]) -> Exclusion:
+    """Explain why an eligible run is in no ranking."""
+    if newer := [c for c in ranked if c.system_id == candidate.system_id and c.age < candidate.age]:
+        message = f"A newer run with the same name and arguments is ranked: {newer[0].file}."
+        return Exclusion(candidate, {"superseded": message})
+    headline = " or ".join(candidate.result.task.headline) or "a headline metric"
+    message = f"It has no score on {headline}, which is what ranks."
+    return Exclusion(candidate, {"no scores": message})
+
+
+def _rank(runs: Sequence[Candidate], part: Slice, group: int, notes: Sequence[str]) -> Ranking:
+    """Rank the runs. One is behind another only if the paired test shows that it is worse."""
+    results = [candidate.result for candidate in runs]
+    pairs = list(combinations(results, 2))
+    sign = 1 if part.metric.higher_is_better else -1
+    beats = {
+        (test.b, test.a) if sign * test.difference.value > 0 else (test.a, test.b)
+        for test in pair_tests([CommonRows(*pair) for pair in pairs], part)
+        if test.p <= LEVEL
+    }
+    other_scores = {each: each.scores_at(part.iteration) for each in results}
+    scores = {each: other_scores[each].pop(each.metrics[part.name]) for each in results}
+    numbers = {each: 1 + sum((other, each) in beats for other in results) for each in results}
+    ordered = sorted(
+        runs, key=lambda c: (numbers[c.result], -sign * scores[c.result].value, c.result.name)
+    )
+    ranks = []
+    for candidate in ordered:
+        result, others = candidate.result, [c.result for c in ordered if c is not candidate]
+        tied = [x.name for x in others if (x, result) not in beats and (result, x) not in beats]
+        number = numbers[result] if others else None
+        ranks.append(Rank(candidate, number, scores[result], tied, other_scores[result]))
+    warnings = [text for pair in pairs for text in unchecked_warnings(*pair)]
+    warnings += [f"{c.result.name}: {text}" for c in ordered for text in c.result.run.warnings]
+    return Ranking(results[0].task.name, group, part, ranks, [*dict.fromkeys([*notes, *warnings])])

@@ -1,4 +1,4 @@
-// A click on a heading sorts by its column, the best first, and a second click turns it round.
+// A click on a heading sorts by its column, the best first, and a second click reverses it.
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 function keyOf(cell) {
@@ -7,8 +7,8 @@ function keyOf(cell) {
 
 function sortBy(heading, rows) {
   const before = heading.getAttribute("aria-sort");
-  const turned = before === "ascending" ? "descending" : "ascending";
-  const order = before ? turned : heading.dataset.first;
+  const reversed = before === "ascending" ? "descending" : "ascending";
+  const order = before ? reversed : heading.dataset.first;
   for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
   heading.setAttribute("aria-sort", order);
 

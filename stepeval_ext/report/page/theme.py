@@ -1,4 +1,4 @@
-"""A template as one whole page in stepeval's theme, which asks for nothing from a network."""
+"""Renders a template as one self-contained page in stepeval's theme."""
 
 import base64
 import hashlib
@@ -10,37 +10,41 @@ from markupsafe import Markup
 
 from stepeval_ext.io.console import floor_percent, format_dollars, pluralize
 
-HERE = Path(__file__).parent
+PAGE_FOLDER = Path(__file__).parent
 
 
-def render(
+def render_page(
     template: Path, *, styles: Sequence[Path] = (), scripts: Sequence[Path] = (), **context: object
 ) -> bytes:
-    """The template extends `base.html`, and fills its blocks `title` and `body`.
+    """Render a page that needs no network. Every value is escaped.
 
-    Every value is escaped. The scripts are joined into one module, the only code that may run.
+    Args:
+        template: It must extend `base.html` and fill the blocks `title` and `body`.
+        styles: Style sheets to add after the theme's own.
+        scripts: They are joined into one module, which is the only code that the page may run.
+        context: The template's variables.
     """
     environment = Environment(
-        loader=FileSystemLoader([template.parent, HERE / "templates"]),
+        loader=FileSystemLoader([template.parent, PAGE_FOLDER / "templates"]),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "counted": pluralize,
+        "pluralize": pluralize,
         "dollars": format_dollars,
-        "floored": floor_percent,
+        "floor_percent": floor_percent,
     }
-    script = _joined(scripts)
+    script = _concatenate(scripts)
     page = environment.get_template(template.name).render(
         context,
-        page_style=_joined([HERE / "styles" / "theme.css", *styles]),
+        page_style=_concatenate([PAGE_FOLDER / "styles" / "theme.css", *styles]),
         page_script=script,
         page_script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page.encode(errors="backslashreplace")
 
 
-def _joined(files: Sequence[Path]) -> Markup:
+def _concatenate(files: Sequence[Path]) -> Markup:
     return Markup("\n".join(file.read_text(encoding="utf-8") for file in files))

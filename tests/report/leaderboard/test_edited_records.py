@@ -3,13 +3,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome, Verdict
-from stepeval_ext.suites.step_audio_edit.scoring import PARALINGUISTIC_SCORE
+from stepeval_ext.report.leaderboard.validation import find_inconsistencies
+from stepeval_ext.suites.step_audio_edit.recorded import possible_criteria
+from stepeval_ext.suites.step_audio_edit.scoring import PARALINGUISTIC_SCORE, own_criterion
 from tests.support.benchmark import REPOSITORY
-from tests.support.boards import ITEMS, apart, board, entered, heard, ranks, transcribed
-from tests.support.records import WER, whole_task
+from tests.support.boards import ITEMS, add_run, apart, board, judged, ranks, transcribed
+from tests.support.records import WER, record_of, whole_task
 from tests.support.report_pages import CRASH, OUTAGE, outcome_of
 
 # Rows from 40 on are wrong; the last crashed, and the one before it met an outage.
@@ -33,8 +37,8 @@ def best(rows):
 
 
 def second_of_two():
-    entered("honest", heard(70))
-    return entered("edited", heard(40, failed={(LEFT_OUT, 3): OUTAGE, (CRASHED, 3): CRASH}))
+    add_run("honest", judged(70))
+    return add_run("edited", judged(40, failed={(LEFT_OUT, 3): OUTAGE, (CRASHED, 3): CRASH}))
 
 
 def test_a_record_that_is_only_saved_again_keeps_its_place():
@@ -47,9 +51,9 @@ def test_a_record_that_is_only_saved_again_keeps_its_place():
     [
         ({"scores.accuracy.value": 99}, "It states accuracy as 99, and its clips give 40.4"),
         ({"scores.accuracy.value": float("nan")}, "It states accuracy as nan"),
-        ({f"outcomes.{WRONG}.values.accuracy": 100}, "not what its verdict is worth: iter_3/"),
+        ({f"outcomes.{WRONG}.values.accuracy": 100}, "not follow from its verdict: iter_3/"),
         ({"outcomes.0.values.accuracy": 9000}, "outside the range"),
-        ({f"outcomes.{WRONG}.values": {}}, "not what its verdict is worth"),
+        ({f"outcomes.{WRONG}.values": {}}, "does not follow from its verdict"),
         ({f"outcomes.{WRONG}.values": {}, f"outcomes.{WRONG}.verdicts": {}}, "without a verdict"),
         ({f"outcomes.{LEFT_OUT}.values": {"accuracy": 100}}, "without a verdict"),
         ({f"outcomes.{CRASHED}.values.accuracy": 100}, "lacks the failure value"),
@@ -90,8 +94,8 @@ def test_an_edited_record_does_not_move_up(changes, message):
 
 
 def test_a_partial_run_cannot_pass_for_a_whole_one():
-    data = {"data": heard(0).signature.data}
-    edit(entered("cut", heard(40, ITEMS[:40], signed=data, total_items=100)), {"total_items": 40})
+    data = {"data": judged(0).signature.data}
+    edit(add_run("cut", judged(40, ITEMS[:40], signed=data, total_items=100)), {"total_items": 40})
     assert apart(board()) == [("cut", "inconsistent")]
 
 
@@ -104,17 +108,45 @@ def test_ratings_are_read_again():
         ]
         return whole_task(ITEMS, outcomes, "my_tags", [PARALINGUISTIC_SCORE])
 
-    entered("honest", rated("Score: 2", "2", 2))
-    entered("value", rated("Score: 2", "2", 3))
-    entered("verdict", rated("Score: 2", "3", 3))
-    assert apart(board()) == [("value", "inconsistent"), ("verdict", "inconsistent")]
+    add_run("honest", rated("Score: 2", "2", 2))
+    add_run("value", rated("Score: 2", "2", 3))
+    add_run("verdict", rated("Score: 2", "3", 3))
+    add_run("between", rated("Score: 2.5", "2.5", 2.5))
+    add_run("word", rated("good", "good", 3))
+    edited = ["between", "value", "verdict", "word"]
+    assert apart(board()) == [(name, "inconsistent") for name in edited]
+
+
+WORDS = st.sampled_from(
+    ["natural", "neutral", "自然", "fear", "Fearful", "afraid", "happy", "None", "very wistful"]
+)
+REPLIES = st.sampled_from(["%s", "It sounds %s.", '{"emotion": "%s"}', '{"style": "%s", "a": 1}'])
+
+
+@given(
+    st.sampled_from(["emotion", "style"]),
+    st.lists(WORDS, unique=True),
+    st.lists(st.tuples(WORDS, WORDS, REPLIES), min_size=1, max_size=6),
+)
+def test_a_true_record_passes_whatever_its_prompt_offered(subset, offered, rows):
+    criterion, items, outcomes = own_criterion(subset, offered), [], []
+    for n, (target, word, form) in enumerate(rows):
+        item, reply = Item(str(n), "Hello.", "", "", target), form % word
+        items.append(item)
+        if verdict := criterion.request(item, None).parse(reply):
+            values = {"accuracy": criterion.value(item, verdict)}
+            outcomes.append(replace(outcome_of(item, 0, verdict, reply=reply), values=values))
+        else:
+            outcomes.append(outcome_of(item, 0, OUTAGE))
+    task = whole_task(items, outcomes, "moods")
+    assert find_inconsistencies(record_of("mine", task), task, possible_criteria(task)) == []
 
 
 @pytest.mark.parametrize("value", [0, 100])
 def test_two_forms_of_a_label_may_have_been_one_or_two(value):
     item = Item("a", "Hello.", "", "", "neutral")
     outcome = replace(outcome_of(item, 0, "natural"), values={"accuracy": value})
-    entered("mine", whole_task([item], [outcome], "moods"))
+    add_run("mine", whole_task([item], [outcome], "moods"))
     assert board()["rankings"][0]["systems"][0]["value"] == value
 
 
@@ -122,10 +154,10 @@ def test_two_forms_of_a_label_may_have_been_one_or_two(value):
 def test_a_run_that_left_out_the_papers_metric_is_not_inconsistent(verdicts):
     outcomes = [
         replace(o, values={"wer": 5.0}, verdicts=o.verdicts if verdicts else {})
-        for o in heard(70).outcomes
+        for o in judged(70).outcomes
     ]
-    entered("measured", whole_task(ITEMS, outcomes, metrics=[WER], headline=("accuracy",)))
-    entered("judged", heard(70))
+    add_run("measured", whole_task(ITEMS, outcomes, metrics=[WER], headline=("accuracy",)))
+    add_run("judged", judged(70))
     assert apart(board()) == [("measured", "no scores")]
 
 
@@ -136,7 +168,7 @@ def test_a_failed_clip_needs_no_value_of_a_metric_that_its_row_does_not_ask_for(
         Outcome(items[0].id, None, failure=CRASH, values={"wer": 100}),
         Outcome(items[1].id, None, values={"wer": 5, "accent": 0}),
     ]
-    entered("mine", whole_task(items, outcomes, "words", [WER, replace(WER, name="accent")]))
+    add_run("mine", whole_task(items, outcomes, "words", [WER, replace(WER, name="accent")]))
     assert [reason for _, reason in apart(board())] == found
 
 
@@ -147,44 +179,55 @@ def test_a_released_record_passes():
     assert (ranking["recomputed"], ranking["systems"][0]["value"]) == (True, 75)
 
 
-def test_an_own_task_cannot_shed_its_verdicts():
-    task = heard(90, name="moods")
-    entered("honest", heard(50, name="moods"))
-    entered("bare", whole_task(ITEMS, [replace(o, verdicts={}) for o in task.outcomes], "moods"))
-    assert apart(board()) == [("bare", "disputed")]
-
-
-def test_an_unknown_metrics_direction_is_what_most_systems_say():
-    entered("a", transcribed(5))
-    for day in (1, 2):
-        entered("flipped", transcribed(90, replace(WER, higher_is_better=True)), day=day)
-    assert apart(board()) == [("a", "disputed"), *[("flipped", "disputed")] * 2]
-    entered("b", transcribed(20))
+def test_an_own_task_without_its_verdicts_is_ranked_separately():
+    task = judged(90, name="moods")
+    add_run("crashed", judged(0, name="moods", failed={(n, 3): CRASH for n in range(100)}), day=3)
+    add_run("honest", judged(50, name="moods"), day=2)
+    add_run("bare", whole_task(ITEMS, [replace(o, verdicts={}) for o in task.outcomes], "moods"))
     document = board()
-    assert ranks(document) == [[(1, "a"), (2, "b")]]
-    assert apart(document) == [("flipped", "disputed")] * 2
+    assert ranks(document) == [[(1, "honest"), (2, "crashed")], [(None, "bare")]]
+    assert "the verdicts behind accuracy" in document["rankings"][1]["notes"][0]
 
 
-def test_rows_that_give_the_data_hash_outweigh_any_number_of_records():
+def test_another_definition_of_an_unknown_metric_is_ranked_separately():
+    add_run("a", transcribed(5))
+    add_run("b", transcribed(20))
+    add_run("flipped", transcribed(90, replace(WER, higher_is_better=True)), day=2)
+    document = board()
+    assert ranks(document) == [[(1, "a"), (2, "b")], [(None, "flipped")]]
+    assert "the definition of wer" in document["rankings"][1]["notes"][0]
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        ITEMS[:40],
+        [replace(item, text="Hi") for item in ITEMS],
+        [replace(item, text="") for item in ITEMS],
+        [replace(item, lang="fr") for item in ITEMS],
+        [replace(item, details={"accent": "Irish"}) for item in ITEMS],
+    ],
+    ids=["dropped", "reworded", "no text", "language", "details"],
+)
+def test_other_rows_under_the_same_data_hash_are_ranked_separately(items):
     whole = transcribed(5)
-    entered("whole", whole)
-    data = {"data": whole.signature.data}
-    for name in ("cut1", "cut2"):
-        entered(name, transcribed(1, items=ITEMS[:40], signed=data))
-    entered("reworded", transcribed(1, items=[replace(i, text="Hi") for i in ITEMS], signed=data))
-    assert apart(board()) == [(name, "disputed") for name in ("cut1", "cut2", "reworded")]
+    add_run("whole", whole, day=2)
+    add_run("edited", transcribed(1, items=items, signed={"data": whole.signature.data}))
+    document = board()
+    assert ranks(document) == [[(None, "whole")], [(None, "edited")]]
+    assert "rows" in document["rankings"][1]["notes"][0]
 
 
 def test_an_unknown_metrics_worst_values_cannot_be_dropped():
     outcomes = [
         replace(o, values={}) if o.values["wer"] > 5 else o for o in transcribed(5).outcomes
     ]
-    entered("whole", transcribed(5))
-    entered("thinned", whole_task(ITEMS, outcomes, "words", [WER]))
+    add_run("whole", transcribed(5))
+    add_run("thinned", whole_task(ITEMS, outcomes, "words", [WER]))
     assert apart(board()) == [("thinned", "low coverage")]
 
 
 def test_one_record_does_not_choose_the_headline():
-    entered("a", heard(70))
-    edit(entered("b", heard(40)), {"headline": []})
+    add_run("a", judged(70))
+    edit(add_run("b", judged(40)), {"headline": []})
     assert ranks(board()) == [[(1, "a"), (2, "b")]]

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.benchmark import write_jsonl
-from tests.support.boards import ITEMS, board, entered, heard, ranks, reported
+from tests.support.boards import ITEMS, add_run, board, judged, ranks, reported
 from tests.support.records import EMOTION, stepeval
 
 
@@ -17,7 +17,7 @@ def cells(document):
 
 
 def test_broken_and_foreign_files_are_listed_and_the_rest_is_ranked(tmp_path):
-    record = entered("mine", heard(50))
+    record = add_run("mine", judged(50))
     Path("runs/record_cut.json").write_bytes(record.read_bytes()[:900])
     Path("runs/record_future.json").write_text('{"format": 99}')
     Path("runs/package.json").write_text('{"name": "site"}')
@@ -47,7 +47,7 @@ def test_broken_and_foreign_files_are_listed_and_the_rest_is_ranked(tmp_path):
     ],
 )
 def test_bad_input_writes_nothing(arguments, message):
-    entered("mine", heard(50))
+    add_run("mine", judged(50))
     Path("empty").mkdir()
     assert message in stepeval("leaderboard", *arguments, "--json", status=2).json["error"]
     assert not list(Path().glob("site*"))
@@ -56,7 +56,7 @@ def test_bad_input_writes_nothing(arguments, message):
 @pytest.mark.parametrize("output", ["runs/site", "runs"])
 def test_the_same_runs_give_the_same_bytes_wherever_they_and_the_site_are(output, tmp_path):
     for name, right in {"a": 50, "b": 50, "c": 10}.items():
-        entered(name, heard(right))
+        add_run(name, judged(right))
     reported("a/results_1.json", "a", {"common_voice_en": {"bleu": 30}})
     shutil.copytree("runs", "elsewhere", copy_function=shutil.copyfile)
     stepeval("leaderboard", tmp_path / "elsewhere", "-o", "site")
@@ -75,7 +75,7 @@ def test_judged_files_are_ranked_with_each_other():
             for n, i in enumerate(ITEMS)
         ]
         write_jsonl(Path(f"runs/{name}.jsonl"), rows)
-    entered("recorded", heard(90))
+    add_run("recorded", judged(90))
     document = board()
     assert ranks(document) == [[(1, "new"), (2, "old")], [(None, "recorded")]]
     assert "the judge is unknown" in document["rankings"][0]["notes"][0]
@@ -83,9 +83,9 @@ def test_judged_files_are_ranked_with_each_other():
 
 
 def test_other_tasks_are_matched_to_their_systems():
-    record = entered("beside", heard(50), day=2)
+    record = add_run("beside", judged(50), day=2)
     for name in ("named", "housed"):
-        entered(name, heard(50))
+        add_run(name, judged(50))
     ours = {"signatures": {EMOTION: "…"}, "record": f"C:\\runs\\{record.name}"}
     both = {EMOTION: {"accuracy": 99}, "hellaswag": {"acc": 0.25}}
     reported("results_1.json", "gen_audio", both, stepeval=ours)
@@ -115,7 +115,7 @@ def test_a_reported_score_is_the_newest_whole_one_of_its_own_kind():
 
 
 def test_our_own_scores_are_never_taken_from_a_results_file():
-    entered("mine", heard(50))
+    add_run("mine", judged(50))
     ours = {"signatures": {EMOTION: "…"}, "record": "/runs/record_lost.json"}
     reported("results_1.json", "other", {EMOTION: {"accuracy": 99}}, stepeval=ours)
     reported("results_2.json", "mine", {EMOTION: {"accuracy": 99}})

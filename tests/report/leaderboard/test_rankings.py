@@ -1,14 +1,14 @@
 from dataclasses import replace
 
 from stepeval_ext.core.outcomes import Outcome
-from tests.support.boards import ITEMS, apart, board, entered, heard, ranks, transcribed
+from tests.support.boards import ITEMS, add_run, apart, board, judged, ranks, transcribed
 from tests.support.records import ACCURACY, WER, stepeval, whole_task
 from tests.support.report_pages import CRASH, OUTAGE
 
 
 def test_ties_are_not_transitive_and_follow_compare():
     for name, right in {"c": 60, "a": 68, "b": 64, "d": 20}.items():
-        entered(name, heard(right))
+        add_run(name, judged(right))
     document = board()
     assert ranks(document) == [[(1, "a"), (1, "b"), (2, "c"), (4, "d")]]
     systems = document["rankings"][0]["systems"]
@@ -21,7 +21,7 @@ def test_ties_are_not_transitive_and_follow_compare():
 
 def test_an_unknown_metric_is_ranked_by_its_own_direction():
     for name, wer in {"babbler": 240, "clear": 3}.items():
-        entered(name, transcribed(wer))
+        add_run(name, transcribed(wer))
     (ranking,) = board()["rankings"]
     assert [(s["system"], s["value"]) for s in ranking["systems"]] == [
         ("clear", 3.5),
@@ -35,41 +35,41 @@ def test_an_unknown_metric_is_ranked_by_its_own_direction():
 
 
 def test_a_run_with_a_measure_meets_one_without():
-    plain = heard(90)
-    outcomes = [replace(o, values={**o.values, "wer": 4}) for o in heard(50).outcomes]
+    plain = judged(90)
+    outcomes = [replace(o, values={**o.values, "wer": 4}) for o in judged(50).outcomes]
     signed = {"metric_options": {"asr": "small"}}
-    entered("plain", plain)
-    entered("measured", whole_task(ITEMS, outcomes, metrics=(ACCURACY, WER), signed=signed))
+    add_run("plain", plain)
+    add_run("measured", whole_task(ITEMS, outcomes, metrics=(ACCURACY, WER), signed=signed))
     (ranking,) = board()["rankings"]
     assert [each["other_metrics"] for each in ranking["systems"]] == [{}, {"wer": 4}]
 
 
 def test_runs_of_another_judge_are_ranked_among_themselves():
-    entered("a", heard(50))
-    entered("b", heard(20))
-    entered("lenient", heard(99, signed={"judge": "openai:other"}), day=2)
+    add_run("a", judged(50))
+    add_run("b", judged(20))
+    add_run("lenient", judged(99, signed={"judge": "openai:other"}), day=2)
     document = board()
     assert ranks(document) == [[(1, "a"), (2, "b")], [(None, "lenient")]]
     assert "judge (openai:other against gemini:" in document["rankings"][1]["notes"][0]
 
 
 def test_a_run_with_no_verdict_does_not_join_runs_that_do_not_compare():
-    entered("crashed", heard(0, failed={(n, 3): CRASH for n in range(100)}), day=3)
-    entered("a", heard(50), day=2)
-    task = heard(90)
+    add_run("crashed", judged(0, failed={(n, 3): CRASH for n in range(100)}), day=3)
+    add_run("a", judged(50), day=2)
+    task = judged(90)
     outcomes = [
         replace(o, verdicts={"verdict": replace(o.verdicts["verdict"], model="newer")})
         for o in task.outcomes
     ]
-    entered("b", whole_task(ITEMS, outcomes))
+    add_run("b", whole_task(ITEMS, outcomes))
     assert ranks(board()) == [[(1, "a"), (2, "crashed")], [(None, "b")]]
 
 
 def test_a_short_run_meets_the_others_where_it_ends():
-    entered("a", heard(80, iterations=(0, 1, 3)))
-    entered("b", heard(40, iterations=(0, 1, 3)))
-    entered("short", heard(60, iterations=(0,)))
-    entered("flat", heard(99, iterations=(None,)))
+    add_run("a", judged(80, iterations=(0, 1, 3)))
+    add_run("b", judged(40, iterations=(0, 1, 3)))
+    add_run("short", judged(60, iterations=(0,)))
+    add_run("flat", judged(99, iterations=(None,)))
     document = board()
     assert [each["iteration"] for each in document["rankings"]] == [3, 0, None]
     assert ranks(document) == [
@@ -80,13 +80,13 @@ def test_a_short_run_meets_the_others_where_it_ends():
 
 
 def test_trial_partial_mixed_and_low_coverage_runs_are_listed_apart():
-    first, *rest = heard(90).outcomes
+    first, *rest = judged(90).outcomes
     first = replace(first, verdicts={"verdict": replace(first.verdicts["verdict"], model="pro")})
-    entered("whole", heard(10))
-    entered("trial", heard(90, signed={"trial": True}))
-    entered("partial", heard(40, ITEMS[:40], total_items=100))
-    entered("mixed", whole_task(ITEMS, [first, *rest]))
-    entered("gaps", heard(90, failed={(n, 3): OUTAGE for n in range(5)}, min_coverage=50))
+    add_run("whole", judged(10))
+    add_run("trial", judged(90, signed={"trial": True}))
+    add_run("partial", judged(40, ITEMS[:40], total_items=100))
+    add_run("mixed", whole_task(ITEMS, [first, *rest]))
+    add_run("gaps", judged(90, failed={(n, 3): OUTAGE for n in range(5)}, min_coverage=50))
     document = board()
     assert ranks(document) == [[(None, "whole")]]
     assert [(each["reasons"], each["message"]) for each in document["unranked"]] == [
@@ -100,7 +100,7 @@ def test_trial_partial_mixed_and_low_coverage_runs_are_listed_apart():
 
 def test_outages_may_not_gather_at_the_ranked_iteration():
     outages = {(n, 3): OUTAGE for n in range(92, 100)}
-    entered("gaps", heard(80, iterations=range(4), failed=outages))
+    add_run("gaps", judged(80, iterations=range(4), failed=outages))
     document = board()
     assert (ranks(document), apart(document)) == ([], [("gaps", "low coverage")])
     assert "92% of its rows have a value of accuracy at iteration 3" in str(document)
@@ -109,11 +109,11 @@ def test_outages_may_not_gather_at_the_ranked_iteration():
 def test_a_systems_newest_whole_run_is_ranked_and_not_its_best():
     unjudged = [Outcome(item.id, 3) for item in ITEMS]
     shard = whole_task(ITEMS[:50], unjudged[:50], judged=False, coverage=0, total_items=100)
-    entered("mine", heard(90, iterations=(1,)), day=1)
-    entered("mine", heard(50, iterations=(1, 3)), day=2, system_arguments={"devices": "0:1"})
-    entered("mine", heard(10, ITEMS[:10], total_items=100), day=3)
-    entered("mine", shard, day=4, system_arguments={"shard": "1/2"})
-    entered("mine", whole_task(ITEMS, unjudged, judged=False, coverage=0), day=5)
+    add_run("mine", judged(90, iterations=(1,)), day=1)
+    add_run("mine", judged(50, iterations=(1, 3)), day=2, system_arguments={"devices": "0:1"})
+    add_run("mine", judged(10, ITEMS[:10], total_items=100), day=3)
+    add_run("mine", shard, day=4, system_arguments={"shard": "1/2"})
+    add_run("mine", whole_task(ITEMS, unjudged, judged=False, coverage=0), day=5)
     document = board()
     (ranking,) = document["rankings"]
     assert [(s["system"], s["value"]) for s in ranking["systems"]] == [("mine", 50)]
@@ -126,14 +126,14 @@ def test_a_systems_newest_whole_run_is_ranked_and_not_its_best():
 
 
 def test_two_systems_with_one_name_are_both_ranked_and_their_arguments_stay_private():
-    entered("gen", heard(80), folder="ann", system_arguments={"path": "/home/ann/gen"})
-    entered("gen", heard(40), folder="bo", system_arguments={"path": "/home/bo/gen"})
+    add_run("gen", judged(80), folder="ann", system_arguments={"path": "/home/ann/gen"})
+    add_run("gen", judged(40), folder="bo", system_arguments={"path": "/home/bo/gen"})
     document = board()
     assert ranks(document) == [[(1, "gen (ann)"), (2, "gen (bo)")]]
     assert "/home" not in str(document)
 
 
 def test_one_model_under_two_protocols_is_two_systems():
-    entered("mine", heard(70), folder="edited")
-    entered("mine", heard(40, signed={"protocol": "prompt_fixed"}), day=2, folder="fixed")
+    add_run("mine", judged(70), folder="edited")
+    add_run("mine", judged(40, signed={"protocol": "prompt_fixed"}), day=2, folder="fixed")
     assert ranks(board()) == [[(1, "mine (edited)"), (2, "mine (fixed)")]]

@@ -5,7 +5,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from tests.support import browser
-from tests.support.boards import board, entered, heard, reported, transcribed
+from tests.support.boards import add_run, board, judged, reported, transcribed
 
 chromium, page = browser.chromium, browser.page
 MARKUP = '=1+1 <img src="x" onerror="alert(1)"></script> [a](b) *c* | $d$ {{ 7 }}'
@@ -23,17 +23,17 @@ def names(table):
 
 @pytest.fixture
 def marked_up():
-    entered(MARKUP, heard(80, name=MARKUP), folder="a")
-    entered("plain", heard(79, name=MARKUP), folder="b")
-    entered("long" * 40, heard(9, name=MARKUP, signed={"task": MARKUP + "!"}), folder="c")
+    add_run(MARKUP, judged(80, name=MARKUP), folder="a")
+    add_run("plain", judged(79, name=MARKUP), folder="b")
+    add_run("long" * 40, judged(9, name=MARKUP, signed={"task": MARKUP + "!"}), folder="c")
     reported("results_1.json", MARKUP, {f"{MARKUP}?": {MARKUP: 1}})
     Path("runs/<b>.json").write_text("[")
 
 
 def test_it_sorts_by_mouse_and_keyboard(page):
-    entered("v10", heard(100), transcribed(100))
-    entered("v9", heard(9), transcribed(20))
-    entered("v2", heard(50))
+    add_run("v10", judged(100), transcribed(100))
+    add_run("v9", judged(9), transcribed(20))
+    add_run("v2", judged(50))
     reported("results_1.json", "v2", {"common_voice_en": {"bleu": 30}})
     table = opened(page)
     assert names(table) == ["v10", "v2", "v9"]

@@ -1,4 +1,4 @@
-// Brings the page into line with the choices. Only a few rows are drawn at a time.
+// Updates the page to match the choices. Only a few rows are drawn at a time.
 
 const ROWS_AT_A_TIME = 20;
 let taskWithControls = null;
@@ -10,7 +10,7 @@ function show() {
   updateControls(view);
 
   const inView = {
-    task: String(view.taskPlace),
+    task: String(view.taskIndex),
     run: String(task.runs[view.run]),
     iteration: task.iterations[view.iteration],
     metric: task.metrics[view.metric]?.name,
@@ -28,7 +28,7 @@ function show() {
   ].filter(Boolean);
   const byResult = where.length && (choices.has("result") || choices.has("question"));
   byId("count").textContent =
-    `${rows.length.toLocaleString("en")} of ${counted(task.rows.length, "row")}` +
+    `${rows.length.toLocaleString("en")} of ${pluralize(task.rows.length, "row")}` +
     (byResult ? ` (${where.join(", ")})` : "");
   byId("rows").replaceChildren();
   drawMore(rows, view);
@@ -52,7 +52,7 @@ document.addEventListener("click", ({ target }) => {
   if (wanted === undefined) return;
   for (const key of FILTERS) choices.delete(key);
   for (const [key, value] of new URLSearchParams(wanted)) choices.append(key, value);
-  remember({ asNewStep: true });
+  saveChoices({ asNewStep: true });
   show();
   byId("listen").scrollIntoView();
   byId("listen-title").focus({ preventScroll: true });
@@ -61,7 +61,7 @@ document.addEventListener("click", ({ target }) => {
 for (const button of document.querySelectorAll("[data-open]")) {
   button.onclick = () => {
     choose("task", report.tasks[button.dataset.open].name);
-    remember();
+    saveChoices();
     byId("choose-task").focus();
   };
 }

@@ -33,11 +33,11 @@ function playInTurn([button, ...rest]) {
 }
 
 function resume() {
-  // It is refused when another clip takes over, and on a fault, which the error event reports.
+  // This fails when another clip starts, or on an error, which the error event reports.
   player.play().catch(() => {});
 }
 
-function refuse(reason) {
+function showPlayError(reason) {
   player.removeAttribute("src");
   player.load();
   player.hidden = true;
@@ -51,13 +51,13 @@ for (const event of ["play", "pause"]) {
 }
 player.addEventListener("ended", () => upNext.length && playInTurn(upNext));
 player.addEventListener("error", () =>
-  refuse("The file has moved, or this browser cannot play it"),
+  showPlayError("The file has moved, or this browser cannot play it"),
 );
 // A page on disk may not read a linked file to hash it. Its length is all that can be checked.
 player.addEventListener("loadedmetadata", () => {
   const { seconds } = clipOfButton.get(pressed);
   const gap = Math.abs(player.duration - seconds);
   if (report.links && seconds && Number.isFinite(gap) && gap > LENGTH_TOLERANCE) {
-    refuse("The file is no longer the clip that was judged");
+    showPlayError("The file is no longer the clip that was judged");
   }
 });

@@ -1,5 +1,7 @@
 // A row as a card: its text, the recordings that come with it, and each run's clips side by side.
 
+const SHORT_VERDICT = 40;
+const SHORT_REPLY = 90;
 const GRADES = {
   right: { mark: "✓", words: "right" },
   between: { mark: "◐", words: "in between" },
@@ -7,7 +9,7 @@ const GRADES = {
   failed: { mark: "!", words: "failed" },
   unscored: { mark: "", words: "no score" },
 };
-const LACKS = {
+const UNPLAYABLE = {
   absent: "no audio file",
   changed: "file changed since the run",
   undecodable: "undecodable audio",
@@ -25,23 +27,23 @@ function runTag(run) {
 
 function rowCard(row, view) {
   const { task } = view;
-  const lines = task.runs.map((run, place) => {
-    const who = report.runs.length > 1 ? `run ${report.runs[run].letter}, ` : "";
-    const takes = row.takes[place].map((take, n) => {
+  const lines = task.runs.map((run, index) => {
+    const runPrefix = report.runs.length > 1 ? `run ${report.runs[run].letter}, ` : "";
+    const samples = row.samples[index].map((sample, n) => {
       const title = iterationName(task.iterations[n]);
-      const card = take && takeCard(take, view, title, `${who}${title} of ${row.id}`);
-      card?.classList.toggle("chosen", place === view.run && n === view.iteration);
+      const card = sample && sampleCard(sample, view, title, `${runPrefix}${title} of ${row.id}`);
+      card?.classList.toggle("chosen", index === view.run && n === view.iteration);
       return card || element("div");
     });
-    const shown = row.takes[place].some(Boolean) ? takes : muted("This run does not have the row.");
-    const cards = element("div", { className: "takes" }, shown);
-    return element("div", { className: "line" }, who && runTag(run), cards);
+    const shown = row.samples[index].some(Boolean) ? samples : muted("This run does not have the row.");
+    const cards = element("div", { className: "samples" }, shown);
+    return element("div", { className: "line" }, runPrefix && runTag(run), cards);
   });
-  const given = row.given.map((each) => givenCard(each, row));
+  const inputs = row.inputs.map((each) => inputCard(each, row));
   const clips = element(
     "div",
     { className: "clips" },
-    given.length && element("div", { className: "given" }, given),
+    inputs.length && element("div", { className: "inputs" }, inputs),
     element("div", { className: "lines" }, lines),
   );
   const buttons = [...clips.querySelectorAll(".play:enabled")];
@@ -65,29 +67,29 @@ function cardTop(clip, name, ...lines) {
   return element("div", { className: "top" }, playButton(clip, name), element("div", {}, lines));
 }
 
-function givenCard(given, row) {
-  const title = given.name.charAt(0).toUpperCase() + given.name.slice(1);
-  const top = cardTop(given, `the ${given.name} of ${row.id}`, title, muted(LACKS[given.audio]));
-  return element("div", { className: "take", title: given.text ?? "" }, top);
+function inputCard(input, row) {
+  const title = input.name.charAt(0).toUpperCase() + input.name.slice(1);
+  const top = cardTop(input, `the ${input.name} of ${row.id}`, title, muted(UNPLAYABLE[input.audio]));
+  return element("div", { className: "sample", title: input.text ?? "" }, top);
 }
 
 function howItCounts({ failure, values }, metrics) {
   if (failure.counted) return "Counted against the system.";
-  const lacking = metrics.filter((_, n) => values[n] === null).map((metric) => metric.name);
-  if (lacking.length === metrics.length) return "Left out of the score.";
-  return lacking.length ? `Left out of ${lacking.join(", ")}.` : "";
+  const missing = metrics.filter((_, n) => values[n] === null).map((metric) => metric.name);
+  if (missing.length === metrics.length) return "Left out of the score.";
+  return missing.length ? `Left out of ${missing.join(", ")}.` : "";
 }
 
-function takeCard(take, view, title, name) {
-  const grade = gradeOf(take, view);
+function sampleCard(sample, view, title, name) {
+  const grade = gradeOf(sample, view);
   const { metrics } = view.task;
-  const written = (n) => `${metrics[n].name} ${take.values[n].toFixed(metrics[n].decimals)}`;
-  const valued = [...metrics.keys()].filter((n) => take.values[n] !== null);
-  // A lone short verdict says more than the value that it earns on the headline metric.
-  const [only, second] = take.verdicts;
-  const lone = only && !second && only[1].length <= SHORT_VERDICT;
-  const byVerdict = lone && view.metric === 0 && grade !== "failed";
-  const byValue = !byVerdict && grade !== "failed" && valued.includes(view.metric);
+  const written = (n) => `${metrics[n].name} ${sample.values[n].toFixed(metrics[n].decimals)}`;
+  const scored = [...metrics.keys()].filter((n) => sample.values[n] !== null);
+  // A single short verdict is more informative than its value on the headline metric.
+  const [only, second] = sample.verdicts;
+  const single = only && !second && only[1].length <= SHORT_VERDICT;
+  const byVerdict = single && view.metric === 0 && grade !== "failed";
+  const byValue = !byVerdict && grade !== "failed" && scored.includes(view.metric);
   const alone = view.task.iterations.length === 1;
   const { mark, words } = GRADES[grade];
   const outcome = element(
@@ -97,25 +99,89 @@ function takeCard(take, view, title, name) {
     byVerdict ? only[1] : byValue ? written(view.metric) : words,
     (byVerdict || byValue) && element("span", { className: "unseen" }, `, ${words}`),
   );
-  const plain = !byVerdict || grade !== "between" || Number(only[1]) === take.values[0];
-  const others = valued.filter((n) => n !== view.metric || !plain);
+  const plain = !byVerdict || grade !== "between" || Number(only[1]) === sample.values[0];
+  const others = scored.filter((n) => n !== view.metric || !plain);
   const card = element(
     "div",
-    { className: `take ${grade}` },
+    { className: `sample ${grade}` },
     cardTop(
-      take,
+      sample,
       name,
-      muted(title + (take.seconds ? ` · ${take.seconds.toFixed(1)} s` : "")),
+      muted(title + (sample.seconds ? ` · ${sample.seconds.toFixed(1)} s` : "")),
       outcome,
     ),
-    take.failure && element("p", {}, take.failure.text),
-    take.failure && muted(howItCounts(take, metrics)),
+    sample.failure && element("p", {}, sample.failure.text),
+    sample.failure && muted(howItCounts(sample, metrics)),
     others.length &&
       element("p", { className: "values" }, others.map((n) => element("span", {}, `${written(n)} `))),
-    take.measurements.map(([key, found]) => element("p", {}, element("b", {}, `${key} `), found)),
-    take.verdicts.flatMap((verdict) => replyParts(verdict, !byVerdict, alone)),
-    muted(playable(take) ? take.unchecked && "file not checked: no hash" : LACKS[take.audio]),
+    sample.measurements.map(([key, found]) => element("p", {}, element("b", {}, `${key} `), found)),
+    sample.verdicts.flatMap((verdict) => replyParts(verdict, !byVerdict, alone)),
+    muted(playable(sample) ? sample.unchecked && "file not checked: no hash" : UNPLAYABLE[sample.audio]),
   );
   if (card.querySelector(".long")) card.append(replyToggle(card));
   return card;
+}
+
+// A judge's reply: as it was written, or field by field if it is a long JSON object.
+
+/** Lists pairs of a name and a text. Short ones share a line. */
+function fieldList(pairs, className) {
+  const fields = pairs.map(([name, text]) =>
+    element(
+      "div",
+      { className: text.length > SHORT_VERDICT ? "wide" : "" },
+      element("dt", {}, name.replaceAll("_", " ")),
+      element("dd", { dir: "auto" }, text),
+    ),
+  );
+  return element("dl", { className: `fields ${className}` }, fields);
+}
+
+/** Returns the fields of `text` if it is a JSON object, with or without a code fence. */
+function fieldsOf(text) {
+  const bare = text.trim().replace(/^```\w*|```$/g, "");
+  try {
+    return /^\s*\{/.test(bare) ? flattened(JSON.parse(bare), []) : [];
+  } catch {
+    return [];
+  }
+}
+
+function flattened(value, path) {
+  if (value === null || typeof value !== "object") return [[path.join(" · "), String(value)]];
+  const name = (key) => (Array.isArray(value) ? Number(key) + 1 : key);
+  return Object.entries(value).flatMap(([key, inner]) => flattened(inner, [...path, name(key)]));
+}
+
+/** Builds the elements of a reply. Only a card that is `alone` on its line has room for fields. */
+function replyParts([question, value, reply], named, alone) {
+  const long = reply.length > SHORT_REPLY || reply.split("\n").length > 3;
+  const brief = value.length <= SHORT_VERDICT || !reply ? value : "";
+  const title = named && element("p", {}, element("b", {}, `${question} `), brief);
+  const fields = long && alone && [reply, value].map(fieldsOf).find((found) => found.length);
+  if (fields) {
+    const raw = element("pre", { className: "reply" }, reply);
+    const collapsed = element("details", {}, element("summary", {}, "Raw reply"), raw);
+    return [title, fieldList(fields, "answer"), collapsed];
+  }
+  return [
+    title,
+    reply &&
+      element(
+        "pre",
+        { className: `reply${long ? " long" : ""}`, title: "The judge's reply" },
+        reply,
+      ),
+  ];
+}
+
+function replyToggle(card) {
+  const button = element("button", { className: "link", ariaExpanded: "false" }, "Whole reply");
+  button.onclick = () => {
+    const open = card.classList.toggle("open");
+    button.ariaExpanded = String(open);
+    button.textContent = open ? "Fold the reply" : "Whole reply";
+    if (!open) card.scrollIntoView({ block: "nearest" });
+  };
+  return button;
 }

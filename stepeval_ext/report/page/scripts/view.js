@@ -1,53 +1,77 @@
+// These files are joined into one module, in the order that build.py gives.
+
+const byId = (id) => document.getElementById(id);
+
+/** Builds an element. Strings become text nodes, so a record's text is never markup. */
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children.flat().filter(Boolean));
+  return made;
+}
+
+const muted = (text) => text && element("p", { className: "muted" }, text);
+const pluralize = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+function decoded(id) {
+  const text = atob(byId(id).textContent);
+  const bytes = new Uint8Array(text.length);
+  for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
+  return bytes;
+}
+
+const unpacked = new Blob([decoded("data")]).stream().pipeThrough(new DecompressionStream("gzip"));
+const report = await new Response(unpacked).json();
+
 // What the reader has chosen. It is kept in the address, so that Back, a reload and a link work.
 
 const FILTERS = ["search", "label", "speaker", "lang", "result", "differ", "question", "heard"];
 let choices = new URLSearchParams(location.hash.slice(1));
 
-/** The task, run, iteration and metric in view, each as its place in the task's lists. */
+/** Returns the task, run, iteration and metric in view, each as an index. */
 function currentView() {
-  const place = (names, key, otherwise = 0) => {
+  const index = (names, key, otherwise = 0) => {
     const found = names.indexOf(choices.get(key));
     return found < 0 ? otherwise : found;
   };
-  const taskPlace = place(
+  const taskIndex = index(
     report.tasks.map((task) => task.name),
     "task",
   );
-  const task = report.tasks[taskPlace];
+  const task = report.tasks[taskIndex];
   return {
     task,
-    taskPlace,
-    run: place(task.runs.map(String), "run"),
-    iteration: place(task.iterations, "iteration", task.iterations.indexOf(task.opening)),
-    metric: place(
+    taskIndex,
+    run: index(task.runs.map(String), "run"),
+    iteration: index(task.iterations, "iteration", task.iterations.indexOf(task.initial)),
+    metric: index(
       task.metrics.map((metric) => metric.name),
       "metric",
     ),
   };
 }
 
-function remember({ asNewStep = false } = {}) {
+function saveChoices({ asNewStep = false } = {}) {
   history[asNewStep ? "pushState" : "replaceState"](null, "", `#${choices}`);
 }
 
-const takeOf = (row, view, run = view.run) => row.takes[run][view.iteration];
-const gradeOf = (take, view) => take.grades[view.metric] ?? (take.failure ? "failed" : "unscored");
-const playable = (take) => typeof take?.audio === "number";
-const folded = (text) => text.normalize("NFKC").toLowerCase();
+const sampleOf = (row, view, run = view.run) => row.samples[run][view.iteration];
+const gradeOf = (sample, view) => sample.grades[view.metric] ?? (sample.failure ? "failed" : "unscored");
+const playable = (sample) => typeof sample?.audio === "number";
+const normalized = (text) => text.normalize("NFKC").toLowerCase();
 
-/** The take's value, signed so that more is better. NaN if it has none. */
-function meritOf(row, view, run = view.run) {
+/** Returns the sample's value, signed so that more is better, or NaN if it has none. */
+function signedValue(row, view, run = view.run) {
   return (
-    (takeOf(row, view, run)?.values[view.metric] ?? NaN) * view.task.metrics[view.metric]?.sign
+    (sampleOf(row, view, run)?.values[view.metric] ?? NaN) * view.task.metrics[view.metric]?.sign
   );
 }
 
 function differs(row, view, wanted) {
-  const [way, only] = wanted.split("-");
-  return view.task.runs.some((run, place) => {
-    const gain = meritOf(row, view, place) - meritOf(row, view, 0);
-    if (way === "any") return Math.abs(gain) > 0;
-    return String(run) === only && (way === "better" ? gain > 0 : gain < 0);
+  const [direction, only] = wanted.split("-");
+  return view.task.runs.some((run, index) => {
+    const gain = signedValue(row, view, index) - signedValue(row, view, 0);
+    if (direction === "any") return Math.abs(gain) > 0;
+    return String(run) === only && (direction === "better" ? gain > 0 : gain < 0);
   });
 }
 
@@ -60,19 +84,19 @@ function rowTests(view) {
   for (const key of ["label", "speaker", "lang"]) when(key, (row, wanted) => row[key] === wanted);
   when("differ", (row, wanted) => differs(row, view, wanted));
   when("result", (row, wanted) => {
-    const take = takeOf(row, view);
-    return take && gradeOf(take, view) === wanted;
+    const sample = sampleOf(row, view);
+    return sample && gradeOf(sample, view) === wanted;
   });
-  const heard = new Set(choices.getAll("heard"));
+  const verdicts = new Set(choices.getAll("heard"));
   when("question", (row, question) => {
-    const take = takeOf(row, view);
-    // A confusion table is of the first metric, whichever is in view.
-    if (!take || gradeOf(take, { metric: 0 }) === "failed") return false;
-    return take.verdicts.some(([name, value]) => name === question && heard.has(value));
+    const sample = sampleOf(row, view);
+    // A confusion table always uses the first metric.
+    if (!sample || gradeOf(sample, { metric: 0 }) === "failed") return false;
+    return sample.verdicts.some(([name, value]) => name === question && verdicts.has(value));
   });
-  const words = folded(choices.get("search") ?? "").split(/\s+/);
+  const words = normalized(choices.get("search") ?? "").split(/\s+/);
   when("search", (row) => {
-    row.searched ??= folded([row.text, row.id, ...row.details.map(([, text]) => text)].join(" "));
+    row.searched ??= normalized([row.text, row.id, ...row.details.map(([, text]) => text)].join(" "));
     return words.every((word) => row.searched.includes(word));
   });
   return tests;
@@ -81,10 +105,10 @@ function rowTests(view) {
 /** For each order, a row's rank. The highest comes first. */
 const ORDERS = {
   audio: (row, view) =>
-    1000 * row.takes.filter((takes) => playable(takes[view.iteration])).length +
-    row.takes.flat().filter(playable).length,
-  worst: (row, view) => -meritOf(row, view),
-  best: (row, view) => meritOf(row, view),
+    1000 * row.samples.filter((samples) => playable(samples[view.iteration])).length +
+    row.samples.flat().filter(playable).length,
+  worst: (row, view) => -signedValue(row, view),
+  best: (row, view) => signedValue(row, view),
   task: () => 0,
 };
 

@@ -1,0 +1,188 @@
+"""Writes a comparison as tables, as a JSON document, or as rows of CSV."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass, fields
+from itertools import groupby
+from typing import Any
+
+from stepeval_ext.core.items import Iteration
+from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.io.console import floor_percent
+from stepeval_ext.report.compare.comparison import (
+    PairTest,
+    RunComparison,
+    SliceComparison,
+    TaskComparison,
+)
+from stepeval_ext.report.formats import Block, Footnote, Heading, NumericCell, Table
+from stepeval_ext.report.summary import display_name
+from stepeval_ext.report.tables import at_iteration, interval_cell, number_cell, p_cell, score_cell
+from stepeval_ext.stats.aggregate import Slice
+from stepeval_ext.stats.paired import POWER
+from stepeval_ext.suites.common.published import Published, published_for
+
+_TEST_HEADINGS = ("95% interval", "p", "detectable", "rows")
+_LEGEND = (
+    "Differences are paired on common rows and clustered on the text. Detectable is the smallest "
+    f"true difference that these rows would show as p < 0.05 in {POWER:.0%} of runs. The lines of "
+    "a table are not corrected for each other, so treat those after the first as exploratory."
+)
+_LEGEND_FOR_SEVERAL = (
+    " On each line, p (by Holm's method) and detectable allow for the number of pairs of systems. "
+    "Intervals do not."
+)
+
+
+def comparison_blocks(comparison: RunComparison, paper: bool) -> Iterator[Block]:
+    """Yield the tables and notes. With `paper`, add the published scores."""
+    for task in comparison.tasks:
+        yield Heading(display_name(task.results[0].task))
+        for metric, lines in groupby(task.slices, lambda line: line.part.metric):
+            yield from _metric_tables(task, metric, list(lines))
+        yield from map(_published_table, published_for(task.name) if paper else ())
+        for result in task.results:
+            signature = result.task.signature
+            yield Footnote(
+                f"{result.name}: coverage {floor_percent(result.coverage)}%, signature {signature}"
+            )
+    several = any(len(task.results) > 2 for task in comparison.tasks)
+    yield _LEGEND + (_LEGEND_FOR_SEVERAL if several else "")
+
+
+def _metric_tables(
+    task: TaskComparison, metric: Metric, lines: Sequence[SliceComparison]
+) -> Iterator[Table]:
+    results = [result for result in task.results if metric.name in result.metrics]
+    subject = f"{display_name(results[0].task)}: {metric.name}{at_iteration(task.iteration)}"
+    title = (
+        f"{subject} ± standard error ({'higher' if metric.higher_is_better else 'lower'} is better)"
+    )
+    scores = [["", *(result.name for result in results)]] + [
+        [
+            _line_name(line.part),
+            *(NumericCell(score_cell(line.scores.get(each), metric)) for each in results),
+        ]
+        for line in lines
+    ]
+    if len(results) == 2:
+        tests = [["difference", *_TEST_HEADINGS], *(_test_cells(x.tests[0], metric) for x in lines)]
+        rows = [left + right for left, right in zip(scores, tests, strict=True)]
+        yield Table(f"{title}. The difference is {results[1].name} − {results[0].name}", rows)
+        return
+    yield Table(title, scores)
+    rows = [
+        [_line_name(line.part), f"{each.b.name} − {each.a.name}", *_test_cells(each, metric)]
+        for line in lines
+        for each in line.tests
+    ]
+    headings = ["", "systems", "difference", *_TEST_HEADINGS]
+    yield Table(f"{subject}, paired differences", [headings, *rows], text_columns=2)
+
+
+def _line_name(part: Slice) -> str:
+    if part.label or part.lang:
+        return f"label {part.label}" if part.label else f"language {part.lang}"
+    return "all" if part.name == part.metric.name else f"iter {part.iteration}"
+
+
+def _test_cells(test: PairTest, metric: Metric) -> list[str]:
+    difference = test.difference
+    return [
+        number_cell(difference.value, metric, "+"),
+        interval_cell(difference, metric),
+        p_cell(test.p),
+        number_cell(test.detectable, metric) or "none",
+        NumericCell(f"{difference.rows:,}"),
+    ]
+
+
+def _published_table(table: Published) -> Table:
+    count = max(len(row.scores) for row in table.rows)
+    scores = [score for row in table.rows for score in row.scores]
+    decimals = max(len(str(score).partition(".")[2]) for score in scores)
+    rows = [
+        [row.system, table.judge, *(NumericCell(f"{score:.{decimals}f}") for score in row.scores)]
+        + [""] * (count - len(row.scores))
+        for row in table.rows
+    ]
+    return Table(
+        f"{table.task}: {table.metric} as published ({table.source}), not tested against the runs "
+        f"here. {table.note}",
+        [["system", "judge", *(f"iter {n}" for n in range(count))], *rows],
+        text_columns=2,
+    )
+
+
+@dataclass(frozen=True)
+class _CsvRow:
+    kind: str
+    task: str
+    metric: str
+    iteration: Iteration
+    judge: str
+    system: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+    rows: int | None = None
+    against: str | None = None
+    p: float | None = None
+    detectable: float | None = None
+
+
+def comparison_document(comparison: RunComparison, paper: bool) -> dict[str, Any]:
+    differences = [
+        {
+            "task": task.name,
+            "metric": line.part.name,
+            "a": each.a.name,
+            "b": each.b.name,
+            "difference": each.difference.value,
+            "low": each.difference.low,
+            "high": each.difference.high,
+            "p": each.p,
+            "headline": line.part.name in each.a.task.headline,
+            "iteration": line.part.iteration,
+            "rows": each.difference.rows,
+            "detectable": each.detectable,
+        }
+        for task in comparison.tasks
+        for line in task.slices
+        for each in line.tests
+    ]
+    published = [
+        {name: getattr(row, name) for name in ("task", "metric", "system", "judge", "value")}
+        for task in (comparison.tasks if paper else ())
+        for row in _published_rows(task)
+    ]
+    return {"differences": differences} | ({"published": published} if paper else {})
+
+
+def comparison_rows(comparison: RunComparison, paper: bool) -> Iterator[tuple[Any, ...]]:
+    yield tuple(field.name for field in fields(_CsvRow))
+    for task in comparison.tasks:
+        yield from map(astuple, [*_measured_rows(task), *(_published_rows(task) if paper else ())])
+
+
+def _measured_rows(task: TaskComparison) -> Iterator[_CsvRow]:
+    first = task.results[0].task
+    for line in task.slices:
+        shared = display_name(first), line.part.name, line.part.iteration, first.signature.judge
+        for result, score in line.scores.items():
+            yield _CsvRow(
+                "score", *shared, result.name, score.value, score.low, score.high, score.clips
+            )
+        for each in line.tests:
+            difference = each.difference
+            numbers = difference.value, difference.low, difference.high, difference.rows
+            yield _CsvRow(
+                "difference", *shared, each.b.name, *numbers, each.a.name, each.p, each.detectable
+            )
+
+
+def _published_rows(task: TaskComparison) -> Iterator[_CsvRow]:
+    for table in published_for(task.name):
+        for row in table.rows:
+            for n, value in enumerate(row.scores):
+                metric = f"{table.metric}_iter{n}"
+                yield _CsvRow("published", task.name, metric, n, table.judge, row.system, value)

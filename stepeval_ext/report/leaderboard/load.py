@@ -1,0 +1,237 @@
+"""Reads the records, judged files and lm-eval results under a leaderboard's folder."""
+
+import os
+import re
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timezone
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+
+from stepeval_ext.core.digests import digest, digest_bytes
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.outcomes import Failure, Outcome
+from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.io.rows import read_text
+from stepeval_ext.report.leaderboard.lm_eval_results import (
+    ReportedColumn,
+    ReportedScore,
+    ResultsFile,
+    read_results,
+)
+from stepeval_ext.report.leaderboard.validation import find_inconsistencies, rows_digest
+from stepeval_ext.report.results import TaskResult, distinct_names
+from stepeval_ext.report.runs import read_run
+from stepeval_ext.suites.step_audio_edit.recorded import possible_criteria
+
+JSON_NAME = "leaderboard.json"
+_RESULTS_KEY = re.compile(r'"n-shot"\s*:')
+# These arguments say where a system ran or what it is called. They do not change the system.
+_IGNORED_ARGUMENTS = frozenset(
+    "name devices editor_devices shard ray export_dir python editor_python allow_missing".split()
+)
+# Under any other protocol, the same model counts as another system.
+_DEFAULT_PROTOCOLS = frozenset({"iterative", "none"})
+
+_T = TypeVar("_T")
+ReportedScores = Mapping[ReportedColumn, Mapping[str, ReportedScore]]
+"""Scores from lm-eval's results files, by column and then by the system's name."""
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """One task of one run, reduced to what a ranking needs."""
+
+    result: TaskResult
+    file: str
+    """Relative to the leaderboard's folder."""
+    system_id: str
+    """The same for all the runs of one system. Two systems with one name have different ids."""
+    rows_digest: str | None
+    """None for a judged JSONL, whose rows may lack fields."""
+    recomputed_metric: str | None
+    """The metric whose values were recomputed from the verdicts, if any."""
+    inconsistencies: Sequence[str]
+
+    @property
+    def created(self) -> datetime | None:
+        """None for a judged JSONL, because its file's time is only that of the last copy."""
+        created = self.result.run.record.created
+        aware = created.replace(tzinfo=created.tzinfo or timezone.utc)
+        return None if self.result.run.judged_file else aware
+
+    @property
+    def age(self) -> tuple[float, str]:
+        """A sort key that puts the newest first."""
+        return -(self.created.timestamp() if self.created else 0), self.file
+
+
+@dataclass(frozen=True)
+class SkippedFile:
+    file: str
+    message: str
+
+
+@dataclass(frozen=True)
+class FolderContents:
+    candidates: Sequence[Candidate]
+    reported: ReportedScores
+    skipped: Sequence[SkippedFile]
+
+
+class Interner:
+    """Keeps one copy of each distinct row and outcome, so that more runs take little memory."""
+
+    def __init__(self) -> None:
+        self._objects: dict[Hashable, Any] = {}
+
+    def compact(self, task: TaskRecord) -> TaskRecord:
+        """Return the task without its clips and verdicts, sharing objects with earlier tasks."""
+        items = [replace(item, voice_audio=None) for item in task.items]
+        return replace(
+            task,
+            items=tuple(self._intern(item, item) for item in items),
+            outcomes=tuple(map(self._compact_outcome, task.outcomes)),
+        )
+
+    def _compact_outcome(self, outcome: Outcome) -> Outcome:
+        failure = outcome.failure and Failure(outcome.failure.fault, "")
+        key = (outcome.item_id, outcome.iteration, failure, *outcome.values.items())
+        small = Outcome(outcome.item_id, outcome.iteration, failure=failure, values=outcome.values)
+        return self._intern(key, small)
+
+    def _intern(self, key: Hashable, value: _T) -> _T:
+        interned: _T = self._objects.setdefault(key, value)
+        return interned
+
+
+def read_folder(folder: Path) -> FolderContents:
+    """Read the files one at a time. Paths in the result are relative, because it is published."""
+    candidates: list[Candidate] = []
+    results_files: list[ResultsFile] = []
+    skipped: list[SkippedFile] = []
+    interner, seen = Interner(), set[str]()
+    for path in _find_files(folder, skipped):
+        file = path.relative_to(folder).as_posix()
+        try:
+            if (content := _file_digest(path)) in seen:
+                continue
+            text = "" if path.match("record_*.json") else read_text(path)
+            if path.match("results_*.json") or _RESULTS_KEY.search(text):
+                results_files.append(read_results(text, file))
+            else:
+                candidates += _read_candidates(path, file, interner)
+            seen.add(content)
+        except InputError as error:
+            skipped.append(SkippedFile(file, str(error).replace(str(path), file)))
+    skipped += _missing_records(results_files, candidates)
+    skipped.sort(key=lambda each: each.file)
+    candidates = _with_distinct_names(candidates)
+    return FolderContents(candidates, _reported_scores(results_files, candidates), skipped)
+
+
+def _find_files(folder: Path, skipped: list[SkippedFile]) -> Iterator[Path]:
+    """Yield the JSON and JSONL files in a fixed order, following links."""
+
+    def skip_unreadable(error: OSError) -> None:
+        name = Path(error.filename).relative_to(folder).as_posix()
+        skipped.append(SkippedFile(name, f"Cannot read {name}: {error.strerror}."))
+
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=skip_unreadable, followlinks=True):
+        if (real := Path(parent).resolve()) in visited:
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for name in sorted(names):
+            ignored = name == JSON_NAME or name.startswith((".", "samples_"))
+            if name.lower().endswith((".json", ".jsonl")) and not ignored:
+                yield Path(parent, name)
+
+
+def _file_digest(path: Path) -> str:
+    if path.exists() and not path.is_file():  # reading a pipe would block forever
+        raise InputError(f"{path} is not an ordinary file.")
+    try:
+        return digest_bytes(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _read_candidates(path: Path, file: str, interner: Interner) -> Iterator[Candidate]:
+    """Read a run, check each of its tasks, and keep only what a ranking needs."""
+    run = read_run(path)
+    record = run.record
+    if not record.tasks:
+        raise InputError(f"{file} is a run record with no task.")
+    arguments = {k: v for k, v in record.system_arguments.items() if k not in _IGNORED_ARGUMENTS}
+    protocols = sorted({task.signature.protocol for task in record.tasks} - _DEFAULT_PROTOCOLS)
+    system_id = digest([record.system, file if run.judged_file else arguments, protocols])
+    warnings = tuple(warning.replace(str(path), file) for warning in run.warnings)
+    small_run = replace(run, record=replace(record, tasks=()), warnings=warnings)
+    for task in record.tasks:
+        criteria = possible_criteria(task)
+        yield Candidate(
+            TaskResult(record.system, small_run, interner.compact(task)),
+            file,
+            system_id,
+            rows_digest=None if run.judged_file else rows_digest(task),
+            recomputed_metric=criteria[0].metrics[0].name if criteria else None,
+            inconsistencies=[] if run.judged_file else find_inconsistencies(record, task, criteria),
+        )
+
+
+def _missing_records(
+    results_files: Sequence[ResultsFile], candidates: Sequence[Candidate]
+) -> Iterator[SkippedFile]:
+    """Yield the results files that name a record which is not in the folder."""
+    file_names = {Path(candidate.file).name for candidate in candidates}
+    # A record that was renamed is still found by its system.
+    systems = {candidate.result.name for candidate in candidates}
+    for each in results_files:
+        if each.record and each.record not in file_names and systems.isdisjoint(each.names):
+            yield SkippedFile(
+                each.file,
+                f"{each.file}: stepeval's tasks are ranked only from their record, and "
+                f"{each.record} is missing or unreadable. Copy it here.",
+            )
+
+
+def _with_distinct_names(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Tell systems with one name apart by path. Their arguments may be private."""
+    oldest_first = sorted(candidates, key=lambda each: each.age, reverse=True)
+    newest_runs = {each.system_id: each.result.run for each in oldest_first}
+    names = dict(zip(newest_runs, distinct_names([*newest_runs.values()]), strict=True))
+    return [replace(c, result=replace(c.result, name=names[c.system_id])) for c in candidates]
+
+
+def _reported_scores(
+    results_files: Sequence[ResultsFile], candidates: Sequence[Candidate]
+) -> ReportedScores:
+    """Choose each system's newest score on all the rows, or else its newest score."""
+    recorded_tasks = {candidate.result.task.name for candidate in candidates}
+    columns: dict[ReportedColumn, dict[str, ReportedScore]] = {}
+    for results in sorted(results_files, key=lambda each: (-each.date, each.file)):
+        system = _system_of(results, candidates)
+        for score in results.scores:
+            if score.column.task not in recorded_tasks:
+                cells = columns.setdefault(score.column, {})
+                if system not in cells or (cells[system].partial and not score.partial):
+                    cells[system] = score
+    return {column: columns[column] for column in sorted(columns, key=repr)}
+
+
+def _system_of(results: ResultsFile, candidates: Sequence[Candidate]) -> str:
+    """Return the name of the system that a results file belongs to, or else its model's name."""
+    folder = PurePosixPath(results.file).parent
+    same_folder = {c for c in candidates if PurePosixPath(c.file).parent == folder}
+    same_name = {c for c in candidates if c.result.run.record.system in results.names}
+    same_record = {c for c in candidates if PurePosixPath(c.file).name == results.record}
+    strongest_first = [same_record & same_folder, same_record, same_name & same_folder, same_name]
+    if folder.parts:  # the top folder may hold files from any system
+        strongest_first.append(same_folder)
+    for matches in strongest_first:
+        if len(systems := {candidate.result.name for candidate in matches}) == 1:
+            return systems.pop()
+    return results.names[0]

@@ -1,0 +1,229 @@
+"""Lays out a leaderboard's tables once, for the page, Markdown and the terminal."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.io.console import floor_percent, format_list
+from stepeval_ext.report.leaderboard.lm_eval_results import ReportedColumn, ReportedScore
+from stepeval_ext.report.leaderboard.ranking import Exclusion, Leaderboard, Rank, Ranking
+from stepeval_ext.report.tables import at_iteration, score_cell, score_decimals
+
+_TIES_SHOWN = 5
+_ARROWS = {True: " ↑", False: " ↓", None: ""}
+_REPORTED_BADGE = "reported, not recomputed"
+_ONLY_SYSTEM_NOTE = "No other system compares with this one here, so it has no rank."
+
+
+@dataclass(frozen=True)
+class ColumnHeader:
+    text: str
+    detail: str = ""
+    best: Literal["high", "low"] | None = None
+    """Which end of a numeric column comes first when it is sorted. None for a text column."""
+    badge: str = ""
+
+
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    key: float | None = None
+    """The number to sort by. A cell with a key holds no text from users."""
+    detail: str = ""
+    badges: Sequence[str] = ()
+    span: tuple[float, float, float] | None = None
+    """The start, score and end of an interval, as percentages of the bar's width."""
+
+
+@dataclass(frozen=True)
+class TableView:
+    title: str
+    subtitle: str
+    headers: Sequence[ColumnHeader]
+    rows: Sequence[Sequence[Cell]]
+    name_column: int = 0
+    """The column that names each row."""
+    notes: Sequence[str] = ()
+    footnotes: Sequence[str] = ()
+
+    @property
+    def text_only(self) -> bool:
+        """Whether it has no numeric column."""
+        return not any(header.best for header in self.headers)
+
+
+def leaderboard_tables(board: Leaderboard) -> Iterator[TableView]:
+    if len(board.rankings) > 1 or board.reported:
+        yield _overview_table(board)
+    yield from map(_ranking_table, board.rankings)
+    if board.unranked:
+        headers = [
+            ColumnHeader("system"),
+            ColumnHeader("task"),
+            ColumnHeader("reason"),
+            ColumnHeader("score"),
+            ColumnHeader("file"),
+        ]
+        yield TableView(
+            "Not ranked",
+            "These scores do not compare with the rankings, or with each other",
+            headers,
+            [_unranked_row(each) for each in board.unranked],
+        )
+    if board.skipped:
+        rows = [[Cell(skipped.file), Cell(skipped.message)] for skipped in board.skipped]
+        yield TableView(
+            "Skipped",
+            "Files that could not be used",
+            [ColumnHeader("file"), ColumnHeader("why")],
+            rows,
+        )
+
+
+def _overview_table(board: Leaderboard) -> TableView:
+    headers = [ColumnHeader("system")]
+    for ranking in board.rankings:
+        higher = ranking.part.metric.higher_is_better
+        headers.append(
+            ColumnHeader(ranking.task, f"{_subject(ranking)}{_ARROWS[higher]}", _best_end(higher))
+        )
+    headers += [_reported_header(column, board) for column in board.reported]
+    rows = [
+        [
+            Cell(name),
+            *(_ranked_cell(ranking, name) for ranking in board.rankings),
+            *(_reported_cell(cells.get(name)) for cells in board.reported.values()),
+        ]
+        for name in board.systems
+    ]
+    return TableView("All tasks", "Score ± standard error. Tasks are not averaged", headers, rows)
+
+
+def _ranked_cell(ranking: Ranking, name: str) -> Cell:
+    for rank in ranking.ranks:
+        if rank.name == name:
+            text = score_cell(rank.score, ranking.part.metric)
+            return Cell(text, rank.score.value, f"rank {_rank_text(rank)}" if rank.number else "")
+    return Cell()
+
+
+def _reported_header(column: ReportedColumn, board: Leaderboard) -> ColumnHeader:
+    versions = {other.version for other in board.reported if other.task == column.task}
+    parts = [
+        column.metric,
+        column.filter if column.filter != "none" else "",
+        f"{column.shots}-shot" if column.shots else "",
+        f"version {column.version or 'unknown'}" if len(versions) > 1 else "",
+    ]
+    detail = ", ".join(filter(None, parts)) + _ARROWS[column.higher_is_better]
+    return ColumnHeader(
+        column.task, detail, _best_end(column.higher_is_better is not False), _REPORTED_BADGE
+    )
+
+
+def _reported_cell(score: ReportedScore | None) -> Cell:
+    if score is None:
+        return Cell()
+    text = f"{score.value:.4g}" + ("" if score.stderr is None else f" ± {score.stderr:.2g}")
+    partial = f"only {score.rows:,} of {score.total_rows:,} rows" if score.partial else ""
+    return Cell(text, score.value, partial)
+
+
+def _unranked_row(each: Exclusion) -> list[Cell]:
+    result, score = each.candidate.result, Cell()
+    if each.headline:
+        metric, headline = each.headline
+        score = Cell(score_cell(headline, metric), headline.value, metric.name)
+    reason = Cell(each.message, badges=list(each.reasons))
+    return [Cell(result.name), Cell(result.task.name), reason, score, Cell(each.candidate.file)]
+
+
+def _ranking_table(ranking: Ranking) -> TableView:
+    metric, ranks = ranking.part.metric, ranking.ranks
+    others = {other.name: other for rank in ranks for other in rank.other_scores}.values()
+    headers = [
+        ColumnHeader("rank", best="low"),
+        ColumnHeader("system"),
+        _metric_header(metric),
+        ColumnHeader("95% interval", best=_best_end(metric.higher_is_better)),
+        ColumnHeader("tied with"),
+        *map(_metric_header, others),
+        ColumnHeader("coverage", best="high"),
+        ColumnHeader("protocol"),
+        ColumnHeader("date"),
+    ]
+    rows = [
+        [
+            Cell(_rank_text(rank), rank.number),
+            Cell(rank.name),
+            Cell(score_cell(rank.score, metric), rank.score.value),
+            _interval_cell(rank, ranking),
+            Cell(format_list(rank.tied_with, _TIES_SHOWN)),
+            *(_other_cell(rank, other) for other in others),
+            *_origin_cells(rank),
+        ]
+        for rank in ranks
+    ]
+    source = "the verdicts" if ranking.recomputed else "each clip's stored value"
+    return TableView(
+        ranking.task,
+        f"{_subject(ranking)}, judge {ranks[0].candidate.result.task.signature.judge}. "
+        f"Score ± standard error, recomputed from {source}",
+        headers,
+        rows,
+        name_column=1,
+        notes=[*ranking.notes, *([_ONLY_SYSTEM_NOTE] if len(ranks) == 1 else [])],
+        footnotes=[
+            f"{rank.name}: {rank.candidate.file}, signature {rank.candidate.result.task.signature}"
+            for rank in ranks
+        ],
+    )
+
+
+def _rank_text(rank: Rank) -> str:
+    return "–" if rank.number is None else f"{rank.number}{'=' if rank.tied_with else ''}"
+
+
+def _subject(ranking: Ranking) -> str:
+    group = f", group {ranking.group}" if ranking.group > 1 else ""
+    return f"{ranking.part.name}{at_iteration(ranking.part.iteration)}{group}"
+
+
+def _best_end(higher_is_better: bool) -> Literal["high", "low"]:
+    return "high" if higher_is_better else "low"
+
+
+def _metric_header(metric: Metric) -> ColumnHeader:
+    return ColumnHeader(
+        metric.name + _ARROWS[metric.higher_is_better], best=_best_end(metric.higher_is_better)
+    )
+
+
+def _interval_cell(rank: Rank, ranking: Ranking) -> Cell:
+    score, decimals = rank.score, score_decimals(ranking.part.metric)
+    if score.low is None or score.high is None:
+        return Cell()
+    ends = [x for r in ranking.ranks for x in (r.score.low, r.score.high) if x is not None]
+    first, width = min(ends), max(ends) - min(ends)
+    span = None
+    if width and len(ranking.ranks) > 1:
+        low, value, high = (100 * (x - first) / width for x in (score.low, score.value, score.high))
+        span = low, value, high
+    return Cell(f"{score.low:.{decimals}f} to {score.high:.{decimals}f}", score.value, span=span)
+
+
+def _other_cell(rank: Rank, metric: Metric) -> Cell:
+    score = next((score for m, score in rank.other_scores.items() if m.name == metric.name), None)
+    return Cell(score_cell(score, metric), score.value if score else None)
+
+
+def _origin_cells(rank: Rank) -> list[Cell]:
+    result, created = rank.candidate.result, rank.candidate.created
+    signature = result.task.signature
+    voices = "" if signature.voices == "unknown" else f"{signature.voices} voices"
+    return [
+        Cell(f"{floor_percent(result.coverage)}%", result.coverage),
+        Cell(signature.protocol, detail=voices),
+        Cell(created.date().isoformat(), created.timestamp()) if created else Cell(),
+    ]

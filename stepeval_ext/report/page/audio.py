@@ -1,0 +1,215 @@
+"""Checks the audio files that a record names, and embeds or links them in a page."""
+
+import base64
+import io
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from stat import S_ISREG
+from typing import Literal
+from urllib.parse import quote
+
+import numpy as np
+import soundfile
+
+from stepeval_ext.core.digests import digest_bytes
+from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.io.audio import LARGEST_BYTES, mono
+from stepeval_ext.io.audio_repair import BadAudioError
+from stepeval_ext.io.console import progress
+from stepeval_ext.report.page.aligned import ReportRow
+
+# MP3, because older releases of Safari do not play Ogg. These give speech about 40 kbit/s.
+_SAMPLE_RATE = 24000
+_COMPRESSION = 0.6
+_BATCH_SIZE = 16
+_MAX_TOO_LARGE = 8
+
+Unplayable = Literal["absent", "changed", "undecodable", "left_out"]
+"""Why a clip cannot be played."""
+
+
+@dataclass(frozen=True, slots=True)
+class AudioFile:
+    path: Path
+    sha256: str = ""
+    """Empty if the record has no hash, as for a prompt voice."""
+    size: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class InputAudio:
+    """A recording that comes with a row."""
+
+    name: str
+    file: AudioFile
+    is_voice: bool
+    seconds: float = 0
+
+
+def audio_file(outcome: Outcome) -> AudioFile | None:
+    clip = outcome.clip
+    return AudioFile(clip.path, clip.sha256, clip.size) if clip else None
+
+
+class AudioFileCache:
+    """Remembers each file's hash, or why it cannot be played. Files can change after a run."""
+
+    def __init__(self) -> None:
+        self._problems: dict[AudioFile, Unplayable | None] = {}
+        self._digests: dict[AudioFile, str] = {}
+
+    def problem(self, file: AudioFile) -> Unplayable | None:
+        """Return any problem known so far. Only `digest` and `read` check the file's content."""
+        if file not in self._problems:
+            self._problems[file] = _check_without_reading(file)
+        return self._problems[file]
+
+    def reject(self, file: AudioFile, problem: Unplayable) -> None:
+        self._problems[file] = problem
+
+    def read(self, file: AudioFile) -> bytes | None:
+        """Return the file's bytes, or None if it is missing or is not the one that was judged."""
+        if self.problem(file):
+            return None
+        try:
+            data = file.path.read_bytes()
+        except OSError:
+            self.reject(file, "absent")
+            return None
+        found = digest_bytes(data)
+        if file.sha256 not in ("", found):
+            self.reject(file, "changed")
+            return None
+        self._digests[file] = found
+        return data
+
+    def digest(self, file: AudioFile) -> str | None:
+        """Return the file's hash, or None if it is missing or is not the one that was judged."""
+        if file not in self._digests:
+            self.read(file)
+        return None if self.problem(file) else self._digests[file]
+
+    def known_digest(self, file: AudioFile) -> str:
+        """Return the file's hash, or an empty string if it has not been read."""
+        return self._digests.get(file, "")
+
+    def inputs(self, row: ReportRow) -> list[InputAudio]:
+        """Return a row's prompt voice and inputs, preferring the copies that can be played."""
+        copies = [
+            [
+                InputAudio(
+                    name, AudioFile(c.path, c.sha256, c.size), c.path in row.voices, c.seconds
+                )
+                for c in clips
+            ]
+            for name, clips in row.inputs.items()
+        ]
+        if row.voices and not any(each.is_voice for same in copies for each in same):
+            copies.insert(
+                0,
+                [InputAudio("prompt voice", AudioFile(path), is_voice=True) for path in row.voices],
+            )
+        return [min(same, key=lambda each: self.problem(each.file) is not None) for same in copies]
+
+    def row_files(self, row: ReportRow) -> list[AudioFile]:
+        clips = filter(None, map(audio_file, row.outcomes.values()))
+        return [*clips, *(each.file for each in self.inputs(row))]
+
+
+def _check_without_reading(file: AudioFile) -> Unplayable | None:
+    try:
+        status = file.path.stat()
+    except (OSError, ValueError):
+        return "absent"
+    if not S_ISREG(status.st_mode):
+        return "absent"
+    if file.size and file.size != status.st_size:
+        return "changed"
+    return "undecodable" if status.st_size > LARGEST_BYTES else None
+
+
+@dataclass(frozen=True)
+class Playlist:
+    cache: AudioFileCache
+    linked: bool
+    sources: Sequence[str]
+    """Relative URLs if `linked`, else MP3 files in base64."""
+    indexes: Mapping[str, int]
+    """The index in `sources`, by the hash of the original file."""
+
+    def find(self, file: AudioFile) -> int | Unplayable:
+        """Return the file's index in `sources`, or why it cannot be played."""
+        # By hash, so that a clip plays if the same bytes were found under another name.
+        index = self.indexes.get(file.sha256 or self.cache.known_digest(file))
+        return (self.cache.problem(file) or "left_out") if index is None else index
+
+
+def embed_audio(wanted: Iterable[AudioFile], cache: AudioFileCache, max_bytes: int) -> Playlist:
+    """Embed files in the order given, as many as fit in `max_bytes`."""
+    sources: list[str] = []
+    indexes: dict[str, int] = {}
+    queue, bytes_left, too_large = _distinct(wanted if max_bytes else (), cache), max_bytes, 0
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        # Skip a clip that is too large, but stop after a few, to avoid encoding thousands.
+        while too_large < _MAX_TOO_LARGE and (batch := dict(islice(queue, _BATCH_SIZE))):
+            encoded = pool.map(lambda file: _encode_mp3(file, cache), batch.values())
+            for digest, text in zip(batch, encoded, strict=True):
+                if len(text) > bytes_left:
+                    too_large += 1
+                elif text:
+                    indexes[digest], bytes_left, too_large = len(sources), bytes_left - len(text), 0
+                    sources.append(text)
+    return Playlist(cache, False, sources, indexes)
+
+
+def link_audio(wanted: Iterable[AudioFile], cache: AudioFileCache, folder: Path) -> Playlist:
+    """Link every file that is unchanged since the run, relative to a page in `folder`."""
+    files = [file for file in dict.fromkeys(wanted) if not cache.problem(file)]
+    with ThreadPoolExecutor() as pool, progress("Checking clips", len(files)) as advance:
+        for _ in pool.map(cache.digest, files):
+            advance("")
+    found = dict(_distinct(files, cache))
+    urls = [_relative_url(file.path, folder) for file in found.values()]
+    return Playlist(cache, True, urls, {digest: n for n, digest in enumerate(found)})
+
+
+def _distinct(files: Iterable[AudioFile], cache: AudioFileCache) -> Iterator[tuple[str, AudioFile]]:
+    seen = set()
+    for file in files:
+        if (digest := cache.digest(file)) and digest not in seen:
+            seen.add(digest)
+            yield digest, file
+
+
+def _encode_mp3(file: AudioFile, cache: AudioFileCache) -> str:
+    """Return MP3 in base64, or an empty string. The level is kept, since it conveys emotion."""
+    data = cache.read(file)
+    if data is None:
+        return ""
+    try:
+        samples = mono(data, _SAMPLE_RATE)
+    except BadAudioError:
+        cache.reject(file, "undecodable")
+        return ""
+    buffer = io.BytesIO()
+    soundfile.write(
+        buffer,
+        samples / np.abs(samples).max(initial=1.0),
+        _SAMPLE_RATE,
+        format="MP3",
+        compression_level=_COMPRESSION,
+        bitrate_mode="VARIABLE",
+    )
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def _relative_url(path: Path, folder: Path) -> str:
+    try:
+        relative = os.path.relpath(path, folder)
+    except ValueError:  # on Windows, the file is on another drive
+        return path.absolute().as_uri()
+    return quote(os.fsencode(relative.replace(os.sep, "/")))

@@ -1,0 +1,276 @@
+"""Computes what the page draws: plots, heat maps, confusion tables and counts of differences."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import ceil, floor, log10
+from typing import Literal
+
+from stepeval_ext.core.items import Item, Iteration
+from stepeval_ext.core.outcomes import Metric, Outcome, Score
+from stepeval_ext.report.page.aligned import AlignedRuns, RunColumn
+from stepeval_ext.stats.aggregate import Slice, score_slice
+
+MAX_NAMES = 24
+"""The most labels or speakers along one side of a table. The most common ones are kept."""
+_MAX_OTHER_VERDICTS = 6
+_MAX_CATEGORY_LENGTH = 40
+_MAX_AXIS_STEPS = 5
+_MAX_SERIES = 12
+# A share of the metric's range. Colours stretched over less would make noise look like a pattern.
+_MIN_COLOUR_SPAN = 0.4
+
+ItemOutcome = tuple[Item, Outcome]
+Grade = Literal["right", "between", "wrong", "failed", "unscored"]
+
+
+@dataclass(frozen=True)
+class Series:
+    run: int
+    part: str | None
+    """A language or a label. None for all the rows."""
+    scores: Sequence[Score | None]
+    """A score for each of the task's iterations."""
+
+
+@dataclass(frozen=True)
+class Axis:
+    ticks: Sequence[float]
+
+    def position(self, value: float) -> float:
+        """Return where a value lies, from 0 at the first tick to 1 at the last."""
+        return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
+
+
+@dataclass(frozen=True)
+class Plot:
+    metric: Metric
+    series: Sequence[Series]
+    axis: Axis
+
+
+@dataclass(frozen=True)
+class HeatMap:
+    labels: Sequence[str]
+    speakers: Sequence[str]
+    truncated: bool
+    cells: Mapping[tuple[str | None, str | None], Score | None]
+    """By label and speaker. None means all of them."""
+    lowest: float
+    """The quality that gets the palest colour."""
+    span: float
+
+
+@dataclass(frozen=True)
+class ConfusionCell:
+    clips: int
+    verdicts: Sequence[str]
+    """The verdicts that the cell counts. Empty for the cell of failed clips."""
+    grade: Grade | None
+    """None unless all its clips have the same grade."""
+
+
+@dataclass(frozen=True)
+class ConfusionTable:
+    question: str
+    columns: Sequence[str]
+    cells: Mapping[str, Sequence[ConfusionCell]]
+    """For each label: a cell for each column, one for rarer verdicts, and one for failures."""
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class DifferenceRow:
+    """Counts the rows on which a later run is better than, worse than or equal to the first."""
+
+    run: int
+    better: int
+    worse: int
+    same: int
+
+
+def quality(metric: Metric, value: float) -> float:
+    """Scale a value to 1 at the best end of the metric's range and 0 at the worst.
+
+    If there is no upper bound and lower is better, the worst is the failure value. If there is no
+    upper bound and higher is better, the result never reaches 1.
+    """
+    above = max(value - metric.low, 0)
+    top = metric.high
+    if top is None and not metric.higher_is_better:
+        top = metric.failure_value
+    if top is not None and top > metric.low:
+        share = min(above / (top - metric.low), 1)
+    else:
+        share = above / (1 + above)
+    return share if metric.higher_is_better else 1 - share
+
+
+def has_failed(metric: Metric | None, outcome: Outcome) -> bool:
+    """Return whether a clip failed. After a service failure, it keeps the metrics that it has."""
+    counts = metric is not None and metric.name in outcome.values and not outcome.covered
+    return outcome.failure is not None and not counts
+
+
+def grade(metric: Metric, outcome: Outcome) -> Grade:
+    if has_failed(metric, outcome):
+        return "failed"
+    if metric.name not in outcome.values:
+        return "unscored"
+    share = quality(metric, outcome.values[metric.name])
+    return "right" if share == 1 else "wrong" if share == 0 else "between"
+
+
+def change(metric: Metric, before: Outcome | None, after: Outcome | None) -> int | None:
+    """Return 1 if `after` is better, -1 if worse, 0 if equal, or None if a value is missing."""
+    if not (before and after and metric.name in before.values and metric.name in after.values):
+        return None
+    old, new = before.values[metric.name], after.values[metric.name]
+    return ((new > old) - (new < old)) * (1 if metric.higher_is_better else -1)
+
+
+def decimals(metric: Metric) -> int:
+    """Return one decimal for a percentage, and two for a rating."""
+    return 1 if max(metric.high or 0, metric.failure_value) > 10 else 2
+
+
+def clips_at(column: RunColumn, iteration: Iteration) -> list[ItemOutcome]:
+    items = {item.id: item for item in column.task.items}
+    return [(items[o.item_id], o) for o in column.task.outcomes if o.iteration == iteration]
+
+
+def own_metric(column: RunColumn, metric: Metric) -> Metric:
+    """Return this run's definition of the metric, which may differ from another run's."""
+    return next((own for own in column.task.metrics if own.name == metric.name), metric)
+
+
+def score_of(metric: Metric, group: Sequence[ItemOutcome]) -> Score | None:
+    """Score a group of clips, which must all be of one iteration."""
+    if not group:
+        return None
+    part = Slice(metric.name, metric, group[0][1].iteration)
+    return score_slice(part, [item for item, _ in group], [outcome for _, outcome in group])
+
+
+def plot(aligned: AlignedRuns, metric: Metric) -> Plot:
+    series = []
+    for column in aligned.columns:
+        own, clips = own_metric(column, metric), [clips_at(column, n) for n in aligned.iterations]
+        series.append(Series(column.run, None, [score_of(own, group) for group in clips]))
+        for field in ("lang", "label") if len(aligned.columns) == 1 else ("lang",):
+            names = sorted({getattr(item, field) for item in column.task.items})
+            for name in filter(None, names) if 1 < len(names) <= _MAX_SERIES else ():
+                groups = ([m for m in group if getattr(m[0], field) == name] for group in clips)
+                series.append(Series(column.run, name, [score_of(own, each) for each in groups]))
+    series = [each for each in series if any(each.scores)]
+    plotted = (score for each in series if each.part is None for score in each.scores if score)
+    return Plot(metric, series, _axis(metric, plotted))
+
+
+def _axis(metric: Metric, scores: Iterable[Score]) -> Axis:
+    """Choose round ticks that cover every interval."""
+    ends = [end for s in scores for end in (s.low, s.value, s.high) if end is not None]
+    low, high = min(ends), max(ends)
+    if high - low < 1e-6:
+        low, high = min(metric.low, low), max(metric.high or 0, high)
+    rough = (high - low or 1) / _MAX_AXIS_STEPS
+    power = 10.0 ** floor(log10(rough))
+    step = next(power * times for times in (1, 2, 5, 10) if power * times >= rough)
+    first, last = floor(round(low / step, 9)), ceil(round(high / step, 9))
+    return Axis([round(n * step, 9) for n in range(first, max(last, first + 1) + 1)])
+
+
+def heat_map(metric: Metric, clips: Sequence[ItemOutcome]) -> HeatMap | None:
+    groups: defaultdict[tuple[str | None, str | None], list[ItemOutcome]] = defaultdict(list)
+    labels, speakers = Counter(i.label for i, _ in clips), Counter(i.speaker for i, _ in clips)
+    if len(labels) < 2 and len(speakers) < 2:
+        return None
+    label_names, speaker_names = _most_common(labels), _most_common(speakers)
+    for item, outcome in clips:
+        for label in (item.label, None):
+            for speaker in (item.speaker, None):
+                groups[label, speaker].append((item, outcome))
+    cells = {
+        (label, speaker): score_of(metric, groups[label, speaker])
+        for label in (*label_names, None)
+        for speaker in (*speaker_names, None)
+    }
+    truncated = max(len(labels), len(speakers)) > MAX_NAMES
+    qualities = [quality(metric, score.value) for score in cells.values() if score]
+    if not qualities:
+        return None
+    span = max(max(qualities) - min(qualities), _MIN_COLOUR_SPAN)
+    return HeatMap(
+        label_names, speaker_names, truncated, cells, min(min(qualities), 1 - span), span
+    )
+
+
+def categorical_questions(clips: Sequence[ItemOutcome]) -> list[str]:
+    """Return the questions whose verdicts are labels or ratings, not free text."""
+    verdicts: defaultdict[str, list[str]] = defaultdict(list)
+    for _, outcome in clips:
+        for question, verdict in outcome.verdicts.items():
+            verdicts[question].append(verdict.value)
+    return [
+        question
+        for question, values in verdicts.items()
+        if sum(len(value) > _MAX_CATEGORY_LENGTH for value in values) <= len(values) / 10
+        and len(set(values)) <= max(MAX_NAMES, len(values) / 4)
+    ]
+
+
+def confusion_tables(
+    metric: Metric | None, clips: Sequence[ItemOutcome]
+) -> Iterator[ConfusionTable]:
+    for question in categorical_questions(clips):
+        yield _confusion_table(question, metric, clips)
+
+
+def _confusion_table(
+    question: str, metric: Metric | None, clips: Sequence[ItemOutcome]
+) -> ConfusionTable:
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    failed = Counter(item.label for item, outcome in clips if has_failed(metric, outcome))
+    grades: defaultdict[tuple[str, str], set[Grade]] = defaultdict(set)
+    for item, outcome in clips:
+        if not has_failed(metric, outcome) and (verdict := outcome.verdicts.get(question)):
+            counts[item.label][verdict.value] += 1
+            grades[item.label, verdict.value].add(grade(metric, outcome) if metric else "unscored")
+    sizes = Counter({label: each.total() for label, each in counts.items()}) + failed
+    labels = _most_common(sizes)
+    totals = sum(counts.values(), Counter[str]())
+    # Targets come first and in the order of the rows, so that right answers make a diagonal.
+    targets = labels if totals.keys() & set(labels) else []
+    others = [value for value, _ in totals.most_common() if value not in targets]
+    columns = [*targets, *sorted(others[: _MAX_OTHER_VERDICTS if targets else MAX_NAMES])]
+
+    def count(label: str, values: Sequence[str]) -> ConfusionCell:
+        found = {each for value in values for each in grades[label, value]}
+        size = sum(counts[label][value] for value in values)
+        return ConfusionCell(size, values, found.pop() if len(found) == 1 else None)
+
+    cells = {
+        label: [
+            *(count(label, [value]) for value in columns),
+            count(label, sorted(counts[label].keys() - set(columns))),
+            ConfusionCell(failed[label], (), "failed"),
+        ]
+        for label in labels
+    }
+    return ConfusionTable(question, columns, cells, truncated=len(sizes) > MAX_NAMES)
+
+
+def differences(
+    aligned: AlignedRuns, metric: Metric, iteration: Iteration
+) -> Iterator[DifferenceRow]:
+    first, *others = (column.run for column in aligned.columns)
+    for run in others:
+        changes = Counter(
+            change(metric, row.outcomes.get((first, iteration)), row.outcomes.get((run, iteration)))
+            for row in aligned.rows
+        )
+        yield DifferenceRow(run, better=changes[1], worse=changes[-1], same=changes[0])
+
+
+def _most_common(names: Counter[str]) -> list[str]:
+    return sorted(name for name, _ in names.most_common(MAX_NAMES))

@@ -1,4 +1,4 @@
-"""Writing a file so that a reader, or a crash, sees the old one or the new one whole."""
+"""Reading and writing files, and finding the ones that ship with stepeval."""
 
 import os
 import secrets
@@ -8,16 +8,27 @@ from pathlib import Path
 
 from stepeval_ext.core.errors import IncompleteError, InputError
 
+PACKAGE = Path(__file__).resolve().parent.parent
+
+
+def read_bytes(path: Path) -> bytes:
+    """Read a file that the user named, or raise an InputError."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
 
 def write_atomically(path: Path, data: bytes) -> None:
-    scratch = path.with_name(f".stepeval-{secrets.token_hex(8)}.tmp")
+    """Replace a file in one step, so that a reader or a crash never sees half of it."""
+    temporary = path.with_name(f".stepeval-{secrets.token_hex(8)}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with scratch.open("wb") as file:
+        with temporary.open("wb") as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        scratch.replace(path)
+        temporary.replace(path)
     except OSError as error:
         raise IncompleteError(
             f"Could not write {path}: {error.strerror}. Free some space, close any program that "
@@ -25,11 +36,11 @@ def write_atomically(path: Path, data: bytes) -> None:
         ) from error
     finally:
         with suppress(OSError):
-            scratch.unlink()
+            temporary.unlink()
 
 
 def require_writable(folder: Path, remedy: str) -> None:
-    """Find out before the work, not after it, that its result has nowhere to go."""
+    """Create `folder`, or raise an InputError that ends in `remedy` if it is not writable."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
@@ -38,25 +49,20 @@ def require_writable(folder: Path, remedy: str) -> None:
 
 
 def user_path(written: str | Path) -> Path:
-    """With a leading `~` expanded. A name such as `~draft`, which is nobody's home, is kept."""
+    """Expand a leading `~`. A name such as `~draft`, which is no user's home, is kept."""
     return Path(os.path.expanduser(written))  # noqa: PTH111 (Path.expanduser raises on those)
 
 
-PACKAGE = Path(__file__).resolve().parent.parent
-
-
 def shipped_folder(name: str) -> Path:
-    """`tasks` or `configs`: inside the package in a wheel, beside it in a checkout."""
+    """Return `tasks` or `configs`: inside the package in a wheel, beside it in a checkout."""
     inside = PACKAGE / name
     return inside if inside.is_dir() else PACKAGE.parent / name
 
 
 def shipped_config(given: str | Path) -> Path:
-    """`configs/paper.yaml` means the shipped file wherever the user has none of that name."""
+    """Resolve a path such as `configs/paper.yaml` to the shipped file, unless it exists here."""
     path = Path(given)
     shipped = shipped_folder("configs") / path.name
-    return (
-        shipped
-        if not path.exists() and path.parent == Path("configs") and shipped.is_file()
-        else path
-    )
+    if path.parent == Path("configs") and not path.exists() and shipped.is_file():
+        return shipped
+    return path

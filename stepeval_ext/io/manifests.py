@@ -1,4 +1,4 @@
-"""Where a manifest row's clip is, and which iteration it belongs to."""
+"""Finding the clip that a manifest's row names, and the iteration that it belongs to."""
 
 import re
 import unicodedata
@@ -17,16 +17,19 @@ _ITERATION_IN_NAME = re.compile(r"(?<![a-z0-9])iter_(\d+)", re.IGNORECASE)
 
 
 def written_path(row: Row, field: str = "audio_path") -> str:
+    """Return the path as the row gives it, with forward slashes."""
     return row.require(field).replace("\\", "/")
 
 
 def audio_path(row: Row, field: str = "audio_path") -> Path:
-    """The file that a row names, relative to the working directory or to the row's file."""
+    """Resolve a row's path against the working directory or the manifest's folder."""
     written = user_path(written_path(row, field))
     here, beside = written.absolute(), (row.file.parent / written).absolute()
     try:
         if not here.is_file():
-            return beside if beside.is_file() else _any_case(here) or _any_case(beside) or beside
+            if beside.is_file():
+                return beside
+            return _find_ignoring_case(here) or _find_ignoring_case(beside) or beside
         ambiguous = beside.is_file() and not here.samefile(beside)
     except (OSError, ValueError) as error:
         raise row.error(f"'{field}' cannot be opened ({error}). Check the path.") from error
@@ -38,46 +41,49 @@ def audio_path(row: Row, field: str = "audio_path") -> Path:
     return here
 
 
-def _any_case(path: Path) -> Path | None:
-    """The one path that is spelt like this but for letter case, as Windows and macOS allow."""
+def _find_ignoring_case(path: Path) -> Path | None:
+    """Find the one path that differs from this only in letter case, as Windows and macOS do."""
     if path.exists():
         return path
-    folder = _any_case(path.parent) if path.parent != path else None
+    folder = _find_ignoring_case(path.parent) if path.parent != path else None
     if folder is None or not folder.is_dir():
         return None
-    names = _listing(folder, folder.stat().st_mtime_ns).get(plain_file_name(path.name), [])
+    names = _list_folder(folder, folder.stat().st_mtime_ns).get(plain_file_name(path.name), [])
     return folder / names[0] if len(names) == 1 else None
 
 
 @lru_cache(maxsize=64)
-def _listing(folder: Path, changed: int) -> dict[str, list[str]]:
+def _list_folder(folder: Path, mtime_ns: int) -> dict[str, list[str]]:
+    """Group a folder's file names by `plain_file_name`. `mtime_ns` only keys the cache."""
     names: dict[str, list[str]] = {}
-    for entry in folder.iterdir():
-        names.setdefault(plain_file_name(entry.name), []).append(entry.name)
+    for child in folder.iterdir():
+        names.setdefault(plain_file_name(child.name), []).append(child.name)
     return names
 
 
 def plain_file_name(name: str) -> str:
-    # macOS can store a name in another Unicode form.
+    """Normalize a file name's letter case, and its Unicode form, which macOS can change."""
     return unicodedata.normalize("NFC", name).lower()
 
 
 def iteration_of(row: Row) -> Iteration:
-    """The field `iter`, else the `iter_N` in the path, else unnumbered."""
+    """Return the field `iter`, else the `iter_N` in the path, else None."""
     given = row.text("iter")
     if given is not None:
-        match = re.fullmatch(r"(\d+)", given) or ITERATION_FOLDER.fullmatch(given)
+        # pandas writes 1 as 1.0 in a column that has an empty cell.
+        match = re.fullmatch(r"(\d+)(\.0+)?", given) or ITERATION_FOLDER.fullmatch(given)
         if not match:
             raise row.error(f"'iter' is '{given}'. Give a whole number, from 0.")
         return int(match[1])
     path = written_path(row)
-    # A folder called iter_1 outranks a checkpoint called model_iter_5000.
+    # A folder called iter_1 takes precedence over a checkpoint called model_iter_5000.
     folders = [match[1] for part in path.split("/") if (match := ITERATION_FOLDER.fullmatch(part))]
     numbers = folders or _ITERATION_IN_NAME.findall(path)
     return int(numbers[-1]) if numbers else None
 
 
 def require_one_numbering(rows: Iterable[tuple[Row, Iteration]]) -> None:
+    """Raise an InputError if only some of the rows have an iteration."""
     first_of_kind: dict[bool, Row] = {}
     for row, iteration in rows:
         first_of_kind.setdefault(iteration is None, row)
@@ -89,7 +95,10 @@ def require_one_numbering(rows: Iterable[tuple[Row, Iteration]]) -> None:
 
 
 def warn_of_shared_clips(rows: Iterable[Row]) -> None:
-    """Clips named after the style subset's ids overwrite each other, 50 to a file."""
+    """Warn if several rows name the same file.
+
+    The style subset repeats each id 50 times, so clips named after its ids overwrite each other.
+    """
     uses = Counter((row.file, written_path(row)) for row in rows)
     shared = [name for name, count in uses.items() if count > 1]
     if shared:

@@ -13,6 +13,7 @@ _ADAPTER = TypeAdapter(RunRecord)
 
 
 def write_record(record: RunRecord, folder: Path) -> Path:
+    """Write the record into `folder`, named by its time, and return its path."""
     stamp = record.created.strftime("%Y-%m-%dT%H-%M-%S.%f")
     path = folder / f"record_{stamp}{'_TRIAL' if record.trial else ''}.json"
     write_atomically(path, _ADAPTER.dump_json(record))
@@ -31,8 +32,8 @@ def read_record(path: Path) -> RunRecord:
         return _ADAPTER.validate_python(fields)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"]))
+        field = ".".join(map(str, first["loc"]))
         raise InputError(
-            f"{path} is not a whole run record ({place}: {first['msg']}). "
+            f"{path} is not a whole run record ({field}: {first['msg']}). "
             "Give a record_*.json file as a run wrote it."
         ) from None

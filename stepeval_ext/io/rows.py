@@ -1,34 +1,42 @@
-"""The one reader of users' JSON and JSONL files, as editors and operating systems save them."""
+"""Reading users' files: text, JSON, and manifests in JSONL, CSV or Excel form."""
 
-import codecs
 import csv
 import io
 import json
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from stepeval_ext.core.errors import InputError, nearest
+from stepeval_ext.io.console import warn
+from stepeval_ext.io.files import read_bytes
+from stepeval_ext.io.workbooks import is_workbook, read_sheets
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-# Joined files carry a byte-order mark in the middle, and DOS tools end a file with Ctrl-Z.
-_GAP = re.compile(r"[\s\ufeff\x1a]*")
-_SEPARATOR = re.compile(r"[\s\ufeff\x1a]*,?[\s\ufeff\x1a]*")
+# Only GBK is accepted. The others are listed so that a file in one of them is not read as GBK.
+_LEGACY_ENCODINGS = ["gbk", "big5", "cp932", "cp949", "cp1251", "cp1252"]
+
+# Joined files have a byte-order mark in the middle, and DOS tools end a file with Ctrl-Z.
+_SPACE = re.compile(r"[\s\ufeff\x1a]*")
+_SPACE_OR_COMMA = re.compile(r"[\s\ufeff\x1a]*,?[\s\ufeff\x1a]*")
+_JSON_START = re.compile(r"[\s\ufeff]*(\{|\[\s*[{\]])")
+
+_DELIMITERS = ",;\t|"
+_MAX_HEADER_LINE = 100
+_QUOTED_CELL = re.compile(r'"([^"]*)"')
+# Exporters write ="03" so that a spreadsheet does not turn 03 into 3.
+_TEXT_FORMULA = re.compile(r'="([^"]*)"')
+
+_NumberedCells = tuple[int, list[str]]
+"""The line that a table's row starts on, and its cells."""
 
 
 @dataclass(frozen=True)
 class Row:
-    """One object of a file. Field names match in any letter case."""
+    """One row of a file. Field names match in any letter case."""
 
     file: Path
     line: int
@@ -39,23 +47,26 @@ class Row:
         return {plain_name(name): value for name, value in self.fields.items()}
 
     def error(self, problem: str) -> InputError:
+        """Build an error that names this row's file and line."""
         return InputError(f"{self.file}, line {self.line}: {problem}")
 
     def verbatim(self, name: str) -> str | None:
-        """A field as text, untrimmed. Numbers are text too: speaker 167 is "167"."""
+        """Return a field as untrimmed text, or None if it is empty. The number 167 is "167"."""
         value = self._by_plain_name.get(name)
         if isinstance(value, list | dict | bool):
             raise self.error(f"'{name}' is {json.dumps(value)[:40]}. Give it as text, in quotes.")
         if isinstance(value, float) and value.is_integer():
             value = int(value)
-        # NaN, unequal to itself, is how pandas writes an empty cell.
+        # pandas writes an empty cell as NaN, the only value that is not equal to itself.
         return None if value is None or value != value or not str(value).strip() else str(value)
 
     def text(self, name: str) -> str | None:
+        """Return a field as trimmed text, or None if it is empty."""
         value = self.verbatim(name)
         return value and value.strip()
 
     def require(self, name: str) -> str:
+        """Return a field as trimmed text, or raise an InputError if it is empty."""
         value = self.text(name)
         if value is None:
             similar = nearest(name, self._by_plain_name.keys() - {name}, cutoff=0.8)
@@ -66,12 +77,12 @@ class Row:
 
 @lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
-    """A field's or a task's name, however it was typed."""
+    """Normalize the name of a field or a task: "Audio Path" becomes "audio_path"."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().rstrip(".").lower())
 
 
 def require_in_all_or_none(rows: Sequence[Row], *names: str) -> None:
-    """Rows that lack a field which the others have would drop out of its groups unseen."""
+    """Raise if only some rows have a field. The others would silently drop out of its groups."""
     for name in names:
         if any(row.text(name) for row in rows):
             for row in rows:
@@ -79,69 +90,100 @@ def require_in_all_or_none(rows: Sequence[Row], *names: str) -> None:
 
 
 def read_text(path: Path) -> str:
+    """Read a text file in UTF-8, UTF-16, UTF-32 or GBK. Every line ending becomes a newline."""
+    data = read_bytes(path)
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        text = data.decode(encoding or "utf-8")
+        # charset_normalizer is not asked first, since it takes some valid Unicode for GBK.
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}: this is not {(encoding or 'utf-8').upper()} text. "
-            "Save the file as UTF-8."
-        ) from error
+        from charset_normalizer import from_bytes
+
+        match = from_bytes(data, cp_isolation=_LEGACY_ENCODINGS, threshold=0.1).best()
+        if match is None or match.encoding != "gbk":
+            line = data.count(b"\n", 0, error.start) + 1
+            raise InputError(
+                f"{path}, line {line}: this is not {error.encoding.upper()} text. "
+                "Save the file as UTF-8."
+            ) from error
+        _warn_of_gbk(path)
+        text = str(match)
     return re.sub(r"\r*\n|\r", "\n", text.lstrip("\ufeff"))
 
 
+@cache
+def _warn_of_gbk(path: Path) -> None:
+    warn(f"{path} was read as GBK. If its text is not simplified Chinese, save it as UTF-8.")
+
+
+def read_rows(path: Path, required_columns: Collection[str] = ()) -> list[Row]:
+    """Read a manifest: JSONL, a JSON array, CSV, TSV or an Excel workbook.
+
+    Args:
+        path: The file. It must have at least one row.
+        required_columns: Names of which a table's header must have at least one. They tell the
+            header from any titles above it. With none, the header is the first line.
+    """
+    if is_workbook(path):
+        table = _workbook_table(path, required_columns)
+    else:
+        text = read_text(path)
+        if _JSON_START.match(text) or path.suffix.lower() in (".json", ".jsonl"):
+            return _parse_json(path, text)
+        table = _csv_table(path, text, required_columns)
+    rows = list(_table_rows(path, table))
+    if not rows:
+        raise InputError(f"{path} has a header and no rows. Add a row for each clip.")
+    return rows
+
+
+def read_json_rows(path: Path) -> list[Row]:
+    """Read a file that must be JSONL or a JSON array, such as one that stepeval wrote."""
+    return _parse_json(path, read_text(path))
+
+
 def read_object(path: Path) -> Mapping[str, Any]:
-    """A JSON file that holds one object."""
+    """Read a JSON file that holds one object."""
     first, *rest = read_json_rows(path)
     if rest:
         raise rest[0].error("a second JSON object starts here. The file must hold just one.")
     return first.fields
 
 
-def read_json_rows(path: Path) -> list[Row]:
-    """The objects of a JSONL file or of a JSON array, each with its line."""
-    rows = list(_json_rows(path, read_text(path)))
-    if not rows:
-        raise InputError(f"{path} has no rows. Give one JSON object on each line.")
-    return rows
-
-
-def _json_rows(path: Path, text: str) -> Iterator[Row]:
-    decoder = json.JSONDecoder(object_pairs_hook=_unambiguous)
-    position = _skip(_GAP, text, 0)
+def _parse_json(path: Path, text: str) -> list[Row]:
+    """Decode one object at a time, since `json.loads` does not tell on which line each starts."""
+    decoder = json.JSONDecoder(object_pairs_hook=_refuse_conflicting_keys)
+    position = _skip(_SPACE, text, 0)
     in_array = text.startswith("[", position)
-    position = _skip(_GAP, text, position + in_array)
-    line, counted_to = 1, 0
+    position = _skip(_SPACE, text, position + in_array)
+    rows, line, counted_to = [], 1, 0
     while position < len(text):
         line += text.count("\n", counted_to, position)
         counted_to = position
-        if in_array and text[position] == "]" and _skip(_GAP, text, position + 1) == len(text):
-            return
+        if in_array and text[position] == "]" and _SPACE.fullmatch(text, position + 1):
+            in_array = False
+            break
         try:
             value, end = decoder.raw_decode(text, position)
         except json.JSONDecodeError as error:
-            raise InputError(_broken(path, line, text, position, error)) from error
+            raise _json_error(path, line, position, error) from error
         except (ValueError, RecursionError) as error:
-            raise InputError(f"{path}, line {line}: {error}. Mend that row.") from error
+            problem = "the JSON is nested too deeply" if type(error) is RecursionError else error
+            raise InputError(f"{path}, line {line}: {problem}. Fix that row.") from error
         if not isinstance(value, dict):
             raise InputError(
                 f"{path}, line {line}: expected a JSON object, such as "
-                '{"audio_path": "a.wav"}. Mend or remove that line.'
+                '{"audio_path": "a.wav"}. Fix or remove that line.'
             )
-        yield Row(path, line, value)
-        position = _skip(_SEPARATOR, text, end)
+        rows.append(Row(path, line, value))
+        position = _skip(_SPACE_OR_COMMA, text, end)
     if in_array:
         raise InputError(
             f"{path}, line {line}: the JSON array has no closing ']'. "
             "The file may be cut short: save it again."
         )
+    if not rows:
+        raise InputError(f"{path} has no rows. Give one JSON object on each line.")
+    return rows
 
 
 def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
@@ -149,21 +191,22 @@ def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
     return match.end() if match else position
 
 
-def _broken(path: Path, line: int, text: str, start: int, error: json.JSONDecodeError) -> str:
-    # A cut-off line is noticed only on the next one. An indented object has many lines.
-    indented = text[start:].partition("\n")[0].strip() == "{"
-    where = error.lineno if indented else line
-    column = f", column {error.colno}" if error.lineno == where else ""
+def _json_error(path: Path, line: int, start: int, error: json.JSONDecodeError) -> InputError:
+    # The decoder notices a cut-off line only on the next one, so name the line where the row
+    # starts. An indented object has many lines, and there the decoder's line is more useful.
+    if error.doc[start:].partition("\n")[0].strip() == "{":
+        line = error.lineno
+    column = f", column {error.colno}" if error.lineno == line else ""
     reason = error.msg.removesuffix(" at").removesuffix(" starting").lower()
     remedy = (
         "Write each backslash as \\\\, or use / in paths."
         if "escape" in reason
-        else "Mend that line: each row is one JSON object, with names and text in double quotes."
+        else "Fix that line: each row is one JSON object, with names and text in double quotes."
     )
-    return f"{path}, line {where}{column}: not valid JSON ({reason}). {remedy}"
+    return InputError(f"{path}, line {line}{column}: not valid JSON ({reason}). {remedy}")
 
 
-def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _refuse_conflicting_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     seen: dict[str, Any] = {}
     for name, value in pairs:
         earlier = seen.setdefault(plain_name(name), value)
@@ -172,91 +215,83 @@ def _unambiguous(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return dict(pairs)
 
 
-_DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 100
-_WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
-_QUOTED = re.compile(r'"([^"]*)"')
-_JSON = re.compile(r"\s*(\{|\[\s*[{\]])")
-# How exporters keep a spreadsheet from turning 03 into 3.
-_TEXT_FORMULA = re.compile(r'="([^"]*)"')
-
-Record = tuple[int, list[str]]
-"""The cells of a row, and the line that it starts on."""
-
-
-def read_rows(path: Path, required_columns: Collection[str] = ()) -> list[Row]:
-    """The rows of a JSONL or CSV file, whichever it holds.
-
-    `required_columns` are field names, of which the file must have one. They tell a CSV file's header
-    from the titles above it.
-    """
-    if path.suffix.lower() in _WORKBOOKS:
-        raise InputError(f"{path} is a workbook. Save its sheet as CSV UTF-8, and give that.")
-    text = read_text(path)
-    if not required_columns or _JSON.match(text) or path.suffix.lower() in (".json", ".jsonl"):
-        return read_json_rows(path)
-    # DOS tools end a file with Ctrl-Z, and joined files carry a byte-order mark in the middle.
+def _csv_table(path: Path, text: str, required: Collection[str]) -> Iterator[_NumberedCells]:
+    """Yield the rows of a CSV file, from its header on."""
     lines = io.StringIO(text.rstrip("\x1a").replace("\ufeff", "")).readlines()
-    start, delimiter = _find_header(path, lines, required_columns)
-    rows = list(_rows(path, _records(path, lines, start, delimiter)))
-    if not rows:
-        raise InputError(f"{path} has a header and no rows. Add a row for each clip.")
-    return rows
-
-
-def _find_header(
-    path: Path, lines: Sequence[str], required_columns: Collection[str]
-) -> tuple[int, str]:
-    """The line that names the columns, and the delimiter that parts it into the most of them."""
-    found: list[tuple[int, int, str]] = []
-    for number, line in enumerate(lines[:_HEADER_WITHIN]):
-        bare = _QUOTED.sub(lambda cell: re.sub(f"[{_DELIMITERS}]", " ", cell[1]), line)
+    candidates = []
+    for index, line in enumerate(lines[: _MAX_HEADER_LINE if required else 1]):
+        unquoted = _QUOTED_CELL.sub(lambda cell: re.sub(f"[{_DELIMITERS}]", " ", cell[1]), line)
         for delimiter in _DELIMITERS:
-            cells = bare.rstrip(f"{delimiter} \n").split(delimiter)
-            if any(plain_name(cell) in required_columns for cell in cells):
-                found.append((len(cells), -number, delimiter))
-    if not found:
-        raise InputError(
-            f"{path} has no column named {' or '.join(required_columns)}. Name the columns in its first "
-            "row, and part them with commas, semicolons or tabs."
+            cells = unquoted.rstrip(f"{delimiter} \n").split(delimiter)
+            if _can_be_header(cells, required):
+                candidates.append((len(cells), index, delimiter))
+    if not candidates:
+        raise _no_header_error(
+            path, required, ", and separate them with commas, semicolons or tabs"
         )
     # A title such as "File: labels.csv" can fill two cells, but the header is wider.
-    _, negated, delimiter = max(found, key=lambda candidate: candidate[:2])
-    return -negated, delimiter
+    _, start, delimiter = max(candidates, key=lambda candidate: candidate[0])
 
-
-def _records(path: Path, lines: Sequence[str], start: int, delimiter: str) -> Iterator[Record]:
     reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = start + 1
+    number = start + 1
     try:
         for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield line, [m[1] if (m := _TEXT_FORMULA.fullmatch(c)) else c for c in cells]
-            line = start + reader.line_num + 1
+            yield number, [m[1] if (m := _TEXT_FORMULA.fullmatch(c)) else c for c in cells]
+            number = start + reader.line_num + 1
     except csv.Error as error:
         raise InputError(
-            f"{path}, line {line}: not valid CSV ({error}). Put a cell that holds a quotation "
+            f"{path}, line {number}: not valid CSV ({error}). Put a cell that holds a quotation "
             'mark inside quotes, and write the mark twice: "He said ""no""."'
         ) from error
 
 
-def _rows(path: Path, records: Iterator[Record]) -> Iterator[Row]:
-    _, header = next(records)
+def _workbook_table(path: Path, required: Collection[str]) -> Iterator[_NumberedCells]:
+    """Return the rows of the one sheet that has the header, from the header on."""
+    tables = {}
+    for title, sheet in read_sheets(path).items():
+        top = sheet[: _MAX_HEADER_LINE if required else 1]
+        if headers := [cells for cells in top if _can_be_header(cells, required)]:
+            start = top.index(max(headers, key=lambda cells: sum(map(bool, cells))))
+            # A note to the right of the header is in an unnamed column, and is left out.
+            tables[title] = enumerate([row[: len(top[start])] for row in sheet[start:]], start + 1)
+    if not tables:
+        raise _no_header_error(path, required)
+    if len(tables) > 1:
+        raise InputError(
+            f"{path} has rows on several sheets: {', '.join(tables)}. Put them all on one sheet, "
+            "or hide the other sheets."
+        )
+    return tables.popitem()[1]
+
+
+def _can_be_header(cells: Iterable[str], required: Collection[str]) -> bool:
+    names = {plain_name(cell) for cell in cells} - {""}
+    return bool(names.intersection(required) if required else names)
+
+
+def _no_header_error(path: Path, required: Collection[str], advice: str = "") -> InputError:
+    missing = f"column named {' or '.join(required)}" if required else "header"
+    return InputError(f"{path} has no {missing}. Name the columns in its first row{advice}.")
+
+
+def _table_rows(path: Path, table: Iterator[_NumberedCells]) -> Iterator[Row]:
+    _, header = next(table)
     names = [name.strip() for name in header]
-    plain = [plain_name(name) for name in names]
-    named = max(n for n, name in enumerate(names, start=1) if name)
-    for line, cells in records:
+    plain_names = [plain_name(name) for name in names]
+    last_named = max((number for number, name in enumerate(names, start=1) if name), default=0)
+    for line, cells in table:
+        # Files that were joined repeat the header.
+        if not "".join(cells).strip() or [plain_name(cell) for cell in cells] == plain_names:
+            continue
         row = Row(path, line, {n: cell for n, cell in zip(names, cells, strict=False) if n})
-        # A delimiter inside a cell pushes the rest along, perhaps into empty columns.
-        if len(cells) > len(names) and any(cell.strip() for cell in cells[named:]):
+        # A delimiter inside a cell shifts the later cells, perhaps into unnamed columns.
+        if len(cells) > len(names) and any(cell.strip() for cell in cells[last_named:]):
             raise row.error(
                 f"this row has {len(cells)} cells, and the header has {len(names)}. Put quotes "
                 "around a cell that holds the delimiter."
             )
-        if [plain_name(cell) for cell in cells] == plain:
-            continue  # the header again, in files that were joined
         seen: dict[str, str] = {}
-        for name, cell in zip(plain, cells, strict=False):
+        for name, cell in zip(plain_names, cells, strict=False):
             if name and seen.setdefault(name, cell) != cell:
                 raise row.error(f"two columns are named '{name}', and they differ. Rename one.")
         yield row

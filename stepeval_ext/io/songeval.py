@@ -1,4 +1,4 @@
-"""SongEval's result.json, whether a user gives it or a checkout has just written it."""
+"""Reading SongEval's result.json, from the user or from a run of its checkout."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -13,11 +13,12 @@ Ratings = Mapping[str, float]
 
 
 def key_of(file_name: str) -> str:
-    """SongEval knows a file by its name up to the first dot."""
+    """Return a file's key in result.json, which is its name up to the first dot."""
     return plain_file_name(file_name.partition(".")[0]).strip()
 
 
 def read_results(path: Path) -> dict[str, Ratings]:
+    """Return each clip's ratings, by its `key_of`."""
     results = read_object(path)
     if not results:
         raise InputError(
@@ -25,12 +26,15 @@ def read_results(path: Path) -> dict[str, Ratings]:
             "its folder: run it again on those."
         )
     return {
-        plain_file_name(key).strip(): _ratings(path, key, entry) for key, entry in results.items()
+        plain_file_name(key).strip(): _parse_ratings(path, key, result)
+        for key, result in results.items()
     }
 
 
-def _ratings(path: Path, key: str, entry: object) -> Ratings:
-    given = {plain_name(n): value for n, value in entry.items()} if isinstance(entry, dict) else {}
+def _parse_ratings(path: Path, key: str, result: object) -> Ratings:
+    given = (
+        {plain_name(n): value for n, value in result.items()} if isinstance(result, dict) else {}
+    )
     ratings = {}
     for axis in AXES:
         try:

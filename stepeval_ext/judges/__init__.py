@@ -1,4 +1,4 @@
-"""What listens to a clip and answers a question. A judge is one file and one line here."""
+"""Judges, which answer questions about clips. To add one, add a file and a line in `JUDGES`."""
 
 from collections.abc import Callable
 from importlib import import_module
@@ -19,7 +19,10 @@ JUDGES = {
 
 
 def make_judge(settings: Settings, api_key: str | None = None) -> Judge | None:
-    """The judge that the settings name, or None for `skip`. A key outranks the environment's."""
+    """Create the judge that the settings name, or None for `skip`.
+
+    `api_key` takes precedence over the key in the environment.
+    """
     if settings.judge == SKIP:
         return None
     if settings.judge_adapter and settings.judge != "transformers":
@@ -28,7 +31,7 @@ def make_judge(settings: Settings, api_key: str | None = None) -> Judge | None:
             "judge=transformers, or judge_adapter=none."
         )
     if settings.judge not in JUDGES:
-        installed = {point.name.lower(): point for point in entry_points(group=ENTRY_POINTS)}
+        installed = {each.name.lower(): each for each in entry_points(group=ENTRY_POINTS)}
         if settings.judge in installed:
             return PluginJudge(installed[settings.judge], settings)
         remedy = suggest(settings.judge, [*JUDGES, *installed, SKIP])

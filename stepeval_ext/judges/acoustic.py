@@ -1,4 +1,4 @@
-"""A judge that decides from pitch, pace, brightness and voicing. It is free, and ranks nothing."""
+"""A free judge that uses pitch, pace, brightness and voicing. It is too weak to rank systems."""
 
 import json
 from dataclasses import dataclass, replace
@@ -10,15 +10,21 @@ from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, 
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import clip_bytes, mono
 from stepeval_ext.io.console import format_list
-from stepeval_ext.judges import acoustic_features as heard
-from stepeval_ext.judges.acoustic_features import FEATURES, Floats
+from stepeval_ext.judges.acoustic_features import (
+    FEATURES,
+    RATE,
+    Floats,
+    analyse,
+    features,
+    longest_steady_seconds,
+)
 
 MODEL = "prototypes-1"
 """Stored answers are keyed on this, so any change to how the judge decides needs a new one."""
 FITTED = Path(__file__).with_name("acoustic.json")
 
-# Labels that the fitted recordings lack: a fitted label, moved by so many standard deviations.
-_BY_RULE: dict[str, tuple[str, dict[str, float]]] = {
+# Labels that the fitted recordings lack: a fitted label, and shifts in standard deviations.
+_DERIVED_LABELS: dict[str, tuple[str, dict[str, float]]] = {
     "natural": ("neutral", {}),
     "normal": ("neutral", {"pitch": 1.5}),
     "surprised": ("happy", {"pitch": 1.5, "pitch_range": 1.5}),
@@ -31,7 +37,7 @@ _BY_RULE: dict[str, tuple[str, dict[str, float]]] = {
     "whisper": ("neutral", {"voiced": -6}),
 }
 _RATINGS = ("1", "2", "3")
-_STEADY_SECONDS_FOR = (0.25, 0.35)  # ratings 2 and 3
+_MIN_STEADY_SECONDS = (0.25, 0.35)  # for ratings 2 and 3
 
 
 @dataclass(frozen=True)
@@ -46,16 +52,17 @@ class Prototypes:
         fitted = json.loads(FITTED.read_bytes())
         covariance = np.array(fitted["covariance"])
         centres = {label: np.array(centre) for label, centre in fitted["centres"].items()}
-        for label, (base, moves) in _BY_RULE.items():
-            shift = np.array([moves.get(name, 0) for name in FEATURES])
+        for label, (base, shifts) in _DERIVED_LABELS.items():
+            shift = np.array([shifts.get(name, 0) for name in FEATURES])
             centres[label] = centres[base] + shift * np.sqrt(covariance.diagonal())
         return cls(centres, covariance)
 
-    def nearest(self, features: Floats, labels: tuple[str, ...]) -> str:
-        known = ~np.isnan(features)
+    def nearest(self, values: Floats, labels: tuple[str, ...]) -> str:
+        """Return the label whose centre has the smallest Mahalanobis distance."""
+        known = ~np.isnan(values)
         precision = np.linalg.inv(self.covariance[np.ix_(known, known)])
-        gaps = {label: (features - self.centres[label])[known] for label in labels}
-        return min(labels, key=lambda label: float(gaps[label] @ precision @ gaps[label]))
+        offsets = {label: (values - self.centres[label])[known] for label in labels}
+        return min(labels, key=lambda label: float(offsets[label] @ precision @ offsets[label]))
 
 
 class AcousticJudge:
@@ -66,11 +73,11 @@ class AcousticJudge:
         self._prototypes = Prototypes.load()
 
     def view(self, question: Question) -> Question:
-        # A prompt can give the target away, as the paralinguistic one does.
+        # A prompt can reveal the target, as the paralinguistic one does.
         return replace(question, parts=tuple(question.clips), wants_json=False, schema=None)
 
     def check(self) -> None:
-        """It needs no key and no model."""
+        """Do nothing: it needs no key and no model."""
 
     async def answer(self, question: Question) -> Answer:
         unknown = [label for label in question.choices if label not in self._prototypes.centres]
@@ -80,11 +87,11 @@ class AcousticJudge:
                 "the acoustic judge cannot answer this",
                 f"it has no model of {format_list(unknown) or 'open questions'}. Use judge=gemini",
             )
-        frames = heard.analyse(mono(clip_bytes(question.clips[-1]), heard.RATE))
+        frames = analyse(mono(clip_bytes(question.clips[-1]), RATE))
         if question.choices == _RATINGS:
-            steady = heard.longest_steady_seconds(frames)
-            return Answer(_RATINGS[sum(steady >= limit for limit in _STEADY_SECONDS_FOR)], MODEL)
-        return Answer(self._prototypes.nearest(heard.features(frames), question.choices), MODEL)
+            steady = longest_steady_seconds(frames)
+            return Answer(_RATINGS[sum(steady >= limit for limit in _MIN_STEADY_SECONDS)], MODEL)
+        return Answer(self._prototypes.nearest(features(frames), question.choices), MODEL)
 
     async def close(self) -> None:
-        """It holds no connection."""
+        """Do nothing: it has no connection."""

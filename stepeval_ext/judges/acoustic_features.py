@@ -1,4 +1,4 @@
-"""What the acoustic judge hears: a few numbers that do not depend on a clip's level."""
+"""The features that the acoustic judge uses. None depends on a clip's volume."""
 
 from dataclasses import dataclass
 
@@ -17,14 +17,14 @@ _FRAME, _HOP, _FFT = 640, 160, 1024
 _SHORTEST_LAG, _LONGEST_LAG = RATE // 500, RATE // 65
 _AUDIBLE_DB = 35
 _SILENT_POWER = 1e-6
-_VOICED_FROM = 0.6
+_VOICING_THRESHOLD = 0.6
 _BAND_EDGES = np.geomspace(100, 7000, 13)
 _STEADY_FRAMES, _STEADY_DB = 6, 3.5
 
 
 @dataclass(frozen=True)
 class Frames:
-    """A clip every 10 ms."""
+    """Measurements of a clip, one every 10 ms."""
 
     level: Floats
     """Decibels below the loudest frame."""
@@ -49,11 +49,15 @@ def analyse(samples: Samples) -> Frames:
 
     # Autocorrelation, corrected for the window, with a slight preference for the shorter period.
     lags = np.arange(_SHORTEST_LAG, _LONGEST_LAG)
-    own = np.fft.irfft(np.abs(np.fft.rfft(window, _FFT)) ** 2)
+    window_correlation = np.fft.irfft(np.abs(np.fft.rfft(window, _FFT)) ** 2)
     correlation = np.fft.irfft(power)
-    periodicity = correlation[:, lags] / correlation[:, :1] / (own[lags] / own[0])
+    periodicity = (
+        correlation[:, lags]
+        / correlation[:, :1]
+        / (window_correlation[lags] / window_correlation[0])
+    )
     best = (periodicity - 0.05 * np.log2(lags)).argmax(axis=1)
-    voiced = (periodicity.max(axis=1) > _VOICED_FROM) & (level > -_AUDIBLE_DB) & (best > 0)
+    voiced = (periodicity.max(axis=1) > _VOICING_THRESHOLD) & (level > -_AUDIBLE_DB) & (best > 0)
     semitones = np.where(voiced, 12 * np.log2(RATE / lags[best] / 100), np.nan)
 
     edges = np.searchsorted(np.fft.rfftfreq(_FFT, 1 / RATE), _BAND_EDGES)
@@ -61,7 +65,7 @@ def analyse(samples: Samples) -> Frames:
 
 
 def features(frames: Frames) -> Floats:
-    """One value for each name in FEATURES. Those of pitch are NaN in a clip with no voicing."""
+    """Return a value for each name in `FEATURES`. Pitch features are NaN if nothing is voiced."""
     audible = frames.audible
     pitches = frames.semitones[~np.isnan(frames.semitones)]
     steps = np.abs(np.diff(frames.semitones))
@@ -87,7 +91,10 @@ def features(frames: Frames) -> Floats:
 
 
 def longest_steady_seconds(frames: Frames) -> float:
-    """Speech changes many times a second. A breath, a hum or a sigh holds still for longer."""
+    """Return the longest time for which the spectrum barely changes.
+
+    Speech changes many times a second. A breath, a hum or a sigh is steady for longer.
+    """
     if frames.bands.max() < _SILENT_POWER:
         return 0.0
     steady = (_spectral_change(frames, _STEADY_FRAMES) < _STEADY_DB) & (
@@ -97,8 +104,8 @@ def longest_steady_seconds(frames: Frames) -> float:
     return float(np.diff(breaks).max() - 1) * _HOP / RATE
 
 
-def _spectral_change(frames: Frames, apart: int) -> Floats:
-    """How far, in decibels, the spectrum's shape moves between frames this far apart."""
+def _spectral_change(frames: Frames, lag: int) -> Floats:
+    """Return the change in the spectrum's shape, in decibels, over `lag` frames."""
     shape = 10 * np.log10(frames.bands / frames.bands.sum(axis=1, keepdims=True) + 1e-4)
-    change: Floats = np.abs(shape[apart:] - shape[:-apart]).mean(axis=1)
+    change: Floats = np.abs(shape[lag:] - shape[:-lag]).mean(axis=1)
     return change

@@ -8,13 +8,10 @@ from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
 from stepeval_ext.io.console import warn
 from stepeval_ext.judges import remote
-from stepeval_ext.services.calls import Caller
-from stepeval_ext.services.gemini_access import Access
-from stepeval_ext.services.gemini_errors import gemini_errors
+from stepeval_ext.services.gemini import GeminiClient
 
-# The SDK takes a second to import, which a run from stored answers can do without.
 if TYPE_CHECKING:
-    from google.genai import Client, types
+    from google.genai import types
 
 DEFAULT_MODEL = "gemini-3.8-flash"
 AUDIO_TYPES = ("audio/wav", "audio/mp3", "audio/aiff", "audio/ogg", "audio/flac")
@@ -26,56 +23,45 @@ class GeminiJudge:
 
     def __init__(self, settings: Settings, api_key: str | None) -> None:
         self._settings = settings
-        self._access = Access.find(settings.judge_base_url, api_key)
-        self._client: Client | None = None
-        model = (settings.judge_model or DEFAULT_MODEL).removeprefix("models/")
-        self._caller = Caller("Gemini", self._access.key, model, "judge_model")
+        self._client = GeminiClient(
+            settings.judge_model or DEFAULT_MODEL,
+            "judge_model",
+            settings.judge_base_url,
+            remote.timeout_seconds(settings),
+            api_key,
+            flex=settings.tier == "flex",
+        )
         self.identity = JudgeIdentity(
-            "gemini", model, self._access.endpoint, remote.options(settings)
+            "gemini", self._client.model, self._client.endpoint, remote.identity_options(settings)
         )
 
     def view(self, question: Question) -> Question:
         return replace(question, choices=())
 
     def check(self) -> None:
-        self._access.check("The Gemini judge", "judge_base_url")
+        self._client.check("The Gemini judge", "judge_base_url")
         if date := RETIRED.get(self.identity.model):
             warn(
                 f"{self.identity.model} was retired on {date}. The service may refuse it or have "
                 "another model answer, perhaps without saying so. For the current judge, set "
                 f"judge_model={DEFAULT_MODEL}."
             )
-        self._connect()
+        self._client.sdk()
 
     async def answer(self, question: Question) -> Answer:
-        from google.genai import types
-
-        client, model = self._connect(), self.identity.model
-        contents = types.Content(role="user", parts=await remote.off_the_loop(_parts, question))
-        config = self._config(question)
-        with gemini_errors(self._caller, self.identity.endpoint):
-            response = await client.aio.models.generate_content(
-                model=model, contents=contents, config=config
-            )
-        return _answer(response, model)
+        parts = await remote.encode_in_thread(_parts, question)
+        response = await self._client.generate(parts, self._config(question))
+        return _parse_response(response, self.identity.model)
 
     async def close(self) -> None:
-        if self._client:
-            await self._client.aio.aclose()
-            self._client = None
-
-    def _connect(self) -> "Client":
-        self._client = self._client or self._access.connect(
-            remote.timeout_seconds(self._settings), flex=self._settings.tier == "flex"
-        )
-        return self._client
+        await self._client.close()
 
     def _config(self, question: Question) -> "types.GenerateContentConfig":
         from google.genai import types
 
         level = self._settings.thinking_level
         # Vertex takes the tier in headers.
-        flex = self._settings.tier == "flex" and not self._access.vertex
+        flex = self._settings.tier == "flex" and not self._client.vertex
         return types.GenerateContentConfig(
             response_mime_type="application/json" if question.wants_json else None,
             response_json_schema=question.schema,
@@ -85,7 +71,6 @@ class GeminiJudge:
                 else None
             ),
             service_tier=types.ServiceTier.FLEX if flex else None,
-            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
         )
 
 
@@ -102,7 +87,7 @@ def _parts(question: Question) -> "list[types.Part]":
     return parts
 
 
-def _answer(response: "types.GenerateContentResponse", asked_model: str) -> Answer:
+def _parse_response(response: "types.GenerateContentResponse", requested_model: str) -> Answer:
     candidate = response.candidates[0] if response.candidates else None
     parts = (candidate and candidate.content and candidate.content.parts) or []
     blocked = response.prompt_feedback and response.prompt_feedback.block_reason
@@ -111,7 +96,7 @@ def _answer(response: "types.GenerateContentResponse", asked_model: str) -> Answ
     tier = getattr(counts, "service_tier", None)  # the SDK for Python 3.10 has no such field
     return Answer(
         reply="".join(part.text or "" for part in parts if not part.thought),
-        model=(response.model_version or asked_model).removeprefix("models/"),
+        model=(response.model_version or requested_model).removeprefix("models/"),
         usage=_usage(counts) if counts else Usage(),
         cut_short=reason.value if reason and reason.value != "STOP" else None,
         full_price=bool(counts and (tier == "standard" or counts.traffic_type == "ON_DEMAND")),
@@ -123,6 +108,6 @@ def _usage(counts: "types.GenerateContentResponseUsageMetadata") -> Usage:
     audio = sum(detail.token_count or 0 for detail in details if detail.modality == "AUDIO")
     prompt = counts.prompt_token_count or 0
     output = (counts.candidates_token_count or 0) + (counts.thoughts_token_count or 0)
-    # Any count may be absent, and the total may show what the others leave out.
+    # Any count may be absent, and the total may include tokens that the other counts omit.
     rest = (counts.total_token_count or 0) - prompt if prompt else 0
     return Usage(max(0, prompt - audio), audio, max(output, rest))

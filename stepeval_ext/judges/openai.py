@@ -1,17 +1,15 @@
-"""Any server with OpenAI's chat completions route that takes audio, through OpenAI's SDK."""
+"""A judge on OpenAI, or on any compatible server whose chat completions accept audio."""
 
 import base64
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
 from stepeval_ext.judges import remote
-from stepeval_ext.services.calls import Caller, Key, check_url
-from stepeval_ext.services.openai_access import OpenAIAccess
+from stepeval_ext.services.openai import OpenAIClient
 
 DEFAULT_MODEL = "gpt-audio-1.5"
 AUDIO_TYPES = ("audio/wav", "audio/mp3")
@@ -23,15 +21,17 @@ class OpenAIJudge:
 
     def __init__(self, settings: Settings, api_key: str | None) -> None:
         self._settings = settings
-        self._key = Key.find(api_key, ("OPENAI_API_KEY",))
         model = settings.judge_model or DEFAULT_MODEL
-        self._access = OpenAIAccess(
-            Caller("The judge's server", self._key, model, "judge_model"),
+        self._client = OpenAIClient(
+            "The judge's server",
+            model,
+            "judge_model",
             settings.judge_base_url,
             remote.timeout_seconds(settings),
+            api_key,
         )
         self.identity = JudgeIdentity(
-            "openai", model, self._access.endpoint, remote.options(settings)
+            "openai", model, self._client.endpoint, remote.identity_options(settings)
         )
 
     def view(self, question: Question) -> Question:
@@ -39,33 +39,27 @@ class OpenAIJudge:
         return replace(question, choices=(), wants_json=False, schema=None)
 
     def check(self) -> None:
-        check_url(self._access.base_url, "judge_base_url")
-        self._key.check()
-        if not self._key.value and self._access.is_openai:
-            raise InputError(
-                "judge=openai needs a key, and OPENAI_API_KEY is not set. Set it, or give "
-                "judge_base_url for a server of your own."
-            )
-        self._access.client()
+        self._client.check("judge=openai", "judge_base_url")
+        self._client.sdk()
 
     async def answer(self, question: Question) -> Answer:
         import openai
 
-        content = await remote.off_the_loop(_content, question)
-        with self._access.errors():
-            response = await self._access.client().chat.completions.create(
+        content = await remote.encode_in_thread(_content, question)
+        with self._client.translate_errors():
+            response = await self._client.sdk().chat.completions.create(
                 model=self.identity.model,
                 messages=[{"role": "user", "content": content}],
                 service_tier="flex" if self._settings.tier == "flex" else openai.omit,
                 reasoning_effort=self._settings.thinking_level or openai.omit,
             )
             body = response.to_dict(warnings=False)
-            if body.get("error"):  # gateways pass a provider's error on inside a 200
-                raise self._access.classify(200, body["error"], {})
-            return _answer(body, self.identity.model)
+            if body.get("error"):  # gateways return a provider's error with status 200
+                raise self._client.classify(200, body["error"], {})
+            return _parse_response(body, self.identity.model)
 
     async def close(self) -> None:
-        await self._access.close()
+        await self._client.close()
 
 
 def _content(question: Question) -> list[Any]:
@@ -75,15 +69,15 @@ def _content(question: Question) -> list[Any]:
             content.append({"type": "text", "text": part})
         else:
             audio = encode_for(part, AUDIO_TYPES)
-            sound = {
+            input_audio = {
                 "data": base64.b64encode(audio.data).decode(),
                 "format": audio.mime_type.removeprefix("audio/"),
             }
-            content.append({"type": "input_audio", "input_audio": sound})
+            content.append({"type": "input_audio", "input_audio": input_audio})
     return content
 
 
-def _answer(response: Mapping[str, Any], asked_model: str) -> Answer:
+def _parse_response(response: Mapping[str, Any], requested_model: str) -> Answer:
     choice = response["choices"][0] if response["choices"] else {}
     message, counts = choice.get("message") or {}, response.get("usage") or {}
     content = message.get("content") or message.get("refusal") or ""
@@ -94,7 +88,7 @@ def _answer(response: Mapping[str, Any], asked_model: str) -> Answer:
     text = max(0, (counts.get("prompt_tokens") or 0) - audio)
     return Answer(
         reply=str(content),
-        model=str(response.get("model") or asked_model),
+        model=str(response.get("model") or requested_model),
         usage=Usage(int(text), int(audio), int(counts.get("completion_tokens") or 0)),
         cut_short=None if reason in _FINISHED else str(reason),
         full_price=response.get("service_tier") != "flex",

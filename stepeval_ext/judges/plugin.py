@@ -1,4 +1,4 @@
-"""A judge from another package. Its class needs to know nothing of stepeval."""
+"""A judge from another package. Its class does not need to import stepeval."""
 
 import asyncio
 import inspect
@@ -15,22 +15,22 @@ from stepeval_ext.io.audio import clip_bytes
 
 
 class PluginJudge:
-    """The class is constructed with the model's name, and `answer(parts)` gives a reply."""
+    """Wraps a class that is constructed with a model's name and has `answer(parts) -> str`."""
 
-    def __init__(self, point: EntryPoint, settings: Settings) -> None:
+    def __init__(self, plugin: EntryPoint, settings: Settings) -> None:
         try:
-            self._class = point.load()
+            self._class = plugin.load()
         except (ImportError, AttributeError) as error:
             raise InputError(
-                f"judge={point.name} could not be imported: {error}. Install its package again."
+                f"judge={plugin.name} could not be imported: {error}. Install its package again."
             ) from error
         if not callable(getattr(self._class, "answer", None)):
-            raise InputError(f"judge={point.name} has no method answer(parts). Mend its package.")
+            raise InputError(f"judge={plugin.name} has no method answer(parts). Fix its package.")
         revision = getattr(self._class, "revision", None)
-        model = settings.judge_model or str(getattr(self._class, "model", point.name))
+        model = settings.judge_model or str(getattr(self._class, "model", plugin.name))
         options = (("revision", str(revision)),) if revision else ()
-        self.identity = JudgeIdentity(point.name, model, options=options)
-        # Unless it says otherwise it may cost money, and so falls under the budget.
+        self.identity = JudgeIdentity(plugin.name, model, options=options)
+        # A judge that is not declared local may cost money, so the budget applies to it.
         self.remote = not getattr(self._class, "local", False)
         self._judge: Any = None
         self._thread = ThreadPoolExecutor(1)
@@ -43,7 +43,7 @@ class PluginJudge:
             self._judge = self._judge or self._class(self.identity.model)
         except Exception as error:
             raise InputError(
-                f"judge={self.identity.name} could not be loaded: {_said(error)}"
+                f"judge={self.identity.name} could not be loaded: {_describe_error(error)}"
             ) from error
 
     async def answer(self, question: Question) -> Answer:
@@ -57,17 +57,17 @@ class PluginJudge:
                 loop = asyncio.get_running_loop()
                 reply = await loop.run_in_executor(self._thread, self._judge.answer, parts)
         except Exception as error:
-            limited = getattr(error, "status_code", None) == 429
-            action = Action.WAIT if limited else Action.RETRY
-            raise CallError(action, "the judge raised", _said(error)) from error
+            rate_limited = getattr(error, "status_code", None) == 429
+            action = Action.WAIT if rate_limited else Action.RETRY
+            raise CallError(action, "the judge raised", _describe_error(error)) from error
         if not isinstance(reply, str):
             remedy = f"it returned a {type(reply).__name__}. answer(parts) must return text"
             raise CallError(Action.STOP_BAD_INPUT, f"judge={self.identity.name} is faulty", remedy)
         return Answer(reply, self.identity.model)
 
     async def close(self) -> None:
-        """The class keeps whatever it holds."""
+        """Do nothing: the class manages its own connections."""
 
 
-def _said(error: Exception) -> str:
+def _describe_error(error: Exception) -> str:
     return redact(f"{type(error).__name__}: {error}")

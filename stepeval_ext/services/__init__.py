@@ -1,1 +1,1 @@
-"""Keys, addresses and errors of hosted services, for judges and systems alike."""
+"""What judges, systems and measures share: vendors' clients, prices and local models."""

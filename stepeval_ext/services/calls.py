@@ -1,4 +1,4 @@
-"""What every call to a service shares: its key, and what its failure means for the run."""
+"""What all hosted services share: API keys, and turning a failed call into a `CallError`."""
 
 import os
 import re
@@ -9,25 +9,25 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.secrets import redact
 
-_MESSAGE_SHOWN = 300
+_MAX_MESSAGE_LENGTH = 300
 
 
 @dataclass(frozen=True)
-class Key:
+class ApiKey:
     source: str
-    """Where it was found, or where it should be put."""
+    """Where the key was found, or where the user should put it."""
     value: str = field(repr=False)
 
     @classmethod
-    def find(cls, given: str | None, variables: Sequence[str]) -> "Key":
-        """The first of `variables` that is set. If none is, an empty key from the last."""
+    def find(cls, given: str | None, variables: Sequence[str]) -> "ApiKey":
+        """Return `given`, else the first variable that is set, else the last one's empty key."""
         if given:
             return cls("the command line", given.strip())
         name = next((name for name in variables if os.environ.get(name, "").strip()), variables[-1])
         return cls(name, os.environ.get(name, "").strip())
 
     def check(self) -> None:
-        # An HTTP library would refuse such a header, and quote it.
+        # An HTTP library would refuse such a header, and quote the key in its error.
         if not all("!" <= character <= "~" for character in self.value):
             raise InputError(
                 f"The key from {self.source} holds a space or a character that no key has. "
@@ -36,37 +36,37 @@ class Key:
 
 
 @dataclass(frozen=True)
-class Caller:
-    """Who calls what, so that a message can name the remedy."""
+class ServiceErrors:
+    """Builds one service's errors, with remedies that name the user's key and model."""
 
     service: str
-    key: Key
+    key: ApiKey
     model: str
     model_setting: str
-    """What the user types to choose another model."""
+    """The setting or argument that chooses the model."""
 
-    def quoted(self, code: int, message: object) -> str:
-        """A service's own words, on one line and without the key."""
+    def detail(self, code: int, message: object) -> str:
+        """Format the service's status and message on one line, without the key."""
         words = redact(str(message), self.key.value).split()
-        return f"{code} {' '.join(words)[:_MESSAGE_SHOWN]}".rstrip(". ")
+        return f"{code} {' '.join(words)[:_MAX_MESSAGE_LENGTH]}".rstrip(". ")
 
-    def refused_key(self, said: str) -> CallError:
+    def bad_key(self, detail: str) -> CallError:
         remedy = f"Check the key from {self.key.source}, and that its project may use {self.model}"
-        return self.refused("refused the key", said, remedy)
+        return self.fatal("refused the key", detail, remedy)
 
-    def no_such_model(self, said: str) -> CallError:
+    def unknown_model(self, detail: str) -> CallError:
         remedy = (
             f"Set {self.model_setting} to one that it serves, and check the address if you set one"
         )
-        return self.refused(f"has no {self.model}", said, remedy)
+        return self.fatal(f"has no {self.model}", detail, remedy)
 
-    def refused_option(self, said: str) -> CallError:
+    def bad_setting(self, detail: str) -> CallError:
         remedy = "Leave thinking_level and tier unset, or choose a judge_model that takes them"
-        return self.refused("refused a setting", said, remedy)
+        return self.fatal("refused a setting", detail, remedy)
 
-    def refused(self, what: str, said: str, remedy: str) -> CallError:
-        """For a refusal that every other call would get too."""
-        return CallError(Action.STOP_BAD_INPUT, f"{self.service} {what}", f"{said}. {remedy}")
+    def fatal(self, what: str, detail: str, remedy: str) -> CallError:
+        """Build an error that stops the run, since every other call would get it too."""
+        return CallError(Action.STOP_BAD_INPUT, f"{self.service} {what}", f"{detail}. {remedy}")
 
 
 def check_url(url: str, setting: str) -> None:
@@ -82,30 +82,31 @@ def no_reply(endpoint: str, error: BaseException, connected: bool) -> CallError:
     return CallError(Action.RETRY, "no reply from the service", detail, maybe_billed=connected)
 
 
-def garbled(endpoint: str) -> CallError:
+def invalid_response(endpoint: str) -> CallError:
     detail = f"{endpoint} sent something other than this API's response"
     return CallError(Action.RETRY, "garbled response", detail, maybe_billed=True)
 
 
-def by_status(code: int, said: str, retry_after: float | None) -> CallError:
-    """For an error that says nothing of keys, models, credit or the day's quota."""
+def error_for_status(code: int, detail: str, retry_after: float | None) -> CallError:
+    """Classify an error that is not about the key, the model, credit or the daily quota."""
     if code == 429:
-        return CallError(Action.WAIT, "rate limited", said, retry_after)
+        return CallError(Action.WAIT, "rate limited", detail, retry_after)
     if code in (408, 409, 499) or not 400 <= code < 500:
-        return CallError(Action.RETRY, "server error", said, retry_after)
-    return CallError(Action.FAIL_CLIP, "request refused", said)
+        return CallError(Action.RETRY, "server error", detail, retry_after)
+    return CallError(Action.FAIL_CLIP, "request refused", detail)
 
 
 def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Return the seconds that the response headers say to wait, if they give any."""
     for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
             return float(headers[name]) * seconds
     return None
 
 
-def spent_credit(said: str) -> CallError:
-    return CallError(Action.STOP, "the credit is spent", f"{said}. Add credit to the project")
+def out_of_credit(detail: str) -> CallError:
+    return CallError(Action.STOP, "the credit is spent", f"{detail}. Add credit to the project")
 
 
-def spent_day(said: str) -> CallError:
-    return CallError(Action.STOP, "the day's quota is spent", f"{said}. Wait for it, or raise it")
+def daily_quota_reached(detail: str) -> CallError:
+    return CallError(Action.STOP, "the day's quota is spent", f"{detail}. Wait for it, or raise it")

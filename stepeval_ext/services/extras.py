@@ -1,14 +1,14 @@
-"""What is heavy, or under the GPL, is an extra. Its absence gives the install command."""
+"""Checking for optional dependencies: those that are large, or under the GPL."""
 
 from importlib.util import find_spec
 
 from stepeval_ext.core.errors import InputError
 
 
-def require_extra(extra: str, module: str, asker: str) -> None:
-    """Imports nothing, so that it can be asked before any work is done."""
+def require_extra(extra: str, module: str, needed_by: str) -> None:
+    """Raise an InputError with the install command if `module` is absent. Imports nothing."""
     if find_spec(module) is None:
         raise InputError(
-            f"{asker} needs {module}, which is not installed. In stepeval's folder, run: "
+            f"{needed_by} needs {module}, which is not installed. In stepeval's folder, run: "
             f"pip install '.[{extra}]'"
         )

@@ -1,4 +1,4 @@
-"""Loading a neural model, for a measure or a judge."""
+"""Finding, downloading and loading the neural models of measures and judges."""
 
 import hashlib
 import re
@@ -12,50 +12,28 @@ from stepeval_ext.core.errors import IncompleteError, InputError, StepevalError
 from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.io.files import user_path, write_atomically
 
-
-def best_device() -> Any:
-    import torch
-
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-@contextmanager
-def explain_load_errors(model: LocalModel, kind: str) -> Iterator[None]:
-    """A model that cannot be loaded stops the run. It is not the fault of any clip."""
-    try:
-        yield
-    except StepevalError:
-        raise
-    except Exception as error:
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
-        raise InputError(
-            f"{model.setting}={model.path or model.name} could not be loaded: "
-            f"{type(error).__name__}: {reason}. Give {kind}."
-        ) from error
-
-
-def load_pretrained(kind: Any, model: LocalModel, **options: Any) -> Any:
-    """A transformers model, on the best device. It must find all its weights in the files."""
-    from transformers.utils import logging
-
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    network, found = kind.from_pretrained(model_folder(model), output_loading_info=True, **options)
-    # transformers would fill them with random numbers. This one serves training alone.
-    if missing := sorted(key for key in found["missing_keys"] if "masked_spec_embed" not in key):
-        raise ValueError(f"it has no weights for {missing[0]}")
-    return network.to(best_device()).eval()
-
-
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
-_SETTINGS_FILES = ("*.json", "*.txt", "*.model", "*.yaml", "*.jinja", "*.mvn")
-# A repository often holds the same weights in several forms. One is enough.
-_WEIGHTS = ("model*.safetensors", "pytorch_model*.bin", "model.pt", "adapter_model.safetensors")
-_SPARE_COPIES = ("*fp32*", "onnx/*", "openvino/*")
-_BLOCK = 1 << 20
+_CONFIG_FILES = ("*.json", "*.txt", "*.model", "*.yaml", "*.jinja", "*.mvn")
+# A repository often holds the same weights in several forms. Only the first found is downloaded.
+_WEIGHT_FILES = (
+    "model*.safetensors",
+    "pytorch_model*.bin",
+    "model.pt",
+    "adapter_model.safetensors",
+)
+_IGNORED_FILES = ("*fp32*", "onnx/*", "openvino/*")
+_HUB_ERRORS = (OSError, ValueError, RuntimeError)
+_BLOCK_BYTES = 1 << 20
 
 
 def find_model(setting: str, given: str, cache_dir: Path) -> LocalModel:
+    """Identify the model that a setting names. Downloads nothing.
+
+    Args:
+        setting: The setting's name, for messages.
+        given: A path, or a name on the Hugging Face hub with an optional `@revision`.
+        cache_dir: Where the hashes of local models are kept.
+    """
     path = user_path(given)
     if path.exists():
         return LocalModel(
@@ -70,44 +48,88 @@ def find_model(setting: str, given: str, cache_dir: Path) -> LocalModel:
 
 
 def model_folder(model: LocalModel) -> Path:
-    """Where its files are. They are downloaded unless they are at hand."""
+    """Return the folder of the model's files. Uses the network only if they are not on disk."""
     if model.path:
         return model.path
     from huggingface_hub import snapshot_download
 
     repository, _, revision = model.name.partition("@")
 
-    def snapshot(*patterns: str, local: bool) -> Path:
-        return Path(
+    def get(weights: str, local: bool) -> Path | None:
+        folder = Path(
             snapshot_download(
                 repository,
                 revision=revision or None,
-                allow_patterns=list(patterns),
-                ignore_patterns=list(_SPARE_COPIES),
+                allow_patterns=[*_CONFIG_FILES, weights],
+                ignore_patterns=list(_IGNORED_FILES),
                 local_files_only=local,
             )
         )
+        return folder if any(folder.glob(weights)) else None
 
-    trouble: object = "it has no weights that can be read here"
-    for local in (True, False):
-        for weights in _WEIGHTS:
-            try:
-                folder = snapshot(*_SETTINGS_FILES, weights, local=local)
-            except (OSError, ValueError, RuntimeError) as error:
-                if not local:
-                    trouble = str(error).strip().partition("\n")[0].rstrip(".")
-                    break
-            else:
-                if any(folder.glob(weights)):
-                    return folder
+    # One call cannot do this: it would download every form of the weights that it is allowed,
+    # and it would ask the hub for the latest revision even when the model is on disk.
+    for weights in _WEIGHT_FILES:
+        with suppress(*_HUB_ERRORS):
+            if folder := get(weights, local=True):
+                return folder
+    reason = "it has no weights in a supported format"
+    try:
+        for weights in _WEIGHT_FILES:
+            if folder := get(weights, local=False):
+                return folder
+    except _HUB_ERRORS as error:
+        reason = _first_line(error)
     raise IncompleteError(
-        f"Could not get {model.setting}={model.name}: {trouble}. Check the name, or give a "
+        f"Could not get {model.setting}={model.name}: {reason}. Check the name, or give a "
         "folder. For a machine with no network, run `stepeval fetch` on one that has."
     )
 
 
+def best_device() -> Any:
+    import torch
+
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def explain_load_errors(model: LocalModel, expected: str) -> Iterator[None]:
+    """Turn an error in loading a model into an InputError, so that no clip is blamed for it.
+
+    `expected` describes what the user should give instead, such as "a Whisper model".
+    """
+    try:
+        yield
+    except StepevalError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{model.setting}={model.path or model.name} could not be loaded: "
+            f"{type(error).__name__}: {_first_line(error)}. Give {expected}."
+        ) from error
+
+
+def load_pretrained(model_class: Any, model: LocalModel, **options: Any) -> Any:
+    """Load a transformers model onto the best device. Raises if any weights are missing."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    network, report = model_class.from_pretrained(
+        model_folder(model), output_loading_info=True, **options
+    )
+    # transformers would make missing weights random. Only training uses masked_spec_embed.
+    if missing := sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key):
+        raise ValueError(f"it has no weights for {missing[0]}")
+    return network.to(best_device()).eval()
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0].rstrip(".")
+
+
 def _content_digest(path: Path, cache_dir: Path) -> str:
-    """Hashing gigabytes takes seconds, so it is done again only when a size or a time changes."""
+    """Hash a model's files. That takes seconds, so it is cached by their sizes and times."""
     inside = (file for file in path.rglob("*") if file.is_file())
     files = {
         name: file
@@ -115,22 +137,24 @@ def _content_digest(path: Path, cache_dir: Path) -> str:
         if not re.search(r"(^|/)(\.\w|__pycache__)", name := file.relative_to(path).as_posix())
     }
     try:
-        stamps = [
+        fingerprints = [
             [str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns] for f in files.values()
         ]
-        note = cache_dir / "model-hashes" / digest(stamps)[:32]
+        cache_file = cache_dir / "model-hashes" / digest(fingerprints)[:32]
         with suppress(OSError):
-            return note.read_text()
+            return cache_file.read_text()
         content = digest({name: _file_digest(file) for name, file in files.items()})
     except OSError as error:
-        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Mend that.") from error
-    write_atomically(note, content.encode())
+        raise InputError(
+            f"Cannot read {error.filename}: {error.strerror}. Make it readable."
+        ) from error
+    write_atomically(cache_file, content.encode())
     return content
 
 
 def _file_digest(path: Path) -> str:
     sha256 = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(_BLOCK):
+        while block := file.read(_BLOCK_BYTES):
             sha256.update(block)
     return sha256.hexdigest()

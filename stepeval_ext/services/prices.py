@@ -1,4 +1,4 @@
-"""What models cost: the shipped table, and the user's own over it."""
+"""The prices of hosted models: the shipped table, overridden by the user's own."""
 
 import re
 from dataclasses import dataclass
@@ -14,13 +14,13 @@ from stepeval_ext.core.judging import Usage
 from stepeval_ext.core.settings import Amount
 from stepeval_ext.io.rows import read_text
 
-SHIPPED = Path(__file__).with_name("prices.yaml")
+_SHIPPED_PRICES = Path(__file__).with_name("prices.yaml")
 _VERSION_SUFFIX = re.compile(r"(-preview|-exp)?(-\d{2,})*$")
 
 
-def same_model(asked: str, answered: str) -> bool:
-    """A service may add a date or a revision to the name that it was given."""
-    return answered == asked or _VERSION_SUFFIX.sub("", answered, count=1) == asked
+def same_model(requested: str, answered: str) -> bool:
+    """Check that two names match, allowing for a date or revision that the service added."""
+    return answered == requested or _VERSION_SUFFIX.sub("", answered, count=1) == requested
 
 
 class Price(BaseModel):
@@ -37,8 +37,8 @@ class Price(BaseModel):
 
     def dollars(self, usage: Usage) -> float:
         audio = self.input if self.audio is None else self.audio
-        heard = usage.text_tokens * self.input + usage.audio_tokens * audio
-        return (heard + usage.output_tokens * self.output) / 1e6
+        input_cost = usage.text_tokens * self.input + usage.audio_tokens * audio
+        return (input_cost + usage.output_tokens * self.output) / 1e6
 
 
 class SpeechPrice(BaseModel):
@@ -54,7 +54,7 @@ def _as_list(value: object) -> object:
     return value if isinstance(value, list) else [value]
 
 
-class _File(BaseModel):
+class _PriceFile(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
 
     as_of: date | None = None
@@ -66,31 +66,32 @@ class _File(BaseModel):
 class Prices:
     by_model: dict[str, Price]
     source: str
-    """Where they come from, for messages."""
+    """Where the prices come from, for messages."""
     speech: dict[str, SpeechPrice]
 
     @classmethod
-    def load(cls, own: Path | None, today: date) -> "Prices":
-        shipped, theirs = _read(SHIPPED), _read(own) if own else _File()
-        models = shipped.models | theirs.models
+    def load(cls, user_file: Path | None, today: date) -> "Prices":
+        """Return the prices that are in effect on `today`."""
+        shipped, custom = _read(_SHIPPED_PRICES), _read(user_file) if user_file else _PriceFile()
+        models = shipped.models | custom.models
         current = {
-            name: max(begun, key=lambda price: price.start)
+            name: max(in_effect, key=lambda price: price.start)
             for name, prices in models.items()
-            if (begun := [price for price in prices if price.start <= today])
+            if (in_effect := [price for price in prices if price.start <= today])
         }
-        source = f"prices of {shipped.as_of}" + (f" and {own}" if own else "")
-        return cls(current, source, shipped.speech | theirs.speech)
+        source = f"prices of {shipped.as_of}" + (f" and {user_file}" if user_file else "")
+        return cls(current, source, shipped.speech | custom.speech)
 
     def of(self, model: str) -> Price | None:
         similar = (price for name, price in self.by_model.items() if same_model(name, model))
         return self.by_model.get(model) or next(similar, None)
 
 
-def _read(path: Path) -> _File:
+def _read(path: Path) -> _PriceFile:
     example = "models: {NAME: {input: 0.75, output: 3.75}}, with any date as 2027-01-31."
     try:
-        # As text throughout, so that a quoted number and a bare one are the same.
-        return _File.model_validate(yaml.load(read_text(path).expandtabs(2), yaml.BaseLoader))
+        # Load every value as text, so that a quoted number and a bare one are the same.
+        return _PriceFile.model_validate(yaml.load(read_text(path).expandtabs(2), yaml.BaseLoader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}, line {line}: {error.problem}. Write it as {example}") from None
@@ -98,6 +99,6 @@ def _read(path: Path) -> _File:
         raise InputError(f"{path}: {error}. Write it as {example}") from None
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(part for part in first["loc"] if isinstance(part, str)) or "the file"
+        field = ".".join(part for part in first["loc"] if isinstance(part, str)) or "the file"
         problem = "not a mapping" if first["type"] == "model_type" else first["msg"]
-        raise InputError(f"{path}: {place}: {problem}. Write it as {example}") from None
+        raise InputError(f"{path}: {field}: {problem}. Write it as {example}") from None

@@ -1,4 +1,4 @@
-"""What is under test. A system is one file and one line in `registry`."""
+"""The systems under test. To add one, add a file and a line in `registry`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -8,21 +8,21 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.secrets import refuse_keys
 from stepeval_ext.core.settings import is_setting
 from stepeval_ext.systems import files
-from stepeval_ext.systems.arguments import Arguments, plain
+from stepeval_ext.systems.arguments import Arguments, to_json_value
 from stepeval_ext.systems.definition import (
     GenerationSpec,
     HostedSystemSpec,
     LocalSystemSpec,
     System,
 )
-from stepeval_ext.systems.registry import TRIAL, find_maker
+from stepeval_ext.systems.registry import TRIAL, find_system
 
-FOR_OTHER_TASKS = ("text_model", "text_model_args")
-_EDITOR = "editor_"
+_TEXT_MODEL_ARGUMENTS = ("text_model", "text_model_args")
+_EDITOR_PREFIX = "editor_"
 
 
 def make_system(arguments: Mapping[str, Any]) -> System:
-    """The system that `--model_args` choose. With none at all, the trial's. Loads no model."""
+    """Describe the system in `--model_args`, or the trial's if there are none. Loads no model."""
     refuse_keys(arguments, "--model_args")
     if not arguments:
         return System("TRIAL", GenerationSpec(generator=TRIAL), arguments, trial=True)
@@ -33,26 +33,40 @@ def make_system(arguments: Mapping[str, Any]) -> System:
             "--model_args system=files,path=YOUR_CLIPS. For the trial, give no --model_args."
             + (f" Settings such as {settings[0]} go in --metadata." if settings else "")
         )
-    given = {n: plain(n, value) for n, value in arguments.items() if n not in FOR_OTHER_TASKS}
-    own = Arguments(given)
-    choice, name = str(own.values.pop("system")), own.take_text("name")
+    given = {
+        n: to_json_value(n, value)
+        for n, value in arguments.items()
+        if n not in _TEXT_MODEL_ARGUMENTS
+    }
+    remaining = Arguments(given)
+    choice, name = str(remaining.values.pop("system")), remaining.pop_text("name")
     if choice == "files":
-        source = files.build(own)
+        source = files.build(remaining)
         return System(name or source.name, source, {**given, "path": str(source.path)})
-    makers = _makers(choice, own)
-    names = [maker.name for maker in (makers.generator, makers.editor) if maker]
-    return System(name or "+".join(names), makers, given)
+    spec = _generation_spec(choice, remaining)
+    names = [each.name for each in (spec.generator, spec.editor) if each]
+    return System(name or "+".join(names), spec, given)
 
 
-def _makers(choice: str, own: Arguments) -> GenerationSpec:
-    shard, ray, export_dir = own.take_shard(), own.take_text("ray"), own.take_path("export_dir")
-    devices, editor_choice = own.take_devices(), own.take_text("editor")
-    prefixed = [name for name in own.values if name.startswith(_EDITOR)]
-    editors = Arguments({n.removeprefix(_EDITOR): own.values.pop(n) for n in prefixed}, _EDITOR)
+def _generation_spec(choice: str, remaining: Arguments) -> GenerationSpec:
+    shard, ray, export_dir = (
+        remaining.pop_shard(),
+        remaining.pop_text("ray"),
+        remaining.pop_path("export_dir"),
+    )
+    devices, editor_choice = remaining.pop_devices(), remaining.pop_text("editor")
+    prefixed = [name for name in remaining.values if name.startswith(_EDITOR_PREFIX)]
+    editor_arguments = Arguments(
+        {n.removeprefix(_EDITOR_PREFIX): remaining.values.pop(n) for n in prefixed}, _EDITOR_PREFIX
+    )
     editor: LocalSystemSpec | HostedSystemSpec | None = None
     if editor_choice:
-        editor = find_maker(
-            "editor", editor_choice, editors, editors.take_devices() or devices, ray
+        editor = find_system(
+            "editor",
+            editor_choice,
+            editor_arguments,
+            editor_arguments.pop_devices() or devices,
+            ray,
         )
     elif prefixed:
         raise InputError(f"--model_args has {prefixed[0]} but no editor. Add editor=NAME.")
@@ -61,10 +75,10 @@ def _makers(choice: str, own: Arguments) -> GenerationSpec:
             f"{editor.title} cannot edit: that service only speaks text. Give it as system=, with "
             "an editor such as step_audio_editx."
         )
-    generator = find_maker("system", choice, own, devices, ray)
+    generator = find_system("system", choice, remaining, devices, ray)
     if isinstance(generator, HostedSystemSpec) and not editor and (devices or ray):
         raise InputError(
-            f"{generator.title} runs on its service, so devices and ray have nothing to spread. "
+            f"{generator.title} runs on its service, so devices and ray do not apply. "
             "Remove them. The setting num_workers limits its calls."
         )
     if (
@@ -72,7 +86,7 @@ def _makers(choice: str, own: Arguments) -> GenerationSpec:
         and editor
         and not (generator.shipped or editor.shipped)
     ):
-        # Each may have a module called utils, and a process has room for one.
+        # Each may have a module called utils, and a process can import only one of them.
         editor = replace(editor, isolated=editor.module != generator.module)
     return GenerationSpec(
         generator=generator, editor=editor, shard=shard, ray=ray, export_dir=export_dir

@@ -12,17 +12,20 @@ from stepeval_ext.core.settings import is_setting
 from stepeval_ext.io.files import user_path
 from stepeval_ext.systems.definition import Shard
 
-_YAML_MINUTE = 60
+_MAX_DEVICES = 60
 
 
 class Arguments:
-    """The arguments of the system, or those of its editor, which are typed with a prefix."""
+    """The arguments of the system, or of its editor, whose names the user types with a prefix.
+
+    Each `pop_` method removes an argument and checks its value. The rest go to the system's class.
+    """
 
     def __init__(self, values: Mapping[str, Any], prefix: str = "") -> None:
         self.values = dict(values)
         self.prefix = prefix
 
-    def take_text(self, name: str) -> str | None:
+    def pop_text(self, name: str) -> str | None:
         value = self.values.pop(name, None)
         if not isinstance(value, str | Path | None):
             # lm-eval has already turned 1.10 into 1.1, so the text that was typed is gone.
@@ -33,19 +36,22 @@ class Arguments:
             )
         return None if value in (None, "") else str(value)
 
-    def take_number(self, name: str) -> float | None:
+    def pop_number(self, name: str) -> float | None:
         value = self.values.pop(name, None)
         if isinstance(value, bool) or not isinstance(value, int | float | None):
             raise InputError(f"{self.prefix}{name} in --model_args is {value!r}. Give a number.")
         return value
 
-    def take_path(self, name: str) -> Path | None:
-        text = self.take_text(name)
+    def pop_path(self, name: str) -> Path | None:
+        text = self.pop_text(name)
         return user_path(text).absolute() if text else None
 
-    def take_python(self, on_this_machine: bool) -> str | None:
-        """An interpreter, or its environment's folder. Links are kept: a venv's python is one."""
-        given = self.take_text("python")
+    def pop_python(self, on_this_machine: bool) -> str | None:
+        """Find the interpreter, given its path or its environment's folder.
+
+        Symbolic links are not resolved, because a virtual environment's python is one.
+        """
+        given = self.pop_text("python")
         if given is None:
             return None
         path = user_path(given).absolute()
@@ -53,12 +59,12 @@ class Arguments:
         found = next(filter(None, map(shutil.which, map(str, choices))), None)
         if found is None and on_this_machine:
             raise InputError(
-                f"{self.prefix}python={given} is no program that can be run. Give the interpreter "
-                "of the system's environment, such as .venv/bin/python."
+                f"{self.prefix}python={given} is not a program that can be run. Give the "
+                "interpreter of the system's environment, such as .venv/bin/python."
             )
         return found or given
 
-    def take_devices(self) -> tuple[str, ...]:
+    def pop_devices(self) -> tuple[str, ...]:
         given = self.values.pop("devices", None)
         if given is None:
             return ()
@@ -66,7 +72,7 @@ class Arguments:
         names = [str(part).strip().lower() for part in parts]
         # YAML reads a bare 1:2 as the number 62.
         if not names or not all(
-            name == "cpu" or (name.isdecimal() and int(name) < _YAML_MINUTE) for name in names
+            name == "cpu" or (name.isdecimal() and int(name) < _MAX_DEVICES) for name in names
         ):
             raise InputError(
                 f"{self.prefix}devices is {given!r}. Give a GPU's number, or cpu, for each "
@@ -74,7 +80,7 @@ class Arguments:
             )
         return tuple(names)
 
-    def take_shard(self) -> Shard | None:
+    def pop_shard(self) -> Shard | None:
         given = self.values.pop("shard", None)
         if given is None:
             return None
@@ -86,12 +92,13 @@ class Arguments:
             )
         return Shard(int(match[1]), int(match[2]))
 
-    def require_no_more(self, title: str, known: Collection[str]) -> None:
+    def refuse_unknown(self, title: str, known: Collection[str]) -> None:
         for name in self.values:
             raise unknown_argument(title, name, known, self.prefix)
 
 
 def unknown_argument(title: str, name: str, known: Collection[str], prefix: str) -> InputError:
+    """Build the error for an argument `name` that the system `title` does not accept."""
     if is_setting(name) and not prefix:
         remedy = "It is a setting: move it to --metadata."
     else:
@@ -99,12 +106,12 @@ def unknown_argument(title: str, name: str, known: Collection[str], prefix: str)
     return InputError(f"{title} takes no '{prefix}{name}' in --model_args. {remedy}")
 
 
-def plain(name: str, value: Any) -> Any:
-    """An argument as JSON holds it, since it travels to workers and into the key of a clip."""
+def to_json_value(name: str, value: Any) -> Any:
+    """Convert an argument to JSON types, since it is sent to workers and hashed in clip keys."""
     if isinstance(value, Mapping):
-        return {str(key): plain(name, entry) for key, entry in value.items()}
+        return {str(key): to_json_value(name, each) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(name, entry) for entry in value]
+        return [to_json_value(name, each) for each in value]
     if isinstance(value, str | os.PathLike):
         # No shell expands the ~ in ckpt=~/model.pt.
         text = os.fspath(value)
@@ -113,5 +120,5 @@ def plain(name: str, value: Any) -> Any:
         return value
     raise InputError(
         f"{name} in --model_args is a {type(value).__name__}, so clips made with it could not be "
-        "told from others. Give text, a number, a list or a mapping; in YAML, put it in quotes."
+        "told apart from others. Give text, a number, a list or a mapping. In YAML, quote it."
     )

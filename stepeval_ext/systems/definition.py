@@ -1,4 +1,4 @@
-"""What `--model_args` describe: where clips come from, and how their making is spread."""
+"""What `--model_args` describe: where clips come from, and where they are generated."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ class LocalSystemSpec:
     """A class with `generate`, `edit` or both. Nothing is imported until the run needs it."""
 
     title: str
-    """As the user chose it, such as `editor=my.py:Mine`."""
+    """What the user typed, such as `editor=my.py:Mine`. For messages."""
     name: str
     module: str
     """A dotted name, or the whole path of a file."""
@@ -25,7 +25,7 @@ class LocalSystemSpec:
     devices: tuple[str, ...] = ()
     """What each worker gets as CUDA_VISIBLE_DEVICES."""
     shipped: str | None = None
-    """For one of ours, a name and number that stand for its source in the key of a clip."""
+    """For a shipped system, its name and version. Clip keys use this in place of its source."""
     isolated: bool = False
     """Whether it needs a process of its own even without `python`."""
     fetch: Callable[[], object] | None = None
@@ -42,11 +42,13 @@ class HostedSystemSpec:
 
 @dataclass(frozen=True)
 class Shard:
+    """One of `count` jobs that divide the rows between them."""
+
     number: int
     count: int
 
     def holds(self, position: int) -> bool:
-        # So that job arrays may count from 0 or from 1.
+        # Shard 0 is the same as shard N, so job arrays may count from 0 or from 1.
         return (position + 1 - self.number) % self.count == 0
 
     def __str__(self) -> str:
@@ -57,7 +59,7 @@ class Shard:
 class GenerationSpec:
     generator: LocalSystemSpec | HostedSystemSpec
     editor: LocalSystemSpec | None = None
-    """None where the generator makes its own edits, if it can."""
+    """None if the generator makes its own edits, or cannot edit."""
     shard: Shard | None = None
     ray: str | None = None
     export_dir: Path | None = None
@@ -65,7 +67,7 @@ class GenerationSpec:
 
 @dataclass(frozen=True)
 class System:
-    """What is under test."""
+    """The system under test."""
 
     name: str
     source: ClipFinder | GenerationSpec

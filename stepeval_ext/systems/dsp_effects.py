@@ -19,32 +19,32 @@ def rms(signal: Signal) -> float:
     return float(np.sqrt(np.mean(signal**2)))
 
 
-def at_level(signal: Signal, level: float) -> Signal:
+def scale_to_rms(signal: Signal, level: float) -> Signal:
     return signal * (level / (rms(signal) or 1))
 
 
 def shift_pitch_and_pace(signal: Signal, semitones: float, pace: float) -> Signal:
-    """Resampling moves the pitch, and stretching then sets the pace apart from it."""
+    """Resample to shift the pitch, then stretch to set the pace independently."""
     ratio = 2 ** (semitones / 12)
     return _stretch(soxr.resample(signal, RATE * ratio, RATE), ratio / pace)
 
 
 def _stretch(signal: Signal, factor: float) -> Signal:
-    """Waveform-similarity overlap-add: each frame is taken where it best continues the last."""
+    """Change the length but not the pitch, by waveform-similarity overlap-add (WSOLA)."""
     length = round(len(signal) * factor)
     padded = np.pad(signal, (_SEEK + _HOP, 4 * _FRAME + 2 * _SEEK))
-    frames, natural = [], _SEEK
+    frames, continuation = [], _SEEK
     for start in range(0, length + _FRAME, _HOP):
         low = min(round(start / factor), len(signal) + _FRAME)
-        fit = np.correlate(padded[low : low + _FRAME + 2 * _SEEK], padded[natural:][:_FRAME])
+        fit = np.correlate(padded[low : low + _FRAME + 2 * _SEEK], padded[continuation:][:_FRAME])
         best = low + int(fit.argmax())
         frames.append(padded[best : best + _FRAME])
-        natural = best + _HOP
+        continuation = best + _HOP
     return _overlap_add(np.array(frames) * _WINDOW)[_HOP : _HOP + length]
 
 
-def waver(signal: Signal, semitones: float, per_second: float) -> Signal:
-    """Swing the pitch up and down by reading the sound faster and slower."""
+def vibrato(signal: Signal, semitones: float, per_second: float) -> Signal:
+    """Move the pitch up and down by reading the signal faster and slower."""
     positions = np.arange(len(signal))
     speed = 2 ** (semitones / 12 * np.sin(2 * np.pi * per_second * positions / RATE))
     return np.asarray(np.interp(np.cumsum(speed / speed.mean()) - 1, positions, signal))
@@ -55,35 +55,35 @@ def tilt(signal: Signal, db_per_octave: float) -> Signal:
     return np.fft.irfft(np.fft.rfft(signal) * 10 ** (db_per_octave * octaves / 20), len(signal))
 
 
-def unvoiced(signal: Signal, random: np.random.Generator) -> Signal:
-    """The same words as a whisper: noise, shaped frame by frame like the voice."""
+def whisper(signal: Signal, rng: np.random.Generator) -> Signal:
+    """Replace the voice with noise that has the same spectral envelope in each frame."""
     frames = sliding_window_view(np.pad(signal, (_HOP, _FRAME)), _FRAME)[::_HOP] * _WINDOW
     cepstra = np.fft.irfft(np.log(np.abs(np.fft.rfft(frames)) + 1e-7))
     cepstra[:, _ENVELOPE_TERMS : 1 - _ENVELOPE_TERMS] = 0
     envelopes = np.exp(np.fft.rfft(cepstra).real)
-    noise = np.fft.irfft(envelopes * np.fft.rfft(random.standard_normal(frames.shape)))
-    whisper = _overlap_add(noise * np.sqrt(_WINDOW))[_HOP : _HOP + len(signal)]
-    return at_level(tilt(whisper, 3), rms(signal))
+    noise = np.fft.irfft(envelopes * np.fft.rfft(rng.standard_normal(frames.shape)))
+    shaped = _overlap_add(noise * np.sqrt(_WINDOW))[_HOP : _HOP + len(signal)]
+    return scale_to_rms(tilt(shaped, 3), rms(signal))
 
 
 def quietest_near(signal: Signal, position: int) -> int:
-    """A place within 150 ms of `position` where a cut is least heard."""
+    """Return the quietest point within 150 ms of `position`, where a cut is least audible."""
     low = max(0, min(position, len(signal) - 1) - RATE * 3 // 20)
     energy = np.convolve(signal[low : position + RATE * 3 // 20] ** 2, np.ones(_HOP), "same")
     return min(len(signal), low + int(energy.argmin()))
 
 
-def vocal_sound(tag: str, random: np.random.Generator) -> Signal:
-    """A short sound that suggests the tag: rushing air, bursts of voice, or a held vowel."""
+def vocal_sound(tag: str, rng: np.random.Generator) -> Signal:
+    """Synthesize a short sound for the tag: rushing air, bursts of voice, or a held vowel."""
     time = np.arange(RATE // 2 + RATE // 10) / RATE
     fade = np.hanning(len(time)) ** 0.25
-    air = at_level(tilt(random.standard_normal(len(time)), -3), 1)
+    air = scale_to_rms(tilt(rng.standard_normal(len(time)), -3), 1)
     name = tag.lower()
     if "breath" in name or "shh" in name:
         return np.asarray(air * fade)
     glide = 0.35 if "surprise" in name or "question" in name else -0.15
     phase = 2 * np.pi * np.cumsum(190 * (1 + glide * time / time[-1])) / RATE
-    voice = at_level(np.sum([np.sin(n * phase) / n for n in range(1, 20)], axis=0), 1)
+    voice = scale_to_rms(np.sum([np.sin(n * phase) / n for n in range(1, 20)], axis=0), 1)
     if "laugh" in name or "cough" in name or "cry" in name:
         fade = fade * np.sin(np.pi * 5 * time) ** 2
     airiness = 0.8 if "sigh" in name else 0.15

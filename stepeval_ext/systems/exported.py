@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from stepeval_ext.core.tasks import Provenance, Task
-from stepeval_ext.io.rows import Row, read_json_rows, read_text
+from stepeval_ext.io.rows import Row, read_rows, read_text
+from stepeval_ext.io.workbooks import is_workbook
 
 MADE_BY = "stepeval_made_by"
 """A field of every exported row: a hash of the system and the protocol."""
@@ -14,13 +15,16 @@ def manifest_of(task: Task, folder: Path) -> Path:
 
 
 def exported_rows(manifest: Path) -> list[Row]:
-    """No rows for a manifest that is absent, or is not an export's."""
-    if not manifest.is_file() or MADE_BY not in read_text(manifest).lower():
+    """Return the exported rows of a manifest. An absent file or any other manifest has none."""
+    if not manifest.is_file():
         return []
-    return [row for row in read_json_rows(manifest) if row.text(MADE_BY)]
+    if not is_workbook(manifest) and MADE_BY not in read_text(manifest).lower():
+        return []
+    return [row for row in read_rows(manifest, ("audio_path",)) if row.text(MADE_BY)]
 
 
 def provenance_in(manifest: Path) -> Provenance | None:
+    """Return how the clips were made, if the manifest is an export whose rows agree on it."""
     found = {
         Provenance(row.require("protocol"), row.require("voices"))
         for row in exported_rows(manifest)

@@ -18,10 +18,11 @@ from stepeval_ext.io.manifests import (
 from stepeval_ext.io.rows import Row, plain_name, read_rows
 
 _CONTENT_FIELDS = ("speaker", "task_sub", "gen_text")
-Content = tuple[str, ...]
+_Content = tuple[str, ...]
 
 
 def clips_in_manifest(manifest: Path, task: Task) -> FoundClips:
+    """Return the existing clips that a manifest lists for `task`."""
     names = {plain_name(name) for name in (task.name, *task.item_set.subset_names)}
     rows = [
         row
@@ -51,68 +52,71 @@ class _Matcher:
     def __init__(self, task: Task) -> None:
         self._task = task.name
         items = task.item_set.items
-        self._by_id = {_plain(item.id): item for item in items} | {item.id: item for item in items}
+        self._by_id = {_normalize(item.id): item for item in items} | {
+            item.id: item for item in items
+        }
         speakers = {item.speaker for item in items}
         self._only_speaker = speakers.pop() if len(speakers) == 1 else None
-        # Rows that repeat a text are taken in the order of the task's file.
-        self._by_content: defaultdict[Content, list[Item]] = defaultdict(list)
+        # Rows that repeat a text are matched in the order of the task's file.
+        self._by_content: defaultdict[_Content, list[Item]] = defaultdict(list)
         for item in items:
             self._by_content[_content(item)].append(item)
 
     def match(self, rows: Sequence[Row]) -> Iterator[tuple[Row, Iteration, Item]]:
-        named = [(row, self._named_by_id(row)) for row in rows]
+        id_matches = [(row, self._match_by_id(row)) for row in rows]
         lines: dict[tuple[Iteration, str], int] = {}
-        strays = []
+        unmatched = []
         # Rows with a known id go first, so that a match by text cannot take their item.
-        for row, item in sorted(named, key=lambda pair: pair[1] is None):
-            candidates = [item] if item else self._named_by_content(row)
+        for row, item in sorted(id_matches, key=lambda pair: pair[1] is None):
+            candidates = [item] if item else self._match_by_content(row)
             if not candidates:
-                strays.append(row)
+                unmatched.append(row)
                 continue
             iteration = iteration_of(row)
-            free = next((c for c in candidates if (iteration, c.id) not in lines), None)
-            if free is None:
+            unused = next((c for c in candidates if (iteration, c.id) not in lines), None)
+            if unused is None:
                 raise row.error(
                     f"line {lines[iteration, candidates[-1].id]} already gives the clip for "
                     f"{candidates[-1].id}. Remove one, or tell them apart with a field 'iter'."
                 )
-            lines[iteration, free.id] = row.line
-            yield row, iteration, free
+            lines[iteration, unused.id] = row.line
+            yield row, iteration, unused
         # A row that names no task may be meant for another one.
-        if strays := [row for row in strays if row.text("task")]:
+        if unmatched := [row for row in unmatched if row.text("task")]:
+            first = unmatched[0]
             warn(
-                f"{strays[0].file}: {pluralize(len(strays), 'row')}, from line {strays[0].line}, "
+                f"{first.file}: {pluralize(len(unmatched), 'row')}, from line {first.line}, "
                 f"match no row of {self._task}, by id or by speaker, label and text. "
                 "They are not scored."
             )
 
-    def _named_by_id(self, row: Row) -> Item | None:
+    def _match_by_id(self, row: Row) -> Item | None:
         given = row.text("id") or ""
-        item = self._by_id.get(given) or self._by_id.get(_plain(given))
+        item = self._by_id.get(given) or self._by_id.get(_normalize(given))
         if item is None:
             return None
         speaker, label, text = _content(item)
-        said = [_plain(row.text(name) or "") for name in _CONTENT_FIELDS]
-        # A text may differ, as when its tags were removed, but not by being another row's.
-        other_text = said[2] != text and (speaker, label, said[2]) in self._by_content
-        if said[0] not in ("", speaker) or said[1] not in ("", label) or other_text:
+        row_speaker, row_label, row_text = (_normalize(row.text(n) or "") for n in _CONTENT_FIELDS)
+        # The text may differ, as when its tags were removed, but it must not be another row's.
+        other_text = row_text != text and (speaker, label, row_text) in self._by_content
+        if other_text or row_speaker not in ("", speaker) or row_label not in ("", label):
             raise row.error(
                 f"the id '{given}' belongs to another speaker, label or text in {self._task}. "
                 "Correct the id, or leave ids out so that rows match by speaker, label and text."
             )
         return item
 
-    def _named_by_content(self, row: Row) -> list[Item]:
+    def _match_by_content(self, row: Row) -> list[Item]:
         speaker = row.text("speaker") or self._only_speaker
         if row.text("id") and not (speaker and row.text("task_sub") and row.text("gen_text")):
             return []
-        said = speaker or row.require("speaker"), row.require("task_sub"), row.require("gen_text")
-        return self._by_content.get(tuple(map(_plain, said)), [])
+        values = (speaker or row.require("speaker"), *map(row.require, ("task_sub", "gen_text")))
+        return self._by_content.get(tuple(map(_normalize, values)), [])
 
 
-def _content(item: Item) -> Content:
-    return _plain(item.speaker), _plain(item.label), _plain(item.text)
+def _content(item: Item) -> _Content:
+    return _normalize(item.speaker), _normalize(item.label), _normalize(item.text)
 
 
-def _plain(text: str) -> str:
+def _normalize(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).lower().split())

@@ -8,14 +8,12 @@ import numpy as np
 from stepeval_ext.core.items import GenerateRequest
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.io.audio import to_wav
-from stepeval_ext.services.calls import Caller
-from stepeval_ext.services.gemini_access import Access
-from stepeval_ext.services.gemini_errors import gemini_errors
+from stepeval_ext.services.gemini import GeminiClient
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets
 
 if TYPE_CHECKING:
-    from google.genai import Client, types
+    from google.genai import types
 
 _DEFAULT_MODEL, _DEFAULT_VOICE = "gemini-3.8-flash-tts", "Kore"
 _PCM_RATE = 24000
@@ -24,18 +22,17 @@ _REFUSALS = ("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "RECITATION", "SPII", 
 
 class GeminiSpeech:
     def __init__(self, arguments: Arguments) -> None:
-        self.model = (arguments.take_text("model") or _DEFAULT_MODEL).removeprefix("models/")
+        model = arguments.pop_text("model") or _DEFAULT_MODEL
+        self._client = GeminiClient(model, "model", arguments.pop_text("base_url"), TIMEOUT_SECONDS)
+        self.model = self._client.model
         self.presets = Presets(
-            arguments.take_text("voice") or _DEFAULT_VOICE, arguments.take_text("voice_zh")
+            arguments.pop_text("voice") or _DEFAULT_VOICE, arguments.pop_text("voice_zh")
         )
         self.options = {"model": self.model, **vars(self.presets)}
-        self._access = Access.find(arguments.take_text("base_url"))
-        self._caller = Caller("Gemini", self._access.key, self.model, "model")
-        self._client: Client | None = None
-        self.endpoint = self._access.endpoint
+        self.endpoint = self._client.endpoint
 
     def check(self) -> None:
-        self._access.check("system=gemini_tts", "base_url")
+        self._client.check("system=gemini_tts", "base_url")
 
     def refusal(self, request: GenerateRequest) -> str | None:
         if not request.instruction:
@@ -49,7 +46,6 @@ class GeminiSpeech:
     async def speak(self, request: GenerateRequest, voice: str | None) -> bytes:
         from google.genai import types
 
-        self._client = self._client or self._access.connect(TIMEOUT_SECONDS)
         # The model may read out an instruction that is written into the text.
         style = {"speech_metadata": {"style": request.instruction}} if request.instruction else {}
         part = types.Part.model_validate({"text": request.text, **style})
@@ -59,33 +55,28 @@ class GeminiSpeech:
         config = types.GenerateContentConfig(
             response_modalities=["AUDIO"],
             speech_config=types.SpeechConfig(voice_config=preset),
-            automatic_function_calling=types.AutomaticFunctionCallingConfig(disable=True),
         )
-        with gemini_errors(self._caller, self.endpoint):
-            response = await self._client.aio.models.generate_content(
-                model=self.model, contents=types.Content(role="user", parts=[part]), config=config
-            )
-            return _audio(response)
+        response = await self._client.generate([part], config)
+        with self._client.translate_errors():
+            return _extract_audio(response)
 
     async def close(self) -> None:
-        if self._client:
-            await self._client.aio.aclose()
-            self._client = None
+        await self._client.close()
 
 
-def _audio(response: "types.GenerateContentResponse") -> bytes:
-    sounds = [part.inline_data for part in response.parts or [] if part.inline_data]
-    data = b"".join(sound.data or b"" for sound in sounds)
+def _extract_audio(response: "types.GenerateContentResponse") -> bytes:
+    blobs = [part.inline_data for part in response.parts or [] if part.inline_data]
+    data = b"".join(blob.data or b"" for blob in blobs)
     if not data:
         blocked = response.prompt_feedback and response.prompt_feedback.block_reason
         reason = blocked or (response.candidates and response.candidates[0].finish_reason)
-        named = reason.value if reason else "no reason given"
-        if blocked or named in _REFUSALS:
-            raise CallError(Action.FAIL_CLIP, "request refused", named)
-        raise CallError(Action.RETRY, "no audio in the reply", named, maybe_billed=True)
-    kind = (sounds[0].mime_type or "").lower()
-    if data.startswith(b"RIFF") or not re.search("l16|pcm", kind):
+        detail = reason.value if reason else "no reason given"
+        if blocked or detail in _REFUSALS:
+            raise CallError(Action.FAIL_CLIP, "request refused", detail)
+        raise CallError(Action.RETRY, "no audio in the reply", detail, maybe_billed=True)
+    mime_type = (blobs[0].mime_type or "").lower()
+    if data.startswith(b"RIFF") or not re.search("l16|pcm", mime_type):
         return data
-    rate = re.search(r"rate=(\d+)", kind)
+    rate = re.search(r"rate=(\d+)", mime_type)
     samples = (np.frombuffer(data, "<i2") / 32768).astype(np.float32)
     return to_wav(samples, int(rate[1]) if rate else _PCM_RATE)

@@ -1,4 +1,4 @@
-"""What the engine needs of a hosted speech service, and what the services share."""
+"""The interface of a hosted speech service, and the code that the services share."""
 
 import asyncio
 import json
@@ -25,7 +25,7 @@ class VoiceGoneError(Exception):
 
 
 class SpeechService(Protocol):
-    """Makes one attempt at a call, and raises CallError. Pacing and retries are the engine's."""
+    """Makes one attempt at a call, or raises `CallError`. The engine paces and retries."""
 
     model: str
     endpoint: str
@@ -37,10 +37,10 @@ class SpeechService(Protocol):
         """Raise an InputError if no call could succeed, as without a key. Makes no call."""
 
     def refusal(self, request: GenerateRequest) -> str | None:
-        """Why this request cannot be put to the service, and what to do about it."""
+        """Return why the service cannot take this request, with a remedy, or None if it can."""
 
     async def speak(self, request: GenerateRequest, voice: str | None) -> bytes:
-        """An audio file. `voice` is a preset's name or a clone's id."""
+        """Return an audio file. `voice` is a preset's name or a clone's id."""
 
     async def close(self) -> None: ...
 
@@ -50,32 +50,32 @@ class Cloner(Protocol):
     """A service that clones a voice once. Any other gets the recording with each request."""
 
     async def clone(self, name: str, wav: bytes) -> str:
-        """The id of the new voice."""
+        """Create a voice from a recording, and return its id."""
 
 
 @dataclass(frozen=True)
 class Presets:
-    """The service's own voices, where the user has chosen them over cloning."""
+    """The service's own voices, if the user chose them instead of cloning."""
 
     voice: str | None
     voice_zh: str | None
 
     def __post_init__(self) -> None:
         if self.voice_zh and not self.voice:
-            raise InputError("voice_zh is for the Chinese rows alone. Add voice= for the others.")
+            raise InputError("voice_zh is for the Chinese rows only. Add voice= for the others.")
 
     def of(self, request: GenerateRequest) -> str | None:
         return (self.voice_zh if request.lang == "zh" else None) or self.voice
 
 
 @dataclass(frozen=True)
-class Reply:
+class HttpResponse:
     status: int
     headers: Mapping[str, str]
     body: bytes
 
     def json(self) -> dict[str, Any]:
-        """Empty unless the body is a JSON object."""
+        """Return the body's JSON object, or an empty one if the body is anything else."""
         try:
             value = json.loads(self.body) if self.body.lstrip()[:1] == b"{" else {}
         except ValueError:
@@ -83,27 +83,29 @@ class Reply:
         return dict(value)
 
 
-class Http:
-    """For a service whose API is a few POST routes, and a key in a header."""
+class HttpClient:
+    """A client for a service whose API is a few POST routes, with a key in a header."""
 
-    def __init__(self, caller: calls.Caller, base_url: str, headers: Mapping[str, str]) -> None:
+    def __init__(
+        self, errors: calls.ServiceErrors, base_url: str, headers: Mapping[str, str]
+    ) -> None:
         self.endpoint = public_url(base_url)
-        self._caller = caller
+        self._errors = errors
         self._base_url = base_url.rstrip("/")
         self._headers = headers
         self._session: aiohttp.ClientSession | None = None
 
     def check(self) -> None:
         calls.check_url(self._base_url, "base_url")
-        key = self._caller.key
+        key = self._errors.key
         key.check()
         if not key.value:
             raise InputError(
-                f"{self._caller.service} needs a key, and {key.source} is not set. "
+                f"{self._errors.service} needs a key, and {key.source} is not set. "
                 f"Run: export {key.source}=YOUR_KEY"
             )
 
-    async def post(self, route: str, **content: Any) -> Reply:
+    async def post(self, route: str, **content: Any) -> HttpResponse:
         import aiohttp
 
         self._session = self._session or aiohttp.ClientSession(
@@ -114,13 +116,13 @@ class Http:
             async with self._session.post(
                 self._base_url + route, headers=self._headers, allow_redirects=False, **content
             ) as response:
-                return Reply(response.status, response.headers, await response.read())
+                return HttpResponse(response.status, response.headers, await response.read())
         except aiohttp.ClientConnectorError as error:
             raise calls.no_reply(self.endpoint, error, connected=False) from None
         except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
             raise calls.no_reply(self.endpoint, error, connected=True) from None
 
-    async def upload(self, route: str, field: str, wav: bytes, **fields: str) -> Reply:
+    async def upload(self, route: str, field: str, wav: bytes, **fields: str) -> HttpResponse:
         import aiohttp
 
         form = aiohttp.FormData(fields)
@@ -134,14 +136,15 @@ class Http:
 
 
 def voice_wav(path: str) -> bytes:
+    """Read a voice's recording as 16-bit WAV."""
     try:
         return as_plain_wav(Path(path).read_bytes(), path)
     except BadAudioError as error:
-        raise InputError(f"The voice {path} is spoilt ({error.failure}). Replace it.") from error
+        raise InputError(f"The voice {path} is corrupt ({error.failure}). Replace it.") from error
 
 
 def require_audio(body: bytes, endpoint: str) -> bytes:
-    """A page or a JSON error under status 200 is the service's fault, not a bad clip."""
+    """Return `body`, unless it is HTML or JSON. That is the service's error, not a bad clip."""
     if body.lstrip()[:1] in (b"{", b"<", b"["):
-        raise calls.garbled(endpoint)
+        raise calls.invalid_response(endpoint)
     return body

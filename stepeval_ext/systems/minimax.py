@@ -1,4 +1,4 @@
-"""MiniMax's speech API. Its errors arrive inside HTTP 200."""
+"""MiniMax's speech API. It reports errors with HTTP status 200."""
 
 from typing import Any
 
@@ -6,10 +6,10 @@ from stepeval_ext.core.items import GenerateRequest
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.services import calls
 from stepeval_ext.systems.arguments import Arguments
-from stepeval_ext.systems.hosted import Http, Presets, Reply, VoiceGoneError
+from stepeval_ext.systems.hosted import HttpClient, HttpResponse, Presets, VoiceGoneError
 
-_ADDRESS = "https://api.minimax.io"
-_PAPERS_MODEL = "speech-2.6-hd"
+_BASE_URL = "https://api.minimax.io"
+_DEFAULT_MODEL = "speech-2.6-hd"  # the one in the paper
 _EMOTIONS = {
     **{name: name for name in ("happy", "sad", "angry", "fearful", "disgusted", "surprised")},
     "fear": "fearful",
@@ -18,18 +18,18 @@ _RATE_LIMITS = (1002, 1039, 1041, 2045)
 _BAD_REQUESTS = (1026, 1027, 1042, 2013, 2037)  # moderation, characters, parameters, duration
 _NO_VOICE = (2042, 2054, 20132)
 _BAD_KEY = (1004, 2049)
-_NO_BALANCE, _WINDOW_SPENT, _UNVERIFIED, _VOICE_EXISTS = 1008, 2056, 2038, 2039
+_NO_BALANCE, _QUOTA_REACHED, _UNVERIFIED, _VOICE_EXISTS = 1008, 2056, 2038, 2039
 
 
 class MiniMax:
     def __init__(self, arguments: Arguments) -> None:
-        self.model = arguments.take_text("model") or _PAPERS_MODEL
-        self.presets = Presets(arguments.take_text("voice"), arguments.take_text("voice_zh"))
+        self.model = arguments.pop_text("model") or _DEFAULT_MODEL
+        self.presets = Presets(arguments.pop_text("voice"), arguments.pop_text("voice_zh"))
         self.options = {"model": self.model, **vars(self.presets)}
-        key = calls.Key.find(None, ("MINIMAX_API_KEY",))
-        self._caller = calls.Caller("MiniMax", key, self.model, "model")
-        address = arguments.take_text("base_url") or _ADDRESS
-        self._http = Http(self._caller, address, {"Authorization": f"Bearer {key.value}"})
+        key = calls.ApiKey.find(None, ("MINIMAX_API_KEY",))
+        self._errors = calls.ServiceErrors("MiniMax", key, self.model, "model")
+        base_url = arguments.pop_text("base_url") or _BASE_URL
+        self._http = HttpClient(self._errors, base_url, {"Authorization": f"Bearer {key.value}"})
         self.endpoint = self._http.endpoint
 
     def check(self) -> None:
@@ -37,29 +37,29 @@ class MiniMax:
 
     def refusal(self, request: GenerateRequest) -> str | None:
         if (request.target or request.instruction) and request.target not in _EMOTIONS:
-            asked = request.target or "a description"
+            wanted = request.target or "a description"
             return (
-                f"it takes an emotion from a fixed list, and not {asked}. "
-                "Use protocol=instructed for the emotion task alone"
+                f"it takes an emotion from a fixed list, and not {wanted}. "
+                "Use protocol=instructed for the emotion task only"
             )
         return None
 
     async def clone(self, name: str, wav: bytes) -> str:
-        reply = await self._http.upload("/v1/files/upload", "file", wav, purpose="voice_clone")
+        response = await self._http.upload("/v1/files/upload", "file", wav, purpose="voice_clone")
         try:
-            file_id = self._content(reply)["file"]["file_id"]
+            file_id = self._parse(response)["file"]["file_id"]
         except (LookupError, TypeError):
-            raise calls.garbled(self.endpoint) from None
-        reply = await self._http.post(
+            raise calls.invalid_response(self.endpoint) from None
+        response = await self._http.post(
             "/v1/voice_clone", json={"file_id": file_id, "voice_id": name}
         )
-        # The name is the recording's hash, so a voice that exists is this very one.
-        self._content(reply, also_fine=_VOICE_EXISTS)
+        # The name is the recording's hash, so a voice that exists is the same voice.
+        self._parse(response, allowed_code=_VOICE_EXISTS)
         return name
 
     async def speak(self, request: GenerateRequest, voice: str | None) -> bytes:
         emotion = {"emotion": _EMOTIONS[request.target]} if request.target else {}
-        reply = await self._http.post(
+        response = await self._http.post(
             "/v1/t2a_v2",
             json={
                 "model": self.model,
@@ -70,43 +70,43 @@ class MiniMax:
             },
         )
         try:
-            return bytes.fromhex(self._content(reply)["data"]["audio"])
+            return bytes.fromhex(self._parse(response)["data"]["audio"])
         except (LookupError, TypeError, ValueError):
-            raise calls.garbled(self.endpoint) from None
+            raise calls.invalid_response(self.endpoint) from None
 
     async def close(self) -> None:
         await self._http.close()
 
-    def _content(self, reply: Reply, also_fine: int = 0) -> dict[str, Any]:
-        content = reply.json()
-        outcome = content.get("base_resp")
-        code = outcome.get("status_code") if isinstance(outcome, dict) else None
-        if reply.status == 200 and code in (0, also_fine):
+    def _parse(self, response: HttpResponse, allowed_code: int = 0) -> dict[str, Any]:
+        content = response.json()
+        status = content.get("base_resp")
+        code = status.get("status_code") if isinstance(status, dict) else None
+        if response.status == 200 and code in (0, allowed_code):
             return content
-        if isinstance(outcome, dict) and isinstance(code, int) and code:
-            raise self._error(code, self._caller.quoted(code, outcome.get("status_msg") or ""))
-        if reply.status == 200:
-            raise calls.garbled(self.endpoint)
-        said = self._caller.quoted(reply.status, reply.body.decode(errors="replace"))
-        if reply.status in (401, 403):
-            raise self._caller.refused_key(said)
-        if reply.status == 404:
-            raise self._caller.no_such_model(said)
-        raise calls.by_status(reply.status, said, calls.retry_after(reply.headers))
+        if isinstance(status, dict) and isinstance(code, int) and code:
+            raise self._error(code, self._errors.detail(code, status.get("status_msg") or ""))
+        if response.status == 200:
+            raise calls.invalid_response(self.endpoint)
+        detail = self._errors.detail(response.status, response.body.decode(errors="replace"))
+        if response.status in (401, 403):
+            raise self._errors.bad_key(detail)
+        if response.status == 404:
+            raise self._errors.unknown_model(detail)
+        raise calls.error_for_status(response.status, detail, calls.retry_after(response.headers))
 
-    def _error(self, code: int, said: str) -> CallError | VoiceGoneError:
+    def _error(self, code: int, detail: str) -> CallError | VoiceGoneError:
         if code in _RATE_LIMITS:
-            return CallError(Action.WAIT, "rate limited", said)
+            return CallError(Action.WAIT, "rate limited", detail)
         if code in _BAD_REQUESTS:
-            return CallError(Action.FAIL_CLIP, "request refused", said)
+            return CallError(Action.FAIL_CLIP, "request refused", detail)
         if code in _NO_VOICE:
-            return VoiceGoneError(said)
+            return VoiceGoneError(detail)
         if code in _BAD_KEY:
-            return self._caller.refused_key(f"{said}. A mainland key needs its own base_url")
+            return self._errors.bad_key(f"{detail}. A mainland key needs its own base_url")
         if code == _UNVERIFIED:
-            return self._caller.refused("may not clone", said, "Verify the account, or give voice=")
+            return self._errors.fatal("may not clone", detail, "Verify the account, or give voice=")
         if code == _NO_BALANCE:
-            return calls.spent_credit(said)
-        if code == _WINDOW_SPENT:
-            return calls.spent_day(said)
-        return CallError(Action.RETRY, "server error", said)
+            return calls.out_of_credit(detail)
+        if code == _QUOTA_REACHED:
+            return calls.daily_quota_reached(detail)
+        return CallError(Action.RETRY, "server error", detail)

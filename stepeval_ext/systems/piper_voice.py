@@ -36,12 +36,13 @@ class Piper:
 
 
 def fetch(arguments: Mapping[str, Any]) -> None:
+    """Download the voices that the arguments name."""
     for voice in filter(None, [arguments.get("voice", DEFAULT_VOICE), arguments.get("voice_zh")]):
         _model_file(voice)
 
 
 def _model_file(voice: str) -> str:
-    """A model's path, or the name of one of piper's voices. Its settings lie beside it."""
+    """Return the model's file, given its path or a piper voice's name. Downloads it if needed."""
     if Path(voice).is_file():
         return voice
     parts = re.fullmatch(r"(([a-z]+)_[A-Z]+)-(\w+)-(\w+)", voice)

@@ -1,4 +1,4 @@
-"""From a name in `system=` or `editor=` to what makes the clips."""
+"""Looking up the name in `system=` or `editor=`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,20 +17,20 @@ ENTRY_POINTS = "stepeval.systems"
 
 
 @dataclass(frozen=True)
-class _Shipped:
+class _ShippedClass:
     module: str
     class_name: str
     version: int = 1
-    """Raise it when a change makes other clips from the same arguments."""
+    """Increase it when a change gives different clips for the same arguments."""
     standalone: bool = True
     """Whether its file imports nothing of stepeval, and so runs under any `python=`."""
     isolated: bool = False
 
 
 CLASSES = {
-    "dsp": _Shipped("dsp", "DspEditor", standalone=False),
-    "piper": _Shipped("piper_voice", "Piper"),
-    "step_audio_editx": _Shipped("step_audio_editx", "StepAudioEditX", isolated=True),
+    "dsp": _ShippedClass("dsp", "DspEditor", standalone=False),
+    "piper": _ShippedClass("piper_voice", "Piper"),
+    "step_audio_editx": _ShippedClass("step_audio_editx", "StepAudioEditX", isolated=True),
 }
 SERVICES = {
     "elevenlabs": "elevenlabs:ElevenLabs",
@@ -48,19 +48,28 @@ TRIAL = LocalSystemSpec(
 )
 
 
-def find_maker(
+def find_system(
     role: str, choice: str, arguments: Arguments, devices: tuple[str, ...], ray: str | None
 ) -> LocalSystemSpec | HostedSystemSpec:
-    title, revision = f"{role}={choice}", arguments.take_text("revision")
+    """Describe the system that `choice` names. Loads no model.
+
+    Args:
+        role: `system` or `editor`.
+        choice: A shipped or installed system's name, `file.py:Class` or `package.module:Class`.
+        arguments: The rest of its arguments.
+        devices: A device for each worker.
+        ray: The address of a Ray cluster, if the workers run there.
+    """
+    title, revision = f"{role}={choice}", arguments.pop_text("revision")
     if choice in SERVICES:
         module, _, name = SERVICES[choice].partition(":")
-        build: Callable[[Arguments], SpeechService] = getattr(_module(module), name)
+        build: Callable[[Arguments], SpeechService] = getattr(_import_system(module), name)
         service = build(arguments)
-        arguments.require_no_more(title, [*service.options, "base_url", "name", "revision"])
+        arguments.refuse_unknown(title, [*service.options, "base_url", "name", "revision"])
         return HostedSystemSpec(title=title, name=service.model, service=service, revision=revision)
-    python = arguments.take_python(on_this_machine=not ray)
-    name = arguments.take_text("name") or ""
-    maker = partial(
+    python = arguments.pop_python(on_this_machine=not ray)
+    name = arguments.pop_text("name") or ""
+    make_spec = partial(
         LocalSystemSpec,
         title=title,
         arguments=arguments.values,
@@ -69,28 +78,29 @@ def find_maker(
         devices=devices,
     )
     if shipped := CLASSES.get(choice):
-        ours = _module(shipped.module)
-        return maker(
+        imported = _import_system(shipped.module)
+        return make_spec(
             name=name or choice,
-            module=str(ours.__file__) if shipped.standalone else ours.__name__,
+            module=str(imported.__file__) if shipped.standalone else imported.__name__,
             class_name=shipped.class_name,
             shipped=f"{choice}/{shipped.version}",
             isolated=shipped.isolated,
-            fetch=partial(ours.fetch, arguments.values) if hasattr(ours, "fetch") else None,
+            fetch=partial(imported.fetch, arguments.values) if hasattr(imported, "fetch") else None,
         )
-    module, class_name = _target(role, choice)
+    module, class_name = _find_user_class(role, choice)
     default_name = class_name if ":" in choice else choice
-    return maker(name=name or default_name, module=module, class_name=class_name)
+    return make_spec(name=name or default_name, module=module, class_name=class_name)
 
 
-def _module(name: str) -> ModuleType:
+def _import_system(name: str) -> ModuleType:
     return import_module(f"{__package__}.{name}")
 
 
-def _target(role: str, choice: str) -> tuple[str, str]:
+def _find_user_class(role: str, choice: str) -> tuple[str, str]:
+    """Return the class's module, as a dotted name or a path, and its name."""
     module, _, class_name = choice.rpartition(":")
     if not module or not all(part.isidentifier() for part in class_name.split(".")):
-        installed = {point.name: point for point in entry_points(group=ENTRY_POINTS)}
+        installed = {each.name: each for each in entry_points(group=ENTRY_POINTS)}
         if choice in installed:
             return installed[choice].module, installed[choice].attr
         known = ["files"] * (role == "system") + [*CLASSES, *SERVICES, *installed]

@@ -45,6 +45,7 @@ class StepAudioEditX:
 
 
 def fetch(arguments: Mapping[str, Any]) -> None:
+    """Download the models, unless the arguments name their folder."""
     _model_folders(arguments.get("models"))
 
 
@@ -53,7 +54,7 @@ def _model_folders(models: str | None) -> list[str]:
         from huggingface_hub import snapshot_download
 
         return [snapshot_download(f"stepfun-ai/{name}") for name in _MODELS]
-    # The checkout takes any path that is not absolute for the name of a model on a hub.
+    # The checkout treats a relative path as the name of a model on a hub.
     folders = [Path(models).absolute() / name for name in _MODELS]
     for folder in folders:
         if not folder.is_dir():
@@ -65,7 +66,7 @@ def _model_folders(models: str | None) -> list[str]:
 
 
 def _seed(seed: int) -> None:
-    """The model samples, and takes no seed of its own."""
+    """Seed the global generators, since the model samples and has no seed argument."""
     random.seed(seed)
     if torch := sys.modules.get("torch"):
         torch.manual_seed(seed)

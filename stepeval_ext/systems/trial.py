@@ -10,5 +10,5 @@ class TrialSystem(DspEditor):
     voices = "preset"
 
     def generate(self, request: GenerateRequest) -> Path:
-        """In a trial row, the recording of the voice already says the text."""
+        """Return the voice's recording, which in a trial row already says the text."""
         return Path(str(request.voice_audio))

@@ -242,7 +242,7 @@ class TestMistakes:
         Path("m.jsonl").write_bytes(b"\n".join(lines))
         message = the_error(run("lm_eval", *on_files(EMOTION, "m.jsonl"), status=2))
         assert "m.jsonl, line 3: not valid JSON" in message
-        assert "Mend that line" in message
+        assert "Fix that line" in message
 
     @pytest.mark.parametrize("flag", ["--model_args", "--metadata"])
     def test_a_key_on_the_command_line(self, flag):

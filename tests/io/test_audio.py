@@ -43,7 +43,7 @@ def inspected(data):
     return inspect_clip(FILE)
 
 
-def as_heard(data, accepted=gemini.AUDIO_TYPES):
+def as_received(data, accepted=gemini.AUDIO_TYPES):
     """What a service gets, decoded by libsndfile alone, after checking its declared type."""
     sent = encode_for(inspected(data), accepted)
     assert sent.mime_type in accepted
@@ -68,12 +68,12 @@ def patched(data, *fields):
 def test_any_format_reaches_a_judge_whole_under_its_true_type(kind, rate, channels, frames, types):
     data = encoded(sweep(frames, min(channels, 2) if kind[0] == "MP3" else channels), *kind, rate)
     original, _ = soundfile.read(io.BytesIO(data), always_2d=True)
-    heard, heard_rate = as_heard(data, types)
-    assert heard_rate == rate
+    received, received_rate = as_received(data, types)
+    assert received_rate == rate
     # A lossy codec can overshoot full scale, and a conversion then scales the whole clip down.
-    scale = np.abs(heard.mean(axis=1)).max() / np.abs(original.mean(axis=1)).max()
+    scale = np.abs(received.mean(axis=1)).max() / np.abs(original.mean(axis=1)).max()
     assert scale == pytest.approx(1, abs=1e-3) or np.abs(original).max() > 1
-    np.testing.assert_allclose(heard.mean(axis=1), scale * original.mean(axis=1), atol=1e-4)
+    np.testing.assert_allclose(received.mean(axis=1), scale * original.mean(axis=1), atol=1e-4)
 
 
 @given(st.sampled_from(FORMATS), st.floats(0.35, 0.97))
@@ -91,7 +91,7 @@ def test_a_file_cut_anywhere_in_its_sound_is_named_truncated(kind, share):
 def test_a_damaged_header_gives_a_clip_or_a_cause_and_never_an_error(kind, damage, length):
     data = patched(encoded(sweep(1200), *kind), *[(at, "B", value) for at, value in damage])
     result = inspected(data[:length])
-    assert isinstance(result, Failure) or len(as_heard(data[:length])[0]) > 0
+    assert isinstance(result, Failure) or len(as_received(data[:length])[0]) > 0
 
 
 WAV = encoded(sweep())
@@ -110,23 +110,23 @@ FLAC = encoded(soundfile.read(io.BytesIO(WAV), dtype="int16")[0], "FLAC")
         pytest.param(patched(FLAC, (22, ">I", 0)), id="FLAC of no stated length"),
     ],
 )
-def test_a_streamed_file_is_heard_sample_for_sample(data):
-    assert np.array_equal(as_heard(data)[0], soundfile.read(io.BytesIO(WAV), always_2d=True)[0])
+def test_a_streamed_file_is_sent_sample_for_sample(data):
+    assert np.array_equal(as_received(data)[0], soundfile.read(io.BytesIO(WAV), always_2d=True)[0])
 
 
-def test_an_mp3_that_states_no_length_is_heard_to_its_end():
+def test_an_mp3_that_states_no_length_is_sent_to_its_end():
     loud_then_quiet = np.concatenate(
         [np.random.default_rng(0).uniform(-1, 1, 2400), np.zeros(48000)]
     )
     data = encoded(loud_then_quiet, "MP3", "MPEG_LAYER_III")
     streamed = data[data.index(b"\xff\xf3", 4) :]
     assert soundfile.info(io.BytesIO(streamed)).frames < 40000
-    assert len(as_heard(streamed)[0]) >= len(loud_then_quiet)
+    assert len(as_received(streamed)[0]) >= len(loud_then_quiet)
 
 
 @pytest.mark.parametrize("kind", [("MP3", "MPEG_LAYER_III"), ("OGG", "VORBIS"), ("FLAC",)])
-def test_joined_files_are_heard_one_after_the_other(kind):
-    assert len(as_heard(encoded(sweep(), *kind) + encoded(sweep(), *kind))[0]) >= 48000
+def test_joined_files_are_sent_one_after_the_other(kind):
+    assert len(as_received(encoded(sweep(), *kind) + encoded(sweep(), *kind))[0]) >= 48000
 
 
 def test_a_plain_file_is_sent_byte_for_byte():
@@ -134,8 +134,8 @@ def test_a_plain_file_is_sent_byte_for_byte():
 
 
 def test_samples_past_full_scale_are_scaled_not_clipped():
-    heard, _ = as_heard(encoded(sweep() * 32768, "WAV", "FLOAT"))
-    np.testing.assert_allclose(heard, sweep() / 0.4, atol=1e-3)
+    received, _ = as_received(encoded(sweep() * 32768, "WAV", "FLOAT"))
+    np.testing.assert_allclose(received, sweep() / 0.4, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -53,8 +53,9 @@ def test_any_bytes_give_rows_or_a_message_that_names_the_file(data):
         (b'[{"a": 1},\n', "no closing"),
         (b'{"a": 1}\n"a.wav"', "line 2: expected a JSON object"),
         (b'{"a": 1}\n{"id": 1, "ID": 2}', "line 2: 'ID' is given twice"),
-        ('{}\n{"a": "你好"}'.encode("gbk"), "line 2: this is not UTF-8 text"),
+        ('{}\n{"a": "Zoë"}'.encode("cp1252"), "line 2: this is not UTF-8 text"),
         (b"\n", "has no rows"),
+        pytest.param(b'{"a": ' * 100_000, "line 1: the JSON is nested too deeply", id="nested"),
     ],
 )
 def test_a_broken_file_is_named_with_its_line(data, message):

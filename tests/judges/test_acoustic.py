@@ -17,7 +17,7 @@ from tests.support.commands import run
 JUDGE = AcousticJudge(Settings(), None)
 
 
-def hear(path, choices):
+def reply_for(path, choices):
     return asyncio.run(JUDGE.answer(Question((inspect_clip(path),), choices=choices))).reply
 
 
@@ -39,16 +39,16 @@ def test_it_is_never_shown_the_text_that_holds_the_target(test_data):
 def test_it_tells_a_real_whisper_from_the_same_speakers_normal_voice(test_data):
     folder = test_data / "data/speech/expressive"
     for name, label in (("whisper", "whisper"), ("neutral", "normal")):
-        assert hear(next(folder.glob(f"*{name}*.flac")), ("normal", "whisper")) == label
+        assert reply_for(next(folder.glob(f"*{name}*.flac")), ("normal", "whisper")) == label
 
 
 @pytest.mark.parametrize("samples", [np.zeros(16000), np.ones(3) / 2])
 def test_silence_and_a_click_get_an_answer(samples):
     soundfile.write("a.wav", samples, 16000)
-    assert hear(Path("a.wav"), ("happy", "sad")) in ("happy", "sad")
-    assert hear(Path("a.wav"), ("1", "2", "3")) == "1"
+    assert reply_for(Path("a.wav"), ("happy", "sad")) in ("happy", "sad")
+    assert reply_for(Path("a.wav"), ("1", "2", "3")) == "1"
 
 
 def test_it_refuses_labels_that_it_has_no_model_of(test_data):
     with pytest.raises(CallError, match="no model of bored"):
-        hear(test_data / "data/emodb/03a01Fa.flac", ("bored", "sad"))
+        reply_for(test_data / "data/emodb/03a01Fa.flac", ("bored", "sad"))

@@ -31,7 +31,7 @@ def test_flex_halves_the_cost_waits_long_and_shares_its_verdicts(gemini):
     assert flex.usd > 0
 
 
-def test_a_thinking_level_is_sent_signed_and_paid_for_anew(gemini):
+def test_a_thinking_level_is_sent_signed_and_paid_for_again(gemini):
     evaluate(EMOTION)
     results = evaluate(EMOTION, settings={"thinking_level": "LOW"})
     assert len(gemini.calls) == 32

@@ -58,7 +58,7 @@ def test_tier_and_thinking_level_are_passed_on(server):
     assert server.calls[0].body == {"service_tier": "flex", "reasoning_effort": "low"}
 
 
-def test_a_rate_limit_is_waited_out_and_passing_faults_lose_nothing(server):
+def test_a_rate_limit_is_waited_out_and_temporary_faults_lose_nothing(server):
     limit = Error(429, "rate_limit_exceeded", "Slow down.", {"retry-after-ms": "700"})
     page = web.Response(text="<html></html>", content_type="text/html")
     faults = [limit, Error(500, "server_error", "Sorry."), DROP, page, web.json_response({})]
@@ -92,7 +92,7 @@ def test_an_unfinished_reply_is_no_verdict(server, choice, cause):
         (Error(400, "x", "Unknown: reasoning_effort"), InputError, "Leave thinking_level"),
     ],
 )
-def test_what_no_retry_can_mend_stops_the_run(server, error, raised, message):
+def test_what_no_retry_can_fix_stops_the_run(server, error, raised, message):
     server.script = lambda call: error
     with pytest.raises(raised, match=message):
         judged(server)

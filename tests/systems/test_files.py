@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from stepeval_ext.core.errors import InputError
@@ -73,8 +74,8 @@ class TestFolder:
     @pytest.mark.parametrize(
         ("second", "message"),
         [
-            ("iter_0/{}.mp3", "two clips stand for"),
-            ("emotion/iter_0/{}.wav", "two clips stand for"),
+            ("iter_0/{}.mp3", "two clips for"),
+            ("emotion/iter_0/{}.wav", "two clips for"),
             ("{}.wav", "and also outside them"),
         ],
     )
@@ -120,16 +121,25 @@ class TestManifest:
             2: at("set/wavs/iter_2", rows)
         }
 
-    def test_the_field_iter_outranks_the_path(self, listed):
+    @pytest.mark.parametrize(("name", "save"), [("m.csv", "to_csv"), ("m.xlsx", "to_excel")])
+    def test_a_table_reads_like_jsonl(self, rows, listed, name, save):
+        getattr(pd.DataFrame(listed), save)(name)
+        assert find(name) == {2: at("set/wavs/iter_2", rows)}
+        source = make_system({"system": "files", "path": name}).source
+        assert source.provenance(build_task("emotion")).voices == "unknown"
+
+    def test_the_field_iter_overrides_the_path(self, listed):
         assert list(self.find([row | {"iter": 0} for row in listed])) == [0]
 
     def test_with_neither_the_clips_are_unnumbered(self, rows):
         paths = at(write_clips(Path("flat"), rows, [None]), rows)
         assert self.find([r | {"audio_path": str(paths[r["id"]])} for r in rows]) == {None: paths}
 
-    def test_rows_of_other_tasks_pass_and_strays_are_warned_of(self, rows, listed, capsys):
-        stray = listed[0] | {"id": "x", "gen_text": "Something else."}
-        found = self.find([*listed, listed[0] | {"task": "style"}, stray])
+    def test_rows_of_other_tasks_are_skipped_and_unmatched_rows_are_warned_of(
+        self, rows, listed, capsys
+    ):
+        unmatched = listed[0] | {"id": "x", "gen_text": "Something else."}
+        found = self.find([*listed, listed[0] | {"task": "style"}, unmatched])
         assert found == {2: at("set/wavs/iter_2", rows)}
         assert "1 row, from line 10, match no row" in capsys.readouterr().err
 

@@ -31,7 +31,7 @@ SERVICES = {
     "minimax": (speech.MiniMax, "MINIMAX_API_KEY", ""),
     "gemini_tts": (speech.GeminiSpeech, "GEMINI_API_KEY", ""),
 }
-PASSING = {
+TEMPORARY = {
     "openai": [
         openai.Error(429, "rate_limit_exceeded", "Slow down.", {"retry-after-ms": "20"}).response,
         openai.Error(200, "server_error", "The provider failed.").response,
@@ -81,9 +81,9 @@ def spoken_by_row(rows):
 
 
 @each_service
-def test_passing_faults_and_rate_limits_lose_no_clip_and_none_is_paid_twice(serve, rows, name):
+def test_temporary_faults_and_rate_limits_lose_no_clip_and_none_is_paid_twice(serve, rows, name):
     server = serve(name)
-    faults = itertools.chain(PASSING[name], itertools.repeat(lambda: None))
+    faults = itertools.chain(TEMPORARY[name], itertools.repeat(lambda: None))
     server.script = lambda spoken: next(faults)()
     results = server.make()
     assert said(results) == spoken_by_row(rows)

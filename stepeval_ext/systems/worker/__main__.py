@@ -17,7 +17,7 @@ from typing import Any
 _PACKAGE = "_stepeval_worker"
 
 
-def _sibling(name: str) -> Any:
+def _import_sibling(name: str) -> Any:
     if _PACKAGE not in sys.modules:
         path = Path(__file__).with_name("__init__.py")
         spec = importlib.util.spec_from_file_location(_PACKAGE, path)
@@ -27,17 +27,17 @@ def _sibling(name: str) -> Any:
 
 
 def main() -> None:
-    # Whatever the model prints or reads, in Python or in C, must not touch the messages.
+    # Whatever the model prints or reads, in Python or in C, must not mix with the messages.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    wire, host = _sibling("wire"), _sibling("host").Host()
+    wire, host = _import_sibling("wire"), _import_sibling("host").Host()
     messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def listen() -> None:
         while message := wire.read(incoming):
             messages.put(message)
-        # The run is over or was killed. Even in the middle of a clip, the GPU must be let go.
+        # The run is over or was killed. Release the GPU, even in the middle of a clip.
         host.close()
         if sys.platform != "win32" and os.getpgrp() == os.getpid():
             os.killpg(os.getpid(), signal.SIGKILL)

@@ -11,47 +11,51 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from .loading import Imports, sha256_of
+from .loading import SystemImporter, sha256_of
 from .returns import as_message
 from .sources import is_installed, own_files
 from .wire import Message
 
-_DECLARED = ("voices", "generate_protocols", "edit_protocols")
+_DECLARED_ATTRIBUTES = ("voices", "generate_protocols", "edit_protocols")
 
 
 class Host:
-    """A message's `do` names a method here. Whatever that raises comes back as `raised`."""
+    """Runs the method that a message's `do` names. An exception is returned as `raised`."""
 
     def __init__(self) -> None:
         self._system: Any = None
         self._modules_reported = 0
-        self._scratch: Path | None = None
+        self._temp_folder: Path | None = None
 
     def close(self) -> None:
         self._system = None
-        if self._scratch:
-            shutil.rmtree(self._scratch, ignore_errors=True)
+        if self._temp_folder:
+            shutil.rmtree(self._temp_folder, ignore_errors=True)
 
     def answer(self, message: Message) -> Message:
         fields, blocks = message
         try:
             reply: Message = getattr(self, fields["do"])(fields, blocks)
         except (Exception, SystemExit) as error:  # noqa: BLE001 (a system may raise anything)
-            return {"raised": f"{type(error).__name__}: {error}", "where": _where(error)}, []
+            return {
+                "raised": f"{type(error).__name__}: {error}",
+                "where": _error_location(error),
+            }, []
         return reply
 
     def locate(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
+        """Return the paths and hashes of the system's source files, without importing them."""
         files = own_files(fields["module"], fields["roots"])
         return {
-            "files": {place: str(file) for place, file in files.items()},
+            "files": {name: str(file) for name, file in files.items()},
             "sha256": {p: sha256_of(f) for p, f in files.items()},
             "installed": any(is_installed(file) for file in files.values()),
         }, []
 
     def describe(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
-        """What the class can do, and whether it takes these arguments. It is not constructed."""
-        system = Imports(fields["module"], fields["roots"]).find(fields["name"])
-        described = {name: getattr(system, name, None) for name in _DECLARED}
+        """Return what the class can do, and check its arguments, without constructing it."""
+        system = SystemImporter(fields["module"], fields["roots"]).find(fields["name"])
+        described = {name: getattr(system, name, None) for name in _DECLARED_ATTRIBUTES}
         described = {n: v for n, v in described.items() if isinstance(v, (str, tuple, list))}
         for method in ("generate", "edit"):
             described[method] = callable(getattr(system, method, None))
@@ -62,26 +66,32 @@ class Host:
         try:
             signature.bind(**fields["arguments"])
         except TypeError as error:
-            closed = all(each.kind != each.VAR_KEYWORD for each in signature.parameters.values())
+            fixed_names = all(
+                each.kind != each.VAR_KEYWORD for each in signature.parameters.values()
+            )
             names = list(signature.parameters)
-            return {"misfit": str(error), "parameters": names, "closed": closed}, []
+            return {"misfit": str(error), "parameters": names, "closed": fixed_names}, []
         return described, []
 
     def load(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
-        """`sha256` is of the source as it was when the run began, which the clips' keys hold."""
+        """Construct the class, if its source still has the `sha256` that the clips' keys use."""
         if fields["sha256"] and self.locate(fields, [])[0]["sha256"] != fields["sha256"]:
             return {"raised": "its source was edited after the run began. Run it again."}, []
-        self._imports = Imports(fields["module"], fields["roots"])
-        self._system = self._imports.find(fields["name"])(**fields["arguments"])
+        self._importer = SystemImporter(fields["module"], fields["roots"])
+        self._system = self._importer.find(fields["name"])(**fields["arguments"])
         return {}, []
 
     def call(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
-        """`copies` names the audio that came as blocks, and the fields that stand for each."""
+        """Call `generate` or `edit`, and return its audio.
+
+        `blocks` are audio files. For each, `copies` has a file name and the request's fields that
+        must point to that file.
+        """
         request = dict(fields["request"])
         try:
-            self._scratch = self._scratch or Path(tempfile.mkdtemp(prefix="stepeval-"))
-            for (place, names), data in zip(fields["copies"], blocks):
-                copy = self._scratch / place
+            self._temp_folder = self._temp_folder or Path(tempfile.mkdtemp(prefix="stepeval-"))
+            for (name, names), data in zip(fields["copies"], blocks):
+                copy = self._temp_folder / name
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(data)
                 request.update(dict.fromkeys(names, str(copy)))
@@ -90,20 +100,20 @@ class Host:
         try:
             reply = as_message(getattr(self._system, fields["method"])(SimpleNamespace(**request)))
         finally:
-            for folder in self._scratch.glob("*"):
+            for folder in self._temp_folder.glob("*"):
                 shutil.rmtree(folder, ignore_errors=True)
         if len(sys.modules) != self._modules_reported:
             self._modules_reported = len(sys.modules)
-            reply[0]["imported"] = self._imports.files()
+            reply[0]["imported"] = self._importer.files()
         return reply
 
 
-def _where(error: BaseException) -> str:
-    """The last line of the user's own code that the error passed through."""
+def _error_location(error: BaseException) -> str:
+    """Return the last line of the user's own code in the error's traceback."""
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
         if Path(frame.filename).parent != Path(__file__).parent and frame.filename[:1] != "<"
     ]
-    own = [frame for frame in frames if not is_installed(Path(frame.filename))] or frames
-    return f"{own[-1].filename}, line {own[-1].lineno}" if own else ""
+    user_frames = [frame for frame in frames if not is_installed(Path(frame.filename))] or frames
+    return f"{user_frames[-1].filename}, line {user_frames[-1].lineno}" if user_frames else ""

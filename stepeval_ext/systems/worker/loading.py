@@ -13,30 +13,32 @@ from typing import Any
 
 from .sources import is_file_target, is_installed, own_files
 
-_OURS = ("stepeval_ext", "_stepeval_worker")
+_STEPEVAL_PACKAGES = ("stepeval_ext", "_stepeval_worker")
 _imported: dict[str, dict[str, tuple[Path, str]]] = {}
-"""For each system, the user's modules that it brought in, with their files' hashes at the time."""
+"""For each system, the user's modules that it imported, with their files' hashes at the time."""
 _roots: list[str] = []
 
 
 def sha256_of(file: Path) -> str:
+    """Return a file's hash, or an empty string if there is no such file."""
     return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
 
 
-class Imports:
-    """Of one system. `module` is a dotted name or a file, and `roots` are where to look first."""
+class SystemImporter:
+    """Imports one system. `module` is a dotted name or a file. `roots` are searched first."""
 
     def __init__(self, module: str, roots: list[str]) -> None:
         self._module = module
-        self._own = _imported.setdefault(repr([module, roots]), {})
-        sys.path[:] = [*roots, *(entry for entry in sys.path if entry not in _roots)]
+        self._user_modules = _imported.setdefault(repr([module, roots]), {})
+        sys.path[:] = [*roots, *(folder for folder in sys.path if folder not in _roots)]
         _roots[:] = [root for root in roots if sys.path.count(root) == 1]
         importlib.invalidate_caches()
         if roots:
-            self._forget_stale(own_files(module, roots))
+            self._unload_stale_modules(own_files(module, roots))
         self._before = set(sys.modules)
 
     def find(self, name: str) -> Any:
+        """Import the module and return its class `name`."""
         module = self._module
         loaded = (
             _run_file(Path(module)) if is_file_target(module) else importlib.import_module(module)
@@ -45,49 +47,56 @@ class Imports:
         return reduce(getattr, name.split("."), loaded)
 
     def files(self) -> dict[str, str]:
-        """The hash of each of the user's files that has been imported, however it was found."""
+        """Return the hash of each of the user's files that has been imported, by its path."""
         for name in set(sys.modules) - self._before:
             self._before.add(name)
             file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
-            if str(file).endswith(".py") and not name.startswith(_OURS):
+            if str(file).endswith(".py") and not name.startswith(_STEPEVAL_PACKAGES):
                 path = Path(str(file)).absolute()
                 if not is_installed(path) and path.is_file():
-                    self._own[name] = path, sha256_of(path)
-        return {str(path): sha256 for path, sha256 in self._own.values()}
+                    self._user_modules[name] = path, sha256_of(path)
+        return {str(path): sha256 for path, sha256 in self._user_modules.values()}
 
-    def _forget_stale(self, files: dict[str, Path]) -> None:
-        """Or the old code, or another system's, would make clips that are stored as this one's."""
-        wanted = {_module_name(place): file for place, file in files.items()}
+    def _unload_stale_modules(self, files: dict[str, Path]) -> None:
+        """Unload modules that were edited, or that belong to another system.
+
+        Otherwise their code would make clips that are stored under this system's key.
+        """
+        wanted = {_module_name(relative_path): file for relative_path, file in files.items()}
         kept = {}
         for modules in _imported.values():
             edited = any(sha256_of(path) != sha256 for path, sha256 in modules.values())
-            shared = {_top(name) for name, (path, _) in modules.items() if wanted.get(name) == path}
+            shared = {
+                _top_package(name)
+                for name, (path, _) in modules.items()
+                if wanted.get(name) == path
+            }
             for name in list(modules):
                 known = modules.pop(name)
-                if not edited and (modules is self._own or _top(name) in shared):
+                if not edited and (modules is self._user_modules or _top_package(name) in shared):
                     kept[name] = known
                 else:
                     sys.modules.pop(name, None)
-        self._own.update(kept)
+        self._user_modules.update(kept)
         for file in files.values():
-            # Python misses an edit that keeps the size and comes in the second of the last one.
+            # Python misses an edit that keeps the size within the same second.
             compiled = Path(importlib.util.cache_from_source(str(file)))
             with suppress(OSError):
                 if compiled.stat().st_mtime_ns <= file.stat().st_mtime_ns:
                     compiled.unlink()
 
 
-def _top(name: str) -> str:
+def _top_package(name: str) -> str:
     return name.partition(".")[0]
 
 
-def _module_name(place: str) -> str:
-    return place[: -len(".py")].replace("/__init__", "").replace("/", ".")
+def _module_name(relative_path: str) -> str:
+    return relative_path[: -len(".py")].replace("/__init__", "").replace("/", ".")
 
 
 def _run_file(file: Path) -> ModuleType:
     name = file.stem
-    # A file called model.py or openai.py must not take the place of a module that is in use.
+    # A file called model.py or openai.py must not replace a module that is in use.
     if name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(file):
         name = f"_system_{name}"
     source = file.read_bytes()

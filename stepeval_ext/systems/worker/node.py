@@ -1,4 +1,4 @@
-"""What runs as a Ray actor: a worker process on a node that shares no disk with the run."""
+"""The Ray actor, which runs a worker process on a node that may share no disk with the run."""
 
 from __future__ import annotations
 
@@ -17,16 +17,19 @@ class Node:
         self._worker: process.WorkerProcess | None = None
 
     def unpack(self, files: dict[str, bytes], originals: dict[str, str], cwd: str) -> str | None:
-        """Write `files`. Gives their folder, unless this node has the very same `originals`."""
-        for place, data in files.items():
-            (self._folder / place).parent.mkdir(parents=True, exist_ok=True)
-            (self._folder / place).write_bytes(data)
+        """Write `files` on this node, and change to `cwd` if it exists here.
+
+        Returns their folder, or None if this node has the same content at each path in `originals`.
+        """
+        for name, data in files.items():
+            (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (self._folder / name).write_bytes(data)
         os.chdir(cwd if Path(cwd).is_dir() else self._folder)
-        here = all(
-            Path(path).is_file() and Path(path).read_bytes() == files[place]
-            for place, path in originals.items()
+        has_originals = all(
+            Path(path).is_file() and Path(path).read_bytes() == files[name]
+            for name, path in originals.items()
         )
-        return None if here else str(self._folder)
+        return None if has_originals else str(self._folder)
 
     def ask(self, python: str | None, message: wire.Message, timeout: float) -> wire.Message:
         if self._worker is None:

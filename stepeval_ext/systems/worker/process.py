@@ -1,4 +1,4 @@
-"""Starting, asking and stopping a worker process."""
+"""Starting a worker process, exchanging messages with it, and stopping it."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ _GRACE_SECONDS = 2
 
 
 class WorkerProcess:
-    """What the worker prints goes to this process's standard error."""
+    """A worker in a child process. What it prints goes to this process's standard error."""
 
     def __init__(self, python: str, folder: Path, variables: dict[str, str]) -> None:
-        """`folder` holds this package's files."""
+        """Start a worker from this package's files in `folder`, with extra `variables` set."""
         environment = {**os.environ, **variables}
         environment.pop("PYTHONHOME", None)
-        # As if its environment were activated, so that the system finds its own programs.
+        # Act as if its environment were activated, so that the system finds its own programs.
         environment["PATH"] = os.pathsep.join([str(Path(python).parent), os.getenv("PATH", "")])
         self._process = subprocess.Popen(
             [python, "-u", str(folder / "__main__.py")],
@@ -38,7 +38,7 @@ class WorkerProcess:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def ask(self, message: wire.Message, timeout: float) -> wire.Message:
-        """If the worker dies or takes too long, it is stopped and the reply has `died`."""
+        """Send a message and return the reply, which has `died` after a crash or a time-out."""
         deadline = time.monotonic() + timeout
         # A worker that is stuck does not read, and then writing would wait for ever.
         threading.Thread(target=self._send, args=(message,), daemon=True).start()

@@ -1,4 +1,4 @@
-"""What a system returned, as a message. Arrays and tensors are read without importing either."""
+"""Turning what a system returned into a message, without importing NumPy or torch."""
 
 from __future__ import annotations
 
@@ -11,12 +11,12 @@ from typing import Any
 
 from .wire import Message
 
-_LOWEST_RATE, _HIGHEST_RATE = 4000, 768000
-_ORDER = "<" if sys.byteorder == "little" else ">"
+_MIN_RATE, _MAX_RATE = 4000, 768000
+_BYTE_ORDER = "<" if sys.byteorder == "little" else ">"
 
 
 def as_message(returned: Any) -> Message:
-    """The reply has `file`, `samples`, or `wrong` with words for what came back."""
+    """Build a reply that has `file`, `samples`, or `wrong` with a description of the value."""
     if isinstance(returned, io.BytesIO):
         returned = returned.getvalue()
     if isinstance(returned, (bytes, bytearray, memoryview)):
@@ -25,29 +25,29 @@ def as_message(returned: Any) -> Message:
         try:
             return {"file": True}, [Path(returned).read_bytes()]
         except (OSError, ValueError):
-            return {"wrong": f"{str(returned)[:200]!r}, which is no file that can be read"}, []
+            return {"wrong": f"{str(returned)[:200]!r}, which is not a readable file"}, []
     if not (isinstance(returned, (tuple, list)) and len(returned) == 2):
-        return {"wrong": _named(returned)}, []
+        return {"wrong": _describe(returned)}, []
     samples, given_rate = returned
     try:
         rate = float(given_rate)
-        dtype, shape, data = _raw(samples)
+        dtype, shape, data = _serialize(samples)
     except (TypeError, ValueError, RuntimeError, OverflowError):
-        return {"wrong": f"({_named(samples)}, {_named(given_rate)})"}, []
-    if not (rate.is_integer() and _LOWEST_RATE <= rate <= _HIGHEST_RATE):
+        return {"wrong": f"({_describe(samples)}, {_describe(given_rate)})"}, []
+    if not (rate.is_integer() and _MIN_RATE <= rate <= _MAX_RATE):
         return {"wrong": f"a sample rate of {rate:g}"}, []
     return {"samples": dtype, "shape": shape, "rate": int(rate)}, [data]
 
 
-def _named(value: Any) -> str:
+def _describe(value: Any) -> str:
     if value is None:
         return "None"
     size = f" of {len(value):,}" if isinstance(value, (tuple, list)) else ""
     return f"a value of type {type(value).__name__}{size}"
 
 
-def _raw(samples: Any) -> tuple[str, list[int], bytes]:
-    """The type in NumPy's notation, the shape, and the bytes in row order."""
+def _serialize(samples: Any) -> tuple[str, list[int], bytes]:
+    """Return the type in NumPy's notation, the shape, and the bytes in row order."""
     if hasattr(samples, "detach"):  # a torch tensor, perhaps on a GPU or in half precision
         samples = samples.detach().cpu()
         samples = samples.float() if samples.is_floating_point() else samples
@@ -69,5 +69,5 @@ def _raw(samples: Any) -> tuple[str, list[int], bytes]:
         shape.append(len(samples[0]))
         samples = [value for row in samples for value in row]
     if all(isinstance(value, int) for value in samples):
-        return f"{_ORDER}i8", shape, array.array("q", list(samples)).tobytes()
-    return f"{_ORDER}f4", shape, array.array("f", list(samples)).tobytes()
+        return f"{_BYTE_ORDER}i8", shape, array.array("q", list(samples)).tobytes()
+    return f"{_BYTE_ORDER}f4", shape, array.array("f", list(samples)).tobytes()

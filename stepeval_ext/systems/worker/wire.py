@@ -7,7 +7,7 @@ from typing import IO, Any, Dict, List, Tuple
 
 Message = Tuple[Dict[str, Any], List[bytes]]
 GREETING = b"stepeval worker ready\n"
-"""What an interpreter prints before this, as from a start-up script, is not a message."""
+"""Marks the start of the messages. A start-up script may print other text before it."""
 
 
 def write(stream: IO[bytes], message: Message) -> None:
@@ -19,7 +19,7 @@ def write(stream: IO[bytes], message: Message) -> None:
 
 
 def read(stream: IO[bytes]) -> Message | None:
-    """None once the other side has gone, even in the middle of a message."""
+    """Read a message. Returns None if the other side has closed, even in mid-message."""
     line = stream.readline()
     if not line.endswith(b"\n"):
         return None

@@ -20,7 +20,7 @@ import numpy as np
 from stepeval_ext.core.judging import Question
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import inspect_clip, mono
-from stepeval_ext.judges import acoustic_features as heard
+from stepeval_ext.judges import acoustic
 from stepeval_ext.judges.acoustic import FITTED, AcousticJudge
 
 HELD_OUT = ("12", "14", "15", "16")  # the last two men and the last two women
@@ -33,14 +33,14 @@ def read_labels(folder: Path, held_out: bool) -> list[dict[str, str]]:
 
 def fit(folder: Path) -> None:
     rows = read_labels(folder, held_out=False)
-    sounds = (mono((folder / row["file"]).read_bytes(), heard.RATE) for row in rows)
-    features = np.array([heard.features(heard.analyse(sound)) for sound in sounds])
+    sounds = (mono((folder / row["file"]).read_bytes(), acoustic.RATE) for row in rows)
+    features = np.array([acoustic.features(acoustic.analyse(sound)) for sound in sounds])
     labels = np.array([row["label"] for row in rows])
     centres = {label: np.nanmean(features[labels == label], axis=0) for label in np.unique(labels)}
     spread = np.nan_to_num(features - [centres[label] for label in labels])
     fitted = {
         "fitted_on": f"EmoDB (Burkhardt et al., 2005), without speakers {', '.join(HELD_OUT)}",
-        "features": heard.FEATURES,
+        "features": acoustic.FEATURES,
         "centres": {label: centre.round(4).tolist() for label, centre in centres.items()},
         "covariance": np.cov(spread.T).round(6).tolist(),
     }

@@ -43,7 +43,7 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
             # A script that writes a formula saves no result, and the cell would read as empty.
             if result.value is None and result.data_type != "str":
                 raise ValueError(f"the formula in {title}!{formula.coordinate} has no saved result")
-        return {title: _as_text(rows) for title, rows in sheets.items()}
+        return {title: [list(map(_cell_text, r)) for r in rows] for title, rows in sheets.items()}
     except Exception as error:  # a damaged file can make openpyxl raise almost anything
         reason = str(error).partition("\n")[0].rstrip(".")
         raise InputError(f"Cannot read the workbook {path}: {reason}. {_SAVE_AS_CSV}") from error
@@ -73,10 +73,6 @@ def _load_cells(data: bytes, formula_results: bool) -> dict[str, list[tuple[Any,
                     raise ValueError(f"it is over the limit of {MAX_CELLS:,} cells")
                 sheets[sheet.title].append(row)
     return sheets
-
-
-def _as_text(rows: list[tuple[Any, ...]]) -> list[list[str]]:
-    return [[_cell_text(cell) for cell in row] for row in rows]
 
 
 def _cell_text(cell: Any) -> str:

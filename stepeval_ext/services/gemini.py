@@ -30,13 +30,8 @@ _VERTEX_FLEX = {
 class GeminiClient:
     """Calls one Gemini model.
 
-    Args:
-        model: The model's name.
-        model_setting: The setting or argument that chooses the model, for messages.
-        base_url: Takes precedence over the environment's address.
-        timeout: In seconds, for one call.
-        api_key: Takes precedence over the environment's credentials.
-        flex: Whether to use Vertex's flex tier. The Gemini API takes the tier in each request.
+    `base_url` and `api_key` take precedence over the environment. `model_setting` is what the user
+    types to choose a model. `flex` applies to Vertex: the Gemini API takes the tier in a request.
     """
 
     def __init__(

@@ -18,15 +18,10 @@ _OPENAI = "https://api.openai.com/v1"
 
 
 class OpenAIClient:
-    """Calls one model on OpenAI or a compatible server.
+    """Calls one model on OpenAI or a compatible server, which messages call `service`.
 
-    Args:
-        service: What messages call the server.
-        model: The model's name.
-        model_setting: The setting or argument that chooses the model, for messages.
-        base_url: Takes precedence over the environment's address.
-        timeout: In seconds, for one call.
-        api_key: Takes precedence over the environment's key.
+    `base_url` and `api_key` take precedence over the environment. `model_setting` is what the user
+    types to choose a model.
     """
 
     def __init__(

@@ -5,11 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import soxr
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from stepeval_ext.core.items import EditRequest
 from stepeval_ext.io.audio import Samples, mono
-from stepeval_ext.systems import dsp_effects as effects
-from stepeval_ext.systems.dsp_effects import RATE
+
+RATE = 16000
+Signal = NDArray[np.float64]
+
+_FRAME = 512
+_HOP = _FRAME // 2
+_WINDOW = np.hanning(_FRAME + 1)[:-1]
+_SEEK = 128  # half the period of the lowest voice
+_ENVELOPE_TERMS = 24  # of the cepstrum: enough for formants, too few for harmonics
 
 
 @dataclass(frozen=True)
@@ -54,24 +64,104 @@ class DspEditor:
         return samples.astype(np.float32), RATE
 
 
-def _apply_step(samples: effects.Signal, step: Step, rng: np.random.Generator) -> effects.Signal:
-    level = effects.rms(samples) * 10 ** (step.gain_db / 20)
-    samples = effects.shift_pitch_and_pace(samples, step.semitones, step.pace)
-    samples = effects.vibrato(samples, *step.vibrato)
-    samples = effects.tilt(samples, step.brightness_db)
+def _apply_step(samples: Signal, step: Step, rng: np.random.Generator) -> Signal:
+    level = _rms(samples) * 10 ** (step.gain_db / 20)
+    samples = _shift_pitch_and_pace(samples, step.semitones, step.pace)
+    samples = _vibrato(samples, *step.vibrato)
+    samples = _tilt(samples, step.brightness_db)
     if step.breath:
-        samples = (1 - step.breath) * samples + step.breath * effects.whisper(samples, rng)
-    return effects.scale_to_rms(samples, level)
+        samples = (1 - step.breath) * samples + step.breath * _whisper(samples, rng)
+    return _scale_to_rms(samples, level)
 
 
-def _insert_sounds(samples: effects.Signal, text: str, rng: np.random.Generator) -> effects.Signal:
+def _insert_sounds(samples: Signal, text: str, rng: np.random.Generator) -> Signal:
     """Insert a sound near the position of each tag in the text, last tag first."""
     tags = list(re.finditer(r"\[.*?\]", text))
     spoken = max(1, len(text) - sum(len(tag[0]) for tag in tags))
-    length, level = len(samples), effects.rms(samples)
+    length, level = len(samples), _rms(samples)
     for count, tag in reversed(list(enumerate(tags))):
         before = tag.start() - sum(len(earlier[0]) for earlier in tags[:count])
-        position = effects.quietest_near(samples, length * before // spoken)
-        sound = effects.scale_to_rms(effects.vocal_sound(tag[0], rng), level / 2)
+        position = _quietest_near(samples, length * before // spoken)
+        sound = _scale_to_rms(_vocal_sound(tag[0], rng), level / 2)
         samples = np.concatenate([samples[:position], sound, samples[position:]])
     return samples
+
+
+def _rms(signal: Signal) -> float:
+    return float(np.sqrt(np.mean(signal**2)))
+
+
+def _scale_to_rms(signal: Signal, level: float) -> Signal:
+    return signal * (level / (_rms(signal) or 1))
+
+
+def _shift_pitch_and_pace(signal: Signal, semitones: float, pace: float) -> Signal:
+    """Resample to shift the pitch, then stretch to set the pace independently."""
+    ratio = 2 ** (semitones / 12)
+    return _stretch(soxr.resample(signal, RATE * ratio, RATE), ratio / pace)
+
+
+def _stretch(signal: Signal, factor: float) -> Signal:
+    """Change the length but not the pitch, by waveform-similarity overlap-add (WSOLA)."""
+    length = round(len(signal) * factor)
+    padded = np.pad(signal, (_SEEK + _HOP, 4 * _FRAME + 2 * _SEEK))
+    frames, continuation = [], _SEEK
+    for start in range(0, length + _FRAME, _HOP):
+        low = min(round(start / factor), len(signal) + _FRAME)
+        fit = np.correlate(padded[low : low + _FRAME + 2 * _SEEK], padded[continuation:][:_FRAME])
+        best = low + int(fit.argmax())
+        frames.append(padded[best : best + _FRAME])
+        continuation = best + _HOP
+    return _overlap_add(np.array(frames) * _WINDOW)[_HOP : _HOP + length]
+
+
+def _vibrato(signal: Signal, semitones: float, per_second: float) -> Signal:
+    """Move the pitch up and down by reading the signal faster and slower."""
+    positions = np.arange(len(signal))
+    speed = 2 ** (semitones / 12 * np.sin(2 * np.pi * per_second * positions / RATE))
+    return np.asarray(np.interp(np.cumsum(speed / speed.mean()) - 1, positions, signal))
+
+
+def _tilt(signal: Signal, db_per_octave: float) -> Signal:
+    octaves = np.log2(np.clip(np.fft.rfftfreq(len(signal), 1 / RATE), 250, 4000) / 1000)
+    return np.fft.irfft(np.fft.rfft(signal) * 10 ** (db_per_octave * octaves / 20), len(signal))
+
+
+def _whisper(signal: Signal, rng: np.random.Generator) -> Signal:
+    """Replace the voice with noise that has the same spectral envelope in each frame."""
+    frames = sliding_window_view(np.pad(signal, (_HOP, _FRAME)), _FRAME)[::_HOP] * _WINDOW
+    cepstra = np.fft.irfft(np.log(np.abs(np.fft.rfft(frames)) + 1e-7))
+    cepstra[:, _ENVELOPE_TERMS : 1 - _ENVELOPE_TERMS] = 0
+    envelopes = np.exp(np.fft.rfft(cepstra).real)
+    noise = np.fft.irfft(envelopes * np.fft.rfft(rng.standard_normal(frames.shape)))
+    shaped = _overlap_add(noise * np.sqrt(_WINDOW))[_HOP : _HOP + len(signal)]
+    return _scale_to_rms(_tilt(shaped, 3), _rms(signal))
+
+
+def _quietest_near(signal: Signal, position: int) -> int:
+    """Return the quietest point within 150 ms of `position`, where a cut is least audible."""
+    low = max(0, min(position, len(signal) - 1) - RATE * 3 // 20)
+    energy = np.convolve(signal[low : position + RATE * 3 // 20] ** 2, np.ones(_HOP), "same")
+    return min(len(signal), low + int(energy.argmin()))
+
+
+def _vocal_sound(tag: str, rng: np.random.Generator) -> Signal:
+    """Synthesize a short sound for the tag: rushing air, bursts of voice, or a held vowel."""
+    time = np.arange(RATE // 2 + RATE // 10) / RATE
+    fade = np.hanning(len(time)) ** 0.25
+    air = _scale_to_rms(_tilt(rng.standard_normal(len(time)), -3), 1)
+    name = tag.lower()
+    if "breath" in name or "shh" in name:
+        return np.asarray(air * fade)
+    glide = 0.35 if "surprise" in name or "question" in name else -0.15
+    phase = 2 * np.pi * np.cumsum(190 * (1 + glide * time / time[-1])) / RATE
+    voice = _scale_to_rms(np.sum([np.sin(n * phase) / n for n in range(1, 20)], axis=0), 1)
+    if "laugh" in name or "cough" in name or "cry" in name:
+        fade = fade * np.sin(np.pi * 5 * time) ** 2
+    airiness = 0.8 if "sigh" in name else 0.15
+    return np.asarray(((1 - airiness) * voice + airiness * air) * fade)
+
+
+def _overlap_add(frames: Signal) -> Signal:
+    halves = np.pad(frames[:, :_HOP], ((0, 1), (0, 0))) + np.pad(frames[:, _HOP:], ((1, 0), (0, 0)))
+    return np.asarray(halves.ravel())

@@ -105,7 +105,7 @@ def test_every_form_of_return_gives_the_same_sound(rows, expression):
         ("16000, TONE", "(a value of type int, a value of type ndarray)"),
         ("TONE, 16", "a sample rate of 16"),
         ("np.zeros((80, 300)), 16000", "samples of the shape (80, 300)"),
-        ("'nowhere.wav'", "'nowhere.wav', which is no file"),
+        ("'nowhere.wav'", "'nowhere.wav', which is not a readable"),
     ],
 )
 def test_a_wrong_return_value_stops_the_run_and_shows_the_right_ones(rows, expression, named):
@@ -143,7 +143,7 @@ def test_spoilt_audio_is_wrong_and_covered(rows, gemini, expression, cause):
         (MARKER, {"secnds": 1}, "Did you mean 'seconds'"),
         (MARKER, {"iters": 1}, "move it to --metadata"),
         (MARKER, {"revision": 1.1}, r"revision .* read as 1\.1"),
-        (MARKER, {"python": "no/python"}, "no program"),
+        (MARKER, {"python": "no/python"}, "not a program"),
         (MARKER, {"devices": 62}, r"In a YAML file, write \[0, 1"),
         (MARKER, {"shard": "5/4"}, "Give K/N"),
         (MARKER, {"editor_seconds": 1}, "but no editor"),

@@ -1,4 +1,4 @@
-"""How often the 95% intervals hold the truth, in simulated runs on the benchmark's emotion rows.
+"""How often the 95% intervals contain the true value, in simulated runs on the emotion rows.
 
 python -m benchmarks.intervals [--runs 4000]
 """

@@ -13,7 +13,7 @@ import soundfile
 
 from benchmarks.measure import table
 from stepeval_ext.io.audio import decode, to_wav
-from stepeval_ext.measures.preservation.signal_faith import survival
+from stepeval_ext.measures.preservation.signal_faith import preservation
 from tests.support import edits
 from tests.support.edits import DAMAGE, EDIT_TYPES, RATE, Edit, edit_of, placed, recording, tones
 from tests.support.speech import SPEECH
@@ -22,7 +22,7 @@ from tests.support.speech import SPEECH
 def measured(edit, sound=None, rate=RATE):
     """Through 16-bit files, as in a run."""
     edited = decode(to_wav(edit.edited if sound is None else sound, rate))
-    return survival(decode(to_wav(edit.original, RATE)), edited, edit.edit_type)
+    return preservation(decode(to_wav(edit.original, RATE)), edited, edit.edit_type)
 
 
 def faith(*arguments):

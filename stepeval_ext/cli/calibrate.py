@@ -16,7 +16,7 @@ from stepeval_ext.report.formats import Block, Table, as_terminal
 from stepeval_ext.report.runs import read_run
 
 if TYPE_CHECKING:
-    from stepeval_ext.tools.judge_training.calibration import Fit
+    from stepeval_ext.tools.judge_training.calibration import WeightsFit
 
 
 def calibrate(
@@ -36,19 +36,19 @@ def calibrate(
     """Fit the weights of edit_score and faith_score to human ratings."""
     from stepeval_ext.suites.critique.scoring import WEIGHTS
     from stepeval_ext.suites.critique.weights import Calibration
-    from stepeval_ext.tools.judge_training.calibration import critiqued, fit
-    from stepeval_ext.tools.judge_training.ratings import Scale, read_ratings
+    from stepeval_ext.tools.judge_training import calibration
 
     output, ratings = user_path(output), user_path(ratings)
-    entries = critiqued([read_run(path) for path in runs])
-    rated = read_ratings(ratings, entries, Scale.parse(scale))
-    read = [ratings, *(entry.run.path for entry in entries)]
-    if output.is_dir() or (output.exists() and any(map(output.samefile, read))):
+    results = calibration.critique_results([read_run(path) for path in runs])
+    rated = calibration.read_ratings(ratings, results, calibration.RatingScale.parse(scale))
+    inputs = [ratings, *(result.run.path for result in results)]
+    if output.is_dir() or (output.exists() and any(map(output.samefile, inputs))):
         raise InputError(f"-o {output} is a folder or one of the inputs. Name a new file.")
-    for doubt in (doubt for entry in entries for doubt in entry.warnings()):
-        warn(doubt)
-    fits = {score: fit(score, entries, found) for score, found in rated.items()}
-    options = entries[0].task.signature.metric_options
+    for result in results:
+        for warning in result.warnings():
+            warn(warning)
+    fits = {score: calibration.fit_weights(score, results, rated[score]) for score in rated}
+    options = results[0].task.signature.metric_options
     weights = Calibration(
         scores={score: each.formula for score, each in fits.items()},
         fitted_with={key: value for key, value in options.items() if key != WEIGHTS},
@@ -65,11 +65,11 @@ def calibrate(
     finish(document, as_terminal(blocks), as_json, incomplete=None)
 
 
-def _blocks(score: str, fit: "Fit") -> Iterator[Block]:
+def _blocks(score: str, fit: "WeightsFit") -> Iterator[Block]:
     rows = [["score", "linear, by clip", "rank, by clip", "linear, by system", "rank, by system"]]
-    for name, found in fit.agreement.items():
+    for name, agreement in fit.agreement.items():
         rows.append([f"{name}, held out" if name == "calibrated" else name])
-        for each in (found.by_clip, found.by_system):
+        for each in (agreement.by_clip, agreement.by_system):
             rows[-1] += [f"{each.linear:.3f}", f"{each.rank:.3f}"] if each else ["n/a"] * 2
     yield Table(
         f"{score} against ratings: {pluralize(fit.clips, 'clip')} from "
@@ -79,6 +79,6 @@ def _blocks(score: str, fit: "Fit") -> Iterator[Block]:
     terms = " ".join(f"{weight:+g} {name}" for name, weight in fit.formula.weights.items())
     yield f"{score} = sigmoid({fit.formula.bias:g} {terms})"
     if fit.left_out:
-        yield f"Left out, for want of a critique or a commonality: {pluralize(fit.left_out, 'clip')}."
-    if any(found.by_system is None for found in fit.agreement.values()):
+        yield f"Left out, with no critique or no commonality: {pluralize(fit.left_out, 'clip')}."
+    if any(agreement.by_system is None for agreement in fit.agreement.values()):
         yield "A correlation by system needs three systems or more, whose scores differ."

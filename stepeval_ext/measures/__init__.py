@@ -22,7 +22,7 @@ MEASURES = {
 
 
 def make_measure(spec: MeasureSpec) -> Measure:
-    """Loads no model. Raises an InputError with the install command if an extra is missing."""
+    """Build the measure without loading its model. Raises InputError if an extra is missing."""
     module, _, name = MEASURES[spec.kind].partition(":")
     build: Callable[[MeasureSpec], Measure] = getattr(import_module(f"{__name__}.{module}"), name)
     return build(spec)

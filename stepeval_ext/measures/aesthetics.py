@@ -1,4 +1,4 @@
-"""Audiobox Aesthetics' four axes, each about 1 to 10. Its one part is the clip."""
+"""Audiobox Aesthetics' four axes, each from about 1 to 10. Input: the clip."""
 
 import warnings
 from collections.abc import Sequence
@@ -9,17 +9,18 @@ import numpy as np
 
 from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
 from stepeval_ext.io.audio import Samples
-from stepeval_ext.measures.neural import RATE, is_silent, samples_of
+from stepeval_ext.measures.audibility import RATE, is_silent, load_samples
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.services.local_models import best_device, explain_load_errors, model_folder
 
 AXES = ("CE", "CU", "PC", "PQ")
 _WINDOW = 10 * RATE
+_SUPPORTED_MODELS = "Audiobox Aesthetics, with config.json and model.safetensors"
 
 
 class Aesthetics:
-    """Uses the package's network alone. Its own predictor imports torchaudio to read files, and
-    that fails to load beside many builds of torch."""
+    """Uses only the package's network. The package's predictor imports torchaudio to read files,
+    and torchaudio fails to load with many builds of torch."""
 
     version = 1
     batch_size = 1
@@ -34,22 +35,19 @@ class Aesthetics:
         model_folder(self._model)
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[dict[str, float] | None]:
-        """None for a silent clip."""
-        sounds = (samples_of(clip) for (clip,) in batch)
+        """Return each clip's ratings by axis, or None for a silent clip."""
+        sounds = (load_samples(clip) for (clip,) in batch)
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", message=".*deprecated")  # the parts of torch it uses
+            warnings.filterwarnings("ignore", message=".*deprecated")  # it uses old parts of torch
             return [None if is_silent(sound) else self._rate(sound) for sound in sounds]
 
     def _rate(self, sound: Samples) -> dict[str, float]:
-        """The mean over windows of ten seconds, each weighed by how much of the clip it holds."""
+        """Return the mean over windows of ten seconds, weighted by their lengths."""
         windows = [sound[start : start + _WINDOW] for start in range(0, len(sound), _WINDOW)]
-        means = np.average(
-            [self._rate_window(window) for window in windows],
-            axis=0,
-            weights=[len(window) for window in windows],
-        )
+        ratings = [self._rate_window(window) for window in windows]
+        means = np.average(ratings, axis=0, weights=[len(window) for window in windows])
         if not np.isfinite(means).all():
-            raise ValueError("the model gave no number")
+            raise ValueError("the model's output is not finite")
         return dict(zip(AXES, means.tolist(), strict=True))
 
     def _rate_window(self, window: Samples) -> list[float]:
@@ -58,17 +56,15 @@ class Aesthetics:
         network, device = self._network, best_device()
         # The network normalises over its padding too, so a short window must be padded in full.
         padded = torch.tensor(np.pad(window, (0, _WINDOW - len(window))), device=device)
-        heard = torch.arange(_WINDOW, device=device) < len(window)
+        mask = torch.arange(_WINDOW, device=device) < len(window)
         with torch.inference_mode():
-            standard = network({"wav": padded[None, None], "mask": heard[None, None]})
+            z_scores = network({"wav": padded[None, None], "mask": mask[None, None]})
         scales = network.target_transform
-        return [standard[a].item() * scales[a]["std"] + scales[a]["mean"] for a in AXES]
+        return [z_scores[a].item() * scales[a]["std"] + scales[a]["mean"] for a in AXES]
 
     @cached_property
     def _network(self) -> Any:
-        with explain_load_errors(
-            self._model, "Audiobox Aesthetics, with config.json and model.safetensors"
-        ):
+        with explain_load_errors(self._model, _SUPPORTED_MODELS):
             from audiobox_aesthetics.model.aes import AesMultiOutput
 
             network = AesMultiOutput.from_pretrained(model_folder(self._model), strict=True)

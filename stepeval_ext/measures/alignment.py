@@ -1,42 +1,48 @@
-"""Which frame of a clip is set against which frame of its recording."""
+"""Pairing the frames of a clip with those of its recording, in order or by time warping."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from stepeval_ext.stats.means import Floats
+
 Indices = NDArray[np.intp]
 _BOTH, _RECORDING, _CLIP = range(3)
-# Unlimited, warping would stretch one vowel over a sentence, and its pitch would match well.
-_MOST_STRETCH = 2
+# With no limit, warping could stretch one vowel over a sentence and get a good pitch score.
+_MAX_STRETCH = 2
 
 
 @dataclass(frozen=True)
-class Pairing:
+class FramePairs:
     clip: Indices
     recording: Indices
     weights: Floats
-    """Each frame of the recording weighs 1 in all, so that padding a clip dilutes nothing."""
+    """They sum to 1 for each frame of the recording, so padding a clip cannot lower its error."""
     unpaired: float = 0
-    """The share of the longer one's frames that lie past the other's end, or its utmost stretch."""
+    """The fraction of the longer sound that the shorter does not cover, even when stretched."""
 
     def mean(self, values: Floats) -> float:
         return float(np.average(values, weights=self.weights))
 
 
-def pair_frames(clip: Floats, recording: Floats, dtw: bool) -> Pairing:
-    """Each has a row of features for each frame."""
+def pair_frames(clip: Floats, recording: Floats, dtw: bool) -> FramePairs:
+    """Pair the frames of two sounds. Each array has one row of features for each frame."""
     shorter, longer = sorted((len(clip), len(recording)))
     if dtw:
-        ours, theirs = _warping_path(clip, recording)
-        unpaired = max(0, 1 - _MOST_STRETCH * shorter / longer)
-        return Pairing(ours, theirs, 1 / np.bincount(theirs)[theirs], unpaired)
-    return Pairing(np.arange(shorter), np.arange(shorter), np.ones(shorter), 1 - shorter / longer)
+        clip_frames, recording_frames = _warping_path(clip, recording)
+        unpaired = max(0, 1 - _MAX_STRETCH * shorter / longer)
+        weights = 1 / np.bincount(recording_frames)[recording_frames]
+        return FramePairs(clip_frames, recording_frames, weights, unpaired)
+    frames = np.arange(shorter)
+    return FramePairs(frames, frames, np.ones(shorter), 1 - shorter / longer)
 
 
-def _warping_path(clip: Floats, recording: Floats) -> tuple[Indices, Indices]:
-    """The path of least Euclidean distance, from both starts to both ends. Exact, a byte a cell."""
+def _warping_path(clip: Floats, recording: Floats) -> Indices:
+    """Return the exact dynamic time warping path, as a row of frames for each sound.
+
+    It needs one byte for each pair of frames. librosa's needs twenty, and is not in a base install.
+    """
     from scipy.spatial.distance import cdist
 
     steps = np.empty((len(recording), len(clip)), dtype=np.uint8)
@@ -44,7 +50,7 @@ def _warping_path(clip: Floats, recording: Floats) -> tuple[Indices, Indices]:
     for row, frame in enumerate(recording):
         costs = cdist(frame[None], clip)[0]
         diagonal = np.concatenate([[np.inf if row else 0], totals[:-1]])
-        # A run of steps along the clip costs a difference of running sums, so no loop is needed.
+        # Consecutive steps along the clip cost a difference of cumulative sums: no inner loop.
         sums = np.cumsum(costs)
         entering = np.minimum(diagonal, totals) + costs - sums
         best = np.minimum.accumulate(entering)
@@ -57,5 +63,4 @@ def _warping_path(clip: Floats, recording: Floats) -> tuple[Indices, Indices]:
         column, row = path[-1]
         step = int(steps[row, column])
         path.append((column - (step != _RECORDING), row - (step != _CLIP)))
-    ours, theirs = np.array(path[::-1]).T
-    return ours, theirs
+    return np.array(path[::-1]).T

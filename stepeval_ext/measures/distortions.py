@@ -1,6 +1,6 @@
 """Mel-cepstral distortion, pitch error and voicing mismatch, from VERSA's analysis with WORLD.
 
-Its parts: a clip and its recording. Its option: `dtw`.
+Inputs: a clip and its recording. Option: `dtw`.
 """
 
 import warnings
@@ -12,16 +12,17 @@ import numpy as np
 
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
-from stepeval_ext.measures.alignment import Floats, pair_frames
-from stepeval_ext.measures.neural import RATE, samples_of
+from stepeval_ext.measures.alignment import pair_frames
+from stepeval_ext.measures.audibility import RATE, load_samples
 from stepeval_ext.services.extras import require_extra
+from stepeval_ext.stats.means import Floats
 
 _FFT, _ORDER, _ALPHA = 1024, 39, 0.466
 _TO_DECIBELS = 10 / np.log(10) * np.sqrt(2)
 
 
 @dataclass(frozen=True)
-class _Frames:
+class _Features:
     pitch: Floats
     """In Hz, and 0 where unvoiced."""
     cepstra: Floats
@@ -35,46 +36,46 @@ class Distortions:
         for module in ("pyworld", "pkg_resources"):
             require_extra("distortion", module, "Mel-cepstral and pitch distortion")
         self._dtw = bool(dict(spec.options).get("dtw"))
-        self._analysed = lru_cache(maxsize=8)(_analyse)
+        self._features = lru_cache(maxsize=8)(_analyse)
 
     def fetch(self) -> None:
-        """It has no model."""
+        pass
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[dict[str, float | None]]:
-        """Each is over the paired frames. `unpaired` is the share of the others."""
-        return [self._compare(*map(self._analysed, parts)) for parts in batch]
+        """Return each distortion over the paired frames, and the fraction that is `unpaired`."""
+        return [self._compare(*map(self._features, clips)) for clips in batch]
 
-    def _compare(self, clip: _Frames, recording: _Frames) -> dict[str, float | None]:
+    def _compare(self, clip: _Features, recording: _Features) -> dict[str, float | None]:
         pairs = pair_frames(clip.cepstra, recording.cepstra, self._dtw)
-        gaps = clip.cepstra[pairs.clip] - recording.cepstra[pairs.recording]
-        ours, theirs = clip.pitch[pairs.clip], recording.pitch[pairs.recording]
-        found: dict[str, float | None] = {
-            "mcd": _TO_DECIBELS * pairs.mean(np.linalg.norm(gaps, axis=1)),
-            "msep": pairs.mean((ours - theirs) ** 2),
-            "mr": pairs.mean(((ours > 0) != (theirs > 0)).astype(np.float64)),
+        errors = clip.cepstra[pairs.clip] - recording.cepstra[pairs.recording]
+        clip_f0, recording_f0 = clip.pitch[pairs.clip], recording.pitch[pairs.recording]
+        values: dict[str, float | None] = {
+            "mcd": _TO_DECIBELS * pairs.mean(np.linalg.norm(errors, axis=1)),
+            "msep": pairs.mean((clip_f0 - recording_f0) ** 2),
+            "mr": pairs.mean(((clip_f0 > 0) != (recording_f0 > 0)).astype(np.float64)),
             "unpaired": pairs.unpaired,
         }
-        # Absent where the recording has no pitch to follow, and None where the clip follows none.
+        # The key is absent if the recording is unvoiced, and None if either pitch is constant.
         if recording.pitch.any():
-            found["f0_correlation"] = _correlation(ours, theirs, pairs.weights)
-        return found
+            values["f0_correlation"] = _correlation(clip_f0, recording_f0, pairs.weights)
+        return values
 
 
-def _correlation(ours: Floats, theirs: Floats, weights: Floats) -> float | None:
-    if not (np.ptp(ours) and np.ptp(theirs)):
+def _correlation(a: Floats, b: Floats, weights: Floats) -> float | None:
+    if not (np.ptp(a) and np.ptp(b)):
         return None
-    spread = np.cov(ours, theirs, aweights=weights, ddof=0)
-    return float(np.clip(spread[0, 1] / np.sqrt(spread[0, 0] * spread[1, 1]), -1, 1))
+    cov = np.cov(a, b, aweights=weights, ddof=0)
+    return float(np.clip(cov[0, 1] / np.sqrt(cov[0, 0] * cov[1, 1]), -1, 1))
 
 
-def _analyse(clip: Clip) -> _Frames:
+def _analyse(clip: Clip) -> _Features:
     from scipy.signal import firwin, lfilter
 
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that pkg_resources is going away
+        warnings.simplefilter("ignore")  # it imports the deprecated pkg_resources
         import pyworld
 
-    sound = samples_of(clip).astype(np.float64) * 32767
+    sound = load_samples(clip).astype(np.float64) * 32767
     # WORLD reads out of bounds on a sound of a few samples.
     sound = np.pad(sound, (0, max(0, _FFT - len(sound))))
     sound = lfilter(firwin(255, 70, pass_zero=False, fs=RATE), 1, sound)
@@ -82,12 +83,12 @@ def _analyse(clip: Clip) -> _Frames:
     envelope = pyworld.cheaptrick(sound, pitch, times, RATE, fft_size=_FFT)
     cepstra = np.fft.irfft(np.log(envelope))
     cepstra[:, 0] /= 2
-    return _Frames(pitch, cepstra @ _to_mel_scale())
+    return _Features(pitch, cepstra @ _mel_warping_matrix())
 
 
 @cache
-def _to_mel_scale() -> Floats:
-    """SPTK's frequency warping, as a matrix: row n is the series of the all-pass to the power n."""
+def _mel_warping_matrix() -> Floats:
+    """Return SPTK's frequency warping as a matrix. Row n is its all-pass filter applied n times."""
     from scipy.signal import lfilter
 
     rows = [np.eye(_ORDER + 1)[0]]

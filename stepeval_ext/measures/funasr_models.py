@@ -1,11 +1,18 @@
 """Loading a model through FunASR, which runs Paraformer and emotion2vec."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.services.extras import require_extra
-from stepeval_ext.services.local_models import best_device
+from stepeval_ext.services.local_models import best_device, model_folder
+
+_PARAFORMER = "paraformer-zh"
+# FunASR's model of that name. funasr/paraformer-zh on the Hugging Face hub is a different one.
+_MODELSCOPE_ID = "iic/speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-vocab8404-pytorch"
+_WEIGHTS = "model.pt"
 
 
 def require(model: LocalModel) -> None:
@@ -13,18 +20,50 @@ def require(model: LocalModel) -> None:
         require_extra("funasr", module, f"{model.setting}={model.path or model.name}")
 
 
+def is_recogniser(model: LocalModel) -> bool:
+    """Return whether an `asr_model` must be run through FunASR."""
+    if model.path:
+        return (model.path / _WEIGHTS).is_file() and (model.path / "config.yaml").is_file()
+    return model.name == _PARAFORMER or model.name.lower().startswith("funasr/")
+
+
+def recogniser_folder(model: LocalModel) -> Path:
+    """Return the model's folder, and download it if needed.
+
+    FunASR's own download is not used: after a failure it continues with no weights.
+    """
+    if model.name != _PARAFORMER:
+        return model_folder(model)
+    from modelscope.hub.snapshot_download import snapshot_download
+
+    with suppress(Exception):  # it has not been downloaded yet
+        folder = Path(snapshot_download(_MODELSCOPE_ID, local_files_only=True))
+        if (folder / _WEIGHTS).is_file():
+            return folder
+    try:
+        folder = Path(snapshot_download(_MODELSCOPE_ID))
+        (folder / _WEIGHTS).stat()
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        raise IncompleteError(
+            f"Could not get {model.setting}={_PARAFORMER} from ModelScope: {reason}. Give a folder "
+            "that holds it, or for a machine with no network, run `stepeval fetch` on one that has."
+        ) from error
+    return folder
+
+
 def load(folder: Path, **options: str) -> Any:
-    """From the folder alone, with no use of the network."""
+    """Load the model in `folder`, without using the network."""
     import torch
     from funasr import AutoModel
 
-    # FunASR would print a line, and go on with random weights.
+    # FunASR would only print a message and continue with random weights.
     if not any(folder.glob("*.pt")):
         raise ValueError("it has no weights, such as model.pt")
     return AutoModel(
         model=str(folder),
         device=str(best_device()),
-        ncpu=torch.get_num_threads(),  # it would set 4 for the whole process
+        ncpu=torch.get_num_threads(),  # the default would set 4 for the whole process
         check_latest=False,
         disable_update=True,
         disable_pbar=True,

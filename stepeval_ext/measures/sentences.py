@@ -1,4 +1,4 @@
-"""How alike two captions are in meaning, and whether one is fluent, by text encoders."""
+"""Measures of captions that use a text encoder: similarity of meaning, and fluency."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -16,8 +16,9 @@ from stepeval_ext.services.local_models import (
     model_folder,
 )
 
-_LONGEST = 128
-_LONGEST_FOR_FLUENCY = 64
+_MAX_TOKENS = 128
+_MAX_FLUENCY_TOKENS = 64
+_SUPPORTED_ENCODERS = "a sentence-transformers model with mean or CLS pooling"
 _POOLINGS = {"mean_tokens": "mean", "cls_token": "cls"}
 
 
@@ -33,10 +34,14 @@ class _TextMeasure:
 
 
 class SentenceSimilarity(_TextMeasure):
-    """The cosine of two embeddings. Its parts: two texts."""
+    """The cosine of two embeddings. Inputs: two texts.
+
+    It does not use sentence-transformers, which runs a model whose weights are missing and
+    changes the last digit of some stored values.
+    """
 
     def fetch(self) -> None:
-        """Loads it too, as it is small, and is first used after the judge has been paid."""
+        """Download and run the model, so that it cannot fail after the judge has been paid."""
         self._embed(["A test."])
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[float]:
@@ -49,15 +54,13 @@ class SentenceSimilarity(_TextMeasure):
         import torch
         from transformers import AutoModel, AutoTokenizer
 
-        with explain_load_errors(
-            self._model, "a sentence-transformers model with mean or CLS pooling"
-        ):
-            pooling = _pooling(model_folder(self._model))
+        with explain_load_errors(self._model, _SUPPORTED_ENCODERS):
+            pooling = _read_pooling(model_folder(self._model))
             tokenizer = AutoTokenizer.from_pretrained(model_folder(self._model))
             network = load_pretrained(AutoModel, self._model)
 
         def embed(texts: list[str]) -> Any:
-            tokens = _tokens(tokenizer, texts, _LONGEST)
+            tokens = _tokenize(tokenizer, texts, _MAX_TOKENS)
             with torch.inference_mode():
                 states = network(**tokens).last_hidden_state.float()
             summed = (states * tokens["attention_mask"][..., None]).sum(dim=1)
@@ -67,7 +70,7 @@ class SentenceSimilarity(_TextMeasure):
 
 
 class Disfluency(_TextMeasure):
-    """The chance of a fluency error, by a checkpoint of FENSE's detector. Its part: a text."""
+    """The probability of a fluency error, from FENSE's detector. Input: a text."""
 
     def fetch(self) -> None:
         self._detect(["A test."])
@@ -93,34 +96,34 @@ class Disfluency(_TextMeasure):
 
         def detect(texts: list[str]) -> list[float]:
             with torch.inference_mode():
-                states = encoder(**_tokens(tokenizer, texts, _LONGEST_FOR_FLUENCY))
+                states = encoder(**_tokenize(tokenizer, texts, _MAX_FLUENCY_TOKENS))
                 # The last class is an error of any kind.
                 return list(head(states.last_hidden_state[:, 0])[:, -1].sigmoid().tolist())
 
         return detect
 
 
-def _tokens(tokenizer: Any, texts: list[str], longest: int) -> Any:
+def _tokenize(tokenizer: Any, texts: list[str], max_length: int) -> Any:
     tokens = tokenizer(
-        texts, padding=True, truncation=True, max_length=longest, return_tensors="pt"
+        texts, padding=True, truncation=True, max_length=max_length, return_tensors="pt"
     )
     return tokens.to(best_device())
 
 
-def _pooling(folder: Path) -> str:
-    """As the model declares it. Any other would give figures that are not that model's."""
+def _read_pooling(folder: Path) -> str:
+    """Return the pooling that the model declares. Raises ValueError if it is not supported."""
     if not (folder / "modules.json").is_file():
         return "mean"
     modules = {
         row.require("type").split(".")[-1]: row for row in read_rows(folder / "modules.json")
     }
-    if others := modules.keys() - {"Transformer", "Pooling", "Normalize"}:
-        raise ValueError(f"it has a {min(others)} module")
+    if unsupported := modules.keys() - {"Transformer", "Pooling", "Normalize"}:
+        raise ValueError(f"it has a {min(unsupported)} module")
     config = read_object(folder / modules["Pooling"].require("path") / "config.json")
     modes = [key.removeprefix("pooling_mode_") for key, on in config.items() if on is True]
-    named = config.get("pooling_mode") or "+".join(
+    pooling = config.get("pooling_mode") or "+".join(
         _POOLINGS.get(mode, mode) for mode in modes if mode != "include_prompt"
     )
-    if named not in _POOLINGS.values():
-        raise ValueError(f"its pooling is {named}")
-    return str(named)
+    if pooling not in _POOLINGS.values():
+        raise ValueError(f"its pooling is {pooling}")
+    return str(pooling)

@@ -1,4 +1,4 @@
-"""SongEval's ratings, by running the user's checkout. Its part: a clip. Its option: `python`."""
+"""SongEval's ratings, from running the user's checkout. Input: a clip. Option: `python`."""
 
 import os
 import subprocess
@@ -29,7 +29,7 @@ class SongEval:
         self._python = str(dict(spec.options)["python"])
 
     def fetch(self) -> None:
-        """One tone makes it download its encoder, and shows that a later fault is a clip's."""
+        """Rate one tone, which downloads SongEval's encoder and checks the installation."""
         notice(f"trying SongEval in {self._checkout}")
         tone = (0.1 * np.sin(np.arange(5 * _RATE) / 10)).astype(np.float32)
         try:
@@ -47,7 +47,7 @@ class SongEval:
         with TemporaryDirectory(prefix="songeval-") as scratch:
             clips, out = Path(scratch, "clips"), Path(scratch, "out")
             clips.mkdir()
-            # Numbered, since their own names may be alike up to the first dot.
+            # Number the files, because SongEval cuts each name at its first dot.
             for n, sound in enumerate(sounds):
                 extension = "mp3" if sound.mime_type in _MP3 else "wav"
                 (clips / f"{n}.{extension}").write_bytes(sound.data)
@@ -61,15 +61,15 @@ class SongEval:
         return [results[str(n)] for n in range(len(sounds))]
 
     def _run(self, *arguments: str) -> None:
-        done = subprocess.run(
+        process = subprocess.run(
             [self._python, *arguments],
-            cwd=self._checkout,  # it finds its weights from there
+            cwd=self._checkout,  # the path of its weights is relative
             env={name: value for name, value in os.environ.items() if name != "PYTHONHOME"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
             errors="replace",
         )
-        if done.returncode:
-            last = done.stderr.strip().rpartition("\n")[2].rstrip(".")
-            raise RuntimeError(last or f"eval.py ended with status {done.returncode}")
+        if process.returncode:
+            last_line = process.stderr.strip().rpartition("\n")[2].rstrip(".")
+            raise RuntimeError(last_line or f"eval.py ended with status {process.returncode}")

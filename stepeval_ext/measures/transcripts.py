@@ -1,4 +1,4 @@
-"""What a clip says, by a speech recogniser. Its parts are the clip and a language code."""
+"""A clip's transcript, from a speech recogniser. Inputs: the clip and a language code."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,8 +7,8 @@ from typing import Any
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.measures import LocalModel, MeasureInputs, MeasureSpec
 from stepeval_ext.io.audio import Samples
-from stepeval_ext.measures import funasr_models, paraformer
-from stepeval_ext.measures.neural import RATE, is_silent, samples_of
+from stepeval_ext.measures import funasr_models
+from stepeval_ext.measures.audibility import RATE, is_silent, load_samples
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.services.local_models import (
     best_device,
@@ -27,33 +27,33 @@ class Transcriber:
     def __init__(self, spec: MeasureSpec) -> None:
         assert spec.model
         self._model = spec.model
-        self._by_funasr = paraformer.is_funasr(self._model)
-        if self._by_funasr:
+        self._uses_funasr = funasr_models.is_recogniser(self._model)
+        if self._uses_funasr:
             funasr_models.require(self._model)
         else:
             for module in ("torch", "transformers"):
                 require_extra("measures", module, "Word error")
 
     def fetch(self) -> None:
-        if self._by_funasr:
-            paraformer.folder_of(self._model)
+        if self._uses_funasr:
+            funasr_models.recogniser_folder(self._model)
         else:
             model_folder(self._model)
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[str]:
         recognise = self._recogniser
-        sounds = [samples_of(clip) for clip, _ in batch]
+        sounds = [load_samples(clip) for clip, _ in batch]
         audible = [n for n, sound in enumerate(sounds) if not is_silent(sound)]
-        heard = recognise([sounds[n] for n in audible], [batch[n][1] for n in audible])
-        texts = dict(zip(audible, heard, strict=True))
+        transcripts = recognise([sounds[n] for n in audible], [batch[n][1] for n in audible])
+        texts = dict(zip(audible, transcripts, strict=True))
         return [texts.get(n, "").strip() for n in range(len(batch))]
 
     @cached_property
-    def _recogniser(self) -> "_Whisper | _Ctc | paraformer.Paraformer":
-        kinds = "a Whisper or CTC model in the transformers format, or a FunASR model"
-        with explain_load_errors(self._model, kinds):
-            if self._by_funasr:
-                return paraformer.Paraformer(self._model)
+    def _recogniser(self) -> "_Whisper | _Ctc | _Paraformer":
+        supported = "a Whisper or CTC model in the transformers format, or a FunASR model"
+        with explain_load_errors(self._model, supported):
+            if self._uses_funasr:
+                return _Paraformer(self._model)
             from transformers import AutoConfig
 
             whisper = AutoConfig.from_pretrained(model_folder(self._model)).model_type == "whisper"
@@ -61,7 +61,7 @@ class Transcriber:
 
 
 class _Whisper:
-    """Greedy, with the language forced, as Seed-TTS runs it."""
+    """Decodes greedily with the language forced, as Seed-TTS does."""
 
     def __init__(self, model: LocalModel) -> None:
         import torch
@@ -75,18 +75,22 @@ class _Whisper:
     def __call__(self, sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
         groups: dict[tuple[str, int | None], list[int]] = {}
         for n, (sound, lang) in enumerate(zip(sounds, langs, strict=True)):
-            # A clip longer than Whisper's window goes alone, and is heard to its end.
+            # A clip longer than Whisper's window is transcribed alone, and in full.
             groups.setdefault((lang, n if len(sound) > _WINDOW else None), []).append(n)
         texts: dict[int, str] = {}
-        for (lang, long), members in groups.items():
-            heard = self._transcribe([sounds[n] for n in members], lang, long is not None)
-            texts.update(zip(members, heard, strict=True))
+        for (lang, long_clip), indices in groups.items():
+            batch = self._transcribe([sounds[n] for n in indices], lang, long_clip is not None)
+            texts.update(zip(indices, batch, strict=True))
         return [texts[n] for n in range(len(sounds))]
 
-    def _transcribe(self, sounds: list[Samples], lang: str, long: bool) -> list[str]:
-        whole: dict[str, Any] = {"truncation": False, "padding": "longest"} if long else {}
-        heard = self._processor.feature_extractor(
-            sounds, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **whole
+    def _transcribe(self, sounds: list[Samples], lang: str, is_long: bool) -> list[str]:
+        untruncated: dict[str, Any] = {"truncation": False, "padding": "longest"} if is_long else {}
+        inputs = self._processor.feature_extractor(
+            sounds,
+            sampling_rate=RATE,
+            return_tensors="pt",
+            return_attention_mask=True,
+            **untruncated,
         ).to(self._network.device)
         multilingual = getattr(self._network.generation_config, "is_multilingual", True)
         if not multilingual and lang not in ("", "en"):
@@ -94,19 +98,19 @@ class _Whisper:
                 f"{self._model.setting}={self._model.path or self._model.name} knows only English, "
                 f"and some rows are in '{lang}'. Give a multilingual model, whose name has no .en."
             )
-        told = {"task": "transcribe", "language": lang or None} if multilingual else {}
+        options = {"task": "transcribe", "language": lang or None} if multilingual else {}
         tokens = self._network.generate(
-            heard.input_features.to(self._network.dtype),
-            attention_mask=heard.attention_mask,
-            return_timestamps=long,
+            inputs.input_features.to(self._network.dtype),
+            attention_mask=inputs.attention_mask,
+            return_timestamps=is_long,
             num_beams=1,
-            **told,
+            **options,
         )
         return list(self._processor.batch_decode(tokens, skip_special_tokens=True))
 
 
 class _Ctc:
-    """Such as wav2vec2. Clip by clip, since padding changes what many of these hear."""
+    """A model such as wav2vec2. It takes one clip at a time, because padding changes its output."""
 
     def __init__(self, model: LocalModel) -> None:
         from transformers import AutoModelForCTC, AutoProcessor
@@ -120,7 +124,19 @@ class _Ctc:
     def _transcribe(self, sound: Samples) -> str:
         import torch
 
-        heard = self._processor(audio=sound, sampling_rate=RATE, return_tensors="pt")
+        inputs = self._processor(audio=sound, sampling_rate=RATE, return_tensors="pt")
         with torch.inference_mode():
-            logits = self._network(**heard.to(self._network.device)).logits
+            logits = self._network(**inputs.to(self._network.device)).logits
         return str(self._processor.batch_decode(logits.argmax(-1))[0])
+
+
+class _Paraformer:
+    """A FunASR model. It takes one clip at a time, as in Seed-TTS."""
+
+    def __init__(self, model: LocalModel) -> None:
+        self._network = funasr_models.load(funasr_models.recogniser_folder(model))
+
+    def __call__(self, sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
+        # A clip with no words gives an empty list of results.
+        outputs = (self._network.generate(input=sound, fs=RATE) for sound in sounds)
+        return [" ".join(result["text"] for result in results) for results in outputs]

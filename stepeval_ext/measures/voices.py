@@ -1,20 +1,36 @@
-"""How alike two voices are: the cosine of their embeddings. Its parts: a clip and a reference."""
+"""Speaker similarity: the cosine of two voices' embeddings. Inputs: a clip and a reference."""
 
+import os
+import runpy
+import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
-from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.measures import LocalModel, MeasureInputs, MeasureSpec
 from stepeval_ext.io.audio import Samples
-from stepeval_ext.measures.neural import RATE, is_silent, samples_of
-from stepeval_ext.measures.voice_encoders import KINDS, encoder_for
-from stepeval_ext.measures.voice_encoders import RESEMBLYZER as RESEMBLYZER
-from stepeval_ext.services.local_models import explain_load_errors
+from stepeval_ext.measures.audibility import RATE
+from stepeval_ext.measures.embeddings import Embed, ReferenceSimilarity
+from stepeval_ext.services.extras import require_extra
+from stepeval_ext.services.local_models import (
+    best_device,
+    explain_load_errors,
+    load_pretrained,
+    model_folder,
+)
 
-Embed = Callable[[Sequence[Samples]], Sequence[Samples | None]]
-"""None for a sound in which it finds no voice."""
-_SHORTEST = RATE // 2
+_MIN_SAMPLES = RATE // 2
+_SUPPORTED_MODELS = (
+    "resemblyzer, an x-vector model in the transformers format, a pyannote embedding model, or "
+    "Seed-TTS's wavlm_large_finetune.pth"
+)
+_PYANNOTE_WEIGHTS = "pytorch_model.bin"
+_SEED_TTS_CODE = Path("thirdparty/UniSpeech/downstreams/speaker_verification/models/ecapa_tdnn.py")
 
 
 class VoiceSimilarity:
@@ -23,40 +39,135 @@ class VoiceSimilarity:
 
     def __init__(self, spec: MeasureSpec) -> None:
         assert spec.model
-        self._model = spec.model
-        self._references: dict[str, Samples | None] = {}
-        self._encoder = encoder_for(self._model)
+        self._model = model = spec.model
+        self._fetch: Callable[[LocalModel], object] = model_folder
+        setting = f"{model.setting}={model.path or model.name}"
+        if model.path and model.path.is_file() and model.path.suffix.lower() == ".pth":
+            _find_seed_tts_code(model)
+            _require("s3prl", setting, "s3prl", "torchaudio")
+            self._fetch, self._load = _fetch_seed_tts, _load_seed_tts
+        elif _is_pyannote(model):
+            # `pyannote` is a namespace package, so looking inside it imports nothing.
+            _require("pyannote", setting, "pyannote", "pyannote.audio")
+            self._load = _load_pyannote
+        elif model.name == "resemblyzer":
+            _require("measures", "Voice similarity", "resemblyzer")
+            self._fetch, self._load = lambda _: None, _load_resemblyzer
+        else:
+            _require("measures", "Voice similarity", "transformers")
+            self._load = _load_x_vector
 
     def fetch(self) -> None:
-        self._encoder.fetch()
+        self._fetch(self._model)
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[float | None]:
-        """None where the clip has no voice."""
-        new = {ref.sha256: ref for _, ref in batch if ref.sha256 not in self._references}
-        clips = [clip for clip, _ in batch]
-        found = self._embed([samples_of(clip) for clip in (*clips, *new.values())])
-        self._references.update(zip(new, found[len(clips) :], strict=True))
-        similarities = []
-        for embedding, (_, reference) in zip(found, batch, strict=False):
-            if (wanted := self._references[reference.sha256]) is None:
-                raise ValueError(f"no voice is heard in the reference {reference.path}")
-            similarities.append(None if embedding is None else _cosine(embedding, wanted))
-        return similarities
+        return self._similarity.compute(batch)
 
     @cached_property
-    def _embed(self) -> Embed:
-        with explain_load_errors(self._model, KINDS):
-            encode = self._encoder.load()
-
-        def embed(sound: Samples) -> Samples | None:
-            found = None if len(sound) < _SHORTEST or is_silent(sound) else encode(sound)
-            if found is not None and not (np.isfinite(found).all() and found.any()):
-                raise ValueError("the model gave an embedding with no direction")
-            return found
-
-        # Clip by clip: with padding, an embedding would depend on the other clips of its batch.
-        return lambda sounds: [embed(sound) for sound in sounds]
+    def _similarity(self) -> ReferenceSimilarity:
+        with explain_load_errors(self._model, _SUPPORTED_MODELS):
+            return ReferenceSimilarity(self._load(self._model), _MIN_SAMPLES, _cosine)
 
 
 def _cosine(a: Samples, b: Samples) -> float:
-    return float(np.clip(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)), -1, 1))
+    return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))
+
+
+def _require(extra: str, feature: str, *modules: str) -> None:
+    for module in ("torch", *modules):
+        require_extra(extra, module, feature)
+
+
+def _load_resemblyzer(model: LocalModel) -> Embed:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it imports deprecated names
+        import resemblyzer
+
+    encoder = resemblyzer.VoiceEncoder(best_device(), verbose=False)
+
+    def embed(sound: Samples) -> Samples | None:
+        speech = resemblyzer.preprocess_wav(sound)  # removes the silence
+        return np.asarray(encoder.embed_utterance(speech)) if len(speech) else None
+
+    return embed
+
+
+def _load_x_vector(model: LocalModel) -> Embed:
+    import torch
+    from transformers import AutoFeatureExtractor, AutoModelForAudioXVector
+
+    network = load_pretrained(AutoModelForAudioXVector, model)
+    extractor = AutoFeatureExtractor.from_pretrained(model_folder(model))
+
+    def embed(sound: Samples) -> Samples:
+        inputs = extractor(sound, sampling_rate=RATE, return_tensors="pt").to(network.device)
+        with torch.inference_mode():
+            return np.asarray(network(**inputs).embeddings[0].float().cpu())
+
+    return embed
+
+
+def _is_pyannote(model: LocalModel) -> bool:
+    if folder := model.path:
+        return (folder / _PYANNOTE_WEIGHTS).is_file() and not (folder / "config.json").exists()
+    return model.name.lower().startswith("pyannote/")
+
+
+def _load_pyannote(model: LocalModel) -> Embed:
+    os.environ["PYANNOTE_METRICS_ENABLED"] = "0"  # turns its telemetry off
+    import torch
+    from pyannote import audio
+
+    network = audio.Model.from_pretrained(str(model_folder(model) / _PYANNOTE_WEIGHTS))
+    inference = audio.Inference(network, window="whole", device=best_device())
+
+    def embed(sound: Samples) -> Samples:
+        # Pass samples, because pyannote needs FFmpeg to read a file.
+        return np.ravel(inference({"waveform": torch.tensor(sound)[None], "sample_rate": RATE}))
+
+    return embed
+
+
+def _find_seed_tts_code(model: LocalModel) -> Path:
+    """Return the file that defines the network, in the user's checkout of seed-tts-eval."""
+    assert model.path
+    for folder in model.path.parents:
+        if (folder / _SEED_TTS_CODE).is_file():
+            return folder / _SEED_TTS_CODE
+    raise InputError(
+        f"{model.setting}={model.path} is not inside a checkout of BytedanceSpeech/seed-tts-eval, "
+        "whose code runs it. Move or link the file into that folder, and give its path there."
+    )
+
+
+def _fetch_seed_tts(model: LocalModel) -> None:
+    remedy = "s3prl a way to download WavLM-large, or run `stepeval fetch` on another machine"
+    with explain_load_errors(model, remedy):
+        _wavlm_large()
+
+
+def _load_seed_tts(model: LocalModel) -> Embed:
+    import torch
+
+    build = runpy.run_path(str(_find_seed_tts_code(model)))["ECAPA_TDNN_SMALL"]
+    # That code asks torch.hub for the newest s3prl on GitHub. Use the installed release.
+    with patch.object(torch.hub, "load", lambda *_, **__: _wavlm_large()):
+        network = build(feat_dim=1024, feat_type="wavlm_large", config_path=None)
+    weights = torch.load(model.path, map_location="cpu", weights_only=True)["model"]
+    # Not strict, because the file also has a classifier that only training uses.
+    if missing := network.load_state_dict(weights, strict=False).missing_keys:
+        raise ValueError(f"it has no weights for {missing[0]}")
+    device = best_device()
+    network.to(device).eval()
+
+    def embed(sound: Samples) -> Samples:
+        with torch.no_grad():
+            return np.asarray(network(torch.tensor(sound, device=device)[None])[0].cpu())
+
+    return embed
+
+
+def _wavlm_large() -> Any:
+    from s3prl.upstream.wavlm.hubconf import wavlm_large
+
+    return wavlm_large()

@@ -1,4 +1,4 @@
-"""Word error in percent, by Seed-TTS's convention. Its parts: text, transcript, language."""
+"""Word error in percent, by Seed-TTS's convention. Inputs: text, transcript, language."""
 
 import string
 from collections.abc import Sequence
@@ -20,30 +20,29 @@ class WordError:
             require_extra("measures", module, "Word error")
 
     def fetch(self) -> None:
-        """It has no model."""
+        pass
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[float | None]:
-        return [self._percent(*parts) for parts in batch]
+        return [self._percent(*inputs) for inputs in batch]
 
     def _percent(self, text: str, transcript: str, lang: str) -> float | None:
-        """None for a text with no words. It is not capped: insertions can take it past 100."""
+        """Return the error rate, which can exceed 100, or None if the text has no words."""
         import jiwer
 
         if lang == "zh":
             transcript = self._simplifier.convert(transcript)
-        reference, heard = self._tokens(text, lang), self._tokens(transcript, lang)
+        reference, hypothesis = self._tokens(text, lang), self._tokens(transcript, lang)
         if not reference:
             return None
-        found = jiwer.process_words(" ".join(reference), " ".join(heard))
-        return float(
-            100 * (found.substitutions + found.deletions + found.insertions) / len(reference)
-        )
+        edits = jiwer.process_words(" ".join(reference), " ".join(hypothesis))
+        errors: int = edits.substitutions + edits.deletions + edits.insertions
+        return 100 * errors / len(reference)
 
     def _tokens(self, text: str, lang: str) -> list[str]:
-        bare = text.translate(self._no_punctuation)
-        return (
-            list("".join(bare.split())) if lang in _WRITTEN_WITHOUT_SPACES else bare.lower().split()
-        )
+        text = text.translate(self._no_punctuation)
+        if lang in _WRITTEN_WITHOUT_SPACES:
+            return list("".join(text.split()))
+        return text.lower().split()
 
     @cached_property
     def _no_punctuation(self) -> dict[int, None]:

@@ -1,4 +1,4 @@
-"""From the values of clips to scores, for every suite, command and `evaluate` module."""
+"""Aggregating clips' values into scores, for every suite, command and `evaluate` module."""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -27,7 +27,7 @@ class Slice:
         return self.lang in (None, item.lang) and self.label in (None, item.label)
 
     def value(self, item: Item, outcome: Outcome) -> float | None:
-        """What the clip adds to this number, or None if it takes no part."""
+        """Return the clip's value, or None if it has none or is outside this slice."""
         inside = outcome.iteration == self.iteration and self.holds(item)
         return outcome.values.get(self.metric.name) if inside else None
 
@@ -39,6 +39,7 @@ def iterations_of(outcomes: Iterable[Outcome]) -> list[Iteration]:
 def slices(
     metrics: Sequence[Metric], items: Iterable[Item], outcomes: Sequence[Outcome]
 ) -> Iterator[Slice]:
+    """Yield each metric's slices: the last iteration, each iteration, and each language."""
     iterations = iterations_of(outcomes)
     langs = sorted({item.lang for item in items} - {""})
     for metric in metrics:
@@ -50,22 +51,23 @@ def slices(
             yield Slice(f"{metric.name}_{lang}", metric, iterations[-1], lang)
 
 
-def score_slice(part: Slice, items: Iterable[Item], outcomes: Sequence[Outcome]) -> Score | None:
-    """The score over those of `outcomes` that belong to `items`. None if none has a value."""
+def score_slice(subset: Slice, items: Iterable[Item], outcomes: Sequence[Outcome]) -> Score | None:
+    """Return the slice's score over the outcomes of `items`, or None if none has a value."""
     by_id = {item.id: item for item in items}
     rows = [
         (item, value)
         for outcome in outcomes
-        if (item := by_id.get(outcome.item_id)) and (value := part.value(item, outcome)) is not None
+        if (item := by_id.get(outcome.item_id))
+        and (value := subset.value(item, outcome)) is not None
     ]
     if not rows:
         return None
-    return score_rows(part.metric, [item for item, _ in rows], [value for _, value in rows])
+    return score_rows(subset.metric, [item for item, _ in rows], [value for _, value in rows])
 
 
 def score_rows(metric: Metric, items: Sequence[Item], values: Sequence[float]) -> Score:
-    """The score of some items, given one value for each."""
-    score = clustered_mean(np.array(values, dtype=float), *_sampling(metric, items))
+    """Return the score of `items` from one value for each, within the metric's range."""
+    score = clustered_mean(np.array(values, dtype=float), *_sampling_design(metric, items))
     if score.low is None or score.high is None:
         return score
     high = score.high if metric.high is None else min(score.high, metric.high)
@@ -75,22 +77,19 @@ def score_rows(metric: Metric, items: Sequence[Item], values: Sequence[float]) -
 def paired_difference(
     metric: Metric, items: Sequence[Item], a: Sequence[float], b: Sequence[float]
 ) -> PairedDifference:
-    """The score of `b` less that of `a`, which each have one value for each item."""
-    top = max(*a, *b) if metric.high is None else metric.high
-    found = clustered_difference(
-        np.subtract(b, a, dtype=float), *_sampling(metric, items), span=top - metric.low
-    )
-    if metric.high is None or found.low is None or found.high is None:
-        return found
-    return replace(
-        found, low=max(found.low, metric.low - top), high=min(found.high, top - metric.low)
-    )
+    """Return the score of `b` minus that of `a`. Both have one value for each item."""
+    maximum = max(*a, *b) if metric.high is None else metric.high
+    span, differences = maximum - metric.low, np.subtract(b, a, dtype=float)
+    result = clustered_difference(differences, *_sampling_design(metric, items), span=span)
+    if metric.high is None or result.low is None or result.high is None:
+        return result
+    return replace(result, low=max(result.low, -span), high=min(result.high, span))
 
 
-def _sampling(
+def _sampling_design(
     metric: Metric, items: Sequence[Item]
 ) -> tuple[Floats, Sequence[Hashable], Sequence[Hashable]]:
-    """The weight, the stratum and the cluster of each item."""
+    """Return the items' weights, strata and clusters."""
     return (
         nested_weights([tuple(getattr(i, name) for name in metric.averaged_over) for i in items]),
         [(item.lang, item.label) for item in items],
@@ -101,20 +100,21 @@ def _sampling(
 def score_all(
     metrics: Sequence[Metric], items: Sequence[Item], outcomes: Sequence[Outcome]
 ) -> dict[str, Score]:
-    """Every number that has at least one clip behind it, by its reported name."""
+    """Return the score of each slice that has at least one value, by its reported name."""
     return {
-        part.name: score
-        for part in slices(metrics, items, outcomes)
-        if (score := score_slice(part, items, outcomes))
+        subset.name: score
+        for subset in slices(metrics, items, outcomes)
+        if (score := score_slice(subset, items, outcomes))
     }
 
 
 def coverage(outcomes: Sequence[Outcome]) -> float:
+    """Return the percentage of outcomes that count towards the scores."""
     return 100 * sum(outcome.covered for outcome in outcomes) / len(outcomes)
 
 
 def flat_scores(scores: Mapping[str, Score], covered: float) -> dict[str, float | None]:
-    """`accuracy`, `accuracy_stderr`, … and `coverage`, as one flat mapping."""
+    """Return one flat mapping: `accuracy`, `accuracy_stderr`, … and `coverage`."""
     flat: dict[str, float | None] = {}
     for name, score in scores.items():
         flat |= {name: score.value, f"{name}_stderr": score.stderr}

@@ -1,8 +1,8 @@
-"""Tests that tell a judge's bias from its noise."""
+"""Permutation tests that separate a judge's bias from its noise."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,49 +10,51 @@ from stepeval_ext.core.outcomes import Score
 from stepeval_ext.stats.agreement import widen_for_zero_events
 from stepeval_ext.stats.means import Floats, clustered_mean
 
-_DRAWS = 19_999
-_ROUNDING = 1e-9
+_RESAMPLES = 19_999
+_TOLERANCE = 1e-9
 
 
 def randomisation_p(options: Floats) -> float:
-    """The chance of a sum as large as the first column's, had each row's column been drawn by lot.
+    """Return the one-sided p-value of a Monte Carlo permutation test. The seed is fixed.
 
-    Seeded, so that the same verdicts always give the same answer.
+    Args:
+        options: In each row, the observed value and then the values that are equally likely
+            under the null hypothesis. The test statistic is the sum over the rows.
     """
     rows = Counter(tuple(sorted(row)) for row in options.round(9).tolist() if any(row))
-    random, totals = np.random.default_rng(0), np.zeros(_DRAWS)
+    rng, totals = np.random.default_rng(0), np.zeros(_RESAMPLES)
     for row, count in sorted(rows.items()):
-        totals += random.multinomial(count, [1 / len(row)] * len(row), _DRAWS) @ row
+        totals += rng.multinomial(count, [1 / len(row)] * len(row), _RESAMPLES) @ row
     observed = options[:, 0].round(9).sum()
-    return (1 + int((totals >= observed - _ROUNDING).sum())) / (1 + _DRAWS)
+    return (1 + int((totals >= observed - _TOLERANCE).sum())) / (1 + _RESAMPLES)
 
 
 def excess_changes(triples: Sequence[Sequence[str]]) -> Floats:
-    """For each of a clip's three verdicts: its disagreement with the others, less theirs.
+    """Return how much more each of a clip's three verdicts disagrees than the other two do.
 
-    If altering a clip does nothing, its verdict is the odd one out just as often as either
-    verdict on the original, however noisy the judge is.
+    If altering a clip has no effect, the verdict on the altered clip disagrees as often as each
+    of the two verdicts on the original, however noisy the judge is.
     """
 
-    def excess(own: str, one: str, other: str) -> float:
-        return ((own != one) + (own != other)) / 2 - (one != other)
+    def excess(verdict: str, first: str, second: str) -> float:
+        return ((verdict != first) + (verdict != second)) / 2 - (first != second)
 
     return np.array([[excess(a, b, c), excess(b, a, c), excess(c, a, b)] for a, b, c in triples])
 
 
 def excess_values(triples: Floats) -> Floats:
-    """Each of a clip's three values, less the mean of the other two."""
+    """Return each of a clip's three values minus the mean of the other two."""
     excess: Floats = triples - (triples.sum(axis=1, keepdims=True) - triples) / 2
     return excess
 
 
 @dataclass(frozen=True)
 class WordsObservation:
-    """A clip whose voice and words are both known, and what a judge heard in it."""
+    """The label that a clip's voice suggests, the label of its words, and a judge's verdicts."""
 
     voice: str
     words: str
-    heard: Collection[str]
+    verdicts: Collection[str]
     text: Hashable
     lang: str = ""
 
@@ -67,17 +69,17 @@ class LexicalBias:
     p: float
 
 
-def lexical_bias(readings: Sequence[WordsObservation]) -> LexicalBias | None:
-    """None unless some voice was heard with two kinds of words.
+def lexical_bias(observations: Sequence[WordsObservation]) -> LexicalBias | None:
+    """Estimate the effect of the words. Returns None unless a voice has two kinds of words.
 
     Only clips of one voice and language are compared, so a judge that merely mistakes one voice
-    for another shows no pull.
+    for another shows no bias.
     """
-    terms = list(_contrasts(readings))
+    terms = list(_contrasts(observations))
     if not terms:
         return None
     suggests, hits, centred = (np.array([t[n] for t in terms], dtype=float) for n in (1, 2, 3))
-    texts = [reading.text for reading, *_ in terms]
+    texts = [observation.text for observation, *_ in terms]
     weights = suggests**2 / (suggests**2).sum()
     effect = clustered_mean(100 * centred / suggests, weights, [""] * len(terms), texts)
     by_text: defaultdict[Hashable, float] = defaultdict(float)
@@ -86,7 +88,7 @@ def lexical_bias(readings: Sequence[WordsObservation]) -> LexicalBias | None:
     sums = np.array([*by_text.values()])
     with_words = 100 * float(np.average(hits, weights=suggests.clip(min=0)))
     conflicts = int((suggests > 0).sum())
-    effect = Score(effect.value, effect.stderr, effect.low, effect.high, conflicts)
+    effect = replace(effect, clips=conflicts)
     return LexicalBias(
         with_words=round(with_words, 8),
         without_words=abs(round(with_words - effect.value, 8)),
@@ -96,21 +98,23 @@ def lexical_bias(readings: Sequence[WordsObservation]) -> LexicalBias | None:
 
 
 def _contrasts(
-    readings: Sequence[WordsObservation],
+    observations: Sequence[WordsObservation],
 ) -> Iterator[tuple[WordsObservation, float, bool, float]]:
-    """For a clip and a label: whether its words suggest it, centred; whether it was heard; and
-    the same centred."""
+    """Yield (observation, x - mean(x), y, y - mean(y)) for each clip and label.
+
+    x is whether the words suggest the label, and y is whether the judge gave it.
+    """
     groups: defaultdict[tuple[str, str], list[WordsObservation]] = defaultdict(list)
-    for reading in readings:
-        groups[reading.voice, reading.lang].append(reading)
+    for observation in observations:
+        groups[observation.voice, observation.lang].append(observation)
     for (voice, _), group in groups.items():
-        at_odds = [reading for reading in group if reading.words != voice]
-        labels = sorted({reading.words for reading in at_odds})
-        # Words that suit the voice may have been easier to act, so they are the last resort.
-        compared = at_odds if len(labels) > 1 else group
+        conflicting = [observation for observation in group if observation.words != voice]
+        labels = sorted({observation.words for observation in conflicting})
+        # Words that match the voice may have been easier to act, so use them only if needed.
+        compared = conflicting if len(labels) > 1 else group
         for label in labels:
-            suggests = np.array([reading.words == label for reading in compared])
-            hits = np.array([label in reading.heard for reading in compared])
+            suggests = np.array([observation.words == label for observation in compared])
+            hits = np.array([label in observation.verdicts for observation in compared])
             if not suggests.all():
                 centred = suggests - suggests.mean(), hits, hits - hits.mean()
                 yield from zip(compared, *centred, strict=True)

@@ -26,7 +26,7 @@ def sources(rows):
     return {value for row in rows for key, value in row.items() if key.endswith("_source")}
 
 
-def heard(row):
+def read_pair(row):
     return [soundfile.read(Path("pairs", row[key]))[0] for key in ("original_audio", "audio_path")]
 
 
@@ -39,8 +39,10 @@ def test_pairs_are_split_8_1_1_with_both_captions_on_a_base_install():
     assert Counter(row["edit_type"] for row in rows) == {"add": 10, "delete": 10, "replace": 10}
     for row in rows:
         old, new = (Path(row.get(f"{role}_source", "")).stem for role in ("removed", "added"))
-        asked = {"add": f"Add a {new}", "delete": f"Remove a {old}"}
-        assert row["instruction"] == asked.get(row["edit_type"], f"Replace a {old} with a {new}")
+        instructions = {"add": f"Add a {new}", "delete": f"Remove a {old}"}
+        assert row["instruction"] == instructions.get(
+            row["edit_type"], f"Replace a {old} with a {new}"
+        )
         keys = ("instruction", "edit_type", "original_caption", "target_caption")
         derived = expectation(*(row[key] for key in keys))
         assert row["expected_difference"] == derived.difference
@@ -53,7 +55,7 @@ def test_loud_mixes_do_not_clip_and_differ_in_the_named_events_alone():
     pitches = {event["audio_path"]: 300 * (number + 1) for number, event in enumerate(events)}
     for row in make()["train"]:
         background = soundfile.read(row["background_source"])[0]
-        original, edited = heard(row)
+        original, edited = read_pair(row)
         changed = np.flatnonzero(original != edited)
         assert 0.19 * RATE < changed[-1] - changed[0] < 0.2 * RATE
         outside = np.r_[: changed[0] - 2, changed[-1] + 3 : len(original)]
@@ -77,7 +79,7 @@ def test_a_long_event_at_another_rate_is_heard_over_half_of_the_clip():
         late = np.r_[np.zeros(44100), tone]
         soundfile.write(event["audio_path"], np.c_[late, late], 44100)
     for row in make()["train"]:
-        original, edited = heard(row)
+        original, edited = read_pair(row)
         assert len(original) == len(edited) == RATE // 2
         changed = np.flatnonzero(original != edited)
         assert 0.49 < (changed[-1] - changed[0]) / len(original) <= 0.5
@@ -117,7 +119,7 @@ def test_the_same_seed_gives_the_same_bytes_from_a_spreadsheet_in_any_order():
     assert files_in("first") == files_in("second") != files_in("other")
 
 
-def test_nothing_is_overwritten_and_a_killed_run_goes_on():
+def test_nothing_is_overwritten_and_a_killed_run_resumes():
     write_sounds()
     make()
     whole = files_in("pairs")
@@ -154,18 +156,18 @@ def test_chinese_captions_give_chinese_instructions():
 
 
 @pytest.mark.parametrize(
-    ("spoil", "message"),
+    ("break_input", "message"),
     [
-        (lambda: write_sounds(clips=2), "3 clips and 6 events are the least"),
-        (lambda: write_sounds(events=5), "3 clips and 6 events are the least"),
+        (lambda: write_sounds(clips=2), "at least 3 clips and 6 events"),
+        (lambda: write_sounds(events=5), "at least 3 clips and 6 events"),
         (lambda: soundfile.write("sounds/horn.wav", np.zeros(RATE), RATE), "line 3.*silent"),
         (lambda: Path("sounds/wind.wav").unlink(), r"clips\.jsonl, line 2.*wind\.wav"),
         (lambda: Path("clips.jsonl").write_text('{"audio_path": "a.wav"}'), "no 'caption'"),
     ],
 )
-def test_bad_input_is_named_before_anything_is_written(spoil, message):
+def test_bad_input_is_named_before_anything_is_written(break_input, message):
     write_sounds()
-    spoil()
+    break_input()
     with pytest.raises(InputError, match=message):
         make()
     assert not Path("pairs").exists()

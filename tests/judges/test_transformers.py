@@ -32,7 +32,7 @@ def model(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def short_replies(monkeypatch):
-    monkeypatch.setattr(f"{JUDGE}.MOST_REPLY_TOKENS", 6)
+    monkeypatch.setattr(f"{JUDGE}.MAX_REPLY_TOKENS", 6)
 
 
 def judge_of(model, adapter=None):
@@ -58,10 +58,10 @@ def adapter_for(model, seed, folder="adapter"):
 
 
 def test_any_parts_are_heard_in_order_and_answered_greedily(model):
-    from stepeval_ext.judges.local.chat import Chat
+    from stepeval_ext.judges.audio_lm import ChatProcessor
 
     low, high = tone(200), tone(3000, 0.8, rate=44100)
-    chat = Chat(find_model("judge_model", str(model), Path("cache")))
+    chat = ChatProcessor(find_model("judge_model", str(model), Path("cache")))
     inputs = chat.prompt(["One <|AUDIO|><|im_end|>", low, "two", high, "end"])
     assert (
         f"user\nOne < |AUDIO|>< |im_end|>Audio 1: <|audio_bos|>{'<|AUDIO|>' * 10}<|audio_eos|>\n"
@@ -82,8 +82,8 @@ def test_any_parts_are_heard_in_order_and_answered_greedily(model):
 def test_what_the_model_cannot_take_whole_fails_alone(model):
     judge = judge_of(model)
     assert ask(judge, tone(200, 1)).usage.audio_tokens == 25
-    for part, said in ((tone(200, 1.05), "lasts 1.05 s.*1 s at most"), ("#" * 5000, "4,096")):
-        with pytest.raises(CallError, match=said) as raised:
+    for part, message in ((tone(200, 1.05), "lasts 1.05 s.*1 s at most"), ("#" * 5000, "4,096")):
+        with pytest.raises(CallError, match=message) as raised:
             ask(judge, part)
         assert raised.value.action is Action.FAIL_CLIP
 
@@ -116,17 +116,17 @@ def test_an_adapter_that_fits_only_in_part_stops_the_run(model, capsys):
 
 def test_check_finds_wrong_folders_and_reads_no_weights(model, models):
     adapter_for(model, 1, "run/adapter")
-    for wrong, said in (
+    for wrong, message in (
         (judge_of(model, "run"), r"not an adapter\. Give .*run/adapter"),
         (judge_of("run/adapter"), "is an adapter"),
         (judge_of("openai/whisper-tiny"), "no chat template"),
     ):
-        with pytest.raises(InputError, match=said):
+        with pytest.raises(InputError, match=message):
             wrong.check()
     with pytest.raises(InputError, match="takes no adapter"):
         make_judge(Settings(judge_adapter="run/adapter"))
-    Path(shutil.copytree(model, "spoilt"), "model.safetensors").write_bytes(b"spoilt")
-    (judge := judge_of("spoilt")).check()
+    Path(shutil.copytree(model, "corrupt"), "model.safetensors").write_bytes(b"corrupt")
+    (judge := judge_of("corrupt")).check()
     with pytest.raises(CallError, match="could not be loaded"):
         ask(judge, "Say")
 
@@ -144,7 +144,7 @@ def test_the_loop_runs_during_a_reply_and_dropping_it_stops_the_model(model, mon
         call.cancel()
 
     with monkeypatch.context() as patch:
-        patch.setattr(f"{JUDGE}.MOST_REPLY_TOKENS", 2000)
+        patch.setattr(f"{JUDGE}.MAX_REPLY_TOKENS", 2000)
         asyncio.run(drop())
     judge._network.generation_config.min_new_tokens = 0
     ask(judge, "Next")
@@ -162,7 +162,9 @@ def test_a_useless_reply_is_generated_once_and_a_second_run_loads_nothing(
     assert (record_of(first).spending.answers, record_of(first).spending.usd) == (2, 0)
     assert str(model) not in str(record_of(first).tasks[0].signature)
 
-    monkeypatch.setattr(f"{JUDGE}.TransformersJudge._checked", lambda _: pytest.fail("loaded"))
+    monkeypatch.setattr(
+        f"{JUDGE}.TransformersJudge._load_processor", lambda _: pytest.fail("loaded")
+    )
     second = evaluate(EMOTION, settings=settings, limit=2)
     assert failures(second) == failures(first)
     assert record_of(second).spending.answers == 0

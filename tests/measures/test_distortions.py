@@ -47,8 +47,8 @@ def test_versas_values():
 
 
 def test_a_clip_gains_nothing_by_being_cut_short_or_silent(speech):
-    spoilt = np.concatenate([speech[:6400], np.random.default_rng(0).normal(0, 0.05, 6400)])
-    clips = {"same": speech, "spoilt": spoilt, "cut": speech[:6400], "silent": 0 * speech}
+    noisy = np.concatenate([speech[:6400], np.random.default_rng(0).normal(0, 0.05, 6400)])
+    clips = {"same": speech, "noisy": noisy, "cut": speech[:6400], "silent": 0 * speech}
     found = by_id(measured("real.wav", clips | {"blip": speech[4000:4008] * 3}))
     for name in DISTANCES:
         same, whole, cut, silent = (found[clip][name] for clip in clips)
@@ -63,7 +63,7 @@ def test_ten_times_the_amplitude_is_two_in_lsd():
     assert by_id(measured("real.wav", {"a": 10 * noise}))["a"]["lsd"] == pytest.approx(2, abs=0.01)
 
 
-def test_alignment_forgives_a_late_start_and_is_signed(speech):
+def test_alignment_allows_a_late_start_and_is_signed(speech):
     late = {"late": np.concatenate([speech[:2560], speech])}
     plain, aligned = measured("real.wav", late), measured("real.wav", late, dtw=True)
     for name in DISTANCES:

@@ -26,19 +26,19 @@ def written(name, samples):
 
 
 def test_a_batch_is_heard_as_its_clips_are_alone_and_a_long_clip_to_its_end(test_data, models):
-    from stepeval_ext.measures.neural import samples_of
+    from stepeval_ext.measures.audibility import load_samples
 
     first, second, chinese = (input_clip(each.path) for each in (POLITICS, RELIEF, CHINESE))
-    window = np.pad(samples_of(second), (0, 30 * 16000))[: 30 * 16000]
-    long = written("long.wav", np.concatenate([window, samples_of(first)]))
+    window = np.pad(load_samples(second), (0, 30 * 16000))[: 30 * 16000]
+    long = written("long.wav", np.concatenate([window, load_samples(first)]))
     whisper = measure("transcript", WHISPER)
     batch = [(first, "en"), (chinese, "zh"), (long, "en"), (second, "en")]
-    heard = whisper.compute(batch)
-    assert heard[:1] == whisper.compute(batch[:1])
-    assert "political stance" in heard[0]
-    assert "奇怪" in heard[1]
-    assert "political stance" in heard[2]
-    assert "big project" in heard[3]
+    transcripts = whisper.compute(batch)
+    assert transcripts[:1] == whisper.compute(batch[:1])
+    assert "political stance" in transcripts[0]
+    assert "奇怪" in transcripts[1]
+    assert "political stance" in transcripts[2]
+    assert "big project" in transcripts[3]
 
     whisper._recogniser._network.generation_config.is_multilingual = False  # as in whisper-tiny.en
     with pytest.raises(InputError, match="knows only English, and some rows are in 'zh'"):
@@ -80,9 +80,9 @@ def test_a_ctc_model_transcribes_too(test_data):
     folder = tiny("WavLMForCTC", "ctc")
     Path("vocab.json").write_text('{"<pad>": 0, "A": 1, "B": 2, "C": 3, "|": 4}')
     Wav2Vec2CTCTokenizer("vocab.json").save_pretrained(folder)
-    (heard,) = measure("transcript", folder).compute([(input_clip(POLITICS.path), "en")])
-    assert heard
-    assert set(heard) <= set("ABC ")
+    (transcripts,) = measure("transcript", folder).compute([(input_clip(POLITICS.path), "en")])
+    assert transcripts
+    assert set(transcripts) <= set("ABC ")
 
 
 def test_a_folder_is_signed_by_its_content_and_not_its_place():

@@ -40,8 +40,8 @@ def tone(hertz, seconds=1.0, level=0.3, rate=24000):
 def test_audiobox_gives_the_known_values_and_nothing_for_silence(test_data, models):
     clip = input_clip(SPEECH / "distortion" / "generated.wav")
     known = {"PQ": 5.961776, "CE": 2.986577, "CU": 5.906767, "PC": 1.940538}
-    readings = measure("aesthetics", AUDIOBOX).compute([(clip,), (tone(200, level=1e-4),)])
-    assert readings == [pytest.approx(known, abs=1e-4), None]
+    values = measure("aesthetics", AUDIOBOX).compute([(clip,), (tone(200, level=1e-4),)])
+    assert values == [pytest.approx(known, abs=1e-4), None]
 
 
 def test_audiobox_weighs_each_window_by_its_length(monkeypatch):
@@ -59,8 +59,8 @@ def test_paraformer_is_fetched_once_and_then_needs_no_network(monkeypatch):
     measure("transcript", "paraformer-zh").fetch()
     seen.online = False
     clips = [tone(200, level=0), tone(200), tone(200, seconds=2)]
-    heard = measure("transcript", "paraformer-zh").compute([(clip, "zh") for clip in clips])
-    assert heard == ["", "你 好", ""]
+    transcripts = measure("transcript", "paraformer-zh").compute([(clip, "zh") for clip in clips])
+    assert transcripts == ["", "你 好", ""]
     assert (seen.options["disable_update"], seen.options["check_latest"]) == (True, False)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stepeval_ext.measures.preservation.signal_faith import Survival, survival
+from stepeval_ext.measures.preservation.signal_faith import Preservation, preservation
 from tests.support.edits import RATE, muted
 
 TIME = np.arange(2 * RATE) / RATE
@@ -15,7 +15,7 @@ def sound_of(samples):
 
 
 def faith(original, edited, edit_type):
-    return survival(sound_of(original), sound_of(edited), edit_type).faith
+    return preservation(sound_of(original), sound_of(edited), edit_type).faith
 
 
 def bursts(background):
@@ -39,5 +39,5 @@ def test_a_muted_end_is_no_removal_unless_the_background_stays():
 @pytest.mark.parametrize("samples", [2, 300, 700])
 def test_a_clip_too_short_to_hear_counts_as_silent(samples):
     whole, click = sound_of(0.05 * NOISE), sound_of(0.05 * NOISE[:samples])
-    assert survival(whole, click, "delete") == Survival(0, unchanged=False, silent=True)
-    assert survival(click, whole, "delete").faith < 0.05
+    assert preservation(whole, click, "delete") == Preservation(0, unchanged=False, silent=True)
+    assert preservation(click, whole, "delete").faith < 0.05

@@ -28,7 +28,7 @@ def test_kappa_is_undefined_with_one_label_and_unsure_after_a_few_agreements():
 
 
 @pytest.mark.parametrize("hits", [0, 3, 400, 1000])
-def test_a_share_of_independent_clips_has_the_exact_interval(hits):
+def test_a_proportion_of_independent_clips_has_the_exact_interval(hits):
     score, exact = (
         proportion_ci([n < hits for n in range(1000)], range(1000)),
         binomtest(hits, 1000),
@@ -36,7 +36,7 @@ def test_a_share_of_independent_clips_has_the_exact_interval(hits):
     assert [score.low, score.high] == pytest.approx(100 * np.array(exact.proportion_ci()), abs=0.02)
 
 
-def test_copies_of_a_text_do_not_narrow_a_share():
+def test_copies_of_a_text_do_not_narrow_a_proportion():
     hits = [n < 15 for n in range(20)]
     assert proportion_ci(hits * 10, [*range(20)] * 10).low == pytest.approx(
         proportion_ci(hits, range(20)).low
@@ -56,22 +56,24 @@ def test_an_altered_copy_is_the_odd_one_out_a_third_of_the_time_by_chance():
     assert p == pytest.approx(binom.sf(24, 60, 1 / 3), abs=0.01)
 
 
-def test_the_words_probe_tells_a_pull_from_noise():
+def test_the_words_probe_tells_a_bias_from_noise():
     random = np.random.default_rng(0)
     assert "found" not in [words_result(random, noise=0.3, bias=0) for _ in range(10)]
     assert {words_result(random, noise=0.3, bias=0.5) for _ in range(5)} == {"found"}
 
 
-def test_mistaking_one_voice_for_another_is_no_pull_of_the_words():
-    readings = [
+def test_mistaking_one_voice_for_another_is_no_lexical_bias():
+    observations = [
         WordsObservation("angry", words, ["happy"], n) for n, words in enumerate(["happy"] * 30)
     ]
-    assert lexical_bias(readings) is None
-    readings += [WordsObservation("angry", "sad", ["happy"], -n) for n in range(1, 11)]
-    pull = lexical_bias(readings)
-    assert (pull.with_words, pull.without_words, pull.effect.value, pull.p) == (50, 50, 0, 1)
+    assert lexical_bias(observations) is None
+    observations += [WordsObservation("angry", "sad", ["happy"], -n) for n in range(1, 11)]
+    bias = lexical_bias(observations)
+    assert (bias.with_words, bias.without_words, bias.effect.value, bias.p) == (50, 50, 0, 1)
 
 
-def test_one_text_in_many_voices_is_one_piece_of_evidence():
-    readings = [WordsObservation("angry", words, [words], words) for words in ("happy", "sad")] * 50
-    assert lexical_bias(readings).p == pytest.approx(0.25, abs=0.01)
+def test_one_text_in_many_voices_counts_once():
+    observations = [
+        WordsObservation("angry", words, [words], words) for words in ("happy", "sad")
+    ] * 50
+    assert lexical_bias(observations).p == pytest.approx(0.25, abs=0.01)

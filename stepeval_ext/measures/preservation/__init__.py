@@ -1,1 +1,1 @@
-"""How well an original survives an edit, from the two signals alone."""
+"""How much of the original an edit preserves, measured from the two signals only."""

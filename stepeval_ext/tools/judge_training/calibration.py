@@ -1,35 +1,142 @@
 """Weights for `edit_score` and `faith_score`, fitted to listeners' ratings of some runs."""
 
+import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.io.console import pluralize
+from stepeval_ext.core.errors import InputError, nearest
+from stepeval_ext.io.console import format_list, pluralize, warn
+from stepeval_ext.io.rows import Row, plain_name, read_rows
 from stepeval_ext.report.comparability import mismatches
 from stepeval_ext.report.results import TaskResult, results_by_task
 from stepeval_ext.report.runs import Run
 from stepeval_ext.stats import calibration
-from stepeval_ext.stats.calibration import Correlation
+from stepeval_ext.stats.calibration import Correlation, correlation
+from stepeval_ext.stats.means import Floats
 from stepeval_ext.suites.critique.dataset import SOURCE
 from stepeval_ext.suites.critique.scoring import SIGNAL_FAITH, WEIGHTS
-from stepeval_ext.suites.critique.weights import CAPTION_METRICS, DEFAULTS, FAITH_SCORE, Formula
-from stepeval_ext.tools.judge_training.ratings import Ratings
+from stepeval_ext.suites.critique.weights import (
+    CAPTION_METRICS,
+    DEFAULTS,
+    EDIT_SCORE,
+    FAITH_SCORE,
+    Formula,
+)
 
-_CLIPS_FOR_EACH_TERM = 3
+_MIN_CLIPS_PER_TERM = 3
+# The second name of each column is the one that AuditScore uses.
+_COLUMNS = {
+    EDIT_SCORE: ("effectiveness", "relevance"),
+    FAITH_SCORE: ("preservation", "faithfulness"),
+}
+_NAMES = tuple(name for names in _COLUMNS.values() for name in names)
+_NUMBER = r"[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d\d?)?"
+_NO_RATING = re.compile(r"#?n/?a|nan|null|none|[-–—]", re.IGNORECASE)
+
+ClipRatings = Mapping[tuple[str, str], float]
+"""From 0 to 1, by system name and item id. Several ratings of one clip are averaged."""
 
 
 @dataclass(frozen=True)
-class Agreement:
+class RatingScale:
+    low: float
+    high: float
+
+    @classmethod
+    def parse(cls, text: str) -> "RatingScale":
+        match = re.fullmatch(rf"({_NUMBER})\s*[:-]\s*({_NUMBER})", text.strip())
+        if not match or _number(match[1]) >= _number(match[2]):
+            raise InputError(f"--scale is '{text}'. Give the worst and the best rating, as 1:5.")
+        return cls(_number(match[1]), _number(match[2]))
+
+    def read(self, row: Row, column: str) -> float | None:
+        """Return the row's rating scaled to 0 to 1, or None if it has none."""
+        text = unicodedata.normalize("NFKC", row.text(column) or "")
+        if not text or _NO_RATING.fullmatch(text):
+            return None
+        if not re.fullmatch(_NUMBER, text) or not self.low <= _number(text) <= self.high:
+            raise row.error(
+                f"'{column}' is '{text}'. Give a number from {self.low:g} to {self.high:g}, "
+                "leave it empty, or name your scale with --scale."
+            )
+        return (_number(text) - self.low) / (self.high - self.low)
+
+
+def read_ratings(
+    path: Path, results: Sequence[TaskResult], scale: RatingScale
+) -> dict[str, ClipRatings]:
+    """Return the ratings for `edit_score` and for `faith_score`, where the file has them."""
+    rows = read_rows(path, ("id", *_NAMES))
+    columns = _columns(path, {plain_name(name) for row in rows for name in row.fields})
+    clips = {
+        (_normalize(result.name), _normalize(item.id)): (result.name, item.id)
+        for result in results
+        for item in result.task.items
+    }
+    needs_system = len(results) > 1 or any(row.text("system") for row in rows)
+    ratings = {score: defaultdict[tuple[str, str], list[float]](list) for score in columns}
+    unmatched = []
+    for row in rows:
+        system = row.require("system") if needs_system else results[0].name
+        clip = clips.get((_normalize(system), _normalize(row.require("id"))))
+        if clip is None:
+            unmatched.append(f"{system}/{row.require('id')} (line {row.line})")
+            continue
+        for score, column in columns.items():
+            if (rating := scale.read(row, column)) is not None:
+                ratings[score][clip].append(rating)
+    if unmatched:
+        systems = ", ".join(result.name for result in results)
+        problem = (
+            f"{path}: no run has the clip of {pluralize(len(unmatched), 'row')}: "
+            f"{format_list(unmatched)}. The runs' systems are {systems}"
+        )
+        if len(unmatched) == len(rows):
+            raise InputError(f"{problem}. Use those names, and the manifest's ids.")
+        warn(f"{problem}. Those rows are left out.")
+    return {
+        score: {clip: fmean(values) for clip, values in rated.items()}
+        for score, rated in ratings.items()
+        if rated or not any(ratings.values())
+    }
+
+
+def _columns(path: Path, present: set[str]) -> dict[str, str]:
+    columns = {}
+    for score, names in _COLUMNS.items():
+        if given := [name for name in names if name in present]:
+            columns[score] = given[0]
+        elif typo := nearest(names[0], present, cutoff=0.8):
+            raise InputError(f"{path} has a column '{typo}'. Rename it to '{names[0]}'.")
+    if not columns:
+        raise InputError(f"{path} has no ratings. Add a column effectiveness or preservation.")
+    return columns
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", "."))
+
+
+def _normalize(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).lower().split())
+
+
+@dataclass(frozen=True)
+class RatingCorrelations:
     by_clip: Correlation | None
     by_system: Correlation | None
 
 
 @dataclass(frozen=True)
-class Fit:
+class WeightsFit:
     formula: Formula
     """Fitted to all the clips."""
     clips: int
@@ -37,47 +144,48 @@ class Fit:
     systems: int
     left_out: int
     """Rated clips that lack a critique or a caption metric."""
-    agreement: Mapping[str, Agreement]
-    """Of `calibrated`, on held-out clips, and of what needs no fit, on the same clips."""
+    agreement: Mapping[str, RatingCorrelations]
+    """For `calibrated` on held-out clips, and for each score that needs no fit on those clips."""
 
 
-def critiqued(runs: Sequence[Run]) -> list[TaskResult]:
-    """Each run's task with caption metrics. They may differ in their weights, and nothing else."""
-    every = [entry for entries in results_by_task(runs).values() for entry in entries]
-    entries = [entry for entry in every if entry.metrics.keys() & set(CAPTION_METRICS)]
+def critique_results(runs: Sequence[Run]) -> list[TaskResult]:
+    """Return the runs' tasks that have caption metrics. They may differ only in their weights."""
+    all_results = [result for results in results_by_task(runs).values() for result in results]
+    results = [result for result in all_results if result.metrics.keys() & set(CAPTION_METRICS)]
     for run in runs:
         if sum(other.path.samefile(run.path) for other in runs) > 1:
             raise InputError(f"{run.path} is given twice. Give each run once.")
-        if not any(entry.run is run for entry in entries):
+        if not any(result.run is run for result in results):
             raise InputError(
                 f"{run.path} has no caption metrics. Give runs of audio_edit_critique with a judge."
             )
-    for a, b in combinations(entries, 2):
-        if found := [str(each) for each in mismatches(a, b) if each.part != WEIGHTS]:
+    for a, b in combinations(results, 2):
+        if differences := [str(each) for each in mismatches(a, b) if each.part != WEIGHTS]:
             raise InputError(
                 f"{a.name} and {b.name} cannot be fitted together, since their signatures differ "
-                f"in {', '.join(found)}. Run one of them again with the other's settings."
+                f"in {', '.join(differences)}. Run one of them again with the other's settings."
             )
-    return entries
+    return results
 
 
-def fit(score: str, entries: Sequence[TaskResult], ratings: Ratings) -> Fit:
-    names = [name for name in CAPTION_METRICS if all(name in e.metrics for e in entries)]
+def fit_weights(score: str, results: Sequence[TaskResult], ratings: ClipRatings) -> WeightsFit:
+    """Fit the weights of `score` to the ratings, and cross-validate them by source clip."""
+    names = [name for name in CAPTION_METRICS if all(name in each.metrics for each in results)]
     # A failed or silent clip has no critique, and scores 0 whatever the weights.
     values = {
-        (entry.name, outcome.item_id): outcome.values
-        for entry in entries
-        for outcome in entry.task.outcomes
+        (result.name, outcome.item_id): outcome.values
+        for result in results
+        for outcome in result.task.outcomes
         if outcome.verdicts and outcome.values.keys() >= set(names)
     }
     clips = sorted(values.keys() & ratings.keys())
-    source_of = _sources(entries)
+    source_of = _source_groups(results)
     sources, systems = [source_of[item] for _, item in clips], [system for system, _ in clips]
-    fewest = _CLIPS_FOR_EACH_TERM * (len(names) + 1)
-    if len(clips) < fewest or len(set(sources)) < calibration.FOLDS:
+    min_clips = _MIN_CLIPS_PER_TERM * (len(names) + 1)
+    if len(clips) < min_clips or len(set(sources)) < calibration.FOLDS:
         raise InputError(
             f"{score} has {pluralize(len(clips), 'rated clip')} with a critique, from "
-            f"{pluralize(len(set(sources)), 'source clip')}. Rate at least {fewest}, from "
+            f"{pluralize(len(set(sources)), 'source clip')}. Rate at least {min_clips}, from "
             f"{calibration.FOLDS} source clips or more."
         )
     targets = np.array([ratings[clip] for clip in clips])
@@ -90,29 +198,28 @@ def fit(score: str, entries: Sequence[TaskResult], ratings: Ratings) -> Fit:
         scores["default"] = np.array([DEFAULTS[score](values[clip]) for clip in clips])
     if score == FAITH_SCORE and all(SIGNAL_FAITH.name in values[clip] for clip in clips):
         scores[SIGNAL_FAITH.name] = np.array([values[clip][SIGNAL_FAITH.name] for clip in clips])
-    agreement = {
-        name: Agreement(
-            calibration.correlation(found, targets),
-            calibration.correlation(*(calibration.means_by(v, systems) for v in (found, targets))),
-        )
-        for name, found in scores.items()
-    }
+    agreement = {name: _correlations(each, targets, systems) for name, each in scores.items()}
     bias, weights = calibration.fit_sigmoid(features, targets)
     rounded = {name: round(float(w), 4) for name, w in zip(names, weights, strict=True)}
     counts = len(clips), len(set(sources)), len(set(systems)), len(ratings) - len(clips)
-    return Fit(Formula(round(bias, 4), rounded), *counts, agreement)
+    return WeightsFit(Formula(round(bias, 4), rounded), *counts, agreement)
 
 
-def _sources(entries: Sequence[TaskResult]) -> dict[str, int]:
-    """By item id. Rows have one number if they share an original's bytes, or their `source`."""
-    items = {item.id: item for entry in entries for item in entry.task.items}
+def _correlations(scores: Floats, targets: Floats, systems: list[str]) -> RatingCorrelations:
+    means = (calibration.group_means(values, systems) for values in (scores, targets))
+    return RatingCorrelations(correlation(scores, targets), correlation(*means))
+
+
+def _source_groups(results: Sequence[TaskResult]) -> dict[str, int]:
+    """Return a group number for each item id. A group shares an original clip or a `source`."""
+    items = {item.id: item for result in results for item in result.task.items}
     linked = DisjointSet(items)
     for item in items.values():
-        marks = [("audio", clip.sha256) for clip in item.inputs.values()]
+        keys = [("audio", clip.sha256) for clip in item.inputs.values()]
         if SOURCE in item.details:
-            marks.append((SOURCE, item.details[SOURCE]))
-        for mark in marks:
-            linked.add(mark)
-            linked.merge(item.id, mark)
+            keys.append((SOURCE, item.details[SOURCE]))
+        for key in keys:
+            linked.add(key)
+            linked.merge(item.id, key)
     groups = sorted(sorted(group & items.keys()) for group in linked.subsets())
     return {item_id: number for number, group in enumerate(groups) for item_id in group}

@@ -10,14 +10,14 @@ import pytest
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.services.local_models import find_model
-from stepeval_ext.tools.judge_training.training.curriculum import stages_of
-from stepeval_ext.tools.judge_training.training.recipe import Recipe
+from stepeval_ext.tools.judge_training.training.config import TrainingConfig
+from stepeval_ext.tools.judge_training.training.stages import build_stages
 from tests.support.benchmark import read_jsonl, write_jsonl
 from tests.support.commands import evaluate, scores, task_record
 from tests.support.sounds import files_in, stepeval, write_sounds
 
 CRITIQUE = "audio_edit_critique"
-LEARNER = "stepeval_ext.tools.judge_training.training.learner.Learner"
+TRAINER = "stepeval_ext.tools.judge_training.training.trainer.Trainer"
 BRIEF = {"batch_size": 4, "stepwise_pairs": 4, "stepwise_epochs": 1, "checkpoint_steps": 2}
 BRIEF |= {"learning_rate": 0.01}
 
@@ -29,9 +29,9 @@ def given(tmp_path_factory):
     write_sounds(folder := tmp_path_factory.mktemp("training"), clips=4, events=6)
     pairs = folder / "pairs"
     stepeval("pairs", folder / "clips.jsonl", folder / "events.jsonl", "-o", pairs, "--count", 8)
-    stages = stages_of(Recipe(pairs=pairs, output="unused"))
-    lessons = [lesson for stage in stages for lesson in (*stage.lessons, *stage.validation)]
-    texts = [text for each in lessons for text in (each.parts[-1], each.reply)]
+    stages = build_stages(TrainingConfig(pairs=pairs, output="unused"))
+    examples = [example for stage in stages for example in (*stage.examples, *stage.validation)]
+    texts = [text for each in examples for text in (each.parts[-1], each.reply)]
     model = save_tiny_model(folder / "model", texts)
     return SimpleNamespace(pairs=pairs, model=model, stages=stages)
 
@@ -42,33 +42,33 @@ def train(given, output, **changes):
 
 
 def kill_at(update, monkeypatch, given, output):
-    from stepeval_ext.tools.judge_training.training.learner import Learner
+    from stepeval_ext.tools.judge_training.training.trainer import Trainer
 
-    learn, updates = Learner.learn, []
+    step, updates = Trainer.step, []
 
-    def dying(self, *arguments):
-        updates.append(learn(self, *arguments))
+    def interrupted(self, *arguments):
+        updates.append(step(self, *arguments))
         if len(updates) == update:
             raise KeyboardInterrupt
         return updates[-1]
 
     with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
-        patch.setattr(f"{LEARNER}.learn", dying)
+        patch.setattr(f"{TRAINER}.step", interrupted)
         train(given, output, **BRIEF)
 
 
 def test_the_saved_adapter_gives_the_task_the_critique_that_it_was_taught(given, models):
-    by_heart = {"lora_rank": 32, "lora_modules": "q_proj:k_proj:v_proj:o_proj:up_proj:down_proj"}
-    by_heart |= {"learning_rate": 0.012, "batch_size": 3, "lora_dropout": 0, "shuffle": 0}
-    done = train(given, "run", stepwise_pairs=1, stepwise_epochs=40, **by_heart)
+    overfit = {"lora_rank": 32, "lora_modules": "q_proj:k_proj:v_proj:o_proj:up_proj:down_proj"}
+    overfit |= {"learning_rate": 0.012, "batch_size": 3, "lora_dropout": 0, "shuffle": 0}
+    done = train(given, "run", stepwise_pairs=1, stepwise_epochs=40, **overfit)
     assert not any(str(given.model).encode() in data for data in files_in("run").values())
 
-    single, describe, assess = given.stages[1].lessons[:3]
+    single, describe, assess = given.stages[1].examples[:3]
     rows = read_jsonl(manifest := given.pairs / "train.jsonl")
-    place = [row["id"] for row in rows].index(single.case.edited.path.stem)
+    place = [row["id"] for row in rows].index(single.edit.edited.path.stem)
     settings = {"manifest": str(manifest), "judge": "transformers"}
     settings |= {"judge_model": str(given.model), "judge_adapter": done["adapter"]}
-    for form, lessons, clips in (
+    for form, examples, clips in (
         ("single", [single], given.pairs / "edited"),
         ("blind", [describe, assess], manifest),
     ):
@@ -76,7 +76,7 @@ def test_the_saved_adapter_gives_the_task_the_critique_that_it_was_taught(given,
         results = evaluate(CRITIQUE, clips, settings=chosen, samples={CRITIQUE: [place]})
         (outcome,) = task_record(results).outcomes
         replies = [verdict.reply for verdict in outcome.verdicts.values()]
-        assert replies == [lesson.reply for lesson in lessons]
+        assert replies == [example.reply for example in examples]
         assert scores(results, CRITIQUE)["edit_score"] > 0.7
         assert ":adapter=local@" in task_record(results).signature.judge
 
@@ -96,7 +96,7 @@ def test_both_stages_lower_the_loss_and_a_killed_run_resumes_to_the_same_bytes(g
     kill_at(2, monkeypatch, given, "killed")  # too late: one update is left
     assert files_in("killed") == files_in("whole")
 
-    monkeypatch.setattr(f"{LEARNER}.__init__", lambda *_: pytest.fail("loaded"))
+    monkeypatch.setattr(f"{TRAINER}.__init__", lambda *_: pytest.fail("loaded"))
     assert train(given, "whole", **BRIEF) == whole
 
 
@@ -115,22 +115,22 @@ def test_a_changed_recipe_or_caption_does_not_resume(given, monkeypatch):
 def test_the_loss_is_of_the_reply_alone_as_transformers_counts_it(given):
     import torch
 
-    from stepeval_ext.judges.local.chat import Chat, load_network
-    from stepeval_ext.tools.judge_training.training.learner import Learner
+    from stepeval_ext.judges.audio_lm import ChatProcessor, load_network
+    from stepeval_ext.tools.judge_training.training.trainer import Trainer
 
     model = find_model("model", str(given.model), Path("cache"))
-    chat, lesson = Chat(model), given.stages[1].lessons[0]
-    inputs, reply = chat.prompt(lesson.parts), chat.reply_tokens(lesson.reply)
-    assert chat.tokenizer.decode(reply) == f"{lesson.reply}<|im_end|>"
-    asked = inputs["input_ids"][0].tolist()
-    inputs["input_ids"] = torch.tensor([asked + reply])
+    chat, example = ChatProcessor(model), given.stages[1].examples[0]
+    inputs, reply = chat.prompt(example.parts), chat.reply_tokens(example.reply)
+    assert chat.tokenizer.decode(reply) == f"{example.reply}<|im_end|>"
+    prompt = inputs["input_ids"][0].tolist()
+    inputs["input_ids"] = torch.tensor([prompt + reply])
     inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
-    labels = torch.tensor([[-100] * len(asked) + reply])
+    labels = torch.tensor([[-100] * len(prompt) + reply])
     expected = load_network(model, chat)(**inputs, labels=labels).loss.item()
 
-    longer = replace(lesson, case=replace(lesson.case, overall="Wordy. " * 20))
-    recipe = Recipe(pairs=given.pairs, output="unused", max_tokens=len(asked + reply))
-    loss = Learner(recipe, model, chat).validate([lesson, longer])
+    longer = replace(example, edit=replace(example.edit, overall="Wordy. " * 20))
+    recipe = TrainingConfig(pairs=given.pairs, output="unused", max_tokens=len(prompt + reply))
+    loss = Trainer(recipe, model, chat).validate([example, longer])
     assert (loss.mean, loss.too_long) == (pytest.approx(expected), 1)
 
 
@@ -146,7 +146,7 @@ def test_what_cannot_be_trained_is_refused_at_the_start(given):
         ("run", {"pairs": "long"}, "lasts 1.50 s"),
         ("run", {"pairs": "leaky"}, "in both"),
         ("run", {"max_tokens": 20}, "none fits in max_tokens=20"),
-        ("run", {"lora_modules": "fc1"}, "no layer of the language model"),
+        ("run", {"lora_modules": "fc1"}, "not a layer of the language model"),
     ):
         with pytest.raises(InputError, match=message):
             train(given, output, **changes)

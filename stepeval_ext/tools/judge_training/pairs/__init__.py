@@ -1,1 +1,1 @@
-"""`stepeval pairs`: edits whose truth is known, mixed from captioned recordings."""
+"""`stepeval pairs`: pairs of clips with a known edit, mixed from captioned recordings."""

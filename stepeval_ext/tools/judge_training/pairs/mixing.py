@@ -1,52 +1,109 @@
-"""The two clips of a pair. Outside the event they are the same, sample for sample."""
+"""Mixing and writing the pairs. Outside the event, a pair's two clips have the same samples."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from stepeval_ext.io.audio import Samples, clip_bytes, decode, mono, to_wav
-from stepeval_ext.tools.judge_training.pairs.plan import Pair
-from stepeval_ext.tools.judge_training.pairs.sounds import Sound
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.audio import ClipChangedError, Samples, clip_bytes, decode, mono, to_wav
+from stepeval_ext.io.console import progress
+from stepeval_ext.io.files import require_writable, write_atomically
+from stepeval_ext.tools.judge_training.pairs.plan import EditPair
+from stepeval_ext.tools.judge_training.pairs.recordings import CaptionedClip
 
-_HIGHEST_PEAK = 0.98
-_MOST_OF_THE_CLIP = 0.5
-"""Where little of the background is heard alone, nothing shows that it was kept."""
+_MAX_PEAK = 0.98
+_MAX_EVENT_FRACTION = 0.5
+"""Enough of the background must be heard alone to show that the edit kept it."""
 _FADE_SECONDS = 0.005
-_SOUNDING = 0.01  # of the event's peak
+_TRIM_THRESHOLD = 0.01  # a fraction of the event's peak
 
 
-def mixed(pair: Pair) -> tuple[bytes, bytes]:
-    """The original and the edited clip, as mono 16-bit WAV at the background's rate."""
+def mix_pair(pair: EditPair) -> tuple[bytes, bytes]:
+    """Return the original and the edited clip, as mono 16-bit WAV at the background's rate."""
     channels, rate = decode(clip_bytes(pair.background.clip))
     background = channels.mean(axis=1)
-    room = int(_MOST_OF_THE_CLIP * len(background))
-    events = [_fitted(event, room, rate) if event else None for event in (pair.removed, pair.added)]
+    max_samples = int(_MAX_EVENT_FRACTION * len(background))
+    events = [
+        _trim(event, max_samples, rate) if event else None for event in (pair.removed, pair.added)
+    ]
     # A replacement starts where the sound that it replaces started.
     start = int(pair.position * (len(background) - max(len(e) for e in events if e is not None)))
-    level = _level(background) * 10 ** (pair.level_db / 20)
+    level = _rms(background) * 10 ** (pair.level_db / 20)
     tracks = [np.zeros_like(background) for _ in events]
     for track, event in zip(tracks, events, strict=True):
         if event is not None:
-            track[start : start + len(event)] = event * (level / _level(event))
-    # One gain for both clips, or making room for the event would be a second edit.
+            track[start : start + len(event)] = event * (level / _rms(event))
+    # Use one gain for both clips, because a change of volume would be a second edit.
     peak = max(float(np.abs(background + track).max()) for track in tracks)
-    gain = min(1.0, _HIGHEST_PEAK / peak)
+    gain = min(1.0, _MAX_PEAK / peak)
     original, edited = (to_wav((background + track) * gain, rate) for track in tracks)
     return original, edited
 
 
-def _fitted(event: Sound, room: int, rate: int) -> Samples:
-    """Without the silence around it. Of one that is still too long, the loudest stretch."""
+def _trim(event: CaptionedClip, max_samples: int, rate: int) -> Samples:
+    """Trim the silence around an event. If it is still too long, keep its loudest part."""
     samples = mono(clip_bytes(event.clip), rate)
-    sounding = np.flatnonzero(np.abs(samples) >= _SOUNDING * np.abs(samples).max())
-    samples = samples[sounding[0] : sounding[-1] + 1]
-    if len(samples) <= room:
+    audible = np.flatnonzero(np.abs(samples) >= _TRIM_THRESHOLD * np.abs(samples).max())
+    samples = samples[audible[0] : audible[-1] + 1]
+    if len(samples) <= max_samples:
         return samples
     energy = np.cumsum(np.square(samples, dtype=np.float64))
-    start = int(np.argmax(energy[room:] - energy[:-room])) + 1
-    from_edge = np.minimum(np.arange(room), np.arange(room)[::-1]) + 1
+    start = int(np.argmax(energy[max_samples:] - energy[:-max_samples])) + 1
+    from_edge = np.minimum(np.arange(max_samples), np.arange(max_samples)[::-1]) + 1
     fade = np.minimum(from_edge / (_FADE_SECONDS * rate), 1).astype(np.float32)
-    faded: Samples = samples[start : start + room] * fade
+    faded: Samples = samples[start : start + max_samples] * fade
     return faded
 
 
-def _level(samples: Samples) -> float:
+def _rms(samples: Samples) -> float:
     return float(np.sqrt(np.square(samples, dtype=np.float64).mean()))
+
+
+def manifest_path(folder: Path, split: str) -> Path:
+    return folder / f"{split}.jsonl"
+
+
+def write_pairs(splits: Mapping[str, Sequence[EditPair]], folder: Path) -> None:
+    """Write the clips, then the manifests. Overwrites nothing, and resumes a killed run."""
+    require_writable(folder, "Choose another folder with -o.")
+    manifests = {manifest_path(folder, split): _jsonl(pairs) for split, pairs in splits.items()}
+    for path, data in manifests.items():
+        _already_written(path, data)
+    all_pairs = [pair for pairs in splits.values() for pair in pairs]
+    with progress("Mixing", len(all_pairs)) as advance:
+        for pair in all_pairs:
+            try:
+                clips = mix_pair(pair)
+            except ClipChangedError as error:
+                raise InputError(f"A recording changed: {error}. Run again.") from error
+            _write_new({folder / name: data for name, data in zip(pair.files, clips, strict=True)})
+            advance("")
+    _write_new(manifests)
+
+
+def _jsonl(pairs: Sequence[EditPair]) -> bytes:
+    lines = "".join(json.dumps(pair.row(), ensure_ascii=False) + "\n" for pair in pairs)
+    return lines.encode(errors="backslashreplace")
+
+
+def _write_new(files: Mapping[Path, bytes]) -> None:
+    for path in [path for path, data in files.items() if not _already_written(path, data)]:
+        write_atomically(path, files[path])
+
+
+def _already_written(path: Path, data: bytes) -> bool:
+    """Return whether the file exists with this content. Raises InputError if it differs."""
+    try:
+        if not path.exists() and not path.is_symlink():
+            return False
+        same = path.read_bytes() == data
+    except OSError:
+        same = False
+    if not same:
+        raise InputError(
+            f"{path} exists, and is not what these recordings, this count and this seed give. It "
+            "was left as it is. Choose another folder with -o."
+        )
+    return True

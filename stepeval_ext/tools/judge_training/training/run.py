@@ -1,4 +1,4 @@
-"""Both stages, from the start or from the last checkpoint."""
+"""Running both stages, from the start or from the last checkpoint, and keeping their log."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -6,50 +6,104 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from pydantic import BaseModel, JsonValue, ValidationError
+
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.engine.cache.locks import file_lock
 from stepeval_ext.io.audio import ClipChangedError
 from stepeval_ext.io.console import notice, pluralize, progress, warn
-from stepeval_ext.io.files import write_atomically
-from stepeval_ext.judges.local import adapters
-from stepeval_ext.judges.local.chat import EXTRA, Chat, TooLongError
+from stepeval_ext.io.files import require_writable, write_atomically
+from stepeval_ext.io.rows import read_text
+from stepeval_ext.judges import audio_lm
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.services.local_models import find_model
-from stepeval_ext.tools.judge_training.training.curriculum import stages_of
-from stepeval_ext.tools.judge_training.training.journal import (
-    CHECKPOINT,
-    Journal,
-    Point,
-    StageLog,
-    earlier_run,
-)
-from stepeval_ext.tools.judge_training.training.recipe import Recipe
-from stepeval_ext.tools.judge_training.training.stages import Stage
+from stepeval_ext.tools.judge_training.training.config import TrainingConfig
+from stepeval_ext.tools.judge_training.training.stages import Stage, build_stages
 
 if TYPE_CHECKING:
-    from stepeval_ext.tools.judge_training.training.learner import Learner
+    from stepeval_ext.tools.judge_training.training.trainer import Trainer
 
-_WARMUP_SHARE = 0.05
+_WARMUP_FRACTION = 0.05
+_LOG_FILE = "training.json"
+_CHECKPOINT_FILE = "checkpoint.pt"
+_DATA_KEY = "data"
+# These may change on resuming: files are compared by content, and checkpoints change no weight.
+_NOT_COMPARED = {"pairs", "examples", "output", "checkpoint_steps"}
 
 
-def train(recipe: Recipe, cache_dir: Path) -> Journal:
+class LossPoint(BaseModel):
+    step: int
+    loss: float | None
+    """The mean training loss since the previous point."""
+    validation_loss: float
+
+
+class StageLog(BaseModel):
+    name: str
+    curated_examples: int
+    built_examples: int
+    steps: int
+    too_long: int = 0
+    """How many times an example was left out because it was too long."""
+    points: list[LossPoint] = []
+
+
+class TrainingLog(BaseModel):
+    """The content of `training.json`: the recipe, and how far each stage has come."""
+
+    recipe: dict[str, JsonValue]
+    stages: list[StageLog]
+    finished: bool = False
+
+    @classmethod
+    def create(
+        cls, config: TrainingConfig, model: LocalModel, stages: Sequence[Stage]
+    ) -> "TrainingLog":
+        fixed = config.model_dump(mode="json", exclude=_NOT_COMPARED)
+        data: JsonValue = {stage.name: stage.content_digest() for stage in stages}
+        logs = [
+            StageLog(name=s.name, curated_examples=s.curated, built_examples=s.built, steps=s.steps)
+            for s in stages
+        ]
+        return cls(recipe=fixed | {"model": model.name, _DATA_KEY: data}, stages=logs)
+
+    def write(self, folder: Path) -> None:
+        write_atomically(folder / _LOG_FILE, self.model_dump_json(indent=2).encode() + b"\n")
+
+    def require_same(self, earlier: "TrainingLog", folder: Path) -> None:
+        changes = [
+            f"{key} was {earlier.recipe.get(key)} and is {value}"
+            for key, value in self.recipe.items()
+            if key != _DATA_KEY and earlier.recipe.get(key) != value
+        ]
+        if changes or self.recipe != earlier.recipe:
+            cause = "; ".join(changes) or "the pairs, the examples or the prompts have changed"
+            raise InputError(
+                f"{folder} holds another training run: {cause}. Change it back to resume, or set "
+                "output to a new folder."
+            )
+
+
+def train(config: TrainingConfig, cache_dir: Path) -> TrainingLog:
+    """Train an adapter into `config.output`, or resume training there. Returns the log."""
     for module in ("torch", "transformers", "peft"):
-        require_extra(EXTRA, module, "stepeval train")
-    model = find_model("model", recipe.model, cache_dir)
-    stages, folder = stages_of(recipe), recipe.output
-    journal = Journal.begun(recipe, model, stages)
+        require_extra(audio_lm.EXTRA, module, "stepeval train")
+    model = find_model("model", config.model, cache_dir)
+    stages, folder = build_stages(config), config.output
+    log = TrainingLog.create(config, model, stages)
     with file_lock(cache_dir, digest(str(folder.resolve()))[:32], "training run"):
-        if earlier := earlier_run(folder):
-            journal.require_same(earlier, folder)
-            if earlier.finished and (folder / adapters.FOLDER / adapters.WEIGHTS).is_file():
-                notice(f"{folder} is trained already")
+        if earlier := _read_earlier_log(folder):
+            log.require_same(earlier, folder)
+            weights = folder / audio_lm.ADAPTER_FOLDER / audio_lm.ADAPTER_WEIGHTS
+            if earlier.finished and weights.is_file():
+                notice(f"{folder} is already trained")
                 return earlier
         import torch
 
         try:
-            return _train(recipe, model, stages, journal)
+            return _train(config, model, stages, log)
         except ClipChangedError as error:
             raise InputError(f"A clip changed during training: {error}. Put it back.") from error
         except torch.OutOfMemoryError as error:
@@ -59,86 +113,105 @@ def train(recipe: Recipe, cache_dir: Path) -> Journal:
             ) from error
 
 
-def _train(recipe: Recipe, model: LocalModel, stages: Sequence[Stage], journal: Journal) -> Journal:
-    from stepeval_ext.tools.judge_training.training.learner import Learner
+def _train(
+    config: TrainingConfig, model: LocalModel, stages: Sequence[Stage], log: TrainingLog
+) -> TrainingLog:
+    from stepeval_ext.tools.judge_training.training.trainer import Trainer
 
-    _require_audible(chat := Chat(model), stages)
-    learner, folder = Learner(recipe, model, chat), recipe.output
-    if (folder / CHECKPOINT).exists():
-        resumed = Journal.model_validate_json(learner.restore(folder / CHECKPOINT))
-        journal.require_same(resumed, folder)
-        journal = resumed
-        log = [log for log in journal.stages if log.points][-1]
-        notice(f"going on from step {log.points[-1].step:,} of {log.name}")
+    _check_durations(chat := audio_lm.ChatProcessor(model), stages)
+    trainer, folder = Trainer(config, model, chat), config.output
+    if (folder / _CHECKPOINT_FILE).exists():
+        resumed = TrainingLog.model_validate_json(trainer.restore(folder / _CHECKPOINT_FILE))
+        log.require_same(resumed, folder)
+        log = resumed
+        last = [each for each in log.stages if each.points][-1]
+        notice(f"resuming from step {last.points[-1].step:,} of {last.name}")
     else:
-        for stage in stages:  # now, and not once the first stage has taken its hours
-            _require_some_fit(learner, stage)
-    journal.write(folder)
+        for stage in stages:  # check now, because the first stage can take hours
+            _require_some_fit(trainer, stage)
+    log.write(folder)
 
     def save() -> None:
-        write_atomically(folder / CHECKPOINT, learner.snapshot(journal.model_dump_json()))
-        journal.write(folder)
+        write_atomically(folder / _CHECKPOINT_FILE, trainer.checkpoint(log.model_dump_json()))
+        log.write(folder)
 
-    for stage, log in zip(stages, journal.stages, strict=True):
-        _teach(learner, stage, log, save)
-    learner.save_adapter(folder / adapters.FOLDER)
-    journal.finished = True
-    journal.write(folder)
-    (folder / CHECKPOINT).unlink()
-    return journal
+    for stage, stage_log in zip(stages, log.stages, strict=True):
+        _train_stage(trainer, stage, stage_log, save)
+    trainer.save_adapter(folder / audio_lm.ADAPTER_FOLDER)
+    log.finished = True
+    log.write(folder)
+    (folder / _CHECKPOINT_FILE).unlink()
+    return log
 
 
-def _teach(learner: "Learner", stage: Stage, log: StageLog, save: Callable[[], None]) -> None:
-    def mark(step: int, losses: Sequence[float]) -> None:
-        held = learner.validate(stage.validation).mean or 0.0
+def _train_stage(trainer: "Trainer", stage: Stage, log: StageLog, save: Callable[[], None]) -> None:
+    def record_point(step: int, losses: Sequence[float]) -> None:
+        validation = trainer.validate(stage.validation).mean or 0.0
         loss = fmean(losses) if losses else None
-        log.points.append(Point(step=step, loss=loss, validation_loss=held))
-        notice(f"{stage.name}, step {step:,} of {stage.steps:,}: validation loss {held:.4f}")
+        log.points.append(LossPoint(step=step, loss=loss, validation_loss=validation))
+        notice(f"{stage.name}, step {step:,} of {stage.steps:,}: validation loss {validation:.4f}")
 
     if not log.points:
         notice(
             f"{stage.name}: {stage.curated:,} curated examples, {stage.built:,} built by stepeval"
         )
-        learner.begin_stage()
-        mark(0, [])
+        trainer.begin_stage()
+        record_point(0, [])
     if not (steps := range(log.points[-1].step, stage.steps)):
         return
     losses = []
     with progress(stage.name.capitalize(), len(steps)) as advance:
         for step in steps:
-            loss = learner.learn(stage.batch(step), _rate(stage, step), stage.seed("drop", step))
+            rate, seed = _learning_rate(stage, step), stage.seed("drop", step)
+            loss = trainer.step(stage.batch(step), rate, seed)
             if loss.too_long and not log.too_long:
-                warn(f"{stage.name}: what is longer than max_tokens is left out, and counted.")
+                warn(f"{stage.name}: examples longer than max_tokens are left out and counted.")
             log.too_long += loss.too_long
             if loss.mean is not None:
                 losses.append(loss.mean)
             advance(f"loss {losses[-1]:.4f}" if losses else "")
-            if (step + 1) % stage.recipe.checkpoint_steps == 0 or step + 1 == stage.steps:
-                mark(step + 1, losses)
+            if (step + 1) % stage.config.checkpoint_steps == 0 or step + 1 == stage.steps:
+                record_point(step + 1, losses)
                 losses.clear()
                 save()
 
 
-def _rate(stage: Stage, step: int) -> float:
-    """A short linear rise, then a linear fall."""
-    rise = math.ceil(_WARMUP_SHARE * stage.steps)
-    share = min((step + 1) / rise, (stage.steps - step) / (stage.steps - rise + 1))
-    return stage.recipe.learning_rate * share
+def _learning_rate(stage: Stage, step: int) -> float:
+    """Return the step's rate: a short linear warm-up, then a linear decay."""
+    warmup = math.ceil(_WARMUP_FRACTION * stage.steps)
+    factor = min((step + 1) / warmup, (stage.steps - step) / (stage.steps - warmup + 1))
+    return stage.config.learning_rate * factor
 
 
-def _require_some_fit(learner: "Learner", stage: Stage) -> None:
-    for use, lessons in (("training", stage.lessons), ("validation", stage.validation)):
-        if not any(map(learner.fits, lessons)):
+def _require_some_fit(trainer: "Trainer", stage: Stage) -> None:
+    for split, examples in (("training", stage.examples), ("validation", stage.validation)):
+        if not any(map(trainer.fits, examples)):
             raise InputError(
-                f"Of the {pluralize(len(lessons), f'{use} example')} for {stage.name}, none fits in "
-                f"max_tokens={stage.recipe.max_tokens}. Raise it, or use shorter clips."
+                f"Of the {pluralize(len(examples), f'{split} example')} for {stage.name}, none "
+                f"fits in max_tokens={stage.config.max_tokens}. Raise it, or use shorter clips."
             )
 
 
-def _require_audible(chat: Chat, stages: Sequence[Stage]) -> None:
-    cases = (each.case for stage in stages for each in (*stage.lessons, *stage.validation))
-    for clip in (clip for case in cases for clip in (case.original, case.edited)):
+def _check_durations(chat: audio_lm.ChatProcessor, stages: Sequence[Stage]) -> None:
+    edits = (each.edit for stage in stages for each in (*stage.examples, *stage.validation))
+    for clip in (clip for edit in edits for clip in (edit.original, edit.edited)):
         try:
-            chat.require_audible(clip)
-        except TooLongError as error:
+            chat.check_duration(clip)
+        except audio_lm.TooLongError as error:
             raise InputError(f"In {clip.path.parent}, {error}. Use shorter clips.") from error
+
+
+def _read_earlier_log(folder: Path) -> TrainingLog | None:
+    """Return the folder's log, or None if it has no trained weights that could be lost."""
+    require_writable(folder, "Set output to another folder.")
+    trained = any((folder / name).exists() for name in (_CHECKPOINT_FILE, audio_lm.ADAPTER_FOLDER))
+    if not trained and not (folder / _LOG_FILE).exists():
+        return None
+    try:
+        log = TrainingLog.model_validate_json(read_text(folder / _LOG_FILE))
+    except (InputError, ValidationError):
+        raise InputError(
+            f"{folder} holds files that training would overwrite, and no valid {_LOG_FILE}. "
+            "Set output to a new folder."
+        ) from None
+    return log if trained else None

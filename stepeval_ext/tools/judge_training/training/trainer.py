@@ -1,4 +1,8 @@
-"""The model under training: its loss, its updates and its files."""
+"""The model under training: its loss, its updates and its files.
+
+This does not use `transformers.Trainer`, which cannot read `checkpoint.pt`, and whose checkpoint
+is several files that a kill can leave incomplete.
+"""
 
 import io
 import tempfile
@@ -13,71 +17,76 @@ import torch
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.io.files import write_atomically
-from stepeval_ext.judges.local import adapters
-from stepeval_ext.judges.local.chat import Chat, TooLongError, load_network
-from stepeval_ext.tools.judge_training.training.recipe import Recipe
-from stepeval_ext.tools.judge_training.training.stages import Lesson
+from stepeval_ext.judges.audio_lm import (
+    ADAPTER_CONFIG,
+    ADAPTER_WEIGHTS,
+    ChatProcessor,
+    TooLongError,
+    load_network,
+)
+from stepeval_ext.tools.judge_training.training.config import TrainingConfig
+from stepeval_ext.tools.judge_training.training.stages import TrainingExample
 
-_MOST_GRADIENT_NORM = 1.0
+_MAX_GRADIENT_NORM = 1.0
 
 
 @dataclass(frozen=True)
 class Loss:
     mean: float | None
-    """For each token of the replies. None if no lesson fitted."""
+    """The mean over the replies' tokens. None if every example was too long."""
     too_long: int
 
 
-class Learner:
-    def __init__(self, recipe: Recipe, model: LocalModel, chat: Chat) -> None:
+class Trainer:
+    def __init__(self, config: TrainingConfig, model: LocalModel, chat: ChatProcessor) -> None:
         self._chat, self._model = chat, model
-        self._most_tokens = min(recipe.max_tokens, chat.most_tokens)
+        self._max_tokens = min(config.max_tokens, chat.max_tokens)
         network = load_network(model, chat)
-        # Activations are worked out again in the backward pass, to fit a 7B model on one card.
+        # Recompute activations in the backward pass, so that a 7B model fits on one GPU.
         network.activation_checkpointing_enable()
         network.disable_input_require_grads()  # or the frozen audio encoder is differentiated too
-        torch.manual_seed(recipe.seed)
-        self._network = peft.get_peft_model(network, _lora(recipe, network))
+        torch.manual_seed(config.seed)
+        self._network = peft.get_peft_model(network, _lora_config(config, network))
         self._weights = {n: w for n, w in self._network.named_parameters() if w.requires_grad}
         self.begin_stage()
 
     def begin_stage(self) -> None:
         self._optimizer = torch.optim.AdamW(self._weights.values(), weight_decay=0)
 
-    def fits(self, lesson: Lesson) -> bool:
-        return self._encoded(lesson) is not None
+    def fits(self, example: TrainingExample) -> bool:
+        return self._encode(example) is not None
 
-    def learn(self, batch: Sequence[Lesson], rate: float, seed: int) -> Loss:
-        """One update. Lessons pass one at a time, so the batch's size costs no memory."""
+    def step(self, batch: Sequence[TrainingExample], learning_rate: float, seed: int) -> Loss:
+        """Make one update. Examples pass one at a time, so a larger batch needs no more memory."""
         torch.manual_seed(seed)
         self._network.train()
         self._optimizer.zero_grad()
         loss = self._loss(batch)
         for group in self._optimizer.param_groups:
-            group["lr"] = rate
+            group["lr"] = learning_rate
         if loss.mean is not None:
-            norm = torch.nn.utils.clip_grad_norm_(self._weights.values(), _MOST_GRADIENT_NORM)
+            norm = torch.nn.utils.clip_grad_norm_(self._weights.values(), _MAX_GRADIENT_NORM)
             if not torch.isfinite(norm + loss.mean):
                 raise InputError(
-                    "The loss is no longer a number. Train into a new output with a lower "
+                    "The loss is not finite. Train into a new output with a lower "
                     "learning_rate, or with a model whose weights are not float16."
                 )
             self._optimizer.step()
         return loss
 
-    def validate(self, lessons: Sequence[Lesson]) -> Loss:
+    def validate(self, examples: Sequence[TrainingExample]) -> Loss:
         self._network.eval()
         with torch.no_grad():
-            return self._loss(lessons)
+            return self._loss(examples)
 
-    def snapshot(self, notes: str) -> bytes:
+    def checkpoint(self, log_json: str) -> bytes:
         weights = {name: weight.detach() for name, weight in self._weights.items()}
-        state = {"notes": notes, "weights": weights, "optimizer": self._optimizer.state_dict()}
+        state = {"notes": log_json, "weights": weights, "optimizer": self._optimizer.state_dict()}
         torch.save(state, buffer := io.BytesIO())
         return buffer.getvalue()
 
     def restore(self, path: Path) -> str:
-        """Gives the snapshot's notes."""
+        """Load the weights and the optimizer. Returns the log that was saved with them."""
         try:
             state = torch.load(path, map_location="cpu", weights_only=True)
             with torch.no_grad():
@@ -96,13 +105,13 @@ class Learner:
         self._network.peft_config["default"].base_model_name_or_path = self._model.name
         with tempfile.TemporaryDirectory() as scratch:
             self._network.save_pretrained(scratch, save_embedding_layers=False)
-            for name in (adapters.WEIGHTS, adapters.CONFIG):
+            for name in (ADAPTER_WEIGHTS, ADAPTER_CONFIG):
                 write_atomically(folder / name, Path(scratch, name).read_bytes())
 
-    def _loss(self, lessons: Sequence[Lesson]) -> Loss:
+    def _loss(self, examples: Sequence[TrainingExample]) -> Loss:
         total, tokens, too_long = 0.0, 0, 0
-        for lesson in lessons:
-            if (encoded := self._encoded(lesson)) is None:
+        for example in examples:
+            if (encoded := self._encode(example)) is None:
                 too_long += 1
                 continue
             inputs, reply = encoded
@@ -115,41 +124,44 @@ class Learner:
                 weight.grad /= tokens
         return Loss(total / tokens if tokens else None, too_long)
 
-    def _encoded(self, lesson: Lesson) -> tuple[Any, list[int]] | None:
-        """None if it is too long. A reply cut to fit would teach the model not to stop."""
+    def _encode(self, example: TrainingExample) -> tuple[Any, list[int]] | None:
+        """Return the inputs and the reply's tokens, or None if they are too long.
+
+        A truncated reply would teach the model not to stop.
+        """
         try:
-            inputs, reply = self._chat.prompt(lesson.parts), self._chat.reply_tokens(lesson.reply)
+            inputs, reply = self._chat.prompt(example.parts), self._chat.reply_tokens(example.reply)
         except TooLongError:
             return None
-        fits = inputs["input_ids"].shape[1] + len(reply) <= self._most_tokens
+        fits = inputs["input_ids"].shape[1] + len(reply) <= self._max_tokens
         return (inputs, reply) if fits else None
 
     def _reply_loss(self, inputs: Any, reply: list[int]) -> Any:
-        """Summed over the reply alone."""
-        asked = inputs["input_ids"].shape[1]
+        """Return the cross-entropy, summed over the reply's tokens only."""
+        prompt_tokens = inputs["input_ids"].shape[1]
         inputs["input_ids"] = torch.cat([inputs["input_ids"], torch.tensor([reply])], dim=1)
         inputs["attention_mask"] = torch.ones_like(inputs["input_ids"])
         inputs = inputs.to(self._network.device)
-        logits = self._network(**inputs, use_cache=False).logits[0, asked - 1 : -1]
-        wanted = inputs["input_ids"][0, asked:]
-        return torch.nn.functional.cross_entropy(logits.float(), wanted, reduction="sum")
+        logits = self._network(**inputs, use_cache=False).logits[0, prompt_tokens - 1 : -1]
+        targets = inputs["input_ids"][0, prompt_tokens:]
+        return torch.nn.functional.cross_entropy(logits.float(), targets, reduction="sum")
 
 
-def _lora(recipe: Recipe, network: Any) -> Any:
-    """The audio encoder has layers of the same names, and stays as it is."""
+def _lora_config(config: TrainingConfig, network: Any) -> Any:
+    """Target the language model only. The audio encoder has layers of the same names."""
     layers = {
         name.rpartition(".")[2]
         for name, layer in network.named_modules()
         if "language_model." in name and isinstance(layer, torch.nn.Linear)
     }
-    if unknown := [name for name in recipe.lora_modules if name not in layers]:
+    if unknown := [name for name in config.lora_modules if name not in layers]:
         raise InputError(
-            f"lora_modules has '{unknown[0]}', which is no layer of the language model. Choose "
+            f"lora_modules has '{unknown[0]}', which is not a layer of the language model. Choose "
             f"from: {', '.join(sorted(layers))}."
         )
     return peft.LoraConfig(
-        r=recipe.lora_rank,
-        lora_alpha=recipe.lora_alpha,
-        lora_dropout=recipe.lora_dropout,
-        target_modules=rf".*language_model\..*\b({'|'.join(recipe.lora_modules)})",
+        r=config.lora_rank,
+        lora_alpha=config.lora_alpha,
+        lora_dropout=config.lora_dropout,
+        target_modules=rf".*language_model\..*\b({'|'.join(config.lora_modules)})",
     )

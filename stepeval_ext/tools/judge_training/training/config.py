@@ -1,4 +1,4 @@
-"""What to train, on what, and how: a YAML file, with KEY=VALUE words over it."""
+"""The training recipe: a YAML file, and KEY=VALUE arguments that override it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,18 +10,18 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.settings import AcceptsNone, Amount, Location
 from stepeval_ext.io.rows import plain_name, read_text
-from stepeval_ext.judges.local.chat import DEFAULT_MODEL
+from stepeval_ext.judges.audio_lm import DEFAULT_MODEL
 
-Count = Annotated[int, Field(ge=1, description="a whole number, from 1")]
-Whole = Annotated[int, Field(ge=0, lt=2**63, description="a whole number, from 0")]
-Names = Annotated[
+_Positive = Annotated[int, Field(ge=1, description="a whole number, from 1")]
+_NonNegative = Annotated[int, Field(ge=0, lt=2**63, description="a whole number, from 0")]
+_LayerNames = Annotated[
     tuple[Annotated[str, Field(pattern=r"^\w+$")], ...],
     BeforeValidator(lambda value: value.split(":") if isinstance(value, str) else value),
     Field(min_length=1, description="names of layers, as [q_proj, v_proj] or q_proj:v_proj"),
 ]
 
 
-class Recipe(BaseModel):
+class TrainingConfig(BaseModel):
     """Each description completes the sentence "Give …" in an error message."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
@@ -32,53 +32,53 @@ class Recipe(BaseModel):
         default=None, description="a file of curated critiques, or none"
     )
 
-    # The paper's.
+    # These defaults are the paper's.
     model: str = Field(default=DEFAULT_MODEL, min_length=1, description="a hub name or a folder")
-    lora_rank: Count = 8
-    lora_alpha: Count = 32
+    lora_rank: _Positive = 8
+    lora_alpha: _Positive = 32
     lora_dropout: Amount = Field(default=0.05, lt=1, description="a number from 0, under 1")
     learning_rate: Amount = Field(default=1e-4, gt=0, description="a number above 0")
-    batch_size: Count = 16
-    max_tokens: Count = 2048
+    batch_size: _Positive = 16
+    max_tokens: _Positive = 2048
 
-    # Ours, where the paper's are not known.
-    lora_modules: Names = ("q_proj", "k_proj", "v_proj", "o_proj")
-    captioning_epochs: Count = 1
-    stepwise_epochs: Count = 3
-    stepwise_pairs: Count = 400
+    # These defaults are ours, because the paper's are not known.
+    lora_modules: _LayerNames = ("q_proj", "k_proj", "v_proj", "o_proj")
+    captioning_epochs: _Positive = 1
+    stepwise_epochs: _Positive = 3
+    stepwise_pairs: _Positive = 400
     shuffle: Amount = Field(default=0.25, le=1, description="a share from 0 to 1")
-    validation_pairs: Count = 100
-    checkpoint_steps: Count = 100
-    seed: Whole = 0
+    validation_pairs: _Positive = 100
+    checkpoint_steps: _Positive = 100
+    seed: _NonNegative = 0
 
 
-def read_recipe(path: Path, words: Sequence[str] = ()) -> Recipe:
-    given = {key: (value, f"{path}, line {line}") for key, value, line in _entries(path)}
-    for word in words:
-        key, equals, value = word.partition("=")
+def read_training_config(path: Path, overrides: Sequence[str] = ()) -> TrainingConfig:
+    given = {key: (value, f"{path}, line {line}") for key, value, line in _read_yaml(path)}
+    for override in overrides:
+        key, equals, value = override.partition("=")
         if not equals:
-            raise InputError(f"'{word}' is not KEY=VALUE. Write it as in output=runs/my-judge.")
+            raise InputError(f"'{override}' is not KEY=VALUE. Write it as in output=runs/my-judge.")
         given[plain_name(key)] = value, "the command line"
-    for key, (value, place) in given.items():
-        if key not in Recipe.model_fields:
+    for key, (value, origin) in given.items():
+        if key not in TrainingConfig.model_fields:
             lm_eval = "A config for lm_eval is not a recipe." if "tasks" in given else ""
-            remedy = lm_eval or suggest(key, Recipe.model_fields)
-            raise InputError(f"{place}: a training recipe has no '{key}'. {remedy}")
+            remedy = lm_eval or suggest(key, TrainingConfig.model_fields)
+            raise InputError(f"{origin}: a training recipe has no '{key}'. {remedy}")
         if value == "":
-            remedy = f"Give {Recipe.model_fields[key].description}."
-            raise InputError(f"{place}: '{key}' is empty. {remedy}")
+            remedy = f"Give {TrainingConfig.model_fields[key].description}."
+            raise InputError(f"{origin}: '{key}' is empty. {remedy}")
     try:
-        return Recipe(**{key: value for key, (value, _) in given.items()})
+        return TrainingConfig(**{key: value for key, (value, _) in given.items()})
     except ValidationError as error:
         key = str(error.errors()[0]["loc"][0])
-        remedy = f"Give {Recipe.model_fields[key].description}."
+        remedy = f"Give {TrainingConfig.model_fields[key].description}."
         if key not in given:
             raise InputError(f"{path} has no '{key}'. {remedy}") from None
         raise InputError(f"{given[key][1]}: {key} is {given[key][0]!r}. {remedy}") from None
 
 
-def _entries(path: Path) -> list[tuple[str, Any, int]]:
-    """Values stay text until the recipe reads them: to YAML, 010 is 8 and a folder `no` false."""
+def _read_yaml(path: Path) -> list[tuple[str, Any, int]]:
+    """Return each key, value and line. Values stay text: YAML reads 010 as 8, and no as false."""
     text = read_text(path).replace("\ufeff", "").replace("\xa0", " ").rstrip("\x1a").expandtabs(2)
     entries: dict[str, tuple[str, Any, int]] = {}
     try:

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.tools.judge_training.training.curriculum import stages_of
-from stepeval_ext.tools.judge_training.training.phrases import plainly_differ
-from stepeval_ext.tools.judge_training.training.recipe import Recipe, read_recipe
+from stepeval_ext.tools.judge_training.training.config import TrainingConfig, read_training_config
+from stepeval_ext.tools.judge_training.training.phrases import clearly_differs
+from stepeval_ext.tools.judge_training.training.stages import build_stages
 from tests.support.benchmark import REPOSITORY, read_jsonl, write_jsonl
 from tests.support.sounds import stepeval, write_sounds
 
@@ -26,25 +26,25 @@ def pairs(tmp_path_factory):
 
 
 def stages(pairs, **changes):
-    return stages_of(Recipe(pairs=pairs, output="out", **changes))
+    return build_stages(TrainingConfig(pairs=pairs, output="out", **changes))
 
 
-def taught(stage):
-    return [lesson for step in range(stage.steps) for lesson in stage.batch(step)]
+def all_batches(stage):
+    return [example for step in range(stage.steps) for example in stage.batch(step)]
 
 
 def test_captioning_shows_no_expected_caption_and_has_unchanged_clips(pairs):
     captioning, _ = stages(pairs)
     rows = {pairs / row["original_audio"]: row for row in read_jsonl(pairs / "train.jsonl")}
-    lessons = taught(captioning)
-    assert Counter(lessons) == Counter(captioning.lessons)
-    assert Counter(each.parts[1] == each.parts[3] for each in lessons) == {False: 40, True: 5}
-    for lesson in lessons:
-        _, original, _, edited, request = lesson.parts
+    examples = all_batches(captioning)
+    assert Counter(examples) == Counter(captioning.examples)
+    assert Counter(each.parts[1] == each.parts[3] for each in examples) == {False: 40, True: 5}
+    for example in examples:
+        _, original, _, edited, request = example.parts
         row = rows[original.path]
         truth = [row["instruction"], row["expected_commonality"]]
         unchanged = ["No difference", row["original_caption"]]
-        assert [*json.loads(lesson.reply).values()] == (unchanged if original == edited else truth)
+        assert [*json.loads(example.reply).values()] == (unchanged if original == edited else truth)
         assert "xpected" not in request
 
 
@@ -52,9 +52,9 @@ def test_after_the_shuffle_each_reply_fits_its_request_and_its_clips(pairs):
     _, stepwise = stages(pairs)
     rows = {pairs / row["audio_path"]: row for row in read_jsonl(pairs / "train.jsonl")}
     verdicts = Counter()
-    for lesson in (each for each in taught(stepwise) if each.form != "describe"):
-        _, original, _, edited, request = lesson.parts
-        reply = json.loads(lesson.reply)
+    for example in (each for each in all_batches(stepwise) if each.form != "describe"):
+        _, original, _, edited, request = example.parts
+        reply = json.loads(example.reply)
         shown = re.findall(r'Expected \w+: "(.*)"', request)
         assert shown == [reply["expected_difference"], reply["expected_commonality"]]
         made, kept = (" not " not in reply[step][:20] for step in ("effectiveness", "preservation"))
@@ -77,8 +77,8 @@ def test_after_the_shuffle_each_reply_fits_its_request_and_its_clips(pairs):
 def test_captions_move_within_a_training_batch_only(pairs):
     (_, plain), (_, mixed) = stages(pairs, shuffle=0), stages(pairs, shuffle=1)
     assert plain.validation == mixed.validation
-    assert Counter(taught(plain)) == Counter(plain.lessons * 3)
-    before, after = ([each.case.expected for each in stage.batch(2)] for stage in (plain, mixed))
+    assert Counter(all_batches(plain)) == Counter(plain.examples * 3)
+    before, after = ([each.edit.expected for each in stage.batch(2)] for stage in (plain, mixed))
     assert sum(old != new for old, new in zip(before, after, strict=True)) > 8
     assert {each.difference for each in after} <= {each.difference for each in before}
     assert {each.commonality for each in after} <= {each.commonality for each in before}
@@ -98,8 +98,8 @@ def test_curated_words_are_taught_until_the_shuffle_makes_them_false(pairs):
     ]
     _, stepwise = stages(pairs, examples=write_jsonl(Path("mine.jsonl"), rows), shuffle=0.5)
     assert (stepwise.curated, stepwise.built, len(stepwise.validation)) == (18, 2, 6)
-    assert not set(stepwise.validation) & set(stepwise.lessons)
-    replies = [json.loads(each.reply) for each in taught(stepwise) if each.form == "single"]
+    assert not set(stepwise.validation) & set(stepwise.examples)
+    replies = [json.loads(each.reply) for each in all_batches(stepwise) if each.form == "single"]
     for reply in replies:
         made, kept = (
             reply[key] == reply[f"expected_{key}"] for key in ("difference", "commonality")
@@ -125,12 +125,12 @@ def test_curated_words_are_taught_until_the_shuffle_makes_them_false(pairs):
     ],
 )
 def test_a_paraphrase_is_not_taught_as_a_wrong_edit(first, second, differ):
-    assert plainly_differ(first, second) == differ
+    assert clearly_differs(first, second) == differ
 
 
 def test_the_shipped_recipe_holds_the_defaults_which_are_the_papers():
-    recipe = read_recipe(SHIPPED)
-    assert recipe == Recipe(pairs="pairs", output="runs/own-judge")
+    recipe = read_training_config(SHIPPED)
+    assert recipe == TrainingConfig(pairs="pairs", output="runs/own-judge")
     assert (recipe.lora_rank, recipe.lora_alpha, recipe.lora_dropout) == (8, 32, 0.05)
     assert (recipe.learning_rate, recipe.batch_size, recipe.max_tokens) == (1e-4, 16, 2048)
 
@@ -151,4 +151,4 @@ def test_the_shipped_recipe_holds_the_defaults_which_are_the_papers():
 def test_a_faulty_recipe_is_named(text, words, message):
     Path("recipe.yaml").write_text(text)
     with pytest.raises(InputError, match=message):
-        read_recipe(Path("recipe.yaml"), words)
+        read_training_config(Path("recipe.yaml"), words)

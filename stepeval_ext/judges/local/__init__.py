@@ -1,1 +1,0 @@
-"""Running an audio language model: what `judge=transformers` and its training share."""

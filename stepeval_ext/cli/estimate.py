@@ -7,8 +7,8 @@ import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.engine.estimates import ASSUMED_SECONDS
-from stepeval_ext.harness.launch import estimate_lm_eval
+from stepeval_ext.engine.cost import ASSUMED_SECONDS, CostEstimate, GenerationEstimate
+from stepeval_ext.harness.launch import dry_run_lm_eval
 from stepeval_ext.io.console import printable
 
 PASS_THE_REST = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -28,26 +28,27 @@ def estimate(
     """
     if not calls_per_minute > 0:
         raise InputError(f"--calls_per_minute is {calls_per_minute:g}. Give a number above 0.")
-    estimated = estimate_lm_eval(context.args)
-    need, unmade = estimated.estimate, estimated.unmade
-    minutes = need.calls / calls_per_minute
-    lines = [str(need)]
-    if need.calls:
+    judging: CostEstimate
+    generation: GenerationEstimate
+    judging, generation = dry_run_lm_eval("estimate", context.args)
+    minutes = judging.calls / calls_per_minute
+    lines = [str(judging)]
+    if judging.calls:
         lines.append(
-            f"That is about {need.usage.total:,} tokens, and {minutes:,.1f} minutes at "
+            f"That is about {judging.usage.total:,} tokens, and {minutes:,.1f} minutes at "
             f"{calls_per_minute:,g} calls a minute (--calls_per_minute)."
         )
-    if unmade.clips:
-        lines.append(f"{unmade} Each is taken to last {ASSUMED_SECONDS} s.")
+    if generation.clips:
+        lines.append(f"{generation} Each is assumed to last {ASSUMED_SECONDS} s.")
     document = {
-        "calls": need.calls,
-        "stored": need.stored,
-        "usd": None if need.usd is None else need.usd + (unmade.usd or 0),
-        "clips_to_make": unmade.clips,
-        "unpriced_characters": unmade.characters if unmade.usd is None else 0,
+        "calls": judging.calls,
+        "stored": judging.stored,
+        "usd": None if judging.usd is None else judging.usd + (generation.usd or 0),
+        "clips_to_make": generation.clips,
+        "unpriced_characters": generation.characters if generation.usd is None else 0,
         "seconds": 60 * minutes,
-        **asdict(need.usage),
-        "judges": need.judges,
-        "prices": need.prices,
+        **asdict(judging.usage),
+        "judges": judging.judges,
+        "prices": judging.prices,
     }
     finish(document, printable("\n".join(lines)), as_json, incomplete=None)

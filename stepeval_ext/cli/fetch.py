@@ -3,7 +3,7 @@
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish
-from stepeval_ext.harness.launch import fetch_for_lm_eval
+from stepeval_ext.harness.launch import dry_run_lm_eval
 from stepeval_ext.io.console import printable
 
 
@@ -16,7 +16,8 @@ def fetch(context: typer.Context, as_json: JsonFlag = False) -> None:
     arguments = context.args
     if not any(each.split("=")[0] in ("--tasks", "-t", "--config", "-C") for each in arguments):
         arguments = ["--tasks", "step_audio_edit", *arguments]
-    fetched = fetch_for_lm_eval(arguments)
+    # The machine with the network rarely has a GPU. A --device from the user overrides this one.
+    fetched = dry_run_lm_eval("fetch", ["--device", "cpu", *arguments])
     lines = [f"ready: {name}" for name in fetched]
     lines.append(
         "On a machine with no network, use the same cache_dir and HF_HOME, and set "

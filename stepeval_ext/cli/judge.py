@@ -8,6 +8,7 @@ import typer
 from stepeval_ext.cli import settings as flags
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.io.console import pluralize, printable, warn
 from stepeval_ext.judges import make_judge
 from stepeval_ext.report.tables import failure_lines
@@ -68,8 +69,8 @@ def judge(
         cache_dir=cache_dir,
         allow_missing=allow_missing,
     )
-    listener = make_judge(settings, _either(key, api_key, "api_key"))
-    if listener is None:
+    chosen_judge = make_judge(settings, _either(key, api_key, "api_key"))
+    if chosen_judge is None:
         raise InputError("The judge is set to skip, which leaves nothing to do. Give --judge.")
     if prompt_file is None and _UPSTREAM_DEFAULT_PROMPTS.is_file():
         prompt_file = _UPSTREAM_DEFAULT_PROMPTS
@@ -80,21 +81,22 @@ def judge(
         prompt_file=prompt_file,
         mix_judges=mix_judges,
     )
-    outcomes, ledger = judge_manifest(job, listener, settings)
+    with Evaluation(settings) as evaluation:
+        outcomes = judge_manifest(job, chosen_judge, settings, evaluation)
 
     for line in failure_lines(str(manifest), outcomes):
         warn(line)
     verdicts = sum(outcome.failure is None for outcome in outcomes)
     left_out = sum(not outcome.covered for outcome in outcomes)
-    stopped = f"The run stopped, {ledger.stop}. " if ledger.stop else ""
+    stopped = f"The run stopped, {evaluation.stop_reason}. " if evaluation.stop_reason else ""
     finish(
         {
             "output": str(job.output),
             "rows": len(outcomes),
             "verdicts": verdicts,
             "coverage": coverage(outcomes),
-            "calls": ledger.spending.answers,
-            "usd": ledger.spending.usd,
+            "calls": evaluation.spending.answers,
+            "usd": evaluation.spending.usd,
         },
         printable(f"{verdicts:,} of {pluralize(len(outcomes), 'row')} judged: {job.output}"),
         as_json,

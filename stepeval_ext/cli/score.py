@@ -54,8 +54,8 @@ def score(
         f"{view}\n\ncoverage: {floor_percent(covered)}%\njudge: {judges}",
         as_json,
         incomplete=(
-            f"coverage is {floor_percent(covered)}%, under --min_coverage {settings.min_coverage:g}. "
-            "Run `stepeval judge` again for the rows that have no verdict."
+            f"coverage is {floor_percent(covered)}%, under --min_coverage "
+            f"{settings.min_coverage:g}. Run `stepeval judge` again for the rows that have no verdict."
             if covered < settings.min_coverage
             else None
         ),

@@ -21,6 +21,10 @@ class Question:
     """Part of the stored key, so a new number gets a new answer to the same question."""
 
     @property
+    def text(self) -> str:
+        return "".join(part for part in self.parts if isinstance(part, str))
+
+    @property
     def clips(self) -> list[Clip]:
         return [part for part in self.parts if isinstance(part, Clip)]
 

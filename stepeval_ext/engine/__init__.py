@@ -1,1 +1,1 @@
-"""Runs the work: clips, calls to judges, and the store."""
+"""Runs an `Evaluation`: generates clips, measures and judges them, and records the scores."""

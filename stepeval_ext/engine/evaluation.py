@@ -1,137 +1,145 @@
-"""One run of some tasks on one system, from the checks to the record."""
+"""One run, from rows to its record: items, generate, measure and judge, score, record."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack, closing
-from dataclasses import replace
+from contextlib import closing
 from datetime import datetime, timezone
-from functools import cached_property
 from pathlib import Path
 
-from stepeval_ext.core.errors import IncompleteError, InputError
+from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.core.items import Item
-from stepeval_ext.core.record import RunRecord
-from stepeval_ext.core.tasks import ClipFinder, Provenance, Task
-from stepeval_ext.engine.cache.store import Store, require_cache_dir
-from stepeval_ext.engine.cards import card_in_use, require_extras, require_known_skips
-from stepeval_ext.engine.estimates import Estimate, Unmade
-from stepeval_ext.engine.examining import Examining
-from stepeval_ext.engine.generation.chains import Chain
-from stepeval_ext.engine.generation.export import Export
-from stepeval_ext.engine.generation.fit import iterations_asked
-from stepeval_ext.engine.generation.making import Making, Work
-from stepeval_ext.engine.hearings import SampleState
-from stepeval_ext.engine.ledger import Ledger, Stop
-from stepeval_ext.engine.records import task_record
-from stepeval_ext.engine.samples import Sample, found_takes, refuse_shared_files
+from stepeval_ext.core.record import RunRecord, Spending
+from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.tasks import Task
+from stepeval_ext.engine import preflight
+from stepeval_ext.engine.cache.store import require_cache_dir
+from stepeval_ext.engine.clip_reading import find_samples
+from stepeval_ext.engine.cost import CostEstimate, CostTracker, GenerationEstimate
+from stepeval_ext.engine.generation.export import prepare_exports
+from stepeval_ext.engine.generation.generator import ClipGenerator, placeholder_samples
+from stepeval_ext.engine.samples import Samples, SampleState, TaskRows
+from stepeval_ext.engine.scheduling.control import RunControl, StopReason
+from stepeval_ext.engine.scorer import Scorer
+from stepeval_ext.engine.task_state import TaskState
 from stepeval_ext.io.console import floor_percent, notice, pluralize
-from stepeval_ext.io.files import require_writable
-from stepeval_ext.io.records import write_record
-from stepeval_ext.judges import make_judge
 from stepeval_ext.systems.definition import GenerationSpec, System
-
-Chosen = Mapping[str, Sequence[Item]]
-"""The rows of each task that this run takes."""
-_FOR_THE_WHOLE_RUN = (
-    "cache_dir budget_usd prices tier num_workers clip_timeout retry_failed".split()
-)
 
 
 class Evaluation:
-    """Call `make_clips`, then `judge`, then `close`."""
+    """A run of some tasks on one system. It owns the store, the calls and the budget.
+
+    Submit rows or clips any number of times. Remote judges answer in the background meanwhile.
+
+        with Evaluation(settings, system, tasks) as evaluation:
+            evaluation.submit({task.name: task.item_set.items for task in tasks})
+            evaluation.wait()
+            record = evaluation.record()
+
+    Args:
+        settings: Gives the settings that apply to the whole run, such as the budget.
+        system: What makes or finds the clips. None if the caller has them already.
+        tasks: The tasks whose rows may be submitted.
+        score: False to make the clips and do nothing more.
+    """
 
     def __init__(
-        self, system: System, tasks: Sequence[Task], output: Path | None, predict_only: bool
+        self,
+        settings: Settings,
+        system: System | None = None,
+        tasks: Sequence[Task] = (),
+        score: bool = True,
     ) -> None:
-        for name in _FOR_THE_WHOLE_RUN:
-            if len({getattr(task.settings, name) for task in tasks}) > 1:
-                raise InputError(
-                    f"The tasks of this run disagree on {name}, which is one for the whole run. "
-                    f"Give it once, as --metadata {name}=VALUE."
-                )
-        require_known_skips(tasks)
-        self._system = system
-        self._tasks = {task.name: task for task in tasks}
-        self.shard = system.source.shard if isinstance(system.source, GenerationSpec) else None
-        self._judges = {task.name: make_judge(task.settings) for task in tasks}
-        self._cards = {task.name: replace(task.scorecard, criteria=()) for task in tasks}
-        self._only_clips = predict_only or bool(self.shard)
-        self._settings = tasks[0].settings
-        self._takes: Mapping[str, Sequence[Sample]] = {}
-        self._made: dict[str, Provenance] = {}
-        self._ledger = Ledger(self._settings.budget_usd)
-        self._making_stop: Stop | None = None
-        self._checked = False
-        self._opened = ExitStack()
-        require_cache_dir(self._settings.cache_dir)
-        self._output = output or self._settings.cache_dir / "records"
-        require_writable(self._output, "Choose another --output_path.")
+        preflight.check_tasks(tasks)
+        source = system and system.source
+        self.shard = source.shard if isinstance(source, GenerationSpec) else None
+        self._settings, self._system = settings, system
+        self._tasks = {task.name: TaskState(task, score and not self.shard) for task in tasks}
+        self._costs, self._control = CostTracker(settings.budget_usd), RunControl()
+        self._generation_stop: StopReason | None = None
+        self._scorer: Scorer | None = None
+        require_cache_dir(settings.cache_dir)
 
-    def close(self) -> None:
-        self._opened.close()
+    def __enter__(self) -> "Evaluation":
+        return self
 
-    def make_clips(self, chosen: Chosen) -> Mapping[str, Sequence[Sample]]:
-        """Every task, key and budget is checked before the first clip is read or made."""
-        source, work = self._system.source, self._begin(chosen)
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if self._scorer:
+            self._scorer.close(interrupted=error_type is KeyboardInterrupt)
+
+    def submit(self, rows: Mapping[str, Sequence[Item]]) -> None:
+        """Make or find the clips of some rows of each task, and start scoring them."""
+        assert self._system, "only a system can turn rows into clips"
+        source, work = self._system.source, self._add_rows(rows)
         if isinstance(source, GenerationSpec):
-            self._make(source, work)
+            self._generate(source, work)
         else:
-            self._find(source, work)
-        # Where measuring comes first or questions come in rounds, judging would check too late.
-        if not self._checked and any(card.measures for card in self._cards.values()):
-            self._check_ahead()
-        return self._takes
+            self._start_scoring(find_samples(source, work))
+            for task, _ in work:
+                self._tasks[task.name].provenance = source.provenance(task)
 
-    def estimate(self, chosen: Chosen) -> tuple[Estimate, Unmade]:
-        """Makes no clip and no call. With no system, it is of every clip that the tasks ask for."""
-        source, work, unmade = self._system.source, self._begin(chosen), Unmade()
-        if not isinstance(source, GenerationSpec):
-            self._find(source, work)
-        elif self._system.trial:
-            self._takes = {
-                task.name: [
-                    t for i in items for t in Chain(task, i, iterations_asked(task)).takes()
-                ]
-                for task, items in work
-            }
-            unmade = Unmade(clips=sum(map(len, self._takes.values())))
-        else:
-            with closing(Making(source, self._settings, self._ledger)) as making:
-                making.plan(work)
-                self._takes, unmade = making.takes(), making.unmade()
-        return self._examining.estimate(_flat(self._hearings())), unmade
+    def submit_samples(self, samples: Samples) -> None:
+        """Start scoring clips that exist already, for rows of this run's tasks."""
+        for name, group in samples.items():
+            self._tasks[name].add_rows(sample.item for sample in group)
+        self._start_scoring(samples)
 
-    def judge(self) -> tuple[RunRecord, Path]:
-        """Judge all tasks through one queue, and write the record, however that went."""
-        hearings = self._hearings()
-        if self._scores_anything:
-            self._examining.examine(_flat(hearings))
-        record = RunRecord(
+    def submit_states(self, states: Sequence[SampleState]) -> None:
+        """Start scoring clips that belong to no task. After `wait`, each state has its outcome."""
+        self._open_scorer().submit(states)
+
+    def wait(self) -> None:
+        """Wait until every sample is scored or has a failure. More may be submitted afterwards."""
+        if self._scorer:
+            self._scorer.wait()
+
+    def record(self) -> RunRecord:
+        """Compute the scores of all that was submitted. Call `wait` first."""
+        system, trial = self._system, bool(self._system and self._system.trial)
+        return RunRecord(
             created=datetime.now(timezone.utc),
-            system=self._system.name,
-            system_arguments=self._system.arguments,
-            trial=self._system.trial,
-            stopped=str(self.stop) if self.stop else None,
-            spending=self._ledger.spending,
-            tasks=tuple(
-                task_record(
-                    self._tasks[name],
-                    hearings.get(name, []),
-                    self._cards[name],
-                    self._judges[name],
-                    made,
-                    self._system.trial,
-                )
-                for name, made in self._made.items()
-            ),
+            system=system.name if system else "clips",
+            system_arguments=system.arguments if system else {},
+            trial=trial,
+            stopped=str(self.stop_reason) if self.stop_reason else None,
+            spending=self.spending,
+            tasks=tuple(task.record(trial) for task in self._tasks.values()),
         )
-        return record, write_record(record, self._output)
+
+    def estimate(
+        self, rows: Mapping[str, Sequence[Item]]
+    ) -> tuple[CostEstimate, GenerationEstimate]:
+        """Return what `submit(rows)` would cost. Makes no clip and no call."""
+        assert self._system, "only a system can turn rows into clips"
+        source, work = self._system.source, self._add_rows(rows)
+        if not isinstance(source, GenerationSpec):
+            samples, generation = find_samples(source, work), GenerationEstimate()
+        elif self._system.trial:  # no system was named, so count every clip that the tasks ask for
+            samples = placeholder_samples(work)
+            generation = GenerationEstimate(clips=sum(map(len, samples.values())))
+        else:
+            with closing(ClipGenerator(source, self._settings, self._costs)) as generator:
+                generator.plan(work)
+                samples, generation = generator.samples(), generator.estimate()
+        return self._open_scorer().estimate(self._new_states(samples)), generation
+
+    def fetch(self) -> list[str]:
+        """Download the data and the models that the run needs, and return their names."""
+        return preflight.download_all(self._system, [each.task for each in self._tasks.values()])
 
     @property
-    def stop(self) -> Stop | None:
-        return self._ledger.stop or self._making_stop
+    def spending(self) -> Spending:
+        return self._costs.spending
 
-    def require_success(self, record: RunRecord, path: Path) -> None:
-        self._ledger.require_good_input()
+    @property
+    def stop_reason(self) -> StopReason | None:
+        """Why some clips or verdicts were not asked for, if so."""
+        return self._control.stop_reason or self._generation_stop
+
+    def raise_for_bad_input(self) -> None:
+        """Raise an `InputError` if the judge refused the key, the model or a setting."""
+        self._control.raise_for_bad_input()
+
+    def raise_if_incomplete(self, record: RunRecord, path: Path) -> None:
+        """Raise an `IncompleteError` if the record, which was written to `path`, lacks too much."""
         low = [
             f"{task.name} has a coverage of {floor_percent(task.coverage)}%, under "
             f"min_coverage={task.min_coverage:g}"
@@ -139,82 +147,77 @@ class Evaluation:
             if task.low_coverage
         ]
         # A run that only makes clips has no coverage, but a job array must still see it fail.
-        unmade = [
+        missing = [
             f"{task.name} lacks {pluralize(count, 'clip')}"
             for task in record.tasks
             if not task.judged and (count := sum(not o.covered for o in task.outcomes))
         ]
-        stop = self.stop
-        if low or unmade or (stop and stop.always_fails):
+        stop = self.stop_reason
+        if low or missing or (stop and stop.always_fails):
             reasons = [f"The run stopped, {stop}"] if stop else []
             raise IncompleteError(
-                f"{'. '.join(reasons + low + unmade)}. Every {'clip' if unmade else 'verdict'} so "
-                f"far is kept, and the record lists each clip that has none: {path}. Run the same "
-                "command again to ask only for those"
+                f"{'. '.join(reasons + low + missing)}. Every {'clip' if missing else 'verdict'} "
+                f"so far is kept, and the record lists each clip that has none: {path}. Run the "
+                "same command again to ask only for those"
                 + (", or lower min_coverage to accept the gap." if low and not stop else ".")
             )
 
-    @cached_property
-    def _examining(self) -> Examining:
-        """Opened only for scoring, so that shards never wait for the store."""
-        store = self._opened.enter_context(closing(Store(self._settings.cache_dir)))
-        return Examining(store, self._settings, self._ledger)
+    def _add_rows(self, rows: Mapping[str, Sequence[Item]]) -> TaskRows:
+        """Add the rows to their tasks, except those of other shards, and return them."""
+        work = []
+        for name, items in rows.items():
+            ours = [item for n, item in enumerate(items) if not self.shard or self.shard.holds(n)]
+            self._tasks[name].add_rows(ours)
+            work.append((self._tasks[name].task, ours))
+        return work
 
-    @property
-    def _scores_anything(self) -> bool:
-        return any(card.criteria for card in self._cards.values())
+    def _generate(self, spec: GenerationSpec, work: TaskRows) -> None:
+        with closing(ClipGenerator(spec, self._settings, self._costs)) as generator:
+            generator.plan(work)
+            for task, _ in work:
+                self._tasks[task.name].provenance = generator.provenance(task)
+            exports = prepare_exports(spec, generator, work)
+            notice(str(estimate := generator.estimate()))
+            if estimate.clips:
+                generator.check()
+                self._preflight(generator.samples(), estimate.usd or 0)
+                generator.generate(on_ready=self._stream if self._can_stream() else None)
+        self._generation_stop = self._generation_stop or generator.stop_reason
+        samples = generator.samples()
+        for export in exports:
+            export.write(samples)
+        self._start_scoring(samples, checked=bool(estimate.clips))
 
-    def _check_ahead(self, usd_before: float = 0) -> None:
-        self._checked = True
-        if self._scores_anything:
-            self._examining.check_ahead(_flat(self._hearings()), usd_before)
+    def _can_stream(self) -> bool:
+        """Whether to judge each clip as soon as it is made."""
+        tasks = [task for task in self._tasks.values() if task.scorecard.criteria]
+        # Local judges and measures wait, so that they do not share the GPU with the system.
+        remote = all(t.judge and t.judge.remote and not t.scorecard.measures for t in tasks)
+        # Without locks on keys, other runs would have to wait for the whole of the generation.
+        return bool(tasks) and remote and self._open_scorer().store.has_key_locks
 
-    def _begin(self, chosen: Chosen) -> Work:
-        """Settle what each task is scored by, and which of its rows are this run's."""
-        for name, items in chosen.items():
-            if not self._only_clips:
-                self._cards[name] = card_in_use(self._tasks[name], items)
-            if not any(criterion.uses_judge for criterion in self._cards[name].criteria):
-                self._judges[name] = None
-            require_extras(self._tasks[name], self._cards[name])
-        shard = self.shard
-        return [
-            (self._tasks[name], [i for n, i in enumerate(items) if not shard or shard.holds(n)])
-            for name, items in chosen.items()
-        ]
+    def _stream(self, samples: Samples) -> None:
+        self.raise_for_bad_input()
+        self._open_scorer().submit(self._add_samples(samples), streaming=True)
 
-    def _find(self, finder: ClipFinder, work: Work) -> None:
-        found = {task.name: finder.find(task, items) for task, items in work}
-        refuse_shared_files((task, items, found[task.name]) for task, items in work)
-        self._made = {task.name: finder.provenance(task) for task, _ in work}
-        self._takes = {t.name: found_takes(t, items, found[t.name]) for t, items in work}
+    def _start_scoring(self, samples: Samples, checked: bool = False) -> None:
+        # Measuring may take hours before the first call finds that a key is missing.
+        if not checked and any(self._tasks[name].scorecard.measures for name in samples):
+            self._preflight(samples)
+        if states := self._add_samples(samples):
+            self.submit_states(states)
 
-    def _make(self, makers: GenerationSpec, work: Work) -> None:
-        with closing(Making(makers, self._settings, self._ledger)) as making:
-            making.plan(work)
-            self._takes, taken = making.takes(), set[str]()
-            self._made = {task.name: making.provenance(task) for task, _ in work}
-            # Shards would write over each other's manifests.
-            folder = None if self.shard else makers.export_dir
-            exports = [
-                (t, Export(folder, t, self._takes[t.name], taken)) for t, _ in work if folder
-            ]
-            unmade = making.unmade()
-            notice(str(unmade))
-            if unmade.clips:
-                making.check()
-                self._check_ahead(unmade.usd or 0)
-                making.make()
-            self._takes, self._making_stop = making.takes(), making.stop
-        for task, export in exports:
-            export.write(self._takes[task.name], self._made[task.name], making.made_by(task))
+    def _preflight(self, samples: Samples, generation_usd: float = 0) -> None:
+        if any(self._tasks[name].scorecard.criteria for name in samples):
+            self._open_scorer().preflight(self._new_states(samples), generation_usd)
 
-    def _hearings(self) -> dict[str, list[SampleState]]:
-        return {
-            name: [SampleState(take, self._cards[name], self._judges[name]) for take in takes]
-            for name, takes in self._takes.items()
-        }
+    def _new_states(self, samples: Samples) -> list[SampleState]:
+        return [state for name in samples for state in self._tasks[name].new_states(samples[name])]
 
+    def _add_samples(self, samples: Samples) -> list[SampleState]:
+        return [state for name in samples for state in self._tasks[name].add_samples(samples[name])]
 
-def _flat(hearings: Mapping[str, Sequence[SampleState]]) -> list[SampleState]:
-    return [hearing for group in hearings.values() for hearing in group]
+    def _open_scorer(self) -> Scorer:
+        # Opened only when needed, so that shards never wait for the store.
+        self._scorer = self._scorer or Scorer(self._settings, self._costs, self._control)
+        return self._scorer

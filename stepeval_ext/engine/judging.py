@@ -1,186 +1,228 @@
-"""From hearings to verdicts: their questions, round by round, from the store or a judge."""
+"""Gets the verdicts that samples need: from the store where it has them, and else from a judge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import date
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.judging import Judge, JudgeIdentity, JudgeRequest
-from stepeval_ext.core.outcomes import Failure, Verdict
+from stepeval_ext.core.judging import Judge, JudgeIdentity, JudgeRequest, Usage
+from stepeval_ext.core.outcomes import Verdict
+from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.store import Store, answer_key
-from stepeval_ext.engine.capacity import Capacity
-from stepeval_ext.engine.dispatch import Dispatcher
-from stepeval_ext.engine.estimates import Estimate, priced
-from stepeval_ext.engine.hearings import SampleState
-from stepeval_ext.engine.interrupts import run_to_the_end
-from stepeval_ext.engine.jobs import Job, first_verdict, unusable
-from stepeval_ext.engine.ledger import Ledger
-from stepeval_ext.engine.tariff import Tariff
+from stepeval_ext.engine.cost import CostEstimate, CostTracker, unknown_price
+from stepeval_ext.engine.judge_calls import JudgeJob, JudgeScheduler, first_verdict, unusable_answer
+from stepeval_ext.engine.samples import NOT_ASKED, SampleState
+from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.io.console import format_dollars, notice, pluralize, progress, warn
 from stepeval_ext.services.prices import Prices
 
-_NOT_ASKED = Failure("service", "not asked before the run stopped")
-
 
 @dataclass(slots=True)
-class _Open:
-    """A question of a hearing. Questions that are the same in every byte share a job."""
-
-    hearing: SampleState
-    judge: Judge
-    ask: JudgeRequest
-    job: Job
+class _PendingRequest:
+    state: SampleState
+    request: JudgeRequest
+    scheduler: JudgeScheduler
+    job: JudgeJob
 
 
 @dataclass
-class Plan:
-    """The calls that some questions still need."""
+class CallPlan:
+    """The calls that some samples need."""
 
     questions: int = 0
     stored: int = 0
-    work: dict[Dispatcher, dict[str, Job]] = field(default_factory=dict)
+    jobs: dict[JudgeScheduler, dict[str, JudgeJob]] = field(default_factory=dict)
+    """For each judge, by key."""
 
 
-class Judging:
-    """Owns an invocation's calls: their pacing, their cost, and the reason for any stop."""
+class JudgeRunner:
+    """Call `submit` any number of times, then `wait`. Only `wait` stores new verdicts in states."""
 
-    def __init__(self, store: Store, settings: Settings, ledger: Ledger | None = None) -> None:
-        self.ledger = ledger or Ledger(settings.budget_usd)
-        self._store = store
-        self._settings = settings
+    def __init__(
+        self, store: Store, settings: Settings, costs: CostTracker, control: RunControl
+    ) -> None:
+        self._store, self._settings, self._costs, self._control = store, settings, costs, control
         self._prices = Prices.load(settings.prices, date.today())
-        self._dispatchers: dict[JudgeIdentity, Dispatcher] = {}
-        self._checked: set[Dispatcher] = set()
+        self._schedulers: dict[JudgeIdentity, JudgeScheduler] = {}
+        self._checked: set[JudgeScheduler] = set()
+        self._run_lock: ExitStack | None = None
+        # These three are emptied after each round of questions.
+        self._states: list[SampleState] = []
+        self._unanswered: list[_PendingRequest] = []
+        self._queued: dict[str, JudgeJob] = {}
 
-    def hear(self, hearings: Sequence[SampleState]) -> None:
-        if not (questions := list(self._next_round(hearings))):
+    def submit(self, states: Sequence[SampleState], streaming: bool = False) -> None:
+        """Queue the questions of `states`, and return without waiting for answers.
+
+        Args:
+            states: Samples that may need verdicts.
+            streaming: Whether these are a few of the samples that `preflight` has priced. Then no
+                estimate is printed, and other runs are not made to wait.
+        """
+        if not (pending := self._pending(states)):
             return
-        with self._store.sole_run(digest(sorted({q.job.key for q in questions}))):
-            while questions:
-                self._settle(questions)
-                questions = list(self._next_round(hearings))
+        if not streaming and not self._run_lock:
+            self._run_lock = ExitStack()
+            name = digest(sorted({each.job.key for each in pending}))
+            self._run_lock.enter_context(self._store.run_lock(name))
+        unanswered = self._add_to_plan(pending, plan := CallPlan())
+        self._check_judges(plan)
+        if not streaming:
+            notice(str(estimate := self.estimate(plan)))
+            # Once calls are paid for, the run goes on until the budget stops it.
+            if not self._costs.spending.answers:
+                self._require_affordable(plan, estimate, self._costs.budget.spent)
+        self._costs.add(Spending(reused=plan.stored))
+        self._states += dict.fromkeys(each.state for each in pending)
+        self._unanswered += unanswered
+        for scheduler, jobs in plan.jobs.items():
+            self._queued |= jobs
+            scheduler.submit(list(jobs.values()))
+            # One judge at a time, since two may share a quota. A local one waits for the GPU.
+            if scheduler.judge.remote and not any(s.running for s in self._schedulers.values()):
+                scheduler.start()
 
-    def rehearse(self, hearings: Sequence[SampleState], plan: Plan) -> bool:
-        """Add a round to `plan`, with guesses for its answers. False if there was none."""
-        questions = list(self._next_round(hearings))
-        for question in self._plan(questions, plan):
-            if (guess := question.ask.placeholder) is None:
-                question.hearing.failure = _NOT_ASKED
+    def wait(self) -> None:
+        """Wait for the answers, and ask the questions that follow from them, until none is left."""
+        while self._states:
+            for scheduler in sorted(self._schedulers.values(), key=lambda each: not each.running):
+                if scheduler.submitted:
+                    self._wait_for(scheduler)
+            for each in self._unanswered:
+                if not self._from_store(each):
+                    each.state.judge_failure = each.job.failure or NOT_ASKED
+            states, self._states, self._unanswered, self._queued = self._states, [], [], {}
+            self.submit(states)
+        self._release_run_lock()
+
+    def close(self, interrupted: bool) -> None:
+        """If the run ended before `wait`, start no more calls and store those in flight."""
+        try:
+            for scheduler in (each for each in self._schedulers.values() if each.running):
+                if interrupted:
+                    self._control.interrupt()
+                self._control.stop(StopReason("the run ended", "before its last question"))
+                scheduler.wait()
+        finally:
+            self._release_run_lock()
+
+    def dry_run(self, states: Sequence[SampleState], plan: CallPlan) -> bool:
+        """Add one round of questions to `plan`, answered by placeholders. False if it is empty."""
+        pending = self._pending(states)
+        for each in self._add_to_plan(pending, plan):
+            if (placeholder := each.request.placeholder) is None:
+                each.state.judge_failure = NOT_ASKED
             else:
-                question.hearing.verdicts[question.ask.name] = Verdict(guess, guess, "")
-        return bool(questions)
+                each.state.verdicts[each.request.name] = Verdict(placeholder, placeholder, "")
+        return bool(pending)
 
-    def estimate(self, plan: Plan) -> Estimate:
-        work = plan.work
-        usage, usd = priced((d.tariff, job.question) for d in work for job in work[d].values())
-        return Estimate(
+    def estimate(self, plan: CallPlan) -> CostEstimate:
+        calls = [(scheduler, job) for scheduler, jobs in plan.jobs.items() for job in jobs.values()]
+        priced = all(scheduler.cost_model.price for scheduler in plan.jobs)
+        return CostEstimate(
             questions=plan.questions,
             stored=plan.stored,
-            calls=sum(map(len, work.values())),
-            usage=usage,
-            usd=usd,
-            judges=tuple(str(dispatcher.judge.identity) for dispatcher in work),
+            calls=len(calls),
+            usage=sum((job.expected_usage for _, job in calls), Usage()),
+            usd=sum(scheduler.expected_cost(job) for scheduler, job in calls) if priced else None,
+            judges=tuple(str(scheduler.judge.identity) for scheduler in plan.jobs),
             prices=self._prices.source,
         )
 
-    def check_ahead(self, plan: Plan, usd_before: float) -> None:
-        """`usd_before` is what the clips will cost to make."""
+    def preflight(self, plan: CallPlan, generation_usd: float) -> None:
+        """Check the judges' keys and the budget, of which making clips needs `generation_usd`."""
         self._check_judges(plan)
         estimate = self.estimate(plan)
-        if any(dispatcher.judge.remote for dispatcher in plan.work):
+        if any(scheduler.judge.remote for scheduler in plan.jobs):
             notice(f"expected in all: {estimate}")
-        self._require_affordable(plan, estimate, usd_before)
+        self._require_affordable(plan, estimate, generation_usd)
 
-    def _next_round(self, hearings: Sequence[SampleState]) -> Iterator[_Open]:
-        jobs: dict[str, Job] = {}
-        for hearing in hearings:
-            if judge := hearing.judge:
-                for ask in hearing.asks():
-                    question = judge.view(ask.question)
-                    key = answer_key(judge.identity, question)
-                    once = judge.identity.deterministic
-                    job = jobs.setdefault(key, Job(key, question, ask.parse, once))
-                    yield _Open(hearing, judge, ask, job)
+    def _pending(self, states: Sequence[SampleState]) -> list[_PendingRequest]:
+        pending, jobs = [], dict[str, JudgeJob]()
+        for state in states:
+            for request in state.judge_requests():
+                assert state.judge, "under judge=skip, no criterion that uses a judge is run"
+                question = state.judge.view(request.question)
+                key = answer_key(state.judge.identity, question)
+                job = jobs.setdefault(key, JudgeJob(key, question, request.parse))
+                scheduler = self._scheduler(state.judge)
+                pending.append(
+                    _PendingRequest(state, request, scheduler, self._queued.get(key, job))
+                )
+        return pending
 
-    def _plan(self, questions: Sequence[_Open], plan: Plan) -> list[_Open]:
-        """Answers what it can from the store, adds the rest to `plan`, and gives those."""
-        unanswered = [question for question in questions if not self._recall(question)]
-        # What has had only unreadable replies goes last, behind what may do better.
-        for each in sorted(unanswered, key=lambda question: question.job.failure is not None):
-            plan.work.setdefault(self._dispatcher(each.judge), {})[each.job.key] = each.job
-        plan.questions += len(questions)
-        plan.stored += len(questions) - len(unanswered)
+    def _add_to_plan(
+        self, pending: Sequence[_PendingRequest], plan: CallPlan
+    ) -> list[_PendingRequest]:
+        """Answer requests from the store, add the others to `plan`, and return those others."""
+        unanswered = [p for p in pending if p.job.key in self._queued or not self._from_store(p)]
+        # Questions that have had only unusable replies go last, since they may fail again.
+        for each in sorted(unanswered, key=lambda each: each.job.failure is not None):
+            if (job := each.job).key not in self._queued:
+                job.expected_usage = each.scheduler.cost_model.expected_usage(job.question)
+                plan.jobs.setdefault(each.scheduler, {})[job.key] = job
+        plan.questions += len(pending)
+        plan.stored += len(pending) - len(unanswered)
         return unanswered
 
-    def _settle(self, questions: Sequence[_Open]) -> None:
-        unanswered = self._plan(questions, plan := Plan())
-        self.ledger.count_reused(plan.stored)
-        self._check_judges(plan)
-        notice(str(estimate := self.estimate(plan)))
-        if not self.ledger.spending.answers:
-            self._require_affordable(plan, estimate, self.ledger.budget.spent)
-        for dispatcher, jobs in plan.work.items():
-            with progress("Judging", len(jobs)) as advance:
-                sending = dispatcher.send([*jobs.values()], lambda: advance(self.ledger.note()))
-                run_to_the_end(sending, self.ledger)
-        if (budget := self.ledger.budget).spent > budget.limit and plan.work:
-            warn(
-                f"{format_dollars(budget.spent)} was spent, over budget_usd={budget.limit:g}: the last "
-                "calls cost more than any before them."
-            )
-        for question in unanswered:
-            if not self._recall(question):
-                question.hearing.failure = question.job.failure or _NOT_ASKED
-
-    def _check_judges(self, plan: Plan) -> None:
-        for dispatcher in plan.work:
-            if dispatcher not in self._checked:
-                dispatcher.judge.check()
-                self._checked.add(dispatcher)
-
-    def _require_affordable(self, plan: Plan, estimate: Estimate, usd_before: float) -> None:
-        budget, usd = self._settings.budget_usd, estimate.usd
-        if budget is None:
-            return
-        if usd is None:
-            model = next(d.judge.identity.model for d in plan.work if d.tariff.price is None)
-            raise InputError(
-                f"budget_usd is set, but {model} has no known price, so the budget could not be "
-                f"kept. Write `models: {{{model}: {{input: DOLLARS, output: DOLLARS}}}}`, for a "
-                "million tokens, in a file, and name it in the setting `prices`."
-            )
-        if plan.work and usd + usd_before > budget:
-            speech = f" after {format_dollars(usd_before)} for speech" if usd_before else ""
-            made = "no call was made" + " to the judge" * bool(speech)
-            raise InputError(
-                f"The estimate, {format_dollars(usd)} for {pluralize(estimate.calls, 'call')}{speech}, "
-                f"exceeds budget_usd={budget:g}, so {made}. Raise the budget, or judge less "
-                "with --limit or iters, or pay half with tier=flex."
-            )
-
-    def _recall(self, question: _Open) -> bool:
-        answers = self._store.answers(question.job.key)
-        if verdict := first_verdict(answers, question.ask.parse):
-            question.hearing.verdicts[question.ask.name] = verdict
-            self.ledger.check_model(question.judge.identity, verdict.model)
-        elif answers:
-            question.job.failure = question.job.failure or unusable(answers[-1])
-            if question.job.once:
-                question.hearing.failure = question.job.failure
+    def _from_store(self, pending: _PendingRequest) -> bool:
+        """Give the sample its stored verdict. Return False if the question needs a call."""
+        state, job = pending.state, pending.job
+        answers = self._store.answers(job.key)
+        if verdict := first_verdict(answers, pending.request.parse):
+            state.verdicts[pending.request.name] = verdict
+            pending.scheduler.warn_if_other_model(verdict.model)
+            return True
+        if answers:
+            job.failure = job.failure or unusable_answer(answers[-1])
+            if pending.scheduler.judge.identity.deterministic:
+                state.judge_failure = job.failure
                 return True
-        return verdict is not None
+        return False
 
-    def _dispatcher(self, judge: Judge) -> Dispatcher:
-        if judge.identity not in self._dispatchers:
-            flex = self._settings.tier == "flex"
-            usual_output = self._store.usual_output_tokens(judge.identity)
-            self._dispatchers[judge.identity] = Dispatcher(
-                judge,
-                Tariff.of(judge, self._prices, flex, usual_output),
-                Capacity.of(self._settings.num_workers if judge.remote else 1, flex),
-                self._store,
-                self.ledger,
+    def _wait_for(self, scheduler: JudgeScheduler) -> None:
+        with progress("Judging", scheduler.submitted) as advance:
+            scheduler.wait(lambda: advance(self._costs.summary(), completed=scheduler.finished))
+        if (budget := self._costs.budget).spent > budget.limit:
+            warn(
+                f"{format_dollars(budget.spent)} was spent, over budget_usd={budget.limit:g}: the "
+                "last calls cost more than any before them."
             )
-        return self._dispatchers[judge.identity]
+
+    def _check_judges(self, plan: CallPlan) -> None:
+        for scheduler in plan.jobs:
+            if scheduler not in self._checked:
+                scheduler.judge.check()
+                self._checked.add(scheduler)
+
+    def _require_affordable(self, plan: CallPlan, estimate: CostEstimate, other_usd: float) -> None:
+        budget = self._settings.budget_usd
+        if budget is None or not plan.jobs:
+            return
+        if estimate.usd is None:
+            model = next(s.judge.identity.model for s in plan.jobs if not s.cost_model.price)
+            entry = f"models: {{{model}: {{input: DOLLARS, output: DOLLARS}}}}"
+            raise unknown_price(model, entry, "tokens")
+        if estimate.usd + other_usd > budget:
+            speech = f" after {format_dollars(other_usd)} for speech" if other_usd else ""
+            raise InputError(
+                f"The estimate, {format_dollars(estimate.usd)} for "
+                f"{pluralize(estimate.calls, 'call')}{speech}, exceeds budget_usd={budget:g}, so "
+                f"no call was made{' to the judge' if speech else ''}. Raise the budget, or judge "
+                "less with --limit or iters, or pay half with tier=flex."
+            )
+
+    def _scheduler(self, judge: Judge) -> JudgeScheduler:
+        if judge.identity not in self._schedulers:
+            self._schedulers[judge.identity] = JudgeScheduler(
+                judge, self._settings, self._prices, self._store, self._costs, self._control
+            )
+        return self._schedulers[judge.identity]
+
+    def _release_run_lock(self) -> None:
+        if self._run_lock:
+            self._run_lock.close()
+            self._run_lock = None

@@ -1,4 +1,4 @@
-"""Taking the measurements that hearings need: from the store, or in batches with a model."""
+"""Gets the measurements that samples need: from the store, or in batches from a measure."""
 
 import gc
 import sys
@@ -12,122 +12,125 @@ from stepeval_ext.core.errors import StepevalError
 from stepeval_ext.core.measures import Measure, MeasureRequest, MeasureSpec, MeasureValue
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.engine.cache.store import Store, measurement_key
-from stepeval_ext.engine.hearings import SampleState
+from stepeval_ext.engine.samples import SampleState
 from stepeval_ext.io.audio import ClipChangedError
 from stepeval_ext.io.console import progress
 from stepeval_ext.measures import make_measure
 
-_HOPELESS_AFTER = 20
+_ABORT_AFTER_FAILURES = 20
+_NOT_MEASURED = Failure("service", "not measured")
+
+_Requests = list[tuple[SampleState, MeasureRequest]]
 
 
 @dataclass
-class _Job:
-    """Measurements that are the same in every byte share one."""
+class _MeasureJob:
+    """One distinct measurement. Samples with identical requests share it."""
 
     key: str
-    measurement: MeasureRequest
-    waiting: list[tuple[SampleState, str]] = field(default_factory=list)
+    request: MeasureRequest
+    waiting: _Requests = field(default_factory=list)
 
-    def settle(self, reading: MeasureValue | Failure) -> None:
-        for hearing, name in self.waiting:
-            hearing.readings[name] = reading
+    def set_result(self, value: MeasureValue | Failure) -> None:
+        for state, request in self.waiting:
+            state.measurements[request.name] = value
 
 
-class Measuring:
+class MeasureRunner:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def measure(self, hearings: Sequence[SampleState]) -> bool:
-        """Until the hearings need only verdicts. Says whether they needed anything."""
+    def run(self, states: Sequence[SampleState]) -> bool:
+        """Measure until the samples need only verdicts. Return whether they needed anything."""
         needed = False
-        while work := _next_round(hearings):
+        for spec, requests in _rounds(states):
             needed = True
-            # One instrument at a time, so that only one model is in memory.
-            for instrument, needs in work.items():
-                self._take(instrument, needs)
+            # One measure at a time, so that only one model is in memory.
+            self._measure(make_measure(spec), requests)
+            if spec.model:
+                free_gpu_memory()
         return needed
 
-    def rehearse(self, hearings: Sequence[SampleState]) -> int:
-        """Fill in stored readings and guesses, with no model. Gives how many were not stored."""
-        unstored = 0
-        while work := _next_round(hearings):
-            for instrument, needs in work.items():
-                measure = make_measure(instrument)
-                for job in self._unstored(measure, _jobs(measure, needs)):
-                    guess = job.measurement.placeholder
-                    job.settle(Failure("service", "not measured") if guess is None else guess)
-                    unstored += measure.version is not None
-        return unstored
+    def dry_run(self, states: Sequence[SampleState]) -> int:
+        """Fill in stored values and placeholders. Return how many values a model must compute."""
+        to_compute = 0
+        for spec, requests in _rounds(states):
+            measure = make_measure(spec)
+            jobs = _jobs(measure, requests)
+            if measure.version is not None:
+                jobs = self._not_in_store(jobs)
+                to_compute += len(jobs)
+            for job in jobs:
+                placeholder = job.request.placeholder
+                job.set_result(_NOT_MEASURED if placeholder is None else placeholder)
+        return to_compute
 
-    def _take(
-        self, instrument: MeasureSpec, needs: Sequence[tuple[SampleState, MeasureRequest]]
-    ) -> None:
-        measure = make_measure(instrument)
-        jobs = _jobs(measure, needs)
+    def _measure(self, measure: Measure, requests: _Requests) -> None:
+        jobs = _jobs(measure, requests)
         if measure.version is None:
-            for job, reading in _readings(measure, jobs):
-                job.settle(reading)
+            for job, value in _compute(measure, jobs):
+                job.set_result(value)
             return
-        with self._store.sole_run(digest(sorted(job.key for job in jobs))):
-            if not (jobs := self._unstored(measure, jobs)):
+        with self._store.run_lock(digest(sorted(job.key for job in jobs))):
+            if not (jobs := self._not_in_store(jobs)):
                 return
-            # Clips of a like length waste the least padding. The longest go first, so that a
+            # Clips of similar length need the least padding. The longest go first, so that a
             # lack of memory shows at once.
-            jobs.sort(key=lambda job: -sum(clip.seconds for clip in job.measurement.clips[:1]))
-            with progress(f"Measuring {needs[0][1].name}", len(jobs)) as advance:
-                for job, reading in _readings(measure, jobs):
-                    if not isinstance(reading, Failure):
-                        self._store.add_measurement(job.key, reading)
-                    job.settle(reading)
+            jobs.sort(key=lambda job: -sum(clip.seconds for clip in job.request.clips[:1]))
+            with progress(f"Measuring {requests[0][1].name}", len(jobs)) as advance:
+                for job, value in _compute(measure, jobs):
+                    if not isinstance(value, Failure):
+                        self._store.add_measurement(job.key, value)
+                    job.set_result(value)
                     advance("clips")
-        if instrument.model:
-            del measure
-            free_memory()
 
-    def _unstored(self, measure: Measure, jobs: list[_Job]) -> list[_Job]:
-        if measure.version is None:
-            return jobs
-        unstored = []
+    def _not_in_store(self, jobs: list[_MeasureJob]) -> list[_MeasureJob]:
+        """Finish the jobs whose value is stored, and return the others."""
+        others = []
         for job in jobs:
             if stored := self._store.measurements(job.key):
-                job.settle(stored[0])
+                job.set_result(stored[0])
             else:
-                unstored.append(job)
-        return unstored
+                others.append(job)
+        return others
 
 
-def free_memory() -> None:
-    """After a model is dropped, for the next, which may be in another process."""
+def free_gpu_memory() -> None:
+    """Release the memory of a model that was dropped. The next may be in another process."""
     if torch := sys.modules.get("torch"):
         gc.collect()
         torch.cuda.empty_cache()
 
 
-def _next_round(
-    hearings: Sequence[SampleState],
-) -> dict[MeasureSpec, list[tuple[SampleState, MeasureRequest]]]:
-    work = defaultdict(list)
-    for hearing in hearings:
-        for measurement in hearing.measurements():
-            work[measurement.spec].append((hearing, measurement))
-    return work
+def _rounds(states: Sequence[SampleState]) -> Iterator[tuple[MeasureSpec, _Requests]]:
+    """Yield the open requests of each measure, until none is left. The caller must answer them."""
+    while True:
+        by_spec: defaultdict[MeasureSpec, _Requests] = defaultdict(list)
+        for state in states:
+            for request in state.measure_requests():
+                by_spec[request.spec].append((state, request))
+        if not by_spec:
+            return
+        yield from by_spec.items()
 
 
-def _jobs(measure: Measure, needs: Sequence[tuple[SampleState, MeasureRequest]]) -> list[_Job]:
-    jobs: dict[str, _Job] = {}
-    for hearing, measurement in needs:
-        key = measurement_key(measurement, measure.version)
-        jobs.setdefault(key, _Job(key, measurement)).waiting.append((hearing, measurement.name))
+def _jobs(measure: Measure, requests: _Requests) -> list[_MeasureJob]:
+    jobs: dict[str, _MeasureJob] = {}
+    for state, request in requests:
+        key = measurement_key(request, measure.version)
+        jobs.setdefault(key, _MeasureJob(key, request)).waiting.append((state, request))
     return list(jobs.values())
 
 
-def _readings(measure: Measure, jobs: list[_Job]) -> Iterator[tuple[_Job, MeasureValue | Failure]]:
-    """A batch that fails is halved, which finds a bad clip and a size that fits in memory."""
+def _compute(
+    measure: Measure, jobs: list[_MeasureJob]
+) -> Iterator[tuple[_MeasureJob, MeasureValue | Failure]]:
+    """Yield each job's value. A batch that fails is halved, to find a bad clip or fit in memory."""
     done, size, failures = 0, measure.batch_size, list[Failure]()
     while batch := jobs[done : done + size]:
         try:
             with redirect_stdout(sys.stderr):
-                readings = measure.compute([job.measurement.inputs for job in batch])
+                values = measure.compute([job.request.inputs for job in batch])
             failures.clear()
         except StepevalError:
             raise
@@ -138,8 +141,8 @@ def _readings(measure: Measure, jobs: list[_Job]) -> Iterator[tuple[_Job, Measur
             changed = isinstance(error, ClipChangedError)
             cause = "the clip changed during the run" if changed else "could not be measured"
             failures.append(Failure("service", cause, f"{type(error).__name__}: {error}"))
-            hopeless = len(failures) >= _HOPELESS_AFTER
-            batch, size = jobs[done:] if hopeless else batch, measure.batch_size
-            readings = failures[-1:] * len(batch)
-        yield from zip(batch, readings, strict=True)
+            abort = len(failures) >= _ABORT_AFTER_FAILURES
+            batch, size = jobs[done:] if abort else batch, measure.batch_size
+            values = failures[-1:] * len(batch)
+        yield from zip(batch, values, strict=True)
         done += len(batch)

@@ -1,59 +1,179 @@
-"""A system's clips for each item, and reading those that are on disk already."""
+"""A sample, which is one row's clip at one iteration, and its state while it is being scored."""
 
-from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item, Iteration
-from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.core.tasks import FoundClips, Task
-from stepeval_ext.io.audio import inspect_clip
-from stepeval_ext.io.console import progress
+from stepeval_ext.core.judging import Judge, JudgeRequest
+from stepeval_ext.core.measures import MeasureRequest, MeasureValue
+from stepeval_ext.core.outcomes import Failure, Metric, Outcome, Verdict
+from stepeval_ext.core.scorecards import Criterion, MetricValues, Scorecard, failure_values
+from stepeval_ext.core.tasks import Task
 
-MISSING = Failure("system", "missing clip")
-_READERS = 4
-_BATCH = 256
+NOT_ASKED = Failure("service", "not asked before the run stopped")
+_RANGE_TOLERANCE = 1e-4  # a cosine in 32-bit floats can be a little over 1
+
+_Request = JudgeRequest | MeasureRequest
 
 
 @dataclass(frozen=True, slots=True)
 class Sample:
-    """A system's attempt at one item in one iteration."""
-
     item: Item
     iteration: Iteration
     clip: Clip | Failure
 
 
-def inspect_all(paths: Iterable[Path], title: str) -> dict[Path, Clip | Failure]:
-    distinct = list(dict.fromkeys(paths))
-    clips = {}
-    with ThreadPoolExecutor(_READERS) as pool, progress(title, len(distinct)) as advance:
-        # In batches, so that an error or Ctrl-C need not wait for every file.
-        for start in range(0, len(distinct), _BATCH):
-            batch = distinct[start : start + _BATCH]
-            for path, clip in zip(batch, pool.map(inspect_clip, batch), strict=True):
-                clips[path] = clip
-                advance("clips")
-    return clips
+Samples = Mapping[str, Sequence[Sample]]
+"""By the name of their task."""
+TaskRows = Sequence[tuple[Task, Sequence[Item]]]
+"""Tasks, each with some of its rows."""
 
 
-def found_takes(task: Task, items: Sequence[Item], found: FoundClips) -> list[Sample]:
-    wanted = [(item, n, paths.get(item.id)) for item in items for n, paths in found.items()]
-    clips = inspect_all((path for _, _, path in wanted if path), f"Reading {task.name}")
-    return [Sample(item, n, clips[path] if path else MISSING) for item, n, path in wanted]
+class _NeedsInput(BaseException):
+    """Ends a criterion whose input is not ready. `except Exception` does not catch it."""
 
 
-def refuse_shared_files(found: Iterable[tuple[Task, Sequence[Item], FoundClips]]) -> None:
-    """Two tasks' rows may have one id, and in a flat folder would then get one file."""
-    takers: dict[Path, tuple[Task, Item]] = {}
-    for task, items, clips in found:
-        for item in items:
-            for path in filter(None, (paths.get(item.id) for paths in clips.values())):
-                other, theirs = takers.setdefault(path, (task, item))
-                if other is not task and (theirs.text, theirs.details) != (item.text, item.details):
-                    raise InputError(
-                        f"{path} would be the clip of different rows of {other.name} and "
-                        f"{task.name}. Put each task's clips in a folder named for it."
-                    )
+class SampleState:
+    """Collects a sample's verdicts and measurements until all its criteria have their values."""
+
+    __slots__ = (
+        "_criteria",
+        "_inputs",
+        "_values",
+        "judge",
+        "judge_failure",
+        "measurements",
+        "sample",
+        "scorecard",
+        "verdicts",
+    )
+
+    def __init__(self, sample: Sample, scorecard: Scorecard, judge: Judge | None) -> None:
+        self.sample, self.scorecard, self.judge = sample, scorecard, judge
+        self.verdicts: dict[str, Verdict] = {}
+        self.measurements: dict[str, MeasureValue | Failure] = {}
+        self.judge_failure: Failure | None = None
+        """Why the judge gave no verdict. It is asked nothing more about this sample."""
+        self._criteria = [c for c in scorecard.criteria if not c.missing_input(sample.item)]
+        """Those that have not finished."""
+        self._values: dict[str, float | None] = {}
+        self._inputs: dict[tuple[type, str], object] = {}
+        """What each request's name stands for."""
+
+    def judge_requests(self) -> list[JudgeRequest]:
+        """Return the questions that the criteria are waiting for."""
+        needed = {each.name: each for each in self._advance() if isinstance(each, JudgeRequest)}
+        return [] if self.judge_failure else list(needed.values())
+
+    def measure_requests(self) -> list[MeasureRequest]:
+        """Return the measurements that the criteria are waiting for, except those that failed."""
+        requests = self._advance() if any(each.measures for each in self._criteria) else []
+        needed = {each.name: each for each in requests if isinstance(each, MeasureRequest)}
+        return [request for name, request in needed.items() if name not in self.measurements]
+
+    def outcome(self) -> Outcome:
+        """Return what is known of the sample. If a metric has no valid value, it has a failure."""
+        item, iteration, clip = self.sample.item, self.sample.iteration, self.sample.clip
+        if isinstance(clip, Failure):
+            metrics = [metric for criterion in self._criteria for metric in criterion.metrics]
+            values = failure_values(metrics) if clip.fault == "system" else {}
+            return Outcome(item.id, iteration, failure=clip, values=values)
+        failures = [self.judge_failure, *self.measurements.values()]
+        failures += [NOT_ASKED] if self._advance() else []
+        values = {}
+        for metric in self.scorecard.metrics:
+            if (value := self._values.get(metric.name)) is None:
+                continue
+            if _in_range(value, metric):
+                values[metric.name] = value
+            else:
+                failures.append(Failure("service", "invalid value", f"{metric.name} is {value}"))
+        failure = next((each for each in failures if isinstance(each, Failure)), None)
+        texts = {name: each for name, each in self.measurements.items() if isinstance(each, str)}
+        return Outcome(item.id, iteration, clip, failure, self.verdicts, values, texts)
+
+    def is_ready(self, request: _Request) -> bool:
+        if isinstance(request, JudgeRequest):
+            return request.name in self.verdicts
+        return not isinstance(self.measurements.get(request.name, NOT_ASKED), Failure)
+
+    def _advance(self) -> list[_Request]:
+        """Run each unfinished criterion. Return the request at which each one stopped."""
+        clip = self.sample.clip
+        if isinstance(clip, Failure):
+            return []
+        stopped = [(each, need) for each in self._criteria if (need := self._run(each, clip))]
+        self._criteria = [criterion for criterion, _ in stopped]
+        if not stopped:
+            self._inputs.clear()
+        return [need for _, need in stopped]
+
+    def _run(self, criterion: Criterion, clip: Clip) -> _Request | None:
+        """Keep the criterion's values, or return the first request that was not ready.
+
+        The logged requests decide this, so it is right even if the criterion catches everything.
+        """
+        context = _LoggingContext(self)
+        values: MetricValues = {}
+        try:
+            values = criterion.score(self.sample.item, clip, context)
+        except (_NeedsInput, Exception):
+            if all(map(self.is_ready, context.requests)):
+                raise
+        for request in context.requests:
+            for mistake in self._mistakes(criterion, request):
+                raise _faulty(criterion, mistake)
+            if not self.is_ready(request):
+                return request
+        for metric in criterion.metrics:
+            if metric.name not in values:
+                raise _faulty(criterion, f"returns no '{metric.name}'. Return a number, or None")
+            self._values[metric.name] = values[metric.name]
+        return None
+
+    def _mistakes(self, criterion: Criterion, request: _Request) -> Iterator[str]:
+        inputs: object
+        if isinstance(request, JudgeRequest):
+            inputs = request.question
+            if not criterion.uses_judge:
+                yield "asks the judge, but does not declare that. Set uses_judge=True"
+        else:
+            inputs = request.spec, request.inputs
+            if request.spec not in criterion.measures:
+                yield f"uses the measure '{request.spec.kind}'. List that in its `measures`"
+        if self._inputs.setdefault((type(request), request.name), inputs) != inputs:
+            yield f"reuses the name '{request.name}' for another request. Give each its own name"
+
+
+@dataclass(slots=True)
+class _LoggingContext:
+    """The `ScoringContext` for one run of one criterion."""
+
+    state: SampleState
+    requests: list[_Request] = field(default_factory=list)
+
+    def verdict(self, request: JudgeRequest) -> Verdict:
+        self._require(request)
+        return self.state.verdicts[request.name]
+
+    def measure(self, request: MeasureRequest) -> MeasureValue:
+        self._require(request)
+        return self.state.measurements[request.name]
+
+    def _require(self, request: _Request) -> None:
+        self.requests.append(request)
+        if not self.state.is_ready(request):
+            raise _NeedsInput
+
+
+def _in_range(value: float, metric: Metric) -> bool:
+    high = math.inf if metric.high is None else metric.high
+    return (
+        math.isfinite(value) and metric.low - _RANGE_TOLERANCE <= value <= high + _RANGE_TOLERANCE
+    )
+
+
+def _faulty(criterion: Criterion, mistake: str) -> InputError:
+    return InputError(f"The criterion for {criterion.metrics[0].name} {mistake}.")

@@ -1,4 +1,4 @@
-"""Waits for lm-eval to be imported, then has `hooks` adapt it.
+"""Waits for lm-eval to be imported, then has `patches` patch it.
 
 stepeval.pth runs this at every interpreter start, so it imports only what Python already has.
 """
@@ -26,17 +26,17 @@ def install() -> None:
     sys.meta_path.insert(0, _Watcher())
     for name in WATCHED:
         if name in sys.modules:
-            _adapt(sys.modules[name])
+            _patch(sys.modules[name])
 
 
-def _adapt(module: "ModuleType") -> None:
+def _patch(module: "ModuleType") -> None:
     from stepeval_ext.harness import patches
 
-    patches.adapt(module)
+    patches.patch(module)
 
 
 class _Watcher:
-    """Leaves the finding and the loading to others, and acts once a watched module has run."""
+    """An import finder that lets the other finders load a watched module, and then patches it."""
 
     def find_spec(
         self, name: str, path: "Sequence[str] | None" = None, target: "ModuleType | None" = None
@@ -49,10 +49,10 @@ class _Watcher:
         if spec and spec.loader:
             execute = spec.loader.exec_module
 
-            def execute_then_adapt(module: "ModuleType") -> None:
+            def execute_then_patch(module: "ModuleType") -> None:
                 execute(module)
                 if module.__name__ == name:  # a loader may serve many modules
-                    _adapt(module)
+                    _patch(module)
 
-            spec.loader.exec_module = execute_then_adapt  # type: ignore[method-assign]
+            spec.loader.exec_module = execute_then_patch  # type: ignore[method-assign]
         return spec

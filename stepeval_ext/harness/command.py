@@ -3,58 +3,47 @@
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from lm_eval.loggers.evaluation_tracker import GeneralConfigTracker
 from lm_eval.utils import sanitize_model_name, simple_parse_args_string
 
 from stepeval_ext.core.errors import InputError, StepevalError
 from stepeval_ext.core.secrets import redact, refuse_keys
 from stepeval_ext.core.settings import SettingsSource
-from stepeval_ext.harness import patches
+from stepeval_ext.harness import context
+from stepeval_ext.harness.context import Command
 from stepeval_ext.harness.selection import Selection
 from stepeval_ext.io.console import escape_unencodable_output, notice
 from stepeval_ext.systems import make_system
 
 
-@dataclass
-class Command:
-    """What the command line knows and `evaluate` is not told."""
-
-    sources: list[SettingsSource]
-    output: Path | None
-    selection: Selection
-    began: bool = False
-    """Whether lm-eval has accepted the arguments and built the tasks."""
-    summary: str = ""
-    """Filled in by the run, to be printed after lm-eval's table."""
-
-
-def run_command(proceed: Callable[[], None], args: Namespace, selection: Selection) -> None:
+def run_command(call_original: Callable[[], None], args: Namespace, selection: Selection) -> None:
     escape_unencodable_output()
     try:
         command, name = _prepare(args, selection)
-        with patches.holding(patches.current_command, command), patches.output_folder_named(name):
-            _explaining_refusals(proceed, command)
+        with context.set_context(context.current_command, command), _output_folder_named(name):
+            _run_with_clear_errors(call_original, command)
     except StepevalError as error:
-        if patches.dry_run.get():
+        if context.dry_run.get():
             raise
         notice(f"error: {redact(str(error))}")
         sys.exit(error.exit_status)
     except KeyboardInterrupt:
-        if patches.dry_run.get():
+        if context.dry_run.get():
             raise
         notice("interrupted. Run the same command to go on.")
         sys.exit(1)
     print(command.summary)
 
 
-def _explaining_refusals(proceed: Callable[[], None], command: Command) -> None:
-    """lm-eval refuses a wrong argument, config or task file with a bare exception."""
+def _run_with_clear_errors(call_original: Callable[[], None], command: Command) -> None:
+    """Turn the bare exception that lm-eval raises for a wrong argument or file into a message."""
     try:
-        proceed()
+        call_original()
     except (ValueError, TypeError, KeyError, ImportError, AttributeError, OSError) as error:
         if command.began or isinstance(error, StepevalError):
             raise
@@ -65,13 +54,16 @@ def _explaining_refusals(proceed: Callable[[], None], command: Command) -> None:
 
 
 def _prepare(args: Namespace, selection: Selection) -> tuple[Command, str]:
-    """Complete the arguments in place. lm-eval lets a flag replace a whole mapping of --config."""
+    """Complete `args` in place. Return the command, and the name of its output folder.
+
+    lm-eval would let a flag replace a whole mapping of --config, so the two are merged here.
+    """
     config = selection.config
     if selection.config_path:
         args.config = str(selection.config_path)
-    args.model = args.model or config.get("model") or patches.MODEL
-    if args.model != patches.MODEL:
-        raise wrong_model(args.model)
+    args.model = args.model or config.get("model") or context.MODEL
+    if args.model != context.MODEL:
+        raise context.wrong_model_error(args.model)
 
     in_file = _mapping(config.get("metadata"), f"metadata in {args.config}")
     typed = _mapping(args.metadata, "--metadata")
@@ -90,16 +82,20 @@ def _prepare(args: Namespace, selection: Selection) -> tuple[Command, str]:
         output = Path(output)
         output = output.parent if output.suffix == ".json" else output / sanitize_model_name(name)
     sources = [SettingsSource("--metadata", typed), SettingsSource(str(args.config), in_file)]
-    if patches.dry_run.get():
+    if context.dry_run.get():
         output, args.use_cache = None, None
-    return Command(sources, output or None, selection), name
+    return Command(sources, output or None, selection.only_ours, selection.task_files), name
 
 
-def wrong_model(name: str) -> InputError:
-    return InputError(
-        f"stepeval's tasks run with the model '{patches.MODEL}', not '{name}'. Use "
-        f"--model {patches.MODEL} --model_args system=files,path=YOUR_CLIPS"
-    )
+@contextmanager
+def _output_folder_named(name: str) -> Iterator[None]:
+    """Name the folder under --output_path. lm-eval would name it after a path, or at random."""
+    original = vars(GeneralConfigTracker).get("_get_model_name")
+    GeneralConfigTracker._get_model_name = staticmethod(lambda model_args: name)
+    try:
+        yield
+    finally:
+        GeneralConfigTracker._get_model_name = original
 
 
 def _mapping(value: object, where: str) -> dict[str, Any]:

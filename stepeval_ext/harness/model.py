@@ -1,14 +1,14 @@
 """The `stepeval` model: to lm-eval, the system under test."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
 from lm_eval.utils import simple_parse_args_string
 
-from stepeval_ext.harness import autoload
-from stepeval_ext.harness.text_model import TextModelChoice
+from stepeval_ext.harness.text_model import TextModelSpec
 from stepeval_ext.systems import make_system
 
 Respond = Callable[[Sequence[Instance]], list[str]]
@@ -21,15 +21,12 @@ class StepevalModel(LM):  # type: ignore[misc]
 
     def __init__(self, flags: Mapping[str, Any] | None = None, /, **arguments: Any) -> None:
         super().__init__()
-        # An lm-eval that found this class by its entry point still needs the hooks.
-        autoload.install()
-        self._choice = TextModelChoice(arguments, flags)
+        self._text_model_spec = TextModelSpec(arguments, flags)
         self._text_model: Any = None
         arguments.pop("trust_remote_code", None)  # added by lm-eval's flag of that name
         self.arguments = arguments
         self.system = make_system(arguments)
-        self.ours: tuple[Collection[str], Respond] = ((), lambda requests: [])
-        """Our tasks and what answers them, for the length of an evaluation."""
+        self._ours: tuple[Collection[str], Respond] = ((), lambda requests: [])
 
     # lm-eval would add its own batch_size and device, and then no run would be a trial.
     @classmethod
@@ -44,24 +41,33 @@ class StepevalModel(LM):  # type: ignore[misc]
     ) -> "StepevalModel":
         return cls(additional_config, **simple_parse_args_string(arg_string))
 
+    @contextmanager
+    def responding(self, tasks: Collection[str], respond: Respond) -> Iterator[None]:
+        """Send the requests of `tasks` to `respond`, for the length of one evaluation."""
+        before, self._ours = self._ours, (tasks, respond)
+        try:
+            yield
+        finally:
+            self._ours = before
+
     def text_model(self, task: str = "") -> Any:
         if self._text_model is None:
-            self._text_model = self._choice.load(task)
+            self._text_model = self._text_model_spec.load(task)
         return self._text_model
 
     def generate_until(self, requests: list[Instance]) -> list[str]:
-        names, respond = self.ours
+        names, respond = self._ours
         ours = [request for request in requests if request.task_name in names]
         theirs = [request for request in requests if request.task_name not in names]
         clips = iter(respond(ours) if ours else ())
-        texts = iter(self._passed_on("generate_until", theirs) if theirs else ())
+        texts = iter(self._ask_text_model("generate_until", theirs) if theirs else ())
         return [next(clips if request.task_name in names else texts) for request in requests]
 
     def loglikelihood(self, requests: list[Instance]) -> list[Any]:
-        return self._passed_on("loglikelihood", requests)
+        return self._ask_text_model("loglikelihood", requests)
 
     def loglikelihood_rolling(self, requests: list[Instance]) -> list[Any]:
-        return self._passed_on("loglikelihood_rolling", requests)
+        return self._ask_text_model("loglikelihood_rolling", requests)
 
     # lm-eval asks for these three under --apply_chat_template.
     def apply_chat_template(self, *arguments: Any, **options: Any) -> Any:
@@ -75,5 +81,5 @@ class StepevalModel(LM):  # type: ignore[misc]
     def tokenizer_name(self) -> Any:
         return self.text_model().tokenizer_name if "text_model" in self.arguments else ""
 
-    def _passed_on(self, method: str, requests: list[Instance]) -> list[Any]:
+    def _ask_text_model(self, method: str, requests: list[Instance]) -> list[Any]:
         return list(getattr(self.text_model(str(requests[0].task_name)), method)(requests))

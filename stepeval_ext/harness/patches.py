@@ -8,53 +8,36 @@ import functools
 import inspect
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from contextvars import ContextVar
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any
 
+from stepeval_ext.harness.context import (
+    MODEL,
+    call_metadata,
+    current_command,
+    dry_run,
+    loading_manager,
+    no_task_error,
+    set_context,
+)
 from stepeval_ext.io.files import shipped_folder
 
-if TYPE_CHECKING:
-    from stepeval_ext.harness.command import Command
-
-T = TypeVar("T")
-MODEL = "stepeval"
-
-current_command: "ContextVar[Command | None]" = ContextVar("command", default=None)
-"""The `lm_eval` command line in progress, if it names one of our tasks."""
-dry_run: ContextVar[Literal["estimate", "fetch"] | None] = ContextVar("dry_run", default=None)
-"""The subcommand that wants the run read and checked, but no clip made and no call."""
-call_metadata: "ContextVar[Mapping[str, Any] | None]" = ContextVar("metadata", default=None)
-"""The `metadata` of `simple_evaluate`, which lm-eval drops if it is also given a task manager."""
-loading_manager: ContextVar[Any] = ContextVar("manager", default=None)
-"""The TaskManager that is building a task, whose metadata lm-eval merges into the YAML's."""
+_warned = False
 
 
-@contextmanager
-def holding(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
+def patch(module: ModuleType) -> None:
+    """Patch one of the lm-eval modules in `autoload.WATCHED`."""
     try:
-        yield
-    finally:
-        variable.reset(token)
-
-
-def adapt(module: ModuleType) -> None:
-    try:
-        _ADAPTERS[module.__name__](module)
+        _PATCHES[module.__name__](module)
     except (AttributeError, ImportError, TypeError, ValueError) as error:
-        _give_way(f"{module.__name__}: {error}")
+        _warn_unsupported(f"{module.__name__}: {error}")
 
 
-_gave_way = False
-
-
-def _give_way(reason: str) -> None:
-    global _gave_way
-    if not _gave_way:
-        _gave_way = True
+def _warn_unsupported(reason: str) -> None:
+    global _warned
+    if not _warned:
+        _warned = True
         logging.getLogger("stepeval").warning(
             "stepeval does not fit this version of lm-eval (%s), so its tasks may not run. Other "
             "tasks are not affected. Upgrade stepeval, or install lm-eval 0.4.13.",
@@ -62,116 +45,101 @@ def _give_way(reason: str) -> None:
         )
 
 
-def _wrap(owner: Any, name: str, needs: tuple[str, ...], wrapper: Callable[..., Any]) -> None:
-    """Route calls through `wrapper(proceed, given)`.
+def _wrap(owner: Any, name: str, required: tuple[str, ...], wrapper: Callable[..., Any]) -> None:
+    """Route calls through `wrapper(call_original, arguments)`.
 
-    `given` holds the arguments by name, and `proceed(**changes)` makes the original call.
+    `arguments` holds the arguments by name, and `call_original(**changes)` makes the original call.
     """
     original = getattr(owner, name)
     signature = inspect.signature(original)
-    if moved := [parameter for parameter in needs if parameter not in signature.parameters]:
+    if moved := [parameter for parameter in required if parameter not in signature.parameters]:
         raise TypeError(f"{name} has no parameter {moved[0]}")
 
     @functools.wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
-        given = signature.bind(*args, **kwargs).arguments
+        arguments = signature.bind(*args, **kwargs).arguments
 
-        def proceed(**changes: Any) -> Any:
-            return original(**(given | changes)) if changes else original(*args, **kwargs)
+        def call_original(**changes: Any) -> Any:
+            return original(**(arguments | changes)) if changes else original(*args, **kwargs)
 
-        return wrapper(proceed, given)
+        return wrapper(call_original, arguments)
 
     setattr(owner, name, wrapped)
 
 
-def _adapt_tasks(module: ModuleType) -> None:
-    def init(proceed: Callable[..., None], given: Mapping[str, Any]) -> None:
-        if not given.get("include_defaults", True):
-            return proceed()
-        theirs = given.get("include_path")
+def _patch_tasks(module: ModuleType) -> None:
+    def init(call_original: Callable[..., None], arguments: Mapping[str, Any]) -> None:
+        if not arguments.get("include_defaults", True):
+            return call_original()
+        theirs = arguments.get("include_path")
         paths = list(theirs) if isinstance(theirs, list | tuple) else [theirs] if theirs else []
         ours = shipped_folder("tasks")
         if not any(ours.is_relative_to(Path(path).resolve()) for path in paths):
             paths.insert(0, ours)
         # Indexing lm-eval's own thousands of tasks takes most of a short run.
         command = current_command.get()
-        proceed(include_path=paths, include_defaults=not (command and command.selection.only_ours))
-        given["self"].include_path = theirs
+        call_original(include_path=paths, include_defaults=not (command and command.only_our_tasks))
+        arguments["self"].include_path = theirs
         return None
 
-    def load_spec(proceed: Callable[..., Any], given: Mapping[str, Any]) -> Any:
-        with holding(loading_manager, given["self"]):
-            return proceed()
+    def load_spec(call_original: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+        with set_context(loading_manager, arguments["self"]):
+            return call_original()
 
     _wrap(module.TaskManager, "_load_spec", ("self",), load_spec)
     _wrap(module.TaskManager, "__init__", ("include_path", "include_defaults"), init)
 
 
-def _adapt_models(module: ModuleType) -> None:
+def _patch_models(module: ModuleType) -> None:
     from lm_eval.api.registry import model_registry
 
-    # Only now: lm-eval registers its own models only if the registry is empty.
+    # Not earlier: lm-eval registers its own models only if the registry is empty.
     if MODEL not in model_registry:
         model_registry.register(MODEL, target="stepeval_ext.harness.model:StepevalModel")
 
 
-def _adapt_evaluator(module: ModuleType) -> None:
-    def evaluate(proceed: Callable[..., Any], given: Mapping[str, Any]) -> Any:
-        tasks = list(_leaves(given["task_dict"]))
+def _patch_evaluator(module: ModuleType) -> None:
+    def evaluate(call_original: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+        tasks = list(_leaf_tasks(arguments["task_dict"]))
         if not any(getattr(task, "STEPEVAL", False) for task in tasks):
-            return proceed()
-        from stepeval_ext.harness.evaluation import evaluate_with_our_tasks
+            return call_original()
+        from stepeval_ext.harness.evaluate import evaluate_with_our_tasks
 
-        return evaluate_with_our_tasks(proceed, given, tasks)
+        return evaluate_with_our_tasks(call_original, arguments, tasks)
 
-    def simple_evaluate(proceed: Callable[..., Any], given: Mapping[str, Any]) -> Any:
-        with holding(call_metadata, given.get("metadata")):
-            return proceed()
+    def simple_evaluate(call_original: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+        with set_context(call_metadata, arguments.get("metadata")):
+            return call_original()
 
     _wrap(module, "evaluate", ("lm", "task_dict"), evaluate)
     _wrap(module, "simple_evaluate", ("metadata",), simple_evaluate)
 
 
-def _leaves(tasks: Mapping[Any, Any]) -> Iterator[Any]:
-    """The tasks of what `TaskManager.load` returns, or of the older nested form."""
+def _leaf_tasks(tasks: Mapping[Any, Any]) -> Iterator[Any]:
+    """Yield the tasks of what `TaskManager.load` returns, or of the older nested form."""
     for value in tasks.get("tasks", tasks).values():
-        yield from _leaves(value) if isinstance(value, Mapping) else [value]
+        yield from _leaf_tasks(value) if isinstance(value, Mapping) else [value]
 
 
-def _adapt_cli(module: ModuleType) -> None:
-    def execute(proceed: Callable[..., None], given: Mapping[str, Any]) -> None:
+def _patch_cli(module: ModuleType) -> None:
+    def execute(call_original: Callable[..., None], arguments: Mapping[str, Any]) -> None:
         from stepeval_ext.harness.selection import select
 
-        selection = select(given["args"])
+        selection = select(arguments["args"])
         if selection is None:
             if subcommand := dry_run.get():
-                from stepeval_ext.harness.launch import no_task_of_ours
-
-                raise no_task_of_ours(subcommand)
-            return proceed()
+                raise no_task_error(subcommand)
+            return call_original()
         from stepeval_ext.harness.command import run_command
 
-        return run_command(proceed, given["args"], selection)
+        return run_command(call_original, arguments["args"], selection)
 
     _wrap(module.HarnessCLI, "execute", ("args",), execute)
 
 
-@contextmanager
-def output_folder_named(name: str) -> Iterator[None]:
-    """lm-eval would name the folder under --output_path after a path, or at random."""
-    from lm_eval.loggers.evaluation_tracker import GeneralConfigTracker as Tracker
-
-    original = vars(Tracker).get("_get_model_name")
-    Tracker._get_model_name = staticmethod(lambda model_args: name)
-    try:
-        yield
-    finally:
-        Tracker._get_model_name = original
-
-
-_ADAPTERS = {
-    "lm_eval.tasks": _adapt_tasks,
-    "lm_eval.models": _adapt_models,
-    "lm_eval.evaluator": _adapt_evaluator,
-    "lm_eval._cli": _adapt_cli,
+_PATCHES = {
+    "lm_eval.tasks": _patch_tasks,
+    "lm_eval.models": _patch_models,
+    "lm_eval.evaluator": _patch_evaluator,
+    "lm_eval._cli": _patch_cli,
 }

@@ -19,11 +19,10 @@ class Selection:
     config: Mapping[str, Any]
     only_ours: bool
     task_files: Mapping[str, Path]
-    """By task name. lm-eval forgets where a YAML given in --tasks was."""
 
 
 def select(args: Namespace) -> Selection | None:
-    """None unless this is a run with at least one of our tasks."""
+    """Return None unless this is a run with at least one of our tasks."""
     if getattr(args, "command", None) != "run":
         return None
     config_path = shipped_config(args.config) if args.config else None
@@ -35,8 +34,8 @@ def select(args: Namespace) -> Selection | None:
     include = args.include_path or config.get("include_path") or []
     folders = [shipped_folder("tasks"), *([include] if isinstance(include, str) else include)]
     ours = _OurTasks(file for folder in folders for file in Path(folder).rglob("*.yaml"))
-    # Every name is looked at, since that is also how a YAML given by its path gets into `files`.
-    involved = [ours.some_in(name) for name in names]
+    # No short cut: looking at a name also adds a YAML given by its path to `files`.
+    involved = [ours.any_in(name) for name in names]
     if not any(involved):
         return None
     return Selection(config_path, config, all(ours.all_in(name) for name in names), ours.files)
@@ -49,11 +48,11 @@ class _OurTasks:
         for file in files:
             self._add(file)
 
-    def some_in(self, name: str) -> bool:
+    def any_in(self, name: str) -> bool:
         if name.endswith(".yaml") or (Path(name).is_dir() and not self._known(name)):
             pattern = name if name.endswith(".yaml") else f"{glob.escape(name)}/*.yaml"
             found = [self._add(Path(file)) for file in glob.glob(pattern)]  # noqa: PTH207
-            return any(self.some_in(task) for task in found if task)
+            return any(self.any_in(task) for task in found if task)
         matches = fnmatch.filter([*self.files, *self._members], name)
         return any(task in self.files for match in matches for task in self._leaves(match))
 
@@ -106,7 +105,7 @@ _TagsAsText.add_constructor("!function", lambda loader, node: str(node.value))
 
 
 def _read(file: Path, loader: Any = yaml.SafeLoader) -> dict[str, Any] | None:
-    """None for a broken file, which lm-eval will report in its own way."""
+    """Return None for a broken file, which lm-eval will report itself."""
     try:
         config = yaml.load(file.read_bytes(), loader)
     except (OSError, ValueError, yaml.YAMLError):

@@ -20,7 +20,7 @@ from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import LoadItems, MakeProtocol, MakeScorecard, Task, TaskContext
-from stepeval_ext.harness import patches
+from stepeval_ext.harness.context import current_command, loading_manager
 from stepeval_ext.stats.aggregate import COVERAGE, Slice, coverage, slices
 
 FILTER = "none"
@@ -48,19 +48,18 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         fields = {key: value for key, value in config.items() if key != "class"}
         merged = dict(fields.get("metadata") or {})
         source = merged.pop("config_source", "inline")
-        command = patches.current_command.get()
-        files = command.selection.task_files if command else {}
+        command = current_command.get()
+        files = command.task_files if command else {}
         self.yaml_path = files.get(fields["task"]) if source == "inline" else Path(source)
         self._functions = {name: fields.pop(name, None) for name in _FUNCTIONS}
         self._options = dict(fields.get("dataset_kwargs") or {})
         self._check(fields)
 
-        manager = patches.loading_manager.get()
+        manager = loading_manager.get()
         self.run_metadata: Mapping[str, Any] = (manager and manager.metadata) or {}
         self.known_tasks: Sequence[str] = manager.all_subtasks if manager else ()
         self.own_metadata = self._without_run_metadata(merged)
-        self.judged: Callable[[], TaskRecord] | None = None
-        """Set for the length of an evaluation. Judges all its tasks at the first call."""
+        self.items: dict[str, Item] = {}
         super().__init__(config=fields | deepcopy(_FIXED))
         self.VERSION = self.own_metadata.pop("version", 0)
 
@@ -79,21 +78,22 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
                 )
 
     def _without_run_metadata(self, merged: dict[str, Any]) -> dict[str, Any]:
-        """The YAML's own metadata, of which lm-eval has overwritten what the run also gives."""
+        """Return the YAML's own metadata. In `merged`, the run's has overwritten it."""
         written = load_yaml(self.yaml_path, resolve_func=False) if self.yaml_path else {}
         own = {key: value for key, value in merged.items() if key not in self.run_metadata}
         return dict(written.get("metadata") or {}) | own
 
     def prepare(self, settings: Settings, trial: bool) -> Task:
+        """Call the three functions of the YAML, and return the task for the engine."""
         context = TaskContext(self.task_name, self.yaml_path, self._options, settings, trial)
         load_items: LoadItems = self._functions["items"]
-        make_procedure: MakeProtocol = self._functions["audio_generation"]
-        make_rubric: MakeScorecard = self._functions["judge_metric"]
-        procedure, item_set = make_procedure(context), load_items(context)
+        make_protocol: MakeProtocol = self._functions["audio_generation"]
+        make_scorecard: MakeScorecard = self._functions["judge_metric"]
+        protocol, item_set = make_protocol(context), load_items(context)
         self.items = {item.id: item for item in item_set.items}
         self._set_rows(item_set.items)
-        rubric = make_rubric(context, item_set)
-        return Task(self.task_name, str(self.VERSION), settings, item_set, procedure, rubric)
+        scorecard = make_scorecard(context, item_set)
+        return Task(self.task_name, str(self.VERSION), settings, item_set, protocol, scorecard)
 
     def download(self, dataset_kwargs: object = None, **kwargs: object) -> None:
         self._set_rows([Item("", "", "", "", "")])
@@ -128,10 +128,10 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         return doc["text"]
 
     def build_all_requests(self, *, samples: list[int] | None = None, **kwargs: Any) -> None:
-        if self.judged is None:
+        if not self.items:
             raise InputError(
-                f"{self.task_name} was run without stepeval's hooks. Call stepeval_ext.register() "
-                "before importing from lm_eval, or use `stepeval run`."
+                f"{self.task_name} was run without stepeval's patches. Call "
+                "stepeval_ext.register() before importing from lm_eval, or use `stepeval run`."
             )
         if samples is not None:
             last = len(self.items) - 1
@@ -152,25 +152,24 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
     def predict_only(self) -> bool:
         return "bypass" in self._metric_fn_list
 
-    def apply_filters(self) -> None:
-        """The one place where lm-eval shows a task all its outputs, so the judging is here."""
-        assert self.judged is not None, "build_all_requests has checked this"
-        record = self.judged()
-        self._outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
+    def set_record(self, record: TaskRecord) -> None:
+        """Keep the task's results, for the methods below that lm-eval calls afterwards."""
+        self.outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
         for outcome in record.outcomes:
-            self._outcomes[outcome.item_id].append(outcome)
-        for instance in self.instances:
-            outcomes = [asdict(outcome) for outcome in self._outcomes[instance.doc["id"]]]
-            instance.filtered_resps[FILTER] = json.dumps(outcomes, ensure_ascii=False, default=str)
-
+            self.outcomes[outcome.item_id].append(outcome)
         parts = slices(record.metrics, record.items, record.outcomes) if record.scores else ()
         self._slices: list[Slice] = [part for part in parts if part.name in record.scores]
         scores = {name: score.value for name, score in record.scores.items()}
         self._scores = scores | {COVERAGE: record.coverage} if record.judged else {}
 
+    def apply_filters(self) -> None:
+        for instance in self.instances:
+            outcomes = [asdict(outcome) for outcome in self.outcomes[instance.doc["id"]]]
+            instance.filtered_resps[FILTER] = json.dumps(outcomes, ensure_ascii=False, default=str)
+
     def process_results(self, doc: Mapping[str, str], results: object) -> dict[str, float | None]:
-        """A row's part in each score, for the samples file. None where it has none."""
-        item, outcomes = self.items[doc["id"]], self._outcomes[doc["id"]]
+        """Return the row's value in each score, for the samples file, or None if it has none."""
+        item, outcomes = self.items[doc["id"]], self.outcomes[doc["id"]]
         if not self._scores:
             # lm-eval counts a task's rows by their metrics, and has this name for "no metric".
             return {"bypass": None} if self.predict_only else {}
@@ -181,7 +180,7 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         return values | {COVERAGE: coverage(outcomes)}
 
     def aggregation(self) -> Mapping[str, Callable[[object], float]]:
-        """The scores are means of means, which a list of rows' values cannot give."""
+        """Return the recorded scores. They are means of means, which lm-eval cannot compute."""
         if self.predict_only:
             return dict(super().aggregation())
         return {name: _constant(value) for name, value in self._scores.items()}

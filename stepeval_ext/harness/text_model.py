@@ -11,7 +11,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.secrets import refuse_keys
 
 
-class TextModelChoice:
+class TextModelSpec:
     def __init__(self, arguments: Mapping[str, Any], flags: Mapping[str, Any] | None) -> None:
         """`flags` are lm-eval's own, such as --batch_size and --device."""
         self._name = arguments.get("text_model")

@@ -1,27 +1,30 @@
-"""Notices and progress. They go to standard error, which leaves standard output to results."""
+"""Messages and progress bars. They go to standard error, so standard output has only results."""
 
 import io
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Protocol
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 LOG_EVERY_SECONDS = 15
 
-Advance = Callable[[str], None]
-"""Count one more step as done, and show the given note beside the count."""
+
+class Advance(Protocol):
+    def __call__(self, note: str, completed: int | None = None) -> None:
+        """Count one more step, or set the count to `completed`. Show `note` beside it."""
 
 
 def printable(text: str) -> str:
-    """Text from users or services, with nothing that a terminal would act on."""
+    """Escape the control characters in text from users or services."""
     return "".join(c if c.isprintable() or c in "\n\u3000" else ascii(c)[1:-1] for c in text)
 
 
 def escape_unencodable_output() -> None:
-    """A finished run must not end in an error because the output's encoding lacks a character."""
+    """Keep a finished run from failing because the output's encoding lacks a character."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
@@ -36,7 +39,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Advance]:
-    """A bar on a terminal. In a log, a line now and then and the finished bar."""
+    """Show a bar on a terminal. In a log, print an occasional line and the finished bar."""
     console = Console(stderr=True)
     bar = Progress(
         TextColumn("{task.description}", markup=False),
@@ -51,9 +54,9 @@ def progress(title: str, total: int) -> Iterator[Advance]:
     task = bar.add_task(title, total=total, note="")
     logged_at = time.monotonic()
 
-    def advance(note: str) -> None:
+    def advance(note: str, completed: int | None = None) -> None:
         nonlocal logged_at
-        bar.update(task, advance=1, note=note)
+        bar.update(task, advance=1, completed=completed, note=note)
         if not console.is_terminal and time.monotonic() - logged_at > LOG_EVERY_SECONDS:
             logged_at = time.monotonic()
             notice(f"{title} {bar.tasks[0].completed:.0f}/{total} {note}")
@@ -63,7 +66,7 @@ def progress(title: str, total: int) -> Iterator[Advance]:
 
 
 def format_list(names: Sequence[str], shown: int = 3) -> str:
-    """The first few names, and a count of the rest."""
+    """Return the first few names, and a count of the rest."""
     rest = len(names) - shown
     return ", ".join(names[:shown]) + (f" and {rest:,} more" if rest > 0 else "")
 
@@ -73,7 +76,7 @@ def pluralize(number: int, noun: str) -> str:
 
 
 def floor_percent(percent: float) -> str:
-    """Rounded down, so that a coverage just under its limit never reads as the limit."""
+    """Round down, so that a coverage just under its limit is never shown as the limit."""
     return f"{int(percent * 100 + 1e-9) / 100:g}"
 
 

@@ -74,12 +74,12 @@ def heard(monkeypatch):
         batches.append(len(batch))
         return [texts[clip.path.stem] for clip, _ in batch]
 
-    monkeypatch.setattr(Transcriber, "read", transcribe)
-    monkeypatch.setattr(VoiceSimilarity, "read", lambda self, batch: [0.5] * len(batch))
+    monkeypatch.setattr(Transcriber, "compute", transcribe)
+    monkeypatch.setattr(VoiceSimilarity, "compute", lambda self, batch: [0.5] * len(batch))
     return batches, texts
 
 
-def test_readings_are_batched_and_stored_and_the_papers_metrics_stay(
+def test_measurements_are_batched_and_stored_and_the_papers_metrics_stay(
     emotion_rows, gemini, heard, models, monkeypatch
 ):
     batches, texts = heard

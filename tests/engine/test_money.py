@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.engine.budget import Budget
+from stepeval_ext.engine.cost import Budget
 from stepeval_ext.io.records import read_record
 from stepeval_ext.services.prices import Prices, same_model
 from tests.standins.gemini import BLOCKED, Error
@@ -64,9 +64,9 @@ def test_a_run_that_costs_three_times_its_estimate_stops_in_time_and_goes_on(ben
 
 
 @pytest.mark.parametrize("first", [BLOCKED, DROP, "sad"])
-def test_one_cheap_reply_does_not_let_dear_calls_pass_the_budget(emotion_rows, gemini, first):
-    dear = {"candidatesTokenCount": 3 * 540}
-    reply = {"candidates": [{"content": {"parts": [{"text": "sad"}]}}], "usageMetadata": dear}
+def test_one_cheap_reply_does_not_let_expensive_calls_pass_the_budget(emotion_rows, gemini, first):
+    expensive = {"candidatesTokenCount": 3 * 540}
+    reply = {"candidates": [{"content": {"parts": [{"text": "sad"}]}}], "usageMetadata": expensive}
     gemini.script = lambda call: first if len(gemini.calls) == 1 else reply
     gemini.thinking_tokens, gemini.latency = 0, 0.2
     with pytest.raises(IncompleteError, match="budget is used up"):
@@ -186,12 +186,11 @@ def test_a_revision_is_the_same_model_and_a_sibling_is_not(answered, same):
 
 @given(st.floats(0.2, 9), st.integers(10, 300), st.lists(st.booleans(), min_size=400, max_size=400))
 def test_calls_of_one_price_never_pass_the_budget_in_any_order(price, limit, starts):
-    budget, flying = Budget(limit), 0
+    budget, in_flight = Budget(limit), 0
     for start in starts:
-        if start and budget.allows(1):
-            budget.started(1)
-            flying += 1
-        elif flying:
-            budget.landed(1, price, whole_answer=True)
-            flying -= 1
-        assert budget.spent + flying * price <= limit + 1e-9
+        if start and budget.try_start(1):
+            in_flight += 1
+        elif in_flight:
+            budget.finish(1, price, complete_answer=True)
+            in_flight -= 1
+        assert budget.spent + in_flight * price <= limit + 1e-9

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stepeval_ext.engine.scheduling.rate_limit import FASTEST, SLOWEST, AdaptiveRateLimiter
+from stepeval_ext.engine.scheduling.rate_limit import MAX_RATE, MIN_RATE, AdaptiveRateLimiter
 from stepeval_ext.engine.scheduling.retry import DOWN_AFTER_FAULTS, CircuitBreaker
 from tests.standins.quotas import HINTS, FixedWindow, SlidingWindow, TokenBucket
 from tests.support.simulation import simulate
@@ -63,11 +63,11 @@ def test_refusals_that_have_nothing_to_do_with_load_do_not_bring_it_to_a_halt(se
 
 
 def test_no_call_starts_before_the_delay_that_was_asked_for():
-    pacer = AdaptiveRateLimiter()
-    pacer.started(0)
-    pacer.started(0.1)
-    pacer.refused(0.1, 0.15, retry_after=12)
-    assert pacer.wait(0.15) == pytest.approx(12)
+    limiter = AdaptiveRateLimiter()
+    limiter.started(0)
+    limiter.started(0.1)
+    limiter.refused(0.1, 0.15, retry_after=12)
+    assert limiter.delay(0.15) == pytest.approx(12)
 
 
 @given(
@@ -76,24 +76,24 @@ def test_no_call_starts_before_the_delay_that_was_asked_for():
     )
 )
 def test_no_order_of_events_stops_it_or_sets_it_loose(events):
-    pacer, now, flying = AdaptiveRateLimiter(), 0.0, []
+    limiter, now, in_flight = AdaptiveRateLimiter(), 0.0, []
     for gap, refuse, hint in events:
         now += gap
-        if refuse and flying:
-            pacer.refused(flying.pop(0), now, hint)
+        if refuse and in_flight:
+            limiter.refused(in_flight.pop(0), now, hint)
         else:
-            now += max(0, pacer.wait(now))
-            pacer.started(now)
-            flying.append(now)
-        assert SLOWEST <= pacer.rate <= FASTEST
-        assert pacer.wait(now) < math.inf
+            now += max(0, limiter.delay(now))
+            limiter.started(now)
+            in_flight.append(now)
+        assert MIN_RATE <= limiter.rate <= MAX_RATE
+        assert limiter.delay(now) < math.inf
 
 
-def minutes_until_it_gives_up(health):
+def minutes_until_it_gives_up(breaker):
     now, calls = 0.0, 0
-    while not health.hopeless_after_fault(now):
-        now += max(0.01, health.wait(now))
-        health.started(now)
+    while not breaker.should_abort_after_fault(now):
+        now += max(0.01, breaker.delay(now))
+        breaker.started(now)
         calls += 1
     return now / 60, calls
 
@@ -101,24 +101,24 @@ def minutes_until_it_gives_up(health):
 def test_an_outage_is_probed_for_five_minutes_and_a_wrong_address_for_seconds():
     minutes, calls = minutes_until_it_gives_up(CircuitBreaker())
     assert minutes < 0.5
-    health = CircuitBreaker()
-    health.answered(understood=True)
-    minutes, calls = minutes_until_it_gives_up(health)
+    breaker = CircuitBreaker()
+    breaker.answered(parsed=True)
+    minutes, calls = minutes_until_it_gives_up(breaker)
     assert 5 < minutes < 5.5
     assert calls < 100
 
 
 def test_an_outage_ends_the_run_even_when_only_retries_are_left():
-    health = CircuitBreaker()
+    breaker = CircuitBreaker()
     for _ in range(DOWN_AFTER_FAULTS):
-        assert not health.hopeless_after_fault(0)
-    assert health.hopeless_after_fault(16, first_of_its_job=False)
+        assert not breaker.should_abort_after_fault(0)
+    assert breaker.should_abort_after_fault(16, first_of_job=False)
 
 
 def test_one_answer_ends_an_outage():
-    health = CircuitBreaker()
+    breaker = CircuitBreaker()
     for _ in range(DOWN_AFTER_FAULTS):
-        health.hopeless_after_fault(0)
-    assert health.wait(0) > 0
-    health.answered(understood=True)
-    assert health.wait(0) == 0
+        breaker.should_abort_after_fault(0)
+    assert breaker.delay(0) > 0
+    breaker.answered(parsed=True)
+    assert breaker.delay(0) == 0

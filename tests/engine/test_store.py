@@ -41,7 +41,7 @@ def test_the_key_follows_the_audio_prompt_judge_and_repeat_but_not_the_path():
 def test_an_answer_is_committed_as_it_is_added():
     answer = Answer("悲伤\0", "model-001", Usage(1, 2, 3), "MAX_TOKENS")
     with closing(Store(Path("cache"))) as writer, closing(Store(Path("cache"))) as reader:
-        writer.add("key", JUDGE, answer)
+        writer.add_answer("key", JUDGE, answer)
         assert reader.answers("key") == [answer]
 
 

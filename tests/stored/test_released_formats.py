@@ -9,7 +9,7 @@ import pytest
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.engine.cache.clips import add_clip
-from stepeval_ext.engine.generation.identity import identify
+from stepeval_ext.engine.generation.fingerprint import identify
 from stepeval_ext.io.records import read_record
 from stepeval_ext.stats.aggregate import score_all
 from stepeval_ext.systems.definition import LocalSystemSpec

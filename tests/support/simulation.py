@@ -29,26 +29,26 @@ def simulate(
 
     `change` is a time and the quota from then on.
     """
-    chance, pacer, traffic = random.Random(seed), AdaptiveRateLimiter(), Traffic()
-    now, flying = 0.0, []
+    chance, limiter, traffic = random.Random(seed), AdaptiveRateLimiter(), Traffic()
+    now, in_flight = 0.0, []
     while now < seconds:
         if change and now >= change[0]:
             quota.per_second = change[1]
-        start = now + max(0, pacer.wait(now)) + chance.uniform(0, 0.001)
-        if flying and (len(flying) >= most or flying[0][0] <= start):
-            now, started, refused, told = heapq.heappop(flying)
+        start = now + max(0, limiter.delay(now)) + chance.uniform(0, 0.001)
+        if in_flight and (len(in_flight) >= most or in_flight[0][0] <= start):
+            now, started, refused, told = heapq.heappop(in_flight)
             if refused:
-                pacer.refused(started, now, told)
+                limiter.refused(started, now, told)
             continue
         now = start
-        pacer.started(now)
+        limiter.started(now)
         unlucky = chance.random() < noise
         delay = None if unlucky else quota.admit(now)
         if unlucky or delay is not None:
             traffic.refused.append(now)
             told = None if unlucky else HINTS[hint](delay)
-            heapq.heappush(flying, (now + refusal * chance.uniform(0.8, 1.2), now, True, told))
+            heapq.heappush(in_flight, (now + refusal * chance.uniform(0.8, 1.2), now, True, told))
         else:
             traffic.admitted.append(now)
-            heapq.heappush(flying, (now + reply * chance.uniform(0.8, 1.2), now, False, None))
+            heapq.heappush(in_flight, (now + reply * chance.uniform(0.8, 1.2), now, False, None))
     return traffic

@@ -1,4 +1,8 @@
-"""The folder of clips in `cache_dir`, each named by its content."""
+"""The clips in `cache_dir`, each named by its content, and the index of which request gave which.
+
+Each run appends to an index file of its own. So the index needs no locks, on any disk, and the
+folders of two machines can be copied into one.
+"""
 
 import json
 import secrets
@@ -17,6 +21,8 @@ from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.files import write_atomically
 
+FORMAT = 1
+
 
 def clip_folder(cache_dir: Path) -> Path:
     return cache_dir / "clips"
@@ -33,14 +39,11 @@ def add_clip(cache_dir: Path, data: bytes, suffix: str = ".wav") -> Path:
     return path
 
 
-FORMAT = 1
-
-
 def system_folder(cache_dir: Path, identity: str) -> Path:
     return cache_dir / f"made-{FORMAT}" / identity[:32]
 
 
-class _Entry(BaseModel):
+class _IndexEntry(BaseModel):
     key: str
     time: float
     sha256: str | None = None
@@ -48,39 +51,39 @@ class _Entry(BaseModel):
 
 
 class ClipIndex:
-    """Of one generator or editor."""
+    """The stored clips and failures of one generator or editor."""
 
     def __init__(self, cache_dir: Path, identity: str) -> None:
-        self._cache_dir = cache_dir
+        self.cache_dir = cache_dir
         self._folder = system_folder(cache_dir, identity)
-        self._own = self._folder / f"{secrets.token_hex(8)}.jsonl"
-        self._entries: defaultdict[str, list[_Entry]] = defaultdict(list)
+        self._own_file = self._folder / f"{secrets.token_hex(8)}.jsonl"
+        self._entries: defaultdict[str, list[_IndexEntry]] = defaultdict(list)
         self._read_up_to: dict[Path, int] = {}
         self.refresh()
 
     def refresh(self) -> None:
-        """Take in what has been written since, by shards and other runs too."""
+        """Read the entries that are new, including those of shards and other runs."""
         for file in self._folder.glob("*.jsonl"):
             start = self._read_up_to.get(file, 0)
             try:
-                whole, newline, _ = file.read_bytes()[start:].rpartition(b"\n")
+                lines, newline, _ = file.read_bytes()[start:].rpartition(b"\n")
             except OSError as error:
                 raise IncompleteError(
                     f"Cannot read {file}: {error.strerror}. It lists clips that are made already: "
                     "make it readable, and run the same command again."
                 ) from error
-            self._read_up_to[file] = start + len(whole + newline)
-            for line in whole.splitlines():
-                # A line that a crash tore costs that one clip.
+            self._read_up_to[file] = start + len(lines + newline)
+            for line in lines.splitlines():
+                # If a crash cut a line short, only that clip is lost.
                 with suppress(ValidationError):
-                    entry = _Entry.model_validate_json(line)
+                    entry = _IndexEntry.model_validate_json(line)
                     self._entries[entry.key].append(entry)
 
-    def recall(self, key: str) -> Clip | Failure | None:
-        """The oldest clip whose file is whole, so that a score never moves. Else any failure."""
+    def get(self, key: str) -> Clip | Failure | None:
+        """Return the oldest intact clip, so that a score never changes, or else the failure."""
         entries = sorted(self._entries.get(key, ()), key=lambda entry: entry.time)
         for entry in entries:
-            if entry.sha256 and (path := clip_path(self._cache_dir, entry.sha256)).is_file():
+            if entry.sha256 and (path := clip_path(self.cache_dir, entry.sha256)).is_file():
                 clip = inspect_clip(path)
                 if isinstance(clip, Clip) and clip.sha256 == entry.sha256:
                     return clip
@@ -90,10 +93,10 @@ class ClipIndex:
         result = {"sha256": made.sha256} if isinstance(made, Clip) else {"failure": asdict(made)}
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            with self._own.open("a") as file:
+            with self._own_file.open("a") as file:
                 file.write(json.dumps({"key": key, "time": time.time(), **result}) + "\n")
         except OSError as error:
             raise IncompleteError(
-                f"Could not write {self._own}: {error.strerror}. Free some space, then run the "
-                "same command again. The clips so far are kept."
+                f"Could not write {self._own_file}: {error.strerror}. Free some space, then run "
+                "the same command again. The clips so far are kept."
             ) from error

@@ -1,4 +1,7 @@
-"""Letting one run at a time do a piece of work."""
+"""Locks that keep runs with one `cache_dir` from doing the same work twice.
+
+The operating system holds them, so they are released when a process dies.
+"""
 
 import sys
 from collections.abc import Iterator
@@ -11,16 +14,36 @@ from filelock import FileLock, Timeout
 from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.io.console import notice
 
+if sys.platform != "win32":
+    import fcntl
+
+# Any other is treated as a network file system, which is slower but always safe.
+_LOCAL_FILE_SYSTEMS = frozenset(
+    "apfs bcachefs btrfs exfat ext2 ext3 ext4 f2fs hfs ntfs ntfs3 overlay refs rootfs tmpfs "
+    "ufs xfs zfs".split()
+)
+
+
+def is_local(folder: Path) -> bool:
+    """Return False for a network disk, where SQLite's shared memory and locks are unsafe."""
+    folder = folder.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
+    # If two mounts are at one place, the later one hides the earlier.
+    mount = max(reversed(mounts), key=lambda m: len(m.mountpoint), default=None)
+    if mount is None or "remote" in mount.opts.split(","):
+        return False
+    return mount.fstype.lower() in _LOCAL_FILE_SYSTEMS
+
 
 @contextmanager
-def file_lock(cache_dir: Path, name: str, other: str) -> Iterator[None]:
-    """The operating system holds the lock, so it dies with its process."""
-    lock = FileLock(cache_dir / "locks" / name)
+def file_lock(cache_dir: Path, name: str, holder: str) -> Iterator[None]:
+    """Hold the lock `name`. If it is taken, say that this run waits for another `holder`."""
+    lock = FileLock(cache_dir / "locks" / name, thread_local=False)
     try:
         try:
             lock.acquire(timeout=0)
         except Timeout:
-            notice(f"waiting for another {other} to finish with {cache_dir}")
+            notice(f"waiting for another {holder} to finish with {cache_dir}")
             lock.acquire()
     except OSError as error:
         raise IncompleteError(
@@ -33,15 +56,8 @@ def file_lock(cache_dir: Path, name: str, other: str) -> Iterator[None]:
         lock.release()
 
 
-if sys.platform != "win32":
-    import fcntl
-
-
 class KeyLocks:
-    """A claim is a lock on one byte of an empty file, so it dies with its process.
-
-    Windows has no such claims. There, two different runs may both ask what is in flight in one.
-    """
+    """A lock for each question that is being asked: one byte of an empty file. Not on Windows."""
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("ab")
@@ -49,34 +65,17 @@ class KeyLocks:
     def close(self) -> None:
         self._file.close()
 
-    def take(self, key: str) -> bool:
-        """False if another process holds it."""
-        if sys.platform != "win32":
-            try:
-                fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, _place(key))
-            except (BlockingIOError, PermissionError):
-                return False
+    def try_lock(self, key: str) -> bool:
+        """Return False if another process holds the lock."""
+        try:
+            fcntl.lockf(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, _offset(key))
+        except (BlockingIOError, PermissionError):
+            return False
         return True
 
-    def release(self, key: str) -> None:
-        if sys.platform != "win32":
-            fcntl.lockf(self._file, fcntl.LOCK_UN, 1, _place(key))
+    def unlock(self, key: str) -> None:
+        fcntl.lockf(self._file, fcntl.LOCK_UN, 1, _offset(key))
 
 
-def _place(key: str) -> int:
+def _offset(key: str) -> int:
     return int(key[:15], 16)
-
-
-# Anything else is taken for a network file system, which is slower but always safe.
-_LOCAL = frozenset(
-    "apfs bcachefs btrfs exfat ext2 ext3 ext4 f2fs hfs ntfs ntfs3 overlay refs rootfs tmpfs "
-    "ufs xfs zfs".split()
-)
-
-
-def is_local(folder: Path) -> bool:
-    folder = folder.resolve()
-    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
-    # Of two mounts at one place, the later one is on top.
-    mount = max(reversed(mounts), key=lambda m: len(m.mountpoint), default=None)
-    return bool(mount and mount.fstype.lower() in _LOCAL and "remote" not in mount.opts.split(","))

@@ -1,10 +1,12 @@
-"""Every answer of a judge and every reading of a measure, in SQLite."""
+"""Every answer of a judge and every measurement, in SQLite."""
 
 import json
 import sqlite3
+import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from filelock import FileLock
@@ -14,7 +16,6 @@ from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.measures import MeasureRequest, MeasureValue
-from stepeval_ext.engine.cache.clips import add_clip
 from stepeval_ext.engine.cache.locks import KeyLocks, file_lock, is_local
 from stepeval_ext.io.files import require_writable
 
@@ -38,11 +39,11 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     ("CREATE TABLE measurements (key TEXT PRIMARY KEY, reading TEXT NOT NULL) WITHOUT ROWID",),
 )
 _BUSY_SECONDS = 120
-_ENOUGH_ANSWERS = 20
+_MIN_ANSWERS_FOR_MEAN = 20
 
 
 def answer_key(judge: JudgeIdentity, question: Question) -> str:
-    """Changing this makes users pay again for what they have."""
+    """Return the key of a stored answer. Never change it: users would pay again."""
     return digest(
         {
             "judge": [judge.name, judge.endpoint, judge.model, dict(judge.options)],
@@ -58,11 +59,11 @@ def answer_key(judge: JudgeIdentity, question: Question) -> str:
     )
 
 
-def measurement_key(measurement: MeasureRequest, version: int | None) -> str:
-    instrument = measurement.spec
-    model = instrument.model and instrument.model.name
-    parts = [{"audio": p.sha256} if isinstance(p, Clip) else p for p in measurement.inputs]
-    return digest([instrument.kind, version, model, dict(instrument.options), parts])
+def measurement_key(request: MeasureRequest, version: int | None) -> str:
+    """Return the key of a stored measurement. Never change it."""
+    spec = request.spec
+    inputs = [{"audio": p.sha256} if isinstance(p, Clip) else p for p in request.inputs]
+    return digest([spec.kind, version, spec.model and spec.model.name, dict(spec.options), inputs])
 
 
 def require_cache_dir(folder: Path) -> None:
@@ -75,45 +76,51 @@ class Store:
         self.folder = folder
         self.path = folder / "store.sqlite"
         self._local = is_local(folder)
+        self._thread_lock = threading.Lock()
+        self._held_locks: set[str] = set()
         # SQLite does not wait for a busy file while it changes the journal mode.
-        with self._explained(), FileLock(folder / "store.lock"):
-            # Calls are made on another thread, but never on two at once.
+        with self._access(), FileLock(folder / "store.lock"):
             self._db = sqlite3.connect(
                 self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._migrate()
             self._db.execute(f"PRAGMA journal_mode = {'WAL' if self._local else 'DELETE'}")
             self._db.execute(f"PRAGMA synchronous = {'NORMAL' if self._local else 'FULL'}")
-            # On a network disk one run goes at a time, so there is nobody to claim against.
-            self._claims = KeyLocks(folder / "claims") if self._local else None
+            # On a network disk one run judges at a time, so no locks on keys are needed.
+            with_key_locks = self._local and sys.platform != "win32"
+            self._key_locks = KeyLocks(folder / "claims") if with_key_locks else None
 
     def close(self) -> None:
         self._db.close()
-        if self._claims:
-            self._claims.close()
+        if self._key_locks:
+            self._key_locks.close()
 
-    def claim(self, key: str) -> bool:
-        """False while another run is asking this very question."""
-        with self._explained():
-            return self._claims.take(key) if self._claims else True
+    @property
+    def has_key_locks(self) -> bool:
+        return self._key_locks is not None
 
-    def release(self, key: str) -> None:
-        if self._claims:
-            self._claims.release(key)
+    def try_lock(self, key: str) -> bool:
+        """Lock a question. Return False if another run is asking it now."""
+        with self._access():
+            return self._key_locks.try_lock(key) if self._key_locks else True
 
-    def usual_output_tokens(self, judge: JudgeIdentity) -> float | None:
-        """The mean of this judge's latest answers, once there are enough to go by."""
-        with self._explained():
+    def unlock(self, key: str) -> None:
+        if self._key_locks:
+            self._key_locks.unlock(key)
+
+    def mean_output_tokens(self, judge: JudgeIdentity) -> float | None:
+        """Return the mean over this judge's latest answers, or None if there are too few."""
+        with self._access():
             count, mean = self._db.execute(
                 "SELECT count(*), avg(output_tokens) FROM (SELECT output_tokens FROM answers "
                 "WHERE judge = ? AND output_tokens > 0 ORDER BY id DESC LIMIT 1000)",
                 (str(judge),),
             ).fetchone()
-        return float(mean) if count >= _ENOUGH_ANSWERS else None
+        return float(mean) if count >= _MIN_ANSWERS_FOR_MEAN else None
 
     def answers(self, key: str) -> list[Answer]:
-        """Oldest first. Unreadable replies are kept too, for a later parser."""
-        with self._explained():
+        """Return the answers, oldest first. Unparseable ones are kept too, for a later parser."""
+        with self._access():
             rows = self._db.execute(
                 "SELECT reply, model, cut_short, text_tokens, audio_tokens, output_tokens "
                 "FROM answers WHERE key = ? ORDER BY id",
@@ -121,17 +128,17 @@ class Store:
             ).fetchall()
         return [Answer(reply, model, Usage(*counts), cut) for reply, model, cut, *counts in rows]
 
-    def add(self, key: str, judge: JudgeIdentity, answer: Answer) -> None:
-        """Committed on return."""
+    def add_answer(self, key: str, judge: JudgeIdentity, answer: Answer) -> None:
+        """Store an answer, and commit it."""
         usage = answer.usage
-        with self._explained():
+        with self._access():
             self._db.execute(
                 "INSERT INTO answers (key, judge, reply, model, cut_short, text_tokens, "
                 "audio_tokens, output_tokens, created) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                 (
                     key,
                     str(judge),
-                    answer.reply.encode(errors="replace").decode(),  # JSON can hold half a pair
+                    answer.reply.encode(errors="replace").decode(),  # JSON allows a lone surrogate
                     answer.model,
                     answer.cut_short,
                     usage.text_tokens,
@@ -142,26 +149,27 @@ class Store:
             )
 
     def measurements(self, key: str) -> list[MeasureValue]:
-        """The one reading, or none. A reading may itself be None."""
-        with self._explained():
+        """Return a list with the stored value, or an empty one. The value itself may be None."""
+        with self._access():
             rows = self._db.execute("SELECT reading FROM measurements WHERE key = ?", (key,))
-            return [json.loads(reading) for (reading,) in rows]
+            return [json.loads(value) for (value,) in rows]
 
-    def add_measurement(self, key: str, reading: MeasureValue) -> None:
-        with self._explained():
+    def add_measurement(self, key: str, value: MeasureValue) -> None:
+        with self._access():
             self._db.execute(
-                "INSERT OR IGNORE INTO measurements VALUES (?, ?)", (key, json.dumps(reading))
+                "INSERT OR IGNORE INTO measurements VALUES (?, ?)", (key, json.dumps(value))
             )
 
-    def add_clip(self, data: bytes, suffix: str) -> Path:
-        return add_clip(self.folder, data, suffix)
-
     @contextmanager
-    def sole_run(self, run_digest: str) -> Iterator[None]:
-        """Wait for any other copy of this run. On a network disk, for any other run at all."""
-        name = run_digest[:32] if self._local else "writer"
-        other = "copy of this run" if self._local else "run on this network disk"
-        with file_lock(self.folder, name, other):
+    def run_lock(self, work_digest: str) -> Iterator[None]:
+        """Wait for any other run that does the same work, or on a network disk, for any other."""
+        name = work_digest[:32] if self._local else "writer"
+        holder = "copy of this run" if self._local else "run on this network disk"
+        with ExitStack() as lock:
+            if name not in self._held_locks:
+                lock.enter_context(file_lock(self.folder, name, holder))
+                self._held_locks.add(name)
+                lock.callback(self._held_locks.remove, name)
             yield
 
     def _migrate(self) -> None:
@@ -178,9 +186,11 @@ class Store:
                     self._db.execute(statement)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _access(self) -> Iterator[None]:
+        """Let one thread at a time use the database, and explain its errors."""
         try:
-            yield
+            with self._thread_lock:
+                yield
         except (sqlite3.OperationalError, OSError) as error:
             raise IncompleteError(
                 f"Cannot use the store {self.path}: {error}. Check that its disk has space and "

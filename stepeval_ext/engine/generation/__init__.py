@@ -1,1 +1,1 @@
-"""Has a system make its clips, once each: in this process, in workers, or on a service."""
+"""Has a system make each of its clips once: in this process, in workers, or on a service."""

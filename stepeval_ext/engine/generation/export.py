@@ -10,74 +10,100 @@ from typing import Any
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
-from stepeval_ext.core.tasks import Provenance, Task
-from stepeval_ext.engine.samples import Sample
+from stepeval_ext.core.tasks import Task
+from stepeval_ext.engine.generation.generator import ClipGenerator
+from stepeval_ext.engine.samples import Sample, Samples, TaskRows
 from stepeval_ext.io.audio import clip_bytes
 from stepeval_ext.io.console import notice, progress
 from stepeval_ext.io.files import require_writable, write_atomically
 from stepeval_ext.io.manifests import plain_file_name
+from stepeval_ext.systems.definition import GenerationSpec
 from stepeval_ext.systems.exported import MADE_BY, exported_rows, manifest_of
 
 
-class Export:
-    """Of one task. It adds to an export of the same system, and replaces one of another."""
+def prepare_exports(
+    spec: GenerationSpec, generator: ClipGenerator, work: TaskRows
+) -> "list[Export]":
+    """Return an `Export` for each task. Raise now, and not after the work, if one would fail."""
+    # Shards would overwrite each other's manifests.
+    if spec.shard or not spec.export_dir:
+        return []
+    require_writable(spec.export_dir, "Choose another export_dir.")
+    exports = [Export(spec.export_dir, task, generator) for task, _ in work]
+    samples, used_names = generator.samples(), set[str]()
+    for export in exports:
+        export.check(samples, used_names)
+    return exports
 
-    def __init__(self, folder: Path, task: Task, takes: Sequence[Sample], taken: set[str]) -> None:
-        """Refuses now what could not be written. `taken` gathers the files of the run's tasks."""
-        require_writable(folder, "Choose another export_dir.")
+
+class Export:
+    """One task's export. It adds to an export of the same system, and replaces one of another."""
+
+    def __init__(self, folder: Path, task: Task, generator: ClipGenerator) -> None:
         self._folder, self._task = folder, task
+        self._provenance, self._made_by = generator.provenance(task), generator.made_by(task)
         self._manifest = manifest_of(task, folder)
         self._before = {row.require("audio_path"): row for row in exported_rows(self._manifest)}
         if self._manifest.exists() and not self._before:
-            raise _in_the_way(self._manifest)
-        for take in takes:
-            if re.search(r"[/\\\0]", take.item.id):
+            raise _foreign_file_error(self._manifest)
+
+    def check(self, samples: Samples, used_names: set[str]) -> None:
+        """Raise if a clip's file name is invalid or in use. Adds the names to `used_names`."""
+        for sample in samples[self._task.name]:
+            if re.search(r"[/\\\0]", sample.item.id):
                 raise InputError(
-                    f"{task.name}: the id '{take.item.id}' cannot be a file's name, which "
+                    f"{self._task.name}: the id '{sample.item.id}' cannot be a file's name, which "
                     "export_dir needs. Take the slash out of it."
                 )
-            place = _place(take)
-            if plain_file_name(place) in taken:
+            name = _relative_path(sample)
+            if plain_file_name(name) in used_names:
                 raise InputError(
-                    f"Two rows of this run would be exported as {place}. Give each its own id, or "
+                    f"Two rows of this run would be exported as {name}. Give each its own id, or "
                     "export each task to a folder of its own."
                 )
-            taken.add(plain_file_name(place))
-            if place not in self._before and (folder / place).exists():
-                raise _in_the_way(folder / place)
+            used_names.add(plain_file_name(name))
+            if name not in self._before and (self._folder / name).exists():
+                raise _foreign_file_error(self._folder / name)
 
-    def write(self, takes: Sequence[Sample], provenance: Provenance, made_by: str) -> None:
+    def write(self, samples: Samples) -> None:
         rows: dict[str, Mapping[str, Any]] = {}
-        for place, row in self._before.items():
-            if row.text(MADE_BY) == made_by:
-                rows[place] = row.fields
-            elif re.fullmatch(r"iter_\d+/[^/\\]+\.wav", place):
-                (self._folder / place).unlink(missing_ok=True)
-                self._part(row.fields.get("iter")).unlink(missing_ok=True)
-                with suppress(OSError):  # an empty iter_N would read as unfinished work
-                    (self._folder / place).parent.rmdir()
-        # What was left unmade stays missing. An empty file scores as the failure that it was.
-        made = [t for t in takes if isinstance(t.clip, Clip) or t.clip.fault == "system"]
-        rows |= {_place(take): self._row(take, provenance, made_by) for take in made}
+        for name, row in self._before.items():
+            if row.text(MADE_BY) == self._made_by:
+                rows[name] = row.fields
+            elif re.fullmatch(r"iter_\d+/[^/\\]+\.wav", name):
+                (self._folder / name).unlink(missing_ok=True)
+                self._iteration_manifest(row.fields.get("iter")).unlink(missing_ok=True)
+                with suppress(OSError):  # an empty iter_N would look like unfinished work
+                    (self._folder / name).parent.rmdir()
+        # A clip that was not made stays missing. A failure becomes an empty file, which fails too.
+        made = [
+            s
+            for s in samples[self._task.name]
+            if isinstance(s.clip, Clip) or s.clip.fault == "system"
+        ]
+        rows |= {_relative_path(sample): self._row(sample) for sample in made}
         # The manifests go first, so that every file here is known to be ours, even after a crash.
         _write_rows(self._manifest, list(rows.values()))
         for iteration in {row["iter"] for row in rows.values()}:
             # Upstream's paralinguistic scorer pools all the iterations that a file has.
-            _write_rows(self._part(iteration), [r for r in rows.values() if r["iter"] == iteration])
+            _write_rows(
+                self._iteration_manifest(iteration),
+                [r for r in rows.values() if r["iter"] == iteration],
+            )
         with progress(f"Exporting {self._task.name}", len(made)) as advance:
-            for take in made:
-                path = self._folder / _place(take)
-                data = clip_bytes(take.clip) if isinstance(take.clip, Clip) else b""
+            for sample in made:
+                path = self._folder / _relative_path(sample)
+                data = clip_bytes(sample.clip) if isinstance(sample.clip, Clip) else b""
                 if not path.is_file() or path.read_bytes() != data:
                     write_atomically(path, data)
                 advance("clips")
         notice(f"exported {self._task.name} to {self._folder}")
 
-    def _part(self, iteration: object) -> Path:
+    def _iteration_manifest(self, iteration: object) -> Path:
         return self._manifest.with_name(f"{self._task.name}_iter_{iteration}.jsonl")
 
-    def _row(self, take: Sample, provenance: Provenance, made_by: str) -> dict[str, Any]:
-        item = take.item
+    def _row(self, sample: Sample) -> dict[str, Any]:
+        item = sample.item
         return {
             "id": item.id,
             "task": self._task.item_set.subset_names[-1],
@@ -87,15 +113,15 @@ class Export:
             "gen_text": item.text,
             "prompt_audio": item.voice_audio and str(item.voice_audio),
             "prompt_text": item.voice_text,
-            "iter": take.iteration or 0,
-            "audio_path": _place(take),
-            **asdict(provenance),
-            MADE_BY: made_by,
+            "iter": sample.iteration or 0,
+            "audio_path": _relative_path(sample),
+            **asdict(self._provenance),
+            MADE_BY: self._made_by,
         }
 
 
-def _place(take: Sample) -> str:
-    return f"iter_{take.iteration or 0}/{take.item.id}.wav"
+def _relative_path(sample: Sample) -> str:
+    return f"iter_{sample.iteration or 0}/{sample.item.id}.wav"
 
 
 def _write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -106,7 +132,7 @@ def _write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
         path.unlink(missing_ok=True)
 
 
-def _in_the_way(path: Path) -> InputError:
+def _foreign_file_error(path: Path) -> InputError:
     return InputError(
         f"export_dir already has {path}, which is not from an export of this task and will not "
         "be overwritten. Choose another folder."

@@ -1,36 +1,54 @@
-"""Where a system's class runs on this machine: in this process, or in one of its own."""
+"""Workers, which host a system's class, and the meaning of their replies."""
 
 import os
+import re
 import sys
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
+
+import numpy as np
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.outcomes import Failure
+from stepeval_ext.core.secrets import redact
+from stepeval_ext.io.audio import Samples, to_wav
+from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.systems import worker
 from stepeval_ext.systems.worker.host import Host
 from stepeval_ext.systems.worker.process import WorkerProcess
 from stepeval_ext.systems.worker.wire import Message
 
 WORKER_FOLDER = Path(worker.__file__).parent
+LOAD_SECONDS = 3600  # a first load may download the model
+WRONG_RETURN = "wrong return value"
+RETURN_HELP = (
+    "Return (samples, sample_rate), with samples as an array, a tensor or a list of numbers; or "
+    "the path of an audio file; or the bytes of one"
+)
+# These may be the GPU's fault, and may break every later call in the process.
+_GPU_FAULT = re.compile(r"CUDA (error|out of memory)|CUBLAS_STATUS|CUDNN_STATUS")
+_MAX_CHANNELS = 8
+_MAX_DETAIL_LENGTH = 1000
 
 
 class Worker(Protocol):
     def ask(self, message: Message, timeout: float) -> Message:
-        """A reply with `died` is the last. It also has `lost` if the machine is to blame."""
+        """Return the reply. It has `died` if the worker is gone, and `lost` if its machine is."""
 
     def stop(self) -> None: ...
 
 
-class InProcess:
-    """It cannot be stopped in the middle of a call, so no time-out applies."""
+class InProcessWorker:
+    """Runs the class in this process. A call cannot be stopped, so no time-out applies."""
 
     def __init__(self) -> None:
         self._host = Host()
         self._folder = Path.cwd()
 
     def ask(self, message: Message, timeout: float) -> Message:
-        # A system may change the working folder. Its next call finds that, and the run does not.
+        # A system may change the working folder. Keep that for its next call, but not for the run.
         ours = Path.cwd()
         os.chdir(self._folder)
         try:
@@ -55,8 +73,8 @@ def start_process(python: str | None, device: str | None = None) -> Worker:
         ) from error
 
 
-def visible_as(device: str) -> str:
-    """A GPU's number counts among those that this job was given, as it does for torch."""
+def cuda_visible_device(device: str) -> str:
+    """Return a worker's CUDA_VISIBLE_DEVICES. As in torch, GPU 0 is the first of this job's."""
     given = os.environ.get("CUDA_VISIBLE_DEVICES")
     if device == "cpu" or given is None:
         return "" if device == "cpu" else device
@@ -67,3 +85,61 @@ def visible_as(device: str) -> str:
             f"{len(allowed)}. Number them from 0, or give cpu."
         )
     return allowed[int(device)]
+
+
+def error_in(fields: Mapping[str, Any]) -> str:
+    """Return the error that a reply reports, or an empty text."""
+    if "died" in fields:
+        return f"its worker {fields['died']}. See what it printed above."
+    if "raised" not in fields:
+        return ""
+    return _raised(fields) + (f" ({fields['where']})" if fields.get("where") else "")
+
+
+def _raised(fields: Mapping[str, Any]) -> str:
+    return redact(fields["raised"])[:_MAX_DETAIL_LENGTH].encode(errors="replace").decode()
+
+
+def crash_in(reply: Message) -> Failure | None:
+    """Return why the worker that gave this reply must be replaced, if it must."""
+    fields, _ = reply
+    if fields.get("lost"):
+        return Failure("service", "a machine was lost", fields["died"])
+    if _GPU_FAULT.search(fields.get("raised", "")):
+        return Failure("system", "the system crashed or hung", f"raised {_raised(fields)}")
+    if "died" in fields:
+        return Failure("system", "the system crashed or hung", fields["died"])
+    return None
+
+
+def audio_in(reply: Message) -> bytes | Failure:
+    """Return the audio file in a reply, or the reason why there is none."""
+    fields, blocks = reply
+    if "raised" in fields:
+        return Failure("system", "the system raised", _raised(fields))
+    if "file" in fields:
+        return blocks[0]
+    if "wrong" in fields:
+        return Failure("system", WRONG_RETURN, fields["wrong"])
+    samples = np.frombuffer(blocks[0], fields["samples"]).reshape(fields["shape"])
+    if not samples.size:
+        return Failure("system", "empty audio", "the system returned no samples")
+    frames = np.atleast_1d(samples.squeeze())
+    if frames.ndim > 2 or (frames.ndim == 2 and min(frames.shape) > _MAX_CHANNELS):
+        return Failure("system", WRONG_RETURN, f"samples of the shape {samples.shape}")
+    # torch puts channels first and soundfile last. There are always more frames than channels.
+    frames = frames.T if frames.shape[0] < frames.shape[-1] else frames
+    try:
+        return to_wav(_as_floats(frames), fields["rate"])
+    except BadAudioError as error:
+        return error.failure
+
+
+def _as_floats(samples: np.ndarray[Any, Any]) -> Samples:
+    floats = samples.astype(np.float32)
+    if samples.dtype.kind == "f":
+        return floats
+    if samples.dtype.itemsize == 1:
+        return np.asarray(floats / 128 - (samples.dtype.kind == "u"), dtype=np.float32)
+    # Wider integers often hold 16-bit values, as a Python list does.
+    return floats / np.float32(2**15 if np.abs(floats).max() <= 2**15 else 2**31)

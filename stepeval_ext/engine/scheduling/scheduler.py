@@ -1,122 +1,251 @@
-"""Calls to one service, many at a time, as fast as its quota and its health allow."""
+"""Makes the calls to one service, many at a time, as fast as its quota allows."""
 
 import asyncio
+import heapq
+import itertools
 import math
+import sys
 import time
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Generic
+from typing import Generic, TypeVar
 
 from stepeval_ext.core.judging import Action, CallError
-from stepeval_ext.engine.capacity import Capacity
-from stepeval_ext.engine.jobs import E, JobQueue
-from stepeval_ext.engine.ledger import Ledger
+from stepeval_ext.engine.cost import Budget
+from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.engine.scheduling.rate_limit import AdaptiveRateLimiter
-from stepeval_ext.engine.scheduling.retry import CircuitBreaker, RetryPolicy
+from stepeval_ext.engine.scheduling.retry import MAX_FAULTS, CircuitBreaker, Job, RetryPolicy
+from stepeval_ext.io.console import format_dollars
 
-_LONGEST_SLEEP = 0.25  # so that a stop from another thread is noticed
+J = TypeVar("J", bound=Job)
+
+_POLL_SECONDS = 0.1  # how soon a new job, or a stop, from another thread is noticed
+_MAX_CALLS = 2000
+_RESERVED_FILES = 64
+# The SDKs hold about four copies of a request's audio until its reply comes.
+_MAX_AUDIO_BYTES = 48_000_000
+_MAX_AUDIO_BYTES_FLEX = 400_000_000  # replies take minutes, so many more calls wait at once
 
 
-class PacedCalls(ABC, Generic[E]):
-    """Decides when each job starts. A subclass says what a job does."""
+class ConcurrencyLimit:
+    """How many calls, and how much audio, this machine can hold in flight."""
+
+    def __init__(self, max_calls: int | None, flex: bool) -> None:
+        self._max_calls = min(max_calls or _MAX_CALLS, _MAX_CALLS)
+        if sys.platform != "win32":
+            import resource
+
+            files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+            if files != resource.RLIM_INFINITY:
+                self._max_calls = max(1, min(self._max_calls, files - _RESERVED_FILES))
+        self._max_bytes = _MAX_AUDIO_BYTES_FLEX if flex else _MAX_AUDIO_BYTES
+        self._calls = self._bytes = 0
+
+    @property
+    def full(self) -> bool:
+        return self._calls >= self._max_calls or self._bytes >= self._max_bytes
+
+    def add(self, size: int) -> None:
+        self._calls += 1
+        self._bytes += size
+
+    def remove(self, size: int) -> None:
+        self._calls -= 1
+        self._bytes -= size
+
+
+class JobQueue(Generic[J]):
+    """New jobs in their order, and retries by their time. Another thread may call `add`."""
+
+    def __init__(self) -> None:
+        self._new: deque[J] = deque()
+        self._retries: list[tuple[float, int, J]] = []
+        self._order = itertools.count()
+
+    def __len__(self) -> int:
+        return len(self._new) + len(self._retries)
+
+    def add(self, jobs: Sequence[J]) -> None:
+        self._new.extend(jobs)
+
+    def add_retry(self, job: J, not_before: float) -> None:
+        heapq.heappush(self._retries, (not_before, next(self._order), job))
+
+    def delay(self, now: float) -> float:
+        return 0.0 if self._new else self._retries[0][0] - now
+
+    def peek(self, now: float, prefer_new: bool) -> J:
+        due = bool(self._retries) and self._retries[0][0] <= now
+        return self._new[0] if self._new and (prefer_new or not due) else self._retries[0][2]
+
+    def remove(self, peeked: J) -> None:
+        if self._new and self._new[0] is peeked:
+            self._new.popleft()
+        else:
+            heapq.heappop(self._retries)
+
+
+class RequestScheduler(ABC, Generic[J]):
+    """Decides when each job's call starts. A subclass says what a call does.
+
+    The queue is open: `submit` may be called at any time before `wait`. Calls run on an event loop
+    in a thread of their own, so the caller can go on working, and may have its own loop.
+    """
 
     def __init__(
-        self, whose: str, capacity: Capacity, ledger: Ledger, paced: bool, flex: bool = False
+        self,
+        service: str,
+        budget: Budget,
+        control: RunControl,
+        max_calls: int | None,
+        rate_limited: bool = True,
+        flex: bool = False,
     ) -> None:
-        self._capacity = capacity
-        self._ledger = ledger
-        self._paced = paced
-        self._pacer = AdaptiveRateLimiter()
-        self._health = CircuitBreaker(flex)
-        self._retries = RetryPolicy(self._health, ledger, whose)
+        self._budget, self._control = budget, control
+        self._limit = ConcurrencyLimit(max_calls, flex)
+        self._rate_limited, self._rate_limiter = rate_limited, AdaptiveRateLimiter()
+        self._breaker = CircuitBreaker(flex)
+        self._retry_policy = RetryPolicy(service, self._breaker, control)
+        self._calls: Future[None] | None
+        self._reset()
 
     @abstractmethod
-    def _affordable(self, job: E) -> bool:
-        """Whether the budget has room for it now."""
+    def _reserve(self, job: J) -> bool:
+        """Reserve the cost of one call, if the budget has room for it now."""
 
     @abstractmethod
-    async def _attempt(self, job: E, started: float) -> float | None:
-        """One call. Gives the seconds after which to try again, or None if the job is finished."""
+    async def _attempt(self, job: J, started: float) -> float | None:
+        """Make one call. Return the seconds until the next attempt, or None if the job is over."""
 
     @abstractmethod
-    async def _close(self) -> None: ...
+    async def _disconnect(self) -> None: ...
 
-    def _claimed(self, job: E, now: float) -> bool:
-        """False if the job needs no call from this run, at least for now."""
+    def _claim(self, job: J) -> bool:
+        """Return False, after a call of `_finish`, if the job needs no call from this run now."""
         return True
 
-    def _size(self, job: E) -> int:
-        """The bytes that it holds while in flight."""
+    def _size(self, job: J) -> int:
+        """Return the bytes of audio that the job holds while in flight."""
         return 0
 
-    async def send(self, jobs: Sequence[E], finished: Callable[[], None]) -> None:
-        """Returns when every job is finished, or the run has stopped and no call is in flight."""
-        self._queue, self._finished = JobQueue(jobs), finished
-        self._landed = asyncio.Event()
-        flying: set[asyncio.Task[None]] = set()
-        bugs: list[BaseException] = []
+    @property
+    def running(self) -> bool:
+        return self._calls is not None
 
-        def land(call: asyncio.Task[None]) -> None:
-            flying.remove(call)
-            self._landed.set()
-            if not call.cancelled() and (bug := call.exception()):
-                bugs.append(bug)
+    def submit(self, jobs: Sequence[J]) -> None:
+        self.submitted += len(jobs)
+        self._queue.add(jobs)
 
-        # Whatever ends the run, the calls in flight are paid for and their answers are wanted.
-        while not self._ledger.abandoned:
-            going_on = bool(self._queue) and not self._ledger.stop and not bugs
-            if not going_on and not flying:
-                break
-            now = time.monotonic()
-            wait = self._wait(now) if going_on else math.inf
-            if wait <= 0:
-                job = self._queue.peek(now, spare_retries=self._health.down)
-                if not self._affordable(job):
-                    wait = math.inf
-                    if not flying:
-                        self._ledger.halt_for_budget()
-                elif self._claimed(self._queue.take(job), now):
-                    flying.add(call := asyncio.create_task(self._fly(job)))
-                    call.add_done_callback(land)
-            await self._sleep(wait)
-        for call in flying:
-            call.cancel()
-        await self._close()
-        if bugs:
-            raise bugs[0]
+    def start(self) -> Future[None]:
+        """Start making calls in the background, unless that has begun."""
+        if self._calls is None:
+            thread = ThreadPoolExecutor(1)
+            self._calls = thread.submit(asyncio.run, self._run())
+            thread.shutdown(wait=False)
+        return self._calls
 
-    def _after_error(self, job: E, error: CallError, started: float) -> float | None:
-        if error.action is Action.WAIT:
-            self._pacer.refused(started, time.monotonic(), error.retry_after)
-        return self._retries.after_error(job, error, time.monotonic())
-
-    async def _fly(self, job: E) -> None:
-        # The loop yields between starts, so this is counted before the next one is weighed.
-        started = time.monotonic()
-        self._capacity.add(self._size(job))
-        self._health.started(started)
-        self._pacer.started(started)
+    def wait(self, on_poll: Callable[[], None] = lambda: None) -> None:
+        """Wait until every job is over, or the run has stopped and no call is in flight."""
+        self._draining = True
+        calls = self.start()
         try:
-            delay = await self._attempt(job, started)
+            self._control.wait_for(calls, on_poll)
         finally:
-            self._capacity.remove(self._size(job))
-        if delay is None:
-            self._finished()
-        else:
-            self._queue.put_back(job, time.monotonic() + delay)
+            if calls.done():
+                self._reset()
 
-    async def _sleep(self, seconds: float) -> None:
-        """Until then, or until a call lands."""
-        if seconds <= 0:
-            return await asyncio.sleep(0)
-        self._landed.clear()
-        with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(self._landed.wait(), min(seconds, _LONGEST_SLEEP))
+    def _reset(self) -> None:
+        self.submitted = self.finished = 0
+        self._queue: JobQueue[J] = JobQueue()
+        self._postponed: list[J] = []
+        self._calls = None
+        self._draining = False
+
+    async def _run(self) -> None:
+        in_flight: set[asyncio.Task[None]] = set()
+        errors: list[BaseException] = []
+        call_ended = asyncio.Event()
+
+        def on_end(call: asyncio.Task[None]) -> None:
+            in_flight.remove(call)
+            call_ended.set()
+            if not call.cancelled() and (error := call.exception()):
+                errors.append(error)
+
+        while not self._control.abandoned:
+            # Read before the queue: once it is set, every job has been submitted.
+            if draining := self._draining:
+                self._queue.add(self._postponed)
+                self._postponed.clear()
+            stopped = bool(self._control.stop_reason or errors)
+            if not in_flight and (stopped or (draining and not self._queue)):
+                break
+            delay = math.inf if stopped else self._delay()
+            if delay <= 0 and (job := self._next_job(idle=not in_flight)):
+                if self._claim(job):
+                    in_flight.add(call := asyncio.create_task(self._call(job)))
+                    call.add_done_callback(on_end)
+                # The call starts now, so that it is counted before the next is considered.
+                await asyncio.sleep(0)
+                continue
+            call_ended.clear()
+            with suppress(asyncio.TimeoutError):
+                timeout = min(delay, _POLL_SECONDS) if delay > 0 else _POLL_SECONDS
+                await asyncio.wait_for(call_ended.wait(), timeout)
+        for call in in_flight:
+            call.cancel()
+        await self._disconnect()
+        if errors:
+            raise errors[0]
+
+    def _delay(self) -> float:
+        """Return the seconds until a call may start."""
+        if self._limit.full or not self._queue:
+            return math.inf
+        now = time.monotonic()
+        paced = self._rate_limiter.delay(now) if self._rate_limited else 0
+        return max(self._queue.delay(now), self._breaker.delay(now), paced)
+
+    def _next_job(self, idle: bool) -> J | None:
+        """Take a job from the queue, or return None if the budget has no room for it."""
+        # In an outage, new jobs are the probes, so that no job uses up its attempts.
+        job = self._queue.peek(time.monotonic(), prefer_new=self._breaker.down)
+        may_free_up = not idle or self._budget.in_flight
+        if self._reserve(job):
+            self._queue.remove(job)
+            return job
+        if not (may_free_up or self._budget.in_flight):  # another thread may have just started one
+            detail = (
+                f"{format_dollars(self._budget.spent)} is spent, and another call might pass "
+                f"budget_usd={self._budget.limit:g}. Raise it to go on; each run counts from zero"
+            )
+            self._control.stop(StopReason("the budget is used up", detail, always_fails=True))
         return None
 
-    def _wait(self, now: float) -> float:
-        if self._capacity.full:
-            return math.inf
-        paced = self._pacer.wait(now) if self._paced else 0
-        return max(self._queue.wait(now), self._health.wait(now), paced)
+    async def _call(self, job: J) -> None:
+        started = time.monotonic()
+        self._limit.add(size := self._size(job))
+        self._breaker.started(started)
+        self._rate_limiter.started(started)
+        try:
+            self._finish(job, retry_after=await self._attempt(job, started))
+        finally:
+            self._limit.remove(size)
+
+    def _finish(self, job: J, retry_after: float | None) -> None:
+        if retry_after is not None:
+            self._queue.add_retry(job, time.monotonic() + retry_after)
+        elif job.faults >= MAX_FAULTS and not self._draining:
+            # When jobs arrive slowly, too few of them fail for an outage to be noticed.
+            job.faults = 0
+            self._postponed.append(job)
+        else:
+            self.finished += 1
+
+    def _after_error(self, job: J, error: CallError, started: float) -> float | None:
+        if error.action is Action.WAIT:
+            self._rate_limiter.refused(started, time.monotonic(), error.retry_after)
+        return self._retry_policy.after_error(job, error, time.monotonic())

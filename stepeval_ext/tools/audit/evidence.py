@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.engine.samples import MISSING
+from stepeval_ext.engine.clip_reading import MISSING
 from stepeval_ext.tools.audit import comparisons, signal_probe, words_probe
 from stepeval_ext.tools.audit.alterations import ALTERATIONS
 from stepeval_ext.tools.audit.cases import Case

@@ -10,7 +10,7 @@ from stepeval_ext.core.judging import Judge, JudgeRequest, Question
 from stepeval_ext.core.outcomes import Failure, Metric
 from stepeval_ext.core.scorecards import Scorecard, judged_criterion
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.engine.hearings import SampleState
+from stepeval_ext.engine.samples import SampleState
 from stepeval_ext.io.console import format_list, warn
 from stepeval_ext.suites.step_audio_edit import prompts, source, trial
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC

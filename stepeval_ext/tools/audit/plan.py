@@ -2,17 +2,17 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Judge
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.engine.cache.store import Store
-from stepeval_ext.engine.hearings import SampleState
-from stepeval_ext.engine.samples import MISSING, Sample, inspect_all
+from stepeval_ext.engine.cache.clips import add_clip
+from stepeval_ext.engine.clip_reading import read_manifest_clips
+from stepeval_ext.engine.samples import Sample, SampleState
 from stepeval_ext.io.audio import ClipChangedError, inspect_clip
-from stepeval_ext.io.console import format_list, pluralize, progress
-from stepeval_ext.io.manifests import written_path
+from stepeval_ext.io.console import progress
 from stepeval_ext.tools.audit.alterations import ALTERATIONS, altered
 from stepeval_ext.tools.audit.cases import Case
 from stepeval_ext.tools.audit.inquiry import Inquiry
@@ -26,17 +26,11 @@ Plan = Mapping[str, Sequence[tuple[Case, SampleState]]]
 
 
 def read_clips(cases: Sequence[Case], allow_missing: bool) -> list[Heard]:
-    missing = [case.row for case in cases if not case.path.is_file()]
-    if missing and not allow_missing:
-        raise missing[0].error(
-            f"{len(missing):,} of {pluralize(len(cases), 'clip')} are missing: "
-            f"{format_list([written_path(row) for row in missing])}. Give paths relative to the working "
-            "directory or to this file, or add --allow-missing to audit without those rows."
-        )
-    clips = inspect_all((case.path for case in cases if case.path.is_file()), "Reading")
-    if not any(isinstance(clip, Clip) for clip in clips.values()):
+    rows = [case.row for case in cases]
+    clips = read_manifest_clips(rows, allow_missing, "audit without those rows")
+    if not any(isinstance(clip, Clip) for clip in clips):
         raise InputError(f"{cases[0].row.file} names no readable audio. Check its paths.")
-    return [(case, clips.get(case.path, MISSING)) for case in cases]
+    return list(zip(cases, clips, strict=True))
 
 
 @dataclass(frozen=True)
@@ -45,7 +39,7 @@ class Planner:
     inquiry: Inquiry
     judge: Judge
     other: Judge | None
-    store: Store
+    cache_dir: Path
 
     def plan(self, clips: Sequence[Heard], sample_size: int) -> Plan:
         """`clips` are in the order of a fair sample, the last iteration last."""
@@ -86,7 +80,9 @@ class Planner:
             for case, clip in sample:
                 try:
                     for name, data, suffix in altered(clip):
-                        copies[name].append((case, inspect_clip(self.store.add_clip(data, suffix))))
+                        copies[name].append(
+                            (case, inspect_clip(add_clip(self.cache_dir, data, suffix)))
+                        )
                 except ClipChangedError as error:
                     raise IncompleteError(f"{error}. Run the same command again.") from error
                 advance("clips")

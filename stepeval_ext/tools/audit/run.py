@@ -1,7 +1,6 @@
 """An audit from end to end: read the rows, plan every question, ask, and weigh the verdicts."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +8,8 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Judge
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.engine.cache.store import Store
-from stepeval_ext.engine.judging import Judging
-from stepeval_ext.engine.ledger import Stop
+from stepeval_ext.engine.evaluation import Evaluation
+from stepeval_ext.engine.scheduling.control import StopReason
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.tools.audit.cases import Case, fair_sample, read_cases, subset_for
 from stepeval_ext.tools.audit.earlier_verdicts import judges_in, match_verdicts
@@ -35,7 +33,9 @@ class AuditJob:
     prompt_file: Path | None
 
 
-def run_audit(job: AuditJob, judge: Judge, settings: Settings) -> tuple[Findings, Stop | None]:
+def run_audit(
+    job: AuditJob, judge: Judge, settings: Settings
+) -> tuple[Findings, StopReason | None]:
     rows = read_source(job.manifest, job.subset)
     subset = subset_for(rows, job.subset)
     cases = read_cases(rows, subset)
@@ -57,11 +57,11 @@ def run_audit(job: AuditJob, judge: Judge, settings: Settings) -> tuple[Findings
         judged = read_source(job.against, subset) if isinstance(job.against, Path) else rows
         earlier = match_verdicts(judged, readable, inquiry)
 
-    with closing(Store(settings.cache_dir)) as store:
-        judging = Judging(store, settings)
-        plan = Planner(checks, inquiry, judge, other, store).plan(clips, job.sample)
-        judging.hear([hearing for part in plan.values() for _, hearing in part])
-    judging.ledger.require_good_input()
+    plan = Planner(checks, inquiry, judge, other, settings.cache_dir).plan(clips, job.sample)
+    with Evaluation(settings) as evaluation:
+        evaluation.submit_states([state for part in plan.values() for _, state in part])
+        evaluation.wait()
+    evaluation.raise_for_bad_input()
 
     parts = {name: [(case, inquiry.said(h)) for case, h in part] for name, part in plan.items()}
     if earlier:
@@ -89,10 +89,10 @@ def run_audit(job: AuditJob, judge: Judge, settings: Settings) -> tuple[Findings
         notes=notes,
         coverage=evidence.coverage(),
         left_out=evidence.left_out(),
-        calls=judging.ledger.spending.answers,
-        usd=judging.ledger.spending.usd,
+        calls=evaluation.spending.answers,
+        usd=evaluation.spending.usd,
     )
-    return findings, judging.ledger.stop
+    return findings, evaluation.stop_reason
 
 
 def _impossible(cases: Sequence[Case], inquiry: Inquiry, rival: bool) -> Iterator[tuple[str, str]]:

@@ -7,6 +7,8 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from stepeval_ext.core.digests import digest_bytes
+from stepeval_ext.core.judging import Judge, Question
 from stepeval_ext.core.outcomes import Failure, Verdict
 from stepeval_ext.io.console import notice, pluralize
 from stepeval_ext.io.files import write_atomically
@@ -28,7 +30,16 @@ class Stamp:
     prompt_sha256: str
 
     @classmethod
-    def of(cls, row: Row) -> "Stamp | None":
+    def of_question(cls, judge: Judge, question: Question) -> "Stamp":
+        return cls(
+            judge=str(judge.identity),
+            endpoint_sha256=digest_bytes(judge.identity.endpoint.encode()),
+            audio_sha256=question.clips[0].sha256,
+            prompt_sha256=digest_bytes(question.text.encode()),
+        )
+
+    @classmethod
+    def of_row(cls, row: Row) -> "Stamp | None":
         parts = [row.text(field.name) or "" for field in fields(cls)]
         return cls(*parts) if all(parts) else None
 
@@ -41,13 +52,13 @@ def default_output(manifest: Path) -> Path:
 
 
 class JudgedOutput:
-    """The output file as it stands, and the rows that will replace it."""
+    """The rows that the output file has now, and the writing of new ones."""
 
     def __init__(self, path: Path, manifest: Path, field: str, mix_judges: bool) -> None:
         self.path = path
         self._field = field
-        self._aside = path.with_name(f"{path.name}.replaced")
-        self._set_aside = {Stamp.of(row): row for row in _rows_if_any(self._aside)}
+        self._replaced_file = path.with_name(f"{path.name}.replaced")
+        self._replaced_rows = {Stamp.of_row(row): row for row in _rows_if_any(self._replaced_file)}
         self._stamped: dict[Stamp, Row] = {}
         self._upstream: defaultdict[tuple[str | None, ...], list[Row]] = defaultdict(list)
         for row in _rows_if_any(path):
@@ -58,7 +69,7 @@ class JudgedOutput:
                     "this is not a judged row, so the file is not overwritten. "
                     "Give another --output."
                 )
-            if stamp := Stamp.of(row):
+            if stamp := Stamp.of_row(row):
                 self._stamped[stamp] = row
             elif mix_judges:
                 self._upstream[_identity(row)].append(row)
@@ -69,13 +80,13 @@ class JudgedOutput:
                     "--mix-judges to keep such verdicts and judge only the rows that have none."
                 )
 
-    def claim_upstream(self, row: Row) -> Fields | None:
-        """The row that the benchmark's script wrote for this one, to be kept as it is."""
+    def take_upstream_row(self, row: Row) -> Fields | None:
+        """Return the row that the benchmark's script wrote for this one. It is kept unchanged."""
         rows = self._upstream.get(_identity(row))
         return rows.pop(0).fields if rows else None
 
     def earlier_verdict(self, stamp: Stamp) -> Verdict | None:
-        row = self._stamped.get(stamp) or self._set_aside.get(stamp)
+        row = self._stamped.get(stamp) or self._replaced_rows.get(stamp)
         value = row and row.text(self._field)
         return Verdict(value, value, row.text("answered_by") or "") if row and value else None
 
@@ -87,17 +98,17 @@ class JudgedOutput:
         return {**_own_fields(row), "error": str(failure), "fault": failure.fault}
 
     def write(self, rows: Sequence[Fields]) -> None:
-        kept = {Stamp.of(Row(self.path, 0, row)) for row in rows}
-        known = kept | self._set_aside.keys()
+        kept = {Stamp.of_row(Row(self.path, 0, row)) for row in rows}
+        known = kept | self._replaced_rows.keys()
         if outdated := [row.fields for stamp, row in self._stamped.items() if stamp not in known]:
-            before = self._aside.read_bytes() if self._set_aside else b""
-            write_atomically(self._aside, before + _jsonl(outdated))
+            before = self._replaced_file.read_bytes() if self._replaced_rows else b""
+            write_atomically(self._replaced_file, before + _jsonl(outdated))
             notice(
                 f"moved {pluralize(len(outdated), 'verdict')} of another judge, clip or prompt "
-                f"to {self._aside}"
+                f"to {self._replaced_file}"
             )
-        unclaimed = [row.fields for group in self._upstream.values() for row in group]
-        write_atomically(self.path, _jsonl([*rows, *unclaimed]))
+        unmatched = [row.fields for group in self._upstream.values() for row in group]
+        write_atomically(self.path, _jsonl([*rows, *unmatched]))
 
 
 def _rows_if_any(path: Path) -> list[Row]:
@@ -109,7 +120,7 @@ def _identity(row: Row) -> tuple[str | None, ...]:
 
 
 def _own_fields(row: Row) -> dict[str, Any]:
-    """The user's fields, without what an earlier judging added."""
+    """Return the user's fields, without what an earlier judging added."""
     ours = _OUR_FIELDS | {"error"} if row.text("fault") else _OUR_FIELDS
     return {name: value for name, value in row.fields.items() if plain_name(name) not in ours}
 

@@ -47,7 +47,7 @@ def test_a_clip_that_keeps_killing_its_worker_fails_alone(rows, gemini, trouble,
 def test_a_worker_that_dies_on_every_clip_stops_the_run_and_scores_nothing(
     rows, gemini, monkeypatch
 ):
-    monkeypatch.setattr("stepeval_ext.engine.generation.pool._HOPELESS_AFTER_CLIPS", 2)
+    monkeypatch.setattr("stepeval_ext.engine.generation.pool._ABORT_AFTER_CRASHING_JOBS", 2)
     with pytest.raises(IncompleteError, match=r"dies on every clip.*coverage of 0%"):
         evaluate_system(EMOTION, MARKER, python=BARE_PYTHON, trouble="crash")
 

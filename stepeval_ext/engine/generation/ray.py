@@ -16,40 +16,40 @@ from stepeval_ext.systems.definition import LocalSystemSpec
 from stepeval_ext.systems.worker import node, process, wire
 from stepeval_ext.systems.worker.wire import Message
 
-_WAIT_FOR_A_NODE = 600
-_SPARE_SECONDS = 60  # beyond the node's own time-out, after which the node itself is lost
+_NODE_WAIT_SECONDS = 600
+_GRACE_SECONDS = 60  # if a node is this late after its own time-out, it counts as lost
 _CONNECT_SECONDS = 20
 _SOURCE = "source"
 
 
-class Cluster:
+class RayCluster:
     """Connects when it is first asked for a worker."""
 
     def __init__(self, address: str) -> None:
         require_extra("ray", "ray", "ray=")
         self._address = address
-        self._ours_to_end = False
+        self._connected_here = False
 
-    def starters(
-        self, maker: LocalSystemSpec, source: Mapping[str, Path]
+    def worker_factories(
+        self, spec: LocalSystemSpec, source: Mapping[str, Path]
     ) -> list[Callable[[], Worker]]:
-        """One for each entry of `devices`. Without those, for each GPU, or else for each CPU."""
+        """Return one for each entry of `devices`, or else for each GPU, or else for each CPU."""
         resources = self._ray.cluster_resources()
         gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
-        if maker.devices:
-            needs = [{"num_cpus": 0, "num_gpus": int(name != "cpu")} for name in maker.devices]
+        if spec.devices:
+            needs = [{"num_cpus": 0, "num_gpus": int(name != "cpu")} for name in spec.devices]
         else:
             needs = [{"num_cpus": 0, "num_gpus": 1}] * gpus or [{"num_cpus": 1}] * max(cpus, 1)
         files = {f"worker/{file.name}": file.read_bytes() for file in WORKER_FOLDER.glob("*.py")}
-        files |= {f"{_SOURCE}/{place}": file.read_bytes() for place, file in source.items()}
-        originals = {f"{_SOURCE}/{place}": str(file) for place, file in source.items()}
+        files |= {f"{_SOURCE}/{name}": file.read_bytes() for name, file in source.items()}
+        originals = {f"{_SOURCE}/{name}": str(file) for name, file in source.items()}
         actor = self._ray.remote(node.Node)
         return [
             partial(
                 _RayWorker,
                 self._ray,
                 actor.options(scheduling_strategy="SPREAD", **need),
-                maker.python,
+                spec.python,
                 files,
                 originals,
             )
@@ -57,8 +57,8 @@ class Cluster:
         ]
 
     def close(self) -> None:
-        if self._ours_to_end:
-            self._ours_to_end = False
+        if self._connected_here:
+            self._connected_here = False
             vars(self).pop("_ray").shutdown()
 
     @cached_property
@@ -70,9 +70,11 @@ class Cluster:
             ray.cloudpickle.register_pickle_by_value(module)
         if not ray.is_initialized():
             try:
-                # Ray itself would go on trying a wrong address for many minutes.
-                if place := re.fullmatch(r"(?:ray://)?([\w.-]+):(\d+)", self._address):
-                    socket.create_connection((place[1], int(place[2])), _CONNECT_SECONDS).close()
+                # Ray would keep trying a wrong address for many minutes.
+                if host_port := re.fullmatch(r"(?:ray://)?([\w.-]+):(\d+)", self._address):
+                    socket.create_connection(
+                        (host_port[1], int(host_port[2])), _CONNECT_SECONDS
+                    ).close()
                 ray.init(address=self._address, logging_level="ERROR")
             except ValueError as error:
                 raise InputError(
@@ -83,7 +85,7 @@ class Cluster:
                     f"Cannot reach Ray at {self._address}: {error}. Check the address with "
                     "`ray status`, then run the same command again."
                 ) from error
-            self._ours_to_end = True
+            self._connected_here = True
         return ray
 
 
@@ -104,13 +106,13 @@ class _RayWorker:
         fields, blocks = message
         try:
             if "module" in fields and (
-                copy := self._ray.get(self._unpacked, timeout=_WAIT_FOR_A_NODE)
+                copy := self._ray.get(self._unpacked, timeout=_NODE_WAIT_SECONDS)
             ):
                 root, module = f"{copy}/{_SOURCE}", fields["module"]
                 module = f"{root}/{Path(module).name}" if module.endswith(".py") else module
                 fields = {**fields, "module": module, "roots": [root]}
-            asked = self._actor.ask.remote(self._python, (fields, blocks), timeout)
-            reply: Message = self._ray.get(asked, timeout=timeout + _SPARE_SECONDS)
+            pending = self._actor.ask.remote(self._python, (fields, blocks), timeout)
+            reply: Message = self._ray.get(pending, timeout=timeout + _GRACE_SECONDS)
         except self._ray.exceptions.GetTimeoutError:
             return {"died": "got no answer from a free Ray node in time", "lost": True}, []
         except self._ray.exceptions.RayError as error:

@@ -1,0 +1,82 @@
+"""Reading clips that exist already, which a `ClipFinder` or a manifest has located."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.items import Clip, Item
+from stepeval_ext.core.outcomes import Failure
+from stepeval_ext.core.tasks import ClipFinder, FoundClips, Task
+from stepeval_ext.engine.samples import Sample, Samples, TaskRows
+from stepeval_ext.io.audio import inspect_clip
+from stepeval_ext.io.console import format_list, pluralize, progress
+from stepeval_ext.io.manifests import audio_path, written_path
+from stepeval_ext.io.rows import Row
+
+MISSING = Failure("system", "missing clip")
+_THREADS = 4
+_BATCH_SIZE = 256
+
+
+def find_samples(finder: ClipFinder, work: TaskRows) -> Samples:
+    """Return each task's samples. Every task is checked before the first clip is read."""
+    found = {task.name: finder.find(task, items) for task, items in work}
+    _refuse_shared_files(work, found)
+    samples = {}
+    for task, items in work:
+        wanted = [(i, n, paths.get(i.id)) for i in items for n, paths in found[task.name].items()]
+        clips = _inspect_all((path for _, _, path in wanted if path), f"Reading {task.name}")
+        samples[task.name] = [
+            Sample(i, n, clips[path] if path else MISSING) for i, n, path in wanted
+        ]
+    return samples
+
+
+def read_manifest_clips(
+    rows: Sequence[Row], allow_missing: bool, effect: str
+) -> list[Clip | Failure]:
+    """Return the clip that each row names.
+
+    Args:
+        rows: Rows with an `audio_path`.
+        allow_missing: Whether an absent file gives `MISSING`, and not an error.
+        effect: What `--allow-missing` does in this command, for the error.
+    """
+    paths = [audio_path(row) for row in rows]
+    missing = [row for row, path in zip(rows, paths, strict=True) if not path.is_file()]
+    if missing and not allow_missing:
+        raise missing[0].error(
+            f"{len(missing):,} of {pluralize(len(rows), 'clip')} are missing: "
+            f"{format_list([written_path(row) for row in missing])}. Give paths relative to the "
+            f"working directory or to this file, or add --allow-missing to {effect}."
+        )
+    clips = _inspect_all((path for path in paths if path.is_file()), "Reading")
+    return [clips.get(path, MISSING) for path in paths]
+
+
+def _inspect_all(paths: Iterable[Path], title: str) -> dict[Path, Clip | Failure]:
+    distinct = list(dict.fromkeys(paths))
+    clips = {}
+    with ThreadPoolExecutor(_THREADS) as pool, progress(title, len(distinct)) as advance:
+        # In batches, so that an error or Ctrl-C need not wait for every file.
+        for start in range(0, len(distinct), _BATCH_SIZE):
+            batch = distinct[start : start + _BATCH_SIZE]
+            for path, clip in zip(batch, pool.map(inspect_clip, batch), strict=True):
+                clips[path] = clip
+                advance("clips")
+    return clips
+
+
+def _refuse_shared_files(work: TaskRows, found: Mapping[str, FoundClips]) -> None:
+    """Raise if rows of two tasks got one file, as rows with the same id do in a flat folder."""
+    owners: dict[Path, tuple[Task, Item]] = {}
+    for task, items in work:
+        for item in items:
+            for path in filter(None, (paths.get(item.id) for paths in found[task.name].values())):
+                other, theirs = owners.setdefault(path, (task, item))
+                if other is not task and (theirs.text, theirs.details) != (item.text, item.details):
+                    raise InputError(
+                        f"{path} would be the clip of different rows of {other.name} and "
+                        f"{task.name}. Put each task's clips in a folder named for it."
+                    )

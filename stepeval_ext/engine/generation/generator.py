@@ -1,0 +1,276 @@
+"""Gets a run's clips: from the cache where it has them, and else from the system."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+
+from stepeval_ext.core.digests import digest, digest_bytes
+from stepeval_ext.core.errors import IncompleteError, InputError
+from stepeval_ext.core.items import Clip, GenerateRequest, Item
+from stepeval_ext.core.outcomes import Failure
+from stepeval_ext.core.record import Spending
+from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.tasks import Provenance, Task
+from stepeval_ext.engine.cache.clips import ClipIndex, clip_folder
+from stepeval_ext.engine.cache.locks import file_lock
+from stepeval_ext.engine.cost import ASSUMED_SECONDS, CostTracker, GenerationEstimate
+from stepeval_ext.engine.generation.hosted import HostedRunner
+from stepeval_ext.engine.generation.jobs import ClipWriter, GenerationJob, clip_key
+from stepeval_ext.engine.generation.local import LocalRunner
+from stepeval_ext.engine.generation.ray import RayCluster
+from stepeval_ext.engine.generation.runner import (
+    Runner,
+    iterations_to_score,
+    only_edits,
+    requested_iterations,
+)
+from stepeval_ext.engine.samples import Sample, Samples, TaskRows
+from stepeval_ext.engine.scheduling.control import StopReason
+from stepeval_ext.io.console import notice, pluralize, progress
+from stepeval_ext.systems.definition import GenerationSpec, HostedSystemSpec, LocalSystemSpec
+
+_NOT_MADE = Failure("service", "not made before the run stopped")
+_PROGRESS_FROM_ROWS = 500
+
+
+@dataclass(slots=True, eq=False)
+class EditChain:
+    """One item's clips. Each after the first is an edit of the one before."""
+
+    task: Task
+    item: Item
+    scored: tuple[int, ...]
+    """The iterations to score. Those before them are made too."""
+    clips: list[Clip | Failure] = field(default_factory=list)
+
+    @property
+    def remaining(self) -> int:
+        return max(self.scored) + 1 - len(self.clips)
+
+    def add(self, result: Clip | Failure) -> None:
+        """Add the next iteration's result. A failure is the result of all later ones too."""
+        self.clips += [result] * (self.remaining if isinstance(result, Failure) else 1)
+
+    def samples(self, placeholders: bool) -> Iterator[Sample]:
+        """Yield the scored iterations. With `placeholders`, also those that are not made yet."""
+        for n in sorted(self.scored):
+            iteration = n if self.task.numbered else None
+            if n < len(self.clips):
+                yield Sample(self.item, iteration, self.clips[n])
+            elif placeholders:
+                unique = digest([self.task.name, self.item.id, n])
+                yield Sample(self.item, iteration, Clip(Path(), unique, ASSUMED_SECONDS, size=0))
+
+
+class ClipGenerator:
+    """Call `plan`; then `check` and `generate`, if there are clips to make; then `close`."""
+
+    def __init__(self, spec: GenerationSpec, settings: Settings, costs: CostTracker) -> None:
+        self.stop_reason: StopReason | None = None
+        """Why some clips were not made, if so."""
+        self._spec, self._settings, self._costs = spec, settings, costs
+        self._cluster = RayCluster(spec.ray) if spec.ray else None
+        self._chains: list[EditChain] = []
+        self._indexes: dict[Runner, ClipIndex] = {}
+        self._sha256_of_input = cache(_sha256_of_input)
+        self._on_ready: Callable[[Samples], None] | None = None
+
+    def close(self) -> None:
+        for runner in self._indexes:
+            runner.close()
+        if self._cluster:
+            self._cluster.close()
+
+    def plan(self, work: TaskRows) -> None:
+        """Find the stored clips of the rows, and raise if the system cannot do a task."""
+        self._generator = self._add_runner(self._spec.generator)
+        self._editor = self._add_runner(self._spec.editor) if self._spec.editor else self._generator
+        for task, items in work:
+            scored = iterations_to_score(task, self._generator, self._editor)
+            self._chains += [EditChain(task, item, scored) for item in items]
+        self._load_stored(self._chains)
+        if failed := sum(isinstance(c.clips[-1], Failure) for c in self._chains if c.clips):
+            notice(
+                f"the system failed on {pluralize(failed, 'row')} in an earlier run, and those "
+                "failures are cached. To try them again, add --metadata retry_failed=true."
+            )
+
+    def estimate(self) -> GenerationEstimate:
+        clips = sum(chain.remaining for chain in self._chains)
+        return replace(self._generator.estimate(self._first_jobs()), clips=clips)
+
+    def check(self) -> None:
+        """Raise an `InputError` if a key, the budget or a device is missing."""
+        self._generator.check(self._first_jobs())
+        if self._editor is not self._generator:
+            self._editor.check([])
+
+    def generate(self, on_ready: Callable[[Samples], None] | None = None) -> None:
+        """Make the missing clips, one iteration at a time.
+
+        Args:
+            on_ready: Gets the stored samples, then a row's samples whenever it has a new one.
+        """
+        self._on_ready = on_ready
+        iterations = range(max(max(chain.scored) for chain in self._chains) + 1)
+        if isinstance(self._generator, HostedRunner) and len(iterations) > 1:
+            self._editor.open(self._unfinished_rows())  # if that fails, the service is not paid
+        self._report(self._chains)
+        # One runner at a time, so that a generator and an editor need not fit on a GPU together.
+        for runner in self._indexes:
+            with closing(runner), self._system_lock(runner):
+                stop = None
+                for iteration in iterations:
+                    stop = self._generate_iteration(runner, iteration, stop)
+
+    def samples(self) -> Samples:
+        """Return all samples. A clip that is not made yet has a placeholder, for estimates."""
+        return _by_task(self._chains, placeholders=True)
+
+    def provenance(self, task: Task) -> Provenance:
+        if only_edits(task):
+            return Provenance(task.protocol, "unknown")
+        has_voices = any(item.voice_audio for item in task.item_set.items)
+        voices = self._generator.capabilities.voices if has_voices else "preset"
+        return Provenance(task.protocol, voices)
+
+    def made_by(self, task: Task) -> str:
+        """Return a hash that changes whenever the task's clips would."""
+        identities = [self._generator.identity, self._editor.identity]
+        return digest([*identities, task.protocol, task.item_set.content_digest])
+
+    def _generate_iteration(
+        self, runner: Runner, iteration: int, stop: StopReason | None
+    ) -> StopReason | None:
+        """Make the runner's clips of one iteration. After a `stop`, only look for stored ones."""
+        index = self._indexes[runner]
+        index.refresh()  # another run may have made some meanwhile
+        self._load_stored([chain for chain, _ in self._next_jobs(runner, iteration)])
+        jobs: dict[str, GenerationJob] = {}
+        chains: defaultdict[str, list[EditChain]] = defaultdict(list)
+        for chain, job in self._next_jobs(runner, iteration):
+            jobs[job.key] = job
+            chains[job.key].append(chain)
+
+        def finish(job: GenerationJob, result: Clip | Failure) -> None:
+            for chain in chains[job.key]:
+                chain.add(result)
+            self._report(chains.pop(job.key))
+
+        def on_result(job: GenerationJob, result: Clip | Failure) -> None:
+            self._costs.add(Spending(clips_made=int(isinstance(result, Clip))))
+            advance(self._costs.summary() or "clips")
+            finish(job, result)
+
+        if jobs and not stop:
+            tasks = {chain.task.name for group in chains.values() for chain in group}
+            writer = ClipWriter(runner.title, index, self._has_clip(tasks, iteration), on_result)
+            runner.open(self._unfinished_rows())
+            with progress(f"Making iteration {iteration}", len(jobs)) as advance:
+                stop = runner.run(list(jobs.values()), writer)
+            writer.finish()
+        if stop and (stop.bad_input or stop.always_fails):
+            error = InputError if stop.bad_input else IncompleteError
+            raise error(f"The run stopped, {stop}. The clips so far are kept for the next run.")
+        for key in list(chains):
+            finish(jobs[key], jobs[key].failure or _NOT_MADE)
+        self.stop_reason = self.stop_reason or stop
+        return stop
+
+    def _report(self, chains: Sequence[EditChain]) -> None:
+        if self._on_ready:
+            self._on_ready(_by_task(chains, placeholders=False))
+
+    def _has_clip(self, tasks: set[str], iteration: int) -> bool:
+        """Return whether the tasks have a first clip, or for a later `iteration`, an edit."""
+        same_kind = slice(1, None) if iteration else slice(1)
+        chains = (chain for chain in self._chains if chain.task.name in tasks)
+        return any(isinstance(clip, Clip) for chain in chains for clip in chain.clips[same_kind])
+
+    def _unfinished_rows(self) -> int:
+        return sum(bool(chain.remaining) for chain in self._chains)
+
+    def _add_runner(self, spec: LocalSystemSpec | HostedSystemSpec) -> Runner:
+        own_folders = [self._settings.cache_dir, *filter(None, [self._spec.export_dir])]
+        runner: Runner = (
+            HostedRunner(spec, self._settings, self._costs)
+            if isinstance(spec, HostedSystemSpec)
+            else LocalRunner(spec, self._settings, self._cluster, own_folders)
+        )
+        self._indexes[runner] = ClipIndex(self._settings.cache_dir, runner.identity)
+        return runner
+
+    def _next_job(self, chain: EditChain) -> tuple[Runner, GenerationJob]:
+        previous = chain.clips[-1] if chain.clips else None
+        assert not isinstance(previous, Failure), "a failure ends its chain"
+        request = chain.task.generation.request(chain.item, len(chain.clips), previous)
+        runner = self._generator if isinstance(request, GenerateRequest) else self._editor
+        if previous is None:
+            request = runner.adapt(chain.task, request)
+        return runner, GenerationJob(clip_key(runner.identity, request, self._sha256_of), request)
+
+    def _next_jobs(self, runner: Runner, iteration: int) -> list[tuple[EditChain, GenerationJob]]:
+        due = (chain for chain in self._chains if chain.remaining and len(chain.clips) == iteration)
+        steps = ((chain, *self._next_job(chain)) for chain in due)
+        return [(chain, job) for chain, its_runner, job in steps if its_runner is runner]
+
+    def _first_jobs(self) -> list[GenerationJob]:
+        return list({job.key: job for _, job in self._next_jobs(self._generator, 0)}.values())
+
+    def _sha256_of(self, path: Path) -> str:
+        stored = path.is_relative_to(clip_folder(self._settings.cache_dir))
+        return path.stem if stored else self._sha256_of_input(path)
+
+    def _load_stored(self, chains: Sequence[EditChain]) -> None:
+        for chain in _with_progress(chains):
+            while chain.remaining:
+                runner, job = self._next_job(chain)
+                stored = self._indexes[runner].get(job.key)
+                if stored is None or (isinstance(stored, Failure) and self._settings.retry_failed):
+                    break
+                chain.add(stored)
+
+    @contextmanager
+    def _system_lock(self, runner: Runner) -> Iterator[None]:
+        """Wait for any run that is making the same clips. Other shards make other clips."""
+        with ExitStack() as locks:
+            for task in sorted({chain.task.name for chain in self._chains if chain.remaining}):
+                name = digest([runner.identity, task, str(self._spec.shard)])[:32]
+                locks.enter_context(file_lock(self._settings.cache_dir, name, "run of this system"))
+            yield
+
+
+def placeholder_samples(work: TaskRows) -> Samples:
+    """Return a placeholder for every clip that the tasks ask of a system that can do them all."""
+    chains = (EditChain(task, i, requested_iterations(task)) for task, items in work for i in items)
+    return _by_task(chains, placeholders=True)
+
+
+def _by_task(chains: Iterable[EditChain], placeholders: bool) -> Samples:
+    samples: dict[str, list[Sample]] = {}
+    for chain in chains:
+        samples.setdefault(chain.task.name, []).extend(chain.samples(placeholders))
+    return samples
+
+
+def _with_progress(chains: Sequence[EditChain]) -> Iterator[EditChain]:
+    if len(chains) < _PROGRESS_FROM_ROWS:
+        yield from chains
+        return
+    with progress("Looking for stored clips", len(chains)) as advance:
+        for chain in chains:
+            yield chain
+            advance("rows")
+
+
+def _sha256_of_input(path: Path) -> str:
+    try:
+        return digest_bytes(path.read_bytes())
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}, which the system is to be given: {error.strerror}. Check "
+            "data_dir, or the paths in the task's rows."
+        ) from error

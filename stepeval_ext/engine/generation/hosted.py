@@ -1,0 +1,212 @@
+"""Makes clips on a speech service, with the same scheduling and budget as calls to judges."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from datetime import date
+from pathlib import Path
+
+from stepeval_ext.core.digests import digest
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.items import GenerateRequest
+from stepeval_ext.core.judging import Action, CallError
+from stepeval_ext.core.record import Spending
+from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.tasks import Task
+from stepeval_ext.engine.cost import CostTracker, GenerationEstimate, unknown_price
+from stepeval_ext.engine.generation.jobs import AnyRequest, ClipWriter, GenerationJob
+from stepeval_ext.engine.generation.runner import Capabilities
+from stepeval_ext.engine.generation.voices import ClonedVoices
+from stepeval_ext.engine.scheduling.control import RunControl, StopReason
+from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
+from stepeval_ext.io.console import format_dollars, pluralize
+from stepeval_ext.services.prices import Prices, SpeechPrice
+from stepeval_ext.systems.definition import HostedSystemSpec
+from stepeval_ext.systems.hosted import Cloner, VoiceGoneError, voice_wav
+
+# A user's own server rarely refuses a call. It queues calls until they time out.
+_DEFAULT_MAX_CALLS = 32
+_MAX_FINAL_REJECTIONS = 2
+_FREE = SpeechPrice(characters=0)
+
+
+class RejectionClassifier:
+    """Decides whether a service rejected a text, which counts against it, or the whole set-up.
+
+    A misspelt voice or a spending limit can give the same status as a bad text.
+    """
+
+    def __init__(self) -> None:
+        self._rejected: list[tuple[GenerationJob, str, float]] = []
+        self._last_success: dict[str, float] = {}
+
+    def rejected(self, job: GenerationJob, voice: str, started: float) -> None:
+        self._rejected.append((job, voice, started))
+
+    def succeeded(self, voice: str, started: float) -> None:
+        self._last_success[voice] = max(started, self._last_success.get(voice, started))
+
+    def classify(self) -> tuple[list[GenerationJob], list[GenerationJob]]:
+        """Return the jobs whose text was the cause, as their voice worked later, and the rest."""
+        bad_text: list[GenerationJob] = []
+        final: list[GenerationJob] = []
+        unclear: list[GenerationJob] = []
+        for job, voice, started in self._rejected:
+            if self._last_success and voice not in self._last_success:
+                unclear.append(job)
+            elif self._last_success.get(voice, started) > started:
+                bad_text.append(job)
+            else:
+                final.append(job)
+        # The final requests have no later success to compare with. Blame the text for a few.
+        if len(final) <= _MAX_FINAL_REJECTIONS:
+            return bad_text + final, unclear
+        return bad_text, unclear + final
+
+
+class HostedRunner(RequestScheduler[GenerationJob]):
+    """The `Runner` of a speech service."""
+
+    def __init__(self, spec: HostedSystemSpec, settings: Settings, costs: CostTracker) -> None:
+        # Its own RunControl, because a spent quota here must not stop the judge.
+        max_calls = settings.num_workers or _DEFAULT_MAX_CALLS
+        super().__init__("the speech service", costs.budget, RunControl(), max_calls)
+        self.title = spec.title
+        service = self._service = spec.service
+        options = {name: value for name, value in service.options.items() if value is not None}
+        self.identity = digest([spec.title, service.endpoint, options, spec.revision])
+        preset = service.presets.voice
+        self.capabilities = Capabilities(True, False, "preset" if preset else "cloned")
+        self._cloner = service if isinstance(service, Cloner) and not preset else None
+        self._settings, self._costs = settings, costs
+        self._price = Prices.load(settings.prices, date.today()).speech.get(service.model)
+        self._voices = ClonedVoices(settings.cache_dir, service.endpoint)
+        self._long_voices: dict[str, Mapping[Path, Path]] = {}
+
+    def adapt(self, task: Task, request: AnyRequest) -> AnyRequest:
+        assert isinstance(request, GenerateRequest), "a service is never the editor"
+        reason = self._service.refusal(request)
+        if self._service.presets.voice:
+            request = replace(request, voice_audio=None, voice_text=None)
+        elif not request.voice_audio:
+            reason = f"the row {request.id} has no voice to clone. Give a preset with voice="
+        elif self._cloner:
+            if task.name not in self._long_voices:
+                self._long_voices[task.name] = task.item_set.long_voices()
+            longer = self._long_voices[task.name].get(Path(request.voice_audio))
+            request = replace(request, voice_audio=str(longer or request.voice_audio))
+        if reason or request.question_audio:
+            reason = reason or "it reads text aloud, and cannot answer a question. Use a class"
+            raise InputError(f"{self.title} cannot do {task.name} as asked: {reason}.")
+        return request
+
+    def estimate(self, jobs: Sequence[GenerationJob]) -> GenerationEstimate:
+        characters = sum(len(job.request.text) for job in jobs)
+        if self._price is None:
+            return GenerationEstimate(characters=characters, usd=None if jobs else 0)
+        clones = sum(not self._voices.known(v) for v in _recordings(jobs)) if self._cloner else 0
+        usd = sum(map(self._cost, jobs)) + clones * self._price.clone
+        return GenerationEstimate(characters=characters, usd=usd)
+
+    def check(self, jobs: Sequence[GenerationJob]) -> None:
+        if not jobs:
+            return
+        self._service.check()
+        for recording in _recordings(jobs):
+            voice_wav(recording)
+        budget, usd, model = self._settings.budget_usd, self.estimate(jobs).usd, self._service.model
+        if budget is None:
+            return
+        if usd is None:
+            raise unknown_price(
+                model, f"speech: {{{model}: {{characters: DOLLARS}}}}", "characters"
+            )
+        if usd > budget:
+            raise InputError(
+                f"The speech would cost {format_dollars(usd)}, over budget_usd={budget:g}, so no "
+                "call was made. Raise the budget, or make less with --limit."
+            )
+
+    def open(self, max_workers: int) -> None:
+        """Do nothing: the service has its model loaded."""
+
+    def close(self) -> None:
+        """Do nothing: `run` closes its connections."""
+
+    def run(self, jobs: Sequence[GenerationJob], writer: ClipWriter) -> StopReason | None:
+        self._writer, self._rejections = writer, RejectionClassifier()
+        self.submit(jobs)
+        self.wait()
+        bad_text, unclear = self._rejections.classify()
+        if not writer.has_succeeded:
+            bad_text, unclear = [], bad_text + unclear
+        for job in bad_text:
+            assert job.failure
+            writer.write(job, replace(job.failure, fault="system"))
+        if unclear:
+            refused = f"refused {pluralize(len(unclear), 'clip')}"
+            cause = f"{self.title} {refused if writer.has_succeeded else 'made no clip'}"
+            detail = f"{unclear[0].failure}. Check --model_args and the account"
+            self._control.stop(StopReason(cause, detail, bad_input=not writer.has_succeeded))
+        return self._control.stop_reason
+
+    def _reserve(self, job: GenerationJob) -> bool:
+        return self._budget.try_spend(self._cost(job))
+
+    async def _attempt(self, job: GenerationJob, started: float) -> float | None:
+        request, billed = job.request, False
+        assert isinstance(request, GenerateRequest)
+        voice = self._service.presets.of(request)
+        try:
+            if self._cloner:
+                voice = await self._voices.get(str(request.voice_audio), self._clone)
+            audio = await self._service.speak(request, voice)
+            billed = True
+            self._breaker.answered(parsed=True)
+            self._rejections.succeeded(str(voice), started)
+            self._writer.write(job, audio)
+            return None
+        except VoiceGoneError as error:
+            if not (self._cloner and self._voices.mark_lost(str(voice))):
+                detail = f"{error}. Check voice=, and that the key's account has it"
+                cause = f"the service has no voice {voice}"
+                self._control.stop(StopReason(cause, detail, bad_input=True))
+            return 0
+        except CallError as error:
+            billed = error.maybe_billed
+            if error.action is Action.FAIL_CLIP:
+                self._rejections.rejected(job, str(voice), started)
+            return self._after_error(job, error, started)
+        finally:
+            if billed:
+                unpriced = 0 if self._price else len(request.text)
+                self._costs.add(Spending(usd=self._cost(job), unpriced_characters=unpriced))
+            else:
+                self._budget.add(-self._cost(job))
+
+    async def _clone(self, name: str, wav: bytes) -> str:
+        assert self._cloner
+        if (
+            stop := self._control.stop_reason
+        ):  # this call was waiting for another to clone the voice
+            raise CallError(Action.STOP, stop.cause, stop.detail)
+        try:
+            voice = await self._cloner.clone(name, wav)
+        except CallError as error:
+            if error.action is not Action.FAIL_CLIP:
+                raise
+            detail = f"{error.detail}. Check the recording and the account's plan, or give voice="
+            raise CallError(Action.STOP_BAD_INPUT, "a voice could not be cloned", detail) from None
+        usd = (self._price or _FREE).clone
+        self._budget.add(usd)
+        self._costs.add(Spending(usd=usd))
+        return voice
+
+    async def _disconnect(self) -> None:
+        await self._service.close()
+
+    def _cost(self, job: GenerationJob) -> float:
+        return len(job.request.text) * (self._price or _FREE).characters / 1e6
+
+
+def _recordings(jobs: Sequence[GenerationJob]) -> set[str]:
+    return {job.request.voice_audio for job in jobs if job.request.voice_audio}

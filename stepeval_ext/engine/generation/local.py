@@ -1,0 +1,236 @@
+"""Makes clips with a Python class: in this process, in worker processes, or on Ray."""
+
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from shutil import which
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from stepeval_ext.core.digests import digest
+from stepeval_ext.core.errors import IncompleteError, InputError
+from stepeval_ext.core.items import EditRequest, Request
+from stepeval_ext.core.outcomes import Failure
+from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.tasks import Task
+from stepeval_ext.engine.cache.clips import clip_folder, system_folder
+from stepeval_ext.engine.cost import GenerationEstimate
+from stepeval_ext.engine.generation import fingerprint, workers
+from stepeval_ext.engine.generation.jobs import AnyRequest, ClipWriter, GenerationJob
+from stepeval_ext.engine.generation.pool import WorkerPool
+from stepeval_ext.engine.generation.ray import RayCluster
+from stepeval_ext.engine.generation.runner import Capabilities
+from stepeval_ext.engine.generation.workers import InProcessWorker, Worker, error_in, start_process
+from stepeval_ext.engine.measuring import free_gpu_memory
+from stepeval_ext.engine.scheduling.control import StopReason
+from stepeval_ext.io.console import format_list, warn
+from stepeval_ext.io.files import write_atomically
+from stepeval_ext.systems.arguments import unknown_argument
+from stepeval_ext.systems.definition import LocalSystemSpec
+from stepeval_ext.systems.worker.sources import is_file_target
+from stepeval_ext.systems.worker.wire import Message
+
+_CAPABILITIES = TypeAdapter(Capabilities)
+
+
+class LocalRunner:
+    """The `Runner` of a class. `own_folders` are those that the run itself writes in."""
+
+    def __init__(
+        self,
+        spec: LocalSystemSpec,
+        settings: Settings,
+        cluster: RayCluster | None,
+        own_folders: Collection[Path],
+    ) -> None:
+        self.title = spec.title
+        self._spec, self._settings, self._cluster = spec, settings, cluster
+        self._in_process = not (cluster or spec.python or spec.devices or spec.isolated)
+        self._fingerprint = partial(fingerprint.file_fingerprints, spec.arguments, own_folders)
+        self._source_hashes, self._source_files = self._locate_source()
+        self._fingerprints = self._fingerprint()
+        paths = () if spec.shipped else self._source_files.values()
+        home = next((str(path.resolve()) for path in paths), "")
+        files = self._source_hashes | self._fingerprints
+        self.identity = fingerprint.identify(spec, home, files, settings.cache_dir)
+        self.capabilities = self._find_capabilities()
+        self._loaded: WorkerPool | Worker | None = None
+        self._error_locations: set[str | None] = set()
+
+    def adapt(self, task: Task, request: AnyRequest) -> AnyRequest:
+        reason = None
+        if isinstance(request, EditRequest):
+            reason = "it edits speech, not general audio"
+        elif request.question_audio:
+            reason = "it reads text aloud, and cannot answer a question"
+        if reason and self._spec.shipped:
+            raise InputError(f"{self.title} cannot do {task.name}: {reason}. Use a class.")
+        return request
+
+    def estimate(self, jobs: Sequence[GenerationJob]) -> GenerationEstimate:
+        return GenerationEstimate()
+
+    def check(self, jobs: Sequence[GenerationJob]) -> None:
+        self._worker_factories()
+        paths = (v for v in self._spec.arguments.values() if str(v).startswith(("/", "./")))
+        if self._cluster and (absent := [path for path in paths if not Path(path).exists()]):
+            warn(
+                f"{format_list(absent)} is not on this machine, so a change to it will go "
+                "unnoticed. Give a new revision= whenever it changes."
+            )
+
+    def open(self, max_workers: int) -> None:
+        if self._loaded:
+            return
+        load = self._class_message("load", sha256=self._source_hashes)
+        timeout = self._settings.clip_timeout
+        if self._in_process:
+            self._loaded = InProcessWorker()
+            if error := error_in(self._loaded.ask(load, timeout)[0]):
+                raise InputError(f"{self.title} could not be loaded: {error}")
+        else:
+            factories = self._worker_factories()[:max_workers]
+            self._loaded = WorkerPool(self.title, factories, load, self._job_message, timeout)
+            self._loaded.wait_for_one()
+
+    def run(self, jobs: Sequence[GenerationJob], writer: ClipWriter) -> StopReason | None:
+        assert self._loaded, "it has been opened"
+        if isinstance(self._loaded, WorkerPool):
+            return self._loaded.run(jobs, partial(self._on_reply, writer))
+        for job in jobs:
+            reply = self._loaded.ask(self._job_message(job), self._settings.clip_timeout)
+            if crash := workers.crash_in(reply):
+                remedy = "With devices=0 it runs in a worker, which is restarted after such a fault"
+                return StopReason(f"{self.title} {crash.detail.rstrip('.')}", remedy)
+            self._on_reply(writer, job, reply)
+        return None
+
+    def close(self) -> None:
+        loaded, self._loaded = self._loaded, None
+        if loaded is None:
+            return
+        loaded.stop()
+        free_gpu_memory()
+        if changed := fingerprint.changed_files(self._fingerprints, self._fingerprint()):
+            warn(
+                f"{format_list(changed)} changed during the run, so the next run will make every "
+                f"clip again. If {self.title} writes there itself, give it that path through the "
+                "environment and not as an argument."
+            )
+
+    def _worker_factories(self) -> Sequence[Callable[[], Worker]]:
+        if self._in_process:
+            return [InProcessWorker]
+        if self._cluster:
+            return self._cluster.worker_factories(self._spec, self._source_files)
+        devices: list[str | None] = list(map(workers.cuda_visible_device, self._spec.devices))
+        return [partial(start_process, self._spec.python, device) for device in devices or [None]]
+
+    def _locate_source(self) -> tuple[dict[str, str], dict[str, Path]]:
+        """Return the hashes of the class's source, and its files unless they are installed."""
+        spec = self._spec
+        if spec.shipped:
+            file = Path(spec.module)
+            return {}, {file.name: file} if is_file_target(spec.module) else {}
+        # Under Ray, python= may exist on the nodes alone.
+        python = spec.python and which(spec.python)
+        found = self._inspect("locate", start_process(python) if python else InProcessWorker())
+        files = {} if found["installed"] else found["files"]
+        return found["sha256"], {name: Path(file) for name, file in files.items()}
+
+    def _find_capabilities(self) -> Capabilities:
+        spec = self._spec
+        # Stored, so that a run that has all its clips need not import the class.
+        stored = system_folder(self._settings.cache_dir, self.identity) / "abilities.json"
+        if not spec.shipped:
+            with suppress(OSError, ValidationError):
+                return _CAPABILITIES.validate_json(stored.read_bytes())
+        worker = InProcessWorker() if spec.shipped else self._worker_factories()[0]()
+        found = self._inspect("describe", worker)
+        if "misfit" in found:
+            prefix = "editor_" if spec.title.startswith("editor") else ""
+            for name in spec.arguments.keys() - found["parameters"] if found["closed"] else ():
+                raise unknown_argument(spec.title, name, [*found["parameters"], "revision"], prefix)
+            raise InputError(
+                f"{spec.title} cannot be constructed: {found['misfit']}. Its arguments go in "
+                f"--model_args, as {prefix}NAME=VALUE."
+            )
+        for name in ("generate_protocols", "edit_protocols"):
+            if isinstance(found.get(name), str):
+                found[name] = [found[name]]
+        found["voices"] = "preset" if found.get("voices") == "preset" else "cloned"
+        capabilities = _CAPABILITIES.validate_python(found)
+        if not spec.shipped:
+            write_atomically(stored, _CAPABILITIES.dump_json(capabilities))
+        return capabilities
+
+    def _inspect(self, action: str, worker: Worker) -> dict[str, Any]:
+        """Ask a worker about the class, without constructing it, and stop the worker."""
+        try:
+            fields, _ = worker.ask(self._class_message(action), workers.LOAD_SECONDS)
+        finally:
+            worker.stop()
+        if error := error_in(fields):
+            where = " there" if self._spec.python else ", or give python= that has it"
+            remedy = f" Install it{where}." if "ModuleNotFoundError" in error else ""
+            raise InputError(f"{self.title} could not be imported: {error.rstrip('.')}.{remedy}")
+        return fields
+
+    def _class_message(self, action: str, sha256: dict[str, str] | None = None) -> Message:
+        spec = self._spec
+        folder = Path(spec.module).parent if is_file_target(spec.module) else Path.cwd()
+        return {
+            "do": action,
+            "module": spec.module,
+            "name": spec.class_name,
+            # Our own folder has files named like the libraries that they import.
+            "roots": [] if spec.shipped else [str(folder)],
+            "arguments": spec.arguments,
+            "sha256": sha256,
+        }, []
+
+    def _job_message(self, job: GenerationJob) -> Message:
+        request = asdict(job.request)
+        fields_of: dict[Path, list[str]] = {}
+        for name in Request.AUDIO_FIELDS:
+            if request.get(name):
+                fields_of.setdefault(Path(request[name]), []).append(name)
+        # A stored clip is sent as a copy, since a system may overwrite its input.
+        stored = clip_folder(self._settings.cache_dir)
+        copied = [path for path in fields_of if self._cluster or path.is_relative_to(stored)]
+        try:
+            blocks = [path.read_bytes() for path in copied]
+        except OSError as error:
+            raise IncompleteError(
+                f"Cannot read {error.filename}: {error.strerror}. Run the same command again."
+            ) from error
+        return {
+            "do": "call",
+            "method": _method(job),
+            "request": request,
+            # A system may use the path as a cache key, so each file gets a folder of its own.
+            "copies": [(f"{digest(str(p))[:12]}/{p.name}", fields_of[p]) for p in copied],
+        }, blocks
+
+    def _on_reply(self, writer: ClipWriter, job: GenerationJob, reply: Message | Failure) -> None:
+        fields = {} if isinstance(reply, Failure) else reply[0]
+        if fields.get("imported") and not self._spec.shipped:
+            fingerprint.record_imports(self._settings.cache_dir, self.identity, fields["imported"])
+        # Warn now, and not hours later with the scores, so that a bug can be fixed early.
+        if "raised" in fields and fields.get("where") not in self._error_locations:
+            self._error_locations.add(fields.get("where"))
+            warn(f"{self.title} raised on {job.request.id}: {error_in(fields)}")
+        audio = reply if isinstance(reply, Failure) else workers.audio_in(reply)
+        if isinstance(audio, Failure) and audio.cause == workers.WRONG_RETURN:
+            detail = f"{_method(job)} returned {audio.detail}. {workers.RETURN_HELP}"
+            if not writer.has_succeeded:
+                raise InputError(f"{self.title}: {detail}.")
+            audio = Failure("system", audio.cause, detail)
+        writer.write(job, audio)
+
+
+def _method(job: GenerationJob) -> str:
+    return "edit" if isinstance(job.request, EditRequest) else "generate"

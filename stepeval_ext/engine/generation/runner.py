@@ -1,0 +1,120 @@
+"""What the engine needs of a generator or editor, and whether one can do a task's protocol."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.items import EditRequest
+from stepeval_ext.core.tasks import Task
+from stepeval_ext.engine.cost import GenerationEstimate
+from stepeval_ext.engine.generation.jobs import AnyRequest, ClipWriter, GenerationJob
+from stepeval_ext.engine.scheduling.control import StopReason
+from stepeval_ext.io.console import warn
+
+_ADD_AN_EDITOR = "Add an editor, as in editor=step_audio_editx"
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    """The field names are stored, in abilities.json."""
+
+    generate: bool
+    edit: bool
+    voices: str = "cloned"
+    generate_protocols: Sequence[str] | None = None
+    """None for every protocol."""
+    edit_protocols: Sequence[str] | None = None
+
+
+class Runner(Protocol):
+    """Makes the clips of one generator or editor."""
+
+    title: str
+    identity: str
+    """A hash of all that can change its clips."""
+    capabilities: Capabilities
+
+    def adapt(self, task: Task, request: AnyRequest) -> AnyRequest:
+        """Return an item's first request as this system takes it, or raise an `InputError`."""
+
+    def estimate(self, jobs: Sequence[GenerationJob]) -> GenerationEstimate: ...
+
+    def check(self, jobs: Sequence[GenerationJob]) -> None:
+        """Raise an `InputError` if the jobs could not be done, for example without a key."""
+
+    def open(self, max_workers: int) -> None:
+        """Load the model, unless it is loaded."""
+
+    def run(self, jobs: Sequence[GenerationJob], writer: ClipWriter) -> StopReason | None:
+        """Give `writer` the result of every job, or return why some have none."""
+
+    def close(self) -> None:
+        """Free the model. It may be opened again."""
+
+
+def requested_iterations(task: Task) -> tuple[int, ...]:
+    if not task.numbered:
+        return (0,)
+    possible = task.generation.iterations
+    wanted = task.settings.iters or possible
+    if unknown := [iteration for iteration in wanted if iteration not in possible]:
+        raise InputError(
+            f"{task.name} has no iteration {unknown[0]}. Set iterations for this task alone, as "
+            f"in --metadata {task.name}.iters={':'.join(map(str, possible))}"
+        )
+    return wanted
+
+
+def only_edits(task: Task) -> bool:
+    """Return whether the task's items come with the audio that the system must edit."""
+    return isinstance(task.generation.request(task.item_set.items[0], 0, None), EditRequest)
+
+
+def iterations_to_score(task: Task, generator: Runner, editor: Runner) -> tuple[int, ...]:
+    """Return the iterations to score, or raise if the system cannot do the task.
+
+    `editor` is the generator itself if the user named none.
+    """
+    wanted, protocol = requested_iterations(task), task.settings.protocol
+    if only_edits(task):
+        if not editor.capabilities.edit:
+            raise InputError(
+                f"{editor.title} has no method edit(request), which {task.name} needs."
+            )
+        return wanted
+    if not generator.capabilities.generate:
+        raise InputError(
+            f"{generator.title} has no method generate(request), so it cannot make the first "
+            "clip. If it is an editor, give it as editor=, beside a system that generates."
+        )
+    _require_protocol(task, generator, "generate", generator.capabilities.generate_protocols)
+    if max(wanted) == 0:
+        return wanted
+    if editor.capabilities.edit:
+        _require_protocol(task, editor, "edit", editor.capabilities.edit_protocols)
+        return wanted
+    if editor is not generator:
+        raise InputError(f"{editor.title} has no method edit(request). Give an editor that has.")
+    if task.settings.iters or protocol == "prompt_fixed":
+        asked = f"iteration {max(wanted)}" if task.settings.iters else f"protocol={protocol}"
+        raise InputError(
+            f"{generator.title} cannot edit, which {asked} of {task.name} needs. "
+            f"{_ADD_AN_EDITOR}, or set iters=0."
+        )
+    if protocol == "iterative":
+        warn(
+            f"{generator.title} cannot edit, so {task.name} has iteration 0 alone, in which the "
+            f"system is not told the target. {_ADD_AN_EDITOR}, or set protocol=instructed."
+        )
+    return (0,)
+
+
+def _require_protocol(
+    task: Task, runner: Runner, method: str, protocols: Sequence[str] | None
+) -> None:
+    if task.numbered and protocols is not None and task.settings.protocol not in protocols:
+        raise InputError(
+            f"{runner.title} cannot {method} under protocol={task.settings.protocol}, which "
+            f"{task.name} asks for. Set protocol to one of: {', '.join(protocols)}."
+        )

@@ -1,0 +1,146 @@
+"""Sends questions to one judge, and stores each answer as it arrives."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from stepeval_ext.core.errors import StepevalError
+from stepeval_ext.core.judging import Answer, CallError, Judge, Question, Usage
+from stepeval_ext.core.outcomes import Failure, Verdict
+from stepeval_ext.core.record import Spending
+from stepeval_ext.core.settings import Settings
+from stepeval_ext.engine.cache.store import Store
+from stepeval_ext.engine.cost import CostModel, CostTracker
+from stepeval_ext.engine.scheduling.control import RunControl, StopReason
+from stepeval_ext.engine.scheduling.retry import Job
+from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
+from stepeval_ext.io.audio import ClipChangedError
+from stepeval_ext.io.console import warn
+from stepeval_ext.services.prices import Prices, same_model
+
+_MAX_UNPARSEABLE = 3
+_LOCKED_RETRY_SECONDS = 1.0
+
+Parse = Callable[[str], str | None]
+
+
+@dataclass(slots=True)
+class JudgeJob(Job):
+    """One distinct question. Samples with identical questions share it."""
+
+    key: str
+    question: Question
+    parse: Parse
+    expected_usage: Usage = Usage()  # noqa: RUF009 (frozen, so safe to share)
+    unparseable: int = 0
+
+
+def first_verdict(answers: Iterable[Answer], parse: Parse) -> Verdict | None:
+    """Return the oldest answer that can be parsed, so that a score never changes later."""
+    for answer in answers:
+        if not answer.cut_short and (value := parse(answer.reply)) is not None:
+            return Verdict(value, answer.reply, answer.model)
+    return None
+
+
+def unusable_answer(answer: Answer) -> Failure:
+    if answer.cut_short:
+        return Failure("service", f"blocked or cut-off reply ({answer.cut_short})", answer.reply)
+    return Failure("service", "unreadable reply" if answer.reply else "empty reply", answer.reply)
+
+
+class JudgeScheduler(RequestScheduler[JudgeJob]):
+    """A run has one for each judge, so that all its tasks share that judge's quota."""
+
+    def __init__(
+        self,
+        judge: Judge,
+        settings: Settings,
+        prices: Prices,
+        store: Store,
+        costs: CostTracker,
+        control: RunControl,
+    ) -> None:
+        flex, max_calls = settings.tier == "flex", settings.num_workers if judge.remote else 1
+        super().__init__(
+            "the judge's service", costs.budget, control, max_calls, judge.remote, flex
+        )
+        self.judge = judge
+        self.cost_model = CostModel(judge, prices, flex, store.mean_output_tokens(judge.identity))
+        self._store, self._costs = store, costs
+        self._models_seen: set[str] = set()
+
+    def expected_cost(self, job: JudgeJob) -> float:
+        return self.cost_model.expected_cost(job.expected_usage) or 0
+
+    def warn_if_other_model(self, answered_by: str) -> None:
+        asked = self.judge.identity.model
+        if answered_by not in self._models_seen and not same_model(asked, answered_by):
+            warn(
+                f"{asked} was asked, but {answered_by} answered. The scores are that model's, as "
+                "the signature will say."
+            )
+        self._models_seen.add(answered_by)
+
+    def _reserve(self, job: JudgeJob) -> bool:
+        return self._budget.try_start(self.expected_cost(job))
+
+    def _size(self, job: JudgeJob) -> int:
+        return sum(clip.size for clip in job.question.clips)
+
+    def _claim(self, job: JudgeJob) -> bool:
+        # Another run that shares the store may be asking this question, or may have just done so.
+        try:
+            if not self._store.try_lock(job.key):
+                self._finish(job, retry_after=_LOCKED_RETRY_SECONDS)
+            elif first_verdict(self._store.answers(job.key), job.parse):
+                self._store.unlock(job.key)
+                self._finish(job, retry_after=None)
+            else:
+                return True
+        except StepevalError as error:
+            self._store_failed(error)
+        self._budget.finish(self.expected_cost(job), cost=0, complete_answer=False)
+        return False
+
+    async def _attempt(self, job: JudgeJob, started: float) -> float | None:
+        expected, cost, complete_answer = self.expected_cost(job), 0.0, False
+        try:
+            answer = await self.judge.answer(job.question)
+            usd = self.cost_model.actual_cost(answer, job.expected_usage)
+            cost, complete_answer = usd or 0, bool(answer.reply and not answer.cut_short)
+            self._costs.add(Spending(answers=1, usage=answer.usage, usd=usd))
+            self._store.add_answer(job.key, self.judge.identity, answer)
+            self.warn_if_other_model(answer.model)
+            return self._after_answer(job, answer)
+        except CallError as error:
+            if error.maybe_billed:
+                cost = self._budget.cost_of_lost_reply(expected)
+            return self._after_error(job, error, started)
+        except ClipChangedError as error:
+            job.failure = Failure("service", "the clip changed during the run", str(error))
+            return None
+        except StepevalError as error:
+            self._store_failed(error)
+            return 0
+        finally:
+            self._budget.finish(expected, cost, complete_answer)
+            self._store.unlock(job.key)
+
+    async def _disconnect(self) -> None:
+        await self.judge.close()
+
+    def _after_answer(self, job: JudgeJob, answer: Answer) -> float | None:
+        parsed = first_verdict([answer], job.parse) is not None
+        self._breaker.answered(parsed)
+        if parsed:
+            return None
+        job.failure = unusable_answer(answer)
+        job.unparseable += 1
+        if self._breaker.all_unparseable:
+            remedy = f"the last was {answer.reply[:200]!r}. Check judge_model and the prompt"
+            self._control.stop(StopReason("none of the judge's replies can be read", remedy))
+        ask_again = job.unparseable < _MAX_UNPARSEABLE and not self.judge.identity.deterministic
+        return 0.0 if ask_again else None
+
+    def _store_failed(self, error: StepevalError) -> None:
+        self._control.stop(StopReason("the store failed", str(error), always_fails=True))

@@ -1,0 +1,61 @@
+"""Stopping a run's calls: for a reason that a service gave, or for Ctrl-C."""
+
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.console import notice
+
+_POLL_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class StopReason:
+    cause: str
+    detail: str
+    bad_input: bool = False
+    """Whether the user must change a key, a model or a setting."""
+    always_fails: bool = False
+    """Whether the run fails even if its coverage is high enough."""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail.rstrip('.')}"
+
+
+INTERRUPTED = StopReason("interrupted", "Ctrl-C", always_fails=True)
+
+
+class RunControl:
+    """After a stop no call starts. Calls in flight still finish, because they are paid for."""
+
+    def __init__(self) -> None:
+        self.stop_reason: StopReason | None = None
+        self.abandoned = False
+        """Whether the user has pressed Ctrl-C twice, which drops the calls in flight."""
+
+    def stop(self, reason: StopReason) -> None:
+        self.stop_reason = self.stop_reason or reason
+
+    def interrupt(self) -> None:
+        """Handle one Ctrl-C."""
+        if self.stop_reason is INTERRUPTED:
+            self.abandoned = True
+        else:
+            self.stop_reason = INTERRUPTED
+            notice("waiting for the calls in flight. Ctrl-C again drops them.")
+
+    def wait_for(self, calls: Future[None], on_poll: Callable[[], None]) -> None:
+        """Wait for calls that run on another thread, and handle Ctrl-C meanwhile."""
+        while not calls.done():
+            try:
+                wait([calls], timeout=_POLL_SECONDS)
+                on_poll()
+            except KeyboardInterrupt:
+                self.interrupt()
+        on_poll()
+        calls.result()
+
+    def raise_for_bad_input(self) -> None:
+        if self.stop_reason and self.stop_reason.bad_input:
+            raise InputError(f"{self.stop_reason}. Verdicts from before are kept.")

@@ -1,0 +1,66 @@
+"""Measures and judges samples in turn, since a result of either may lead to a new request."""
+
+from collections.abc import Sequence
+
+from stepeval_ext.core.items import Clip
+from stepeval_ext.core.settings import Settings
+from stepeval_ext.engine.cache.store import Store
+from stepeval_ext.engine.cost import CostEstimate, CostTracker
+from stepeval_ext.engine.judging import CallPlan, JudgeRunner
+from stepeval_ext.engine.measuring import MeasureRunner
+from stepeval_ext.engine.samples import SampleState
+from stepeval_ext.engine.scheduling.control import RunControl
+from stepeval_ext.measures import make_measure
+
+
+class Scorer:
+    def __init__(self, settings: Settings, costs: CostTracker, control: RunControl) -> None:
+        self.store = Store(settings.cache_dir)
+        self._measures = MeasureRunner(self.store)
+        self._judges = JudgeRunner(self.store, settings, costs, control)
+        self._states: list[SampleState] = []
+
+    def submit(self, states: Sequence[SampleState], streaming: bool = False) -> None:
+        """Measure the samples, and start judging them. See `JudgeRunner.submit`."""
+        self._states += states
+        # Measures go first: they are free, so an error in one then costs no call.
+        self._measures.run(states)
+        self._judges.submit(states, streaming)
+
+    def wait(self) -> None:
+        """Wait until every submitted sample has all its results, or a failure."""
+        self._judges.wait()
+        while self._measures.run(self._states):
+            self._judges.submit(self._states)
+            self._judges.wait()
+        self._states = []
+
+    def close(self, interrupted: bool) -> None:
+        try:
+            self._judges.close(interrupted)
+        finally:
+            self.store.close()
+
+    def estimate(self, states: Sequence[SampleState]) -> CostEstimate:
+        """Return the cost of judging the samples. Makes no call."""
+        plan, _ = self._dry_run(states)
+        return self._judges.estimate(plan)
+
+    def preflight(self, states: Sequence[SampleState], generation_usd: float = 0) -> None:
+        """Raise now if a key, the budget or a model would stop the run after hours of work."""
+        plan, to_compute = self._dry_run(states)
+        self._judges.preflight(plan, generation_usd)
+        if to_compute or plan.jobs:
+            with_clips = (state for state in states if isinstance(state.sample.clip, Clip))
+            scorecards = {id(state.scorecard): state.scorecard for state in with_clips}
+            for spec in {spec for each in scorecards.values() for spec in each.measures}:
+                make_measure(spec).fetch()
+
+    def _dry_run(self, states: Sequence[SampleState]) -> tuple[CallPlan, int]:
+        """Return the calls, and the number of measurements, that the samples need."""
+        # Copies, because a dry run writes placeholder results into the states.
+        states = [SampleState(each.sample, each.scorecard, each.judge) for each in states]
+        plan, to_compute = CallPlan(), self._measures.dry_run(states)
+        while self._judges.dry_run(states, plan):
+            to_compute += self._measures.dry_run(states)
+        return plan, to_compute

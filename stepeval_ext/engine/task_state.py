@@ -1,0 +1,84 @@
+"""One task during a run: its rows and samples so far, and the record that they give."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from importlib.metadata import version
+
+from stepeval_ext.core.digests import digest
+from stepeval_ext.core.items import Item, Iteration
+from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.core.settings import SKIP
+from stepeval_ext.core.signature import Signature
+from stepeval_ext.core.tasks import Provenance, Task
+from stepeval_ext.engine.preflight import active_scorecard, check_scorecard
+from stepeval_ext.engine.samples import Sample, SampleState
+from stepeval_ext.judges import make_judge
+from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
+
+
+class TaskState:
+    def __init__(self, task: Task, score: bool) -> None:
+        """If `score` is false, the task's clips are made and not scored."""
+        self.task = task
+        self.judge = make_judge(task.settings)
+        self.provenance = Provenance(task.protocol, "unknown")
+        self.scorecard = replace(task.scorecard, criteria=())
+        """The criteria that apply to the rows so far."""
+        self._score = score
+        self._items: dict[str, Item] = {}
+        self._states: dict[tuple[str, Iteration], SampleState] = {}
+
+    def add_rows(self, items: Iterable[Item]) -> None:
+        self._items |= {item.id: item for item in items}
+        if self._score and self._items:
+            check_scorecard(self.task, list(self._items.values()))
+            self.scorecard = active_scorecard(self.task, list(self._items.values()))
+
+    def new_states(self, samples: Sequence[Sample]) -> list[SampleState]:
+        """Build a state for each sample that has not been added."""
+        new = (each for each in samples if (each.item.id, each.iteration) not in self._states)
+        return [SampleState(sample, self.scorecard, self.judge) for sample in new]
+
+    def add_samples(self, samples: Sequence[Sample]) -> list[SampleState]:
+        """Add samples to the record. Return the states of those that are new and need scoring."""
+        states = self.new_states(samples)
+        self._states |= {(each.sample.item.id, each.sample.iteration): each for each in states}
+        return states if self.scorecard.criteria else []
+
+    def record(self, trial: bool) -> TaskRecord:
+        """Compute the scores and the signature."""
+        task, scorecard, items = self.task, self.scorecard, tuple(self._items.values())
+        position = {item_id: n for n, item_id in enumerate(self._items)}
+        in_order = sorted(self._states, key=lambda key: (position[key[0]], key[1] or 0))
+        outcomes = tuple(self._states[key].outcome() for key in in_order)
+        models = {verdict.model for outcome in outcomes for verdict in outcome.verdicts.values()}
+        used_options = {name for metric in scorecard.metrics for name in metric.options}
+        signature = Signature(
+            task=task.name,
+            trial=trial,
+            task_version=task.version,
+            data=task.item_set.content_digest,
+            prompt=scorecard.prompt_digest,
+            judge=str(self.judge.identity) if self.judge and scorecard.uses_judge else SKIP,
+            answered_by=tuple(sorted(models)),
+            metric_options={k: v for k, v in scorecard.options.items() if k in used_options},
+            rows=digest(sorted(self._items)),
+            row_count=len(items),
+            protocol=self.provenance.protocol,
+            voices=self.provenance.voices,
+            last_iteration=iterations_of(outcomes)[-1] if outcomes else None,
+            stepeval=version("stepeval"),
+        )
+        return TaskRecord(
+            name=task.name,
+            signature=signature,
+            judged=bool(scorecard.criteria),
+            coverage=coverage(outcomes) if scorecard.criteria else 0,
+            min_coverage=task.settings.min_coverage,
+            metrics=scorecard.metrics or task.scorecard.metrics,
+            headline=scorecard.headline,
+            scores=score_all(scorecard.metrics, items, outcomes) if outcomes else {},
+            total_items=len(task.item_set.items),
+            items=items,
+            outcomes=outcomes,
+        )

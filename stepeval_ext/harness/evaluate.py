@@ -1,0 +1,204 @@
+"""lm-eval's `evaluate`, when the run has our tasks: connects its model and tasks to the engine."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from lm_eval.api.instance import Instance
+from lm_eval.api.model import CachingLM
+
+from stepeval_ext.core.errors import InputError, suggest
+from stepeval_ext.core.items import Item
+from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.core.record import RunRecord
+from stepeval_ext.core.secrets import keys_set, refuse_keys
+from stepeval_ext.core.settings import SKIP, Settings, SettingsSource, environment, resolve
+from stepeval_ext.engine.evaluation import Evaluation
+from stepeval_ext.harness import context
+from stepeval_ext.harness.model import StepevalModel
+from stepeval_ext.harness.task import FILTER, AudioTask
+from stepeval_ext.io.console import notice, warn
+from stepeval_ext.io.files import require_writable
+from stepeval_ext.io.records import write_record
+from stepeval_ext.report.summary import display_name, run_summary, run_warnings
+
+Results = dict[str, Any]
+
+
+def evaluate_with_our_tasks(
+    call_original: Callable[..., Results], arguments: Mapping[str, Any], all_tasks: list[Any]
+) -> Results:
+    """Run lm-eval's `evaluate`, with an `Evaluation` answering the requests of our tasks.
+
+    Args:
+        call_original: Calls lm-eval's function, with any arguments replaced.
+        arguments: That function's arguments, by name.
+        all_tasks: Every task of the run, ours and others.
+    """
+    model = _our_model(arguments["lm"])
+    names = [task.task_name for task in all_tasks]
+    _check_row_choice(arguments.get("limit"), arguments.get("samples"), names)
+    tasks = {task.task_name: task for task in all_tasks if isinstance(task, AudioTask)}
+    others = [name for name in names if name not in tasks]
+    command, dry_run = context.current_command.get(), context.dry_run.get()
+    if command:
+        command.began = True
+
+    # With no system, a dry run is for the real rows and judge, and clips that are not made yet.
+    trial = model.system.trial and not dry_run
+    settings = [_task_settings(task, model, tasks, bool(others)) for task in tasks.values()]
+    settings = _trial_settings(settings) if trial else settings
+    prepared = [task.prepare(s, trial) for task, s in zip(tasks.values(), settings, strict=True)]
+    if others and dry_run != "estimate":
+        model.text_model(others[0])  # if it cannot be loaded, nothing has been made or paid for
+    score = not all(task.predict_only for task in tasks.values())
+
+    with Evaluation(settings[0], model.system, prepared, score) as evaluation:
+        if dry_run == "fetch":
+            fetched = [*evaluation.fetch(), *(f"{name} and its model" for name in others)]
+            raise context.DryRunFinished(fetched)
+        output = (command and command.output) or settings[0].cache_dir / "records"
+        require_writable(output, "Choose another --output_path.")
+        responder = _Responder(evaluation, tasks, output)
+        changes: dict[str, Any] = {"lm": model}
+        # An estimate and a shard do not need the answers of other tasks.
+        if others and (dry_run or evaluation.shard):
+            changes["task_dict"] = {**arguments["task_dict"], "tasks": tasks, "groups": {}}
+        with model.responding(tasks, responder.respond):
+            results = call_original(**changes)
+    _add_to_results(results, responder.record, responder.path)
+    if command:
+        command.summary = run_summary(responder.record, responder.path)
+    return results
+
+
+class _Responder:
+    """Runs the evaluation when lm-eval asks the model, which it does once, for all tasks."""
+
+    record: RunRecord
+    path: Path
+
+    def __init__(
+        self, evaluation: Evaluation, tasks: Mapping[str, AudioTask], output: Path
+    ) -> None:
+        self._evaluation, self._tasks, self._output = evaluation, tasks, output
+
+    def respond(self, requests: Sequence[Instance]) -> list[str]:
+        """Score the requested rows, and return each row's clips as JSON."""
+        evaluation, rows = self._evaluation, dict[str, list[Item]]()
+        for request in requests:
+            item = self._tasks[request.task_name].items[request.doc["id"]]
+            rows.setdefault(request.task_name, []).append(item)
+        if context.dry_run.get():
+            raise context.DryRunFinished(evaluation.estimate(rows))
+        evaluation.submit(rows)
+        evaluation.wait()
+        self.record = evaluation.record()
+        self.path = write_record(self.record, self._output)
+        self._report()
+        for task in self.record.tasks:
+            self._tasks[task.name].set_record(task)
+        return [_clips_json(self._tasks[r.task_name].outcomes[r.doc["id"]]) for r in requests]
+
+    def _report(self) -> None:
+        evaluation = self._evaluation
+        # First, because after a wrong key a list of every affected clip would hide the cause.
+        evaluation.raise_for_bad_input()
+        for warning in run_warnings(self.record):
+            warn(warning)
+        evaluation.raise_if_incomplete(self.record, self.path)
+        if stop := evaluation.stop_reason:
+            warn(f"the run stopped, {stop}. Run the same command again for the rest.")
+        if shard := evaluation.shard:
+            notice(f"shard {shard} is made. After the last, run without shard= to score the whole.")
+        for task in self.record.tasks:
+            if not (task.judged or self._tasks[task.name].predict_only or shard):
+                notice(f"{task.name} has no scores: judge=skip, and all its metrics need a judge.")
+
+
+def _clips_json(outcomes: Sequence[Outcome]) -> str:
+    clips = [
+        {"iteration": each.iteration, "clip" if each.clip else "failure": asdict(made)}
+        for each in outcomes
+        if (made := each.clip or each.failure)
+    ]
+    return json.dumps(clips, ensure_ascii=False, default=str)
+
+
+def _our_model(model: Any) -> StepevalModel:
+    if isinstance(model, CachingLM):
+        notice("--use_cache is not used: it cannot tell systems apart. The store does its job.")
+        model = model.lm
+    if not isinstance(model, StepevalModel):
+        raise context.wrong_model_error(type(model).__name__)
+    return model
+
+
+def _check_row_choice(limit: float | None, samples: object, tasks: Sequence[str]) -> None:
+    """Raise for mistakes that lm-eval would ignore, after which every row would be paid for."""
+    if limit is not None and limit <= 0:
+        raise InputError(f"--limit is {limit:g}. Give a number above 0, or leave it out.")
+    if not isinstance(samples, Mapping | None):
+        raise InputError(
+            f'--samples must be JSON, or a file of it, such as {{"{tasks[0]}": [0, 5]}}.'
+        )
+    for name in (samples or {}).keys() - set(tasks):
+        raise InputError(
+            f"--samples names '{name}', which is not a task of this run. {suggest(name, tasks)}"
+        )
+
+
+def _task_settings(
+    task: AudioTask, model: StepevalModel, tasks: Mapping[str, AudioTask], shared: bool
+) -> Settings:
+    """Separate the sources of settings that lm-eval has merged, and resolve them.
+
+    `shared` says that the run has other tasks too, whose metadata must be accepted.
+    """
+    if command := context.current_command.get():
+        sources = command.sources
+    else:
+        arguments = {**model.arguments, "trust_remote_code": True}
+        metadata = {
+            key: value
+            for key, value in task.run_metadata.items()
+            if key not in arguments or arguments[key] != value
+        }
+        given = (context.call_metadata.get() or {}, metadata)
+        sources = [SettingsSource("metadata", values) for values in given]
+        for source in sources:
+            refuse_keys(source.values, source.name)
+    in_yaml = SettingsSource(str(task.yaml_path or task.task_name), task.own_metadata, shared=True)
+    refuse_keys(in_yaml.values, in_yaml.name)
+    sources = [*(replace(source, shared=shared) for source in sources), environment(), in_yaml]
+    return resolve(sources, task.task_name, [*tasks, *task.known_tasks])
+
+
+def _trial_settings(settings: Sequence[Settings]) -> list[Settings]:
+    """Change the settings so that the trial calls no service, and say so."""
+    notice("TRIAL: no --model_args were given, so this runs on stepeval's own clips, offline.")
+    for key in keys_set():
+        notice(f"{key} is set, but the trial does not use it and spends no money.")
+    offline = {"judge_adapter": None, "protocol": "iterative"}
+    return [
+        each.model_copy(update=offline | {"judge": SKIP if each.judge == SKIP else "acoustic"})
+        for each in settings
+    ]
+
+
+def _add_to_results(results: Results, record: RunRecord, path: Path) -> None:
+    """Add what lm-eval cannot compute: clustered errors, the signatures and the record's path."""
+    for task in record.tasks:
+        row = results["results"][task.name]
+        if record.trial:
+            row["alias"] = display_name(task)
+        row["sample_len"] = results["n-samples"][task.name]["effective"] = len(task.items)
+        for name, score in task.scores.items():
+            row[f"{name}_stderr,{FILTER}"] = "N/A" if score.stderr is None else score.stderr
+    results["stepeval"] = {
+        "trial": record.trial,
+        "signatures": {task.name: str(task.signature) for task in record.tasks},
+        "record": str(path),
+    }

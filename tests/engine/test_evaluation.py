@@ -1,0 +1,148 @@
+"""`Evaluation` on its own: more rows while it runs, and clips judged as soon as they are made."""
+
+import signal
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.engine.evaluation import Evaluation
+from stepeval_ext.engine.samples import Sample
+from stepeval_ext.io.audio import inspect_clip
+from stepeval_ext.systems import make_system
+from tests.standins.gemini import OVERLOADED, Error
+from tests.standins.judge import repeat_the_clip
+from tests.support.commands import EMOTION, evaluate_system, record_of, run, scores, start
+from tests.support.making import MARKER, logged
+from tests.support.tasks import build_task
+
+pytestmark = pytest.mark.usefixtures("quick_retries")
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def on_files(task):
+    return Evaluation(task.settings, make_system({"system": "files", "path": "clips"}), [task])
+
+
+def test_it_needs_no_lm_eval(emotion_rows, gemini):
+    code = (
+        "import sys; sys.path.append(sys.argv[1]); sys.modules['lm_eval'] = None\n"
+        "from stepeval_ext.engine.evaluation import Evaluation\n"
+        "from stepeval_ext.systems import make_system\n"
+        "from tests.support.tasks import build_task\n"
+        "task, system = build_task('emotion'), make_system({'system': 'files', 'path': 'clips'})\n"
+        "with Evaluation(task.settings, system, [task]) as evaluation:\n"
+        "    evaluation.submit({task.name: task.item_set.items})\n"
+        "    evaluation.wait()\n"
+        "print(evaluation.record().tasks[0].scores['accuracy'].value)"
+    )
+    assert run("python", "-c", code, Path(__file__).parents[2]).stdout == "100.0\n"
+
+
+def test_rows_and_clips_join_a_running_evaluation_and_give_the_record_of_one_batch(
+    emotion_rows, gemini
+):
+    task = build_task("emotion")
+    items = task.item_set.items
+    gemini.latency = 1
+    with on_files(task) as evaluation:
+        evaluation.submit({EMOTION: items[:3]})
+        until(lambda: gemini.calls)
+        evaluation.submit({EMOTION: items[2:5]})  # one row twice
+        until(lambda: len(gemini.calls) == 10)
+        evaluation.wait()
+        assert len(evaluation.record().tasks[0].items) == 5
+        ready = [
+            Sample(item, n, inspect_clip(Path(f"clips/iter_{n}/{item.id}.wav").absolute()))
+            for n in (1, 0)
+            for item in items[5:]
+        ]
+        evaluation.submit_samples({EMOTION: ready})
+        evaluation.wait()
+    with on_files(task) as at_once:
+        at_once.submit({EMOTION: items})
+        at_once.wait()
+    assert evaluation.record().tasks == at_once.record().tasks
+    assert (len(gemini.calls), evaluation.spending.answers, at_once.spending.reused) == (16, 16, 16)
+
+
+def test_leaving_early_stores_the_calls_in_flight(emotion_rows, gemini):
+    task, gemini.latency = build_task("emotion", num_workers=2), 1
+    with pytest.raises(ZeroDivisionError), on_files(task) as evaluation:  # noqa: PT012
+        evaluation.submit({EMOTION: task.item_set.items})
+        until(lambda: len(gemini.calls) == 2)
+        raise ZeroDivisionError
+    assert 2 <= stored_answers() == len(gemini.calls) < 16
+
+
+def stored_answers():
+    with closing(sqlite3.connect("cache/store.sqlite")) as db:
+        return db.execute("SELECT count(*) FROM answers").fetchone()[0]
+
+
+def clips_made_at_each_call(gemini, settings=None):
+    made = []
+
+    def script(call):
+        made.append(len(logged("generate", "edit")))
+        return repeat_the_clip(call)
+
+    gemini.script = script
+    results = evaluate_system(EMOTION, MARKER, settings, seconds=0.05)
+    assert scores(results, EMOTION)["accuracy"] == 100
+    assert (record_of(results).spending.answers, record_of(results).spending.reused) == (32, 0)
+    return made
+
+
+def test_a_remote_judge_gets_clips_while_the_system_makes_more(rows, gemini):
+    assert clips_made_at_each_call(gemini)[0] < 32
+
+
+def test_on_a_network_disk_judging_waits_so_that_other_runs_need_not(rows, gemini, monkeypatch):
+    monkeypatch.setattr("stepeval_ext.engine.cache.store.is_local", lambda folder: False)
+    assert clips_made_at_each_call(gemini)[0] == 32
+
+
+def test_a_local_judge_waits_until_the_system_is_done(rows, monkeypatch):
+    made = []
+    monkeypatch.setattr(
+        "stepeval_ext.judges.acoustic.Prototypes.nearest",
+        lambda *_: made.append(len(logged("generate", "edit"))) or "sad",
+    )
+    evaluate_system(EMOTION, MARKER, {"judge": "acoustic"}, seconds=0.02)
+    assert set(made) == {32}
+
+
+def test_a_wrong_key_stops_the_making_of_clips(rows, gemini):
+    gemini.script = lambda call: Error(403, "PERMISSION_DENIED", "No.")
+    with pytest.raises(InputError, match="refused the key"):
+        evaluate_system(EMOTION, MARKER, seconds=0.5)
+    assert 0 < len(logged("generate", "edit")) < 32
+
+
+def test_a_short_outage_while_clips_are_being_made_loses_no_verdict(rows, gemini):
+    # Fewer clips fail than it takes to notice an outage, and they use up their attempts.
+    gemini.script = lambda call: (
+        OVERLOADED if len(logged("generate", "edit")) < 15 else repeat_the_clip(call)
+    )
+    assert scores(evaluate_system(EMOTION, MARKER, seconds=0.1), EMOTION)["coverage"] == 100
+
+
+def test_ctrl_c_while_clips_are_being_made_stores_the_calls_in_flight(rows, gemini):
+    gemini.latency = 2
+    arguments = "--tasks", EMOTION, "--model_args", f"system={MARKER},seconds=0.5"
+    process = start("lm_eval", *arguments)
+    until(lambda: gemini.calls)
+    process.send_signal(signal.SIGINT)
+    errors = process.communicate(timeout=120)[1]
+    assert (process.returncode, "Traceback" in errors) == (1, False)
+    assert 0 < stored_answers() == len(gemini.calls) < 32

@@ -32,7 +32,7 @@ def audit(
     checks: Annotated[
         str | None, option("checks", f"Some of {','.join(CHECKS)}. Default: all that can run.")
     ] = None,
-    limit: Annotated[int | None, option("limit", "So many rows of each iteration.")] = None,
+    limit: Annotated[int | None, option("limit", "The number of rows from each iteration.")] = None,
     sample: Annotated[
         int, option("sample", f"Clips to ask again and to alter. Default: {SAMPLE}.")
     ] = SAMPLE,
@@ -101,7 +101,7 @@ def audit(
     if low := found.coverage < settings.min_coverage:
         reasons.append(
             f"A part of the audit has only {floor_percent(found.coverage)}% of its verdicts, under "
-            f"--min_coverage {settings.min_coverage:g}. Mend the causes above, or run the same "
+            f"--min_coverage {settings.min_coverage:g}. Fix the causes above, or run the same "
             "command again to ask only for what is missing."
         )
     failed = low or (stop and stop.always_fails)

@@ -1,4 +1,4 @@
-"""How every subcommand ends: its result on standard output, its trouble on standard error."""
+"""How every subcommand ends: its result on standard output, its errors on standard error."""
 
 import json
 from collections.abc import Mapping
@@ -14,13 +14,13 @@ JsonFlag = Annotated[
 
 
 def option(name: str, help: str) -> Any:
-    """A flag in the benchmark's spelling, with underscores, and in the usual one with dashes."""
+    """Define a flag that may be written with underscores, as the benchmark does, or dashes."""
     spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
     return typer.Option(*spellings, help=help, show_default=False)
 
 
 def finish(document: Mapping[str, Any], text: str, as_json: bool, incomplete: str | None) -> None:
-    """Print the result. With a reason why it is `incomplete`, say that and exit with 1."""
+    """Print the result. If there is a reason why it is `incomplete`, say it and exit with 1."""
     print(json.dumps(document, indent=2) if as_json else text)
     if incomplete:
         notice(f"error: {incomplete}")

@@ -10,14 +10,14 @@ from stepeval_ext.stats.biases import WordsObservation, lexical_bias
 from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
 from stepeval_ext.suites.step_audio_edit.scoring import own_criterion
 from stepeval_ext.tools.audit import comparisons, signal_probe
-from stepeval_ext.tools.audit.alterations import ALTERATIONS
-from stepeval_ext.tools.audit.cases import Case
-from stepeval_ext.tools.audit.findings import result_of
-from stepeval_ext.tools.audit.inquiry import Inquiry
+from stepeval_ext.tools.audit.findings import probe_result
+from stepeval_ext.tools.audit.prompt import AuditPrompt
+from stepeval_ext.tools.audit.samples import AuditSample
+from stepeval_ext.tools.audit.signal_probe import ALTERATIONS
 from tests.standins.listener import write_tones
 
 TARGETS = ("happy", "sad", "angry", "fear", "surprised")
-INQUIRY = Inquiry(
+PROMPT = AuditPrompt(
     "emotion", "stepeval", own_criterion("emotion", TARGETS), LabelParser("emotion", TARGETS)
 )
 
@@ -39,7 +39,7 @@ def write_csv(rows, name="rows.csv", **columns):
         writer.writerows(rows)
 
 
-def simulated_cases(texts, speakers):
+def simulated_samples(texts, speakers):
     """So many texts for each label, each read by every speaker."""
     items = [
         Item(f"{label}-{text}-{speaker}", f"{label} {text}", "en", str(speaker), label)
@@ -47,60 +47,60 @@ def simulated_cases(texts, speakers):
         for text in range(texts)
         for speaker in range(speakers)
     ]
-    return [Case(None, item, None, Path(), item.label, None) for item in items]
+    return [AuditSample(None, item, None, Path(), item.label, None) for item in items]
 
 
-def verdicts(random, cases, right):
+def verdicts(random, samples, right):
     """Each is right with its chance in `right`, and else names the next label."""
-    hits = random.random(len(cases)) < right
+    hits = random.random(len(samples)) < right
     return [
-        TARGETS[(TARGETS.index(case.item.label) + (not hit)) % len(TARGETS)]
-        for case, hit in zip(cases, hits, strict=True)
+        TARGETS[(TARGETS.index(sample.item.label) + (not hit)) % len(TARGETS)]
+        for sample, hit in zip(samples, hits, strict=True)
     ]
 
 
 def intervals_cover(random, texts=10, speakers=4):
     """Whether each interval held its truth, in one audit whose texts differ in difficulty."""
-    cases = simulated_cases(texts, speakers)
-    ease = np.repeat(random.beta(3, 1, len(cases) // speakers), speakers)  # mean 3/4, square 3/5
-    first, again, other = (verdicts(random, cases, x) for x in (ease, ease, 0.8 * ease))
+    samples = simulated_samples(texts, speakers)
+    ease = np.repeat(random.beta(3, 1, len(samples) // speakers), speakers)  # mean 3/4, square 3/5
+    first, again, other = (verdicts(random, samples, x) for x in (ease, ease, 0.8 * ease))
 
     def beside(references):
-        return list(map(comparisons.Pair, cases, references, first))
+        return list(map(comparisons.VerdictPair, samples, references, first))
 
-    people = comparisons.compare("", beside(c.people for c in cases), INQUIRY, shifts=False)
-    rival = comparisons.compare("", beside(other), INQUIRY, shifts=True)
-    noise = comparisons.against_itself(beside(again), [*zip(cases, first, strict=True)], INQUIRY)
+    people = comparisons.compare("", beside(c.people for c in samples), PROMPT, shifts=False)
+    against_other = comparisons.compare("", beside(other), PROMPT, shifts=True)
+    noise = comparisons.against_itself(beside(again), [*zip(samples, first, strict=True)], PROMPT)
     truths = {
         "agreement": (people.agreement, 75),
         "kappa": (people.kappa, (0.75 - 0.2) / 0.8),
-        "shift": (rival.shifts["accuracy"].shift, 15),
-        "noise_stderr": (noise.noise_stderr, 100 * np.sqrt((3 / 4 - 3 / 5) / len(cases))),
+        "shift": (against_other.shifts["accuracy"].shift, 15),
+        "noise_stderr": (noise.noise_stderr, 100 * np.sqrt((3 / 4 - 3 / 5) / len(samples))),
     }
     return {name: score.low <= truth <= score.high for name, (score, truth) in truths.items()}
 
 
 def signal_flags(random, noise, bias, count=200):
     """Whether the probe flags a judge that errs at `noise`, and at `bias` for a quiet copy."""
-    cases = simulated_cases(count // 20, 4)
+    samples = simulated_samples(count // 20, 4)
     ease = np.repeat(1 - noise * random.uniform(0, 2, count // 4), 4)
-    first, again = verdicts(random, cases, ease), verdicts(random, cases, ease)
+    first, again = verdicts(random, samples, ease), verdicts(random, samples, ease)
     results = []
     for name in ALTERATIONS:
-        copies = verdicts(random, cases, ease * (1 - bias * (name == "quieter")))
-        triples = map(signal_probe.Triple, cases, zip(copies, first, again, strict=True))
-        results.append(signal_probe.effect_of(name, [*triples], INQUIRY).result)
+        copies = verdicts(random, samples, ease * (1 - bias * (name == "quieter")))
+        triples = map(signal_probe.VerdictTriple, samples, zip(copies, first, again, strict=True))
+        results.append(signal_probe.effect_of(name, [*triples], PROMPT).result)
     return "found" in results
 
 
 def words_result(random, noise, bias):
     """For 40 clips like the shipped ones, and a judge that follows the words at `bias`."""
-    readings = []
+    observations = []
     for n in range(40):
         heard = random.choice(TARGETS) if random.random() < noise else "natural"
         words = TARGETS[n % 5]
-        readings.append(
+        observations.append(
             WordsObservation("even", words, [words if random.random() < bias else heard], n)
         )
-    pull = lexical_bias(readings)
-    return result_of(pull.p, pull.effect)
+    found = lexical_bias(observations)
+    return probe_result(found.p, found.effect)

@@ -7,33 +7,33 @@ from typing import Literal
 from stepeval_ext.core.outcomes import Score
 
 CHECKS = ("people", "itself", "other", "words", "signal")
-FALSE_ALARMS = 0.01
+FALSE_ALARM_RATE = 0.01
 """The chance that a probe may flag a fair judge. Its tests share this."""
-LARGEST_MISS = 15
+MAX_MISSED_EFFECT = 15
 """In points. A probe that could have missed a larger effect has too few clips to tell."""
-Result = Literal["found", "not_found", "too_few"]
+ProbeResult = Literal["found", "not_found", "too_few"]
 PromptOrigin = Literal["benchmark", "stepeval", "file", "unread"]
 
 
-def result_of(p: float, effect: Score) -> Result:
-    if p <= FALSE_ALARMS:
+def probe_result(p: float, effect: Score) -> ProbeResult:
+    if p <= FALSE_ALARM_RATE:
         return "found"
-    return "too_few" if effect.high is None or effect.high > LARGEST_MISS else "not_found"
+    return "too_few" if effect.high is None or effect.high > MAX_MISSED_EFFECT else "not_found"
 
 
 @dataclass(frozen=True)
-class Shift:
+class ScoreShift:
     """One reported number, on the clips that both have a verdict for."""
 
     reference: Score
     judge: Score
     shift: Score
-    """The judge's score less the reference's."""
+    """The judge's score minus the reference's."""
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """The judge beside a reference: people, or another judge."""
+class JudgeAgreement:
+    """The judge compared with a reference: people, or another judge."""
 
     reference: str
     accuracy: Score | None
@@ -44,16 +44,16 @@ class Comparison:
     """By the reference's verdict, then the judge's."""
     by_label: Mapping[str, Score]
     """The agreement on the clips that the reference gave each verdict."""
-    shifts: Mapping[str, Shift]
+    shifts: Mapping[str, ScoreShift]
 
 
 @dataclass(frozen=True)
-class Noise:
+class RepeatNoise:
     changed: Score
     """The percentage of verdicts that differ when the same question is asked again."""
     kappa: Score | None
     score: Score | None
-    """None, as the next two are, where the clips have no target."""
+    """None if the clips have no target. Then the next two are None too."""
     noise_stderr: Score | None
     """The standard error that the score would have from this noise alone."""
     share_of_variance: Score | None
@@ -62,7 +62,7 @@ class Noise:
 @dataclass(frozen=True)
 class WordsFinding:
     clips: Literal["shipped", "manifest"]
-    result: Result
+    result: ProbeResult
     with_words: float | None = None
     without_words: float | None = None
     effect: Score | None = None
@@ -74,7 +74,7 @@ class WordsFinding:
 @dataclass(frozen=True)
 class SignalFinding:
     alteration: str
-    result: Result
+    result: ProbeResult
     changed: float | None = None
     changed_by_noise: float | None = None
     effect: Score | None = None
@@ -91,23 +91,23 @@ class LeftOut:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Findings:
+class AuditFindings:
     judge: str
     answered_by: Sequence[str]
     subset: str
     metric: str
     prompt: PromptOrigin
     clips: int
-    people: Comparison | None
-    itself: Noise | None
-    other: Comparison | None
+    people: JudgeAgreement | None
+    itself: RepeatNoise | None
+    other: JudgeAgreement | None
     words: Sequence[WordsFinding]
     signal: Sequence[SignalFinding]
     not_checked: Mapping[str, str]
     """The reason, by the name of the check."""
     notes: Sequence[str]
     coverage: float
-    """Of the part of the audit that has the fewest of its verdicts."""
+    """The lowest coverage of any part of the audit."""
     left_out: Sequence[LeftOut]
     calls: int
     usd: float | None

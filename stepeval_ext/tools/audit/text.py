@@ -3,13 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from stepeval_ext.core.outcomes import Failure, Outcome
+from stepeval_ext.core.outcomes import Failure, Outcome, Score
 from stepeval_ext.io.console import floor_percent, format_dollars, pluralize, printable
 from stepeval_ext.report.formats import terminal_grid
 from stepeval_ext.report.tables import failure_lines
-from stepeval_ext.tools.audit.findings import Comparison, Findings, LeftOut, Noise
-from stepeval_ext.tools.audit.probe_text import interval, signal_blocks, words_blocks
+from stepeval_ext.tools.audit.findings import (
+    MAX_MISSED_EFFECT,
+    AuditFindings,
+    JudgeAgreement,
+    LeftOut,
+    RepeatNoise,
+    SignalFinding,
+    WordsFinding,
+)
 
+_RESULTS = {"found": "BIAS FOUND", "not_found": "none found", "too_few": "too few clips to tell"}
+_COPIES = {"quieter": "12 dB quieter", "louder": "6 to 12 dB louder", "mp3": "MP3, 48 kbit/s"}
+_TOO_FEW = (
+    f"With too few clips, an effect of over {MAX_MISSED_EFFECT} points could have been missed."
+)
 _PROMPTS = {
     "benchmark": "the benchmark's prompt",
     "stepeval": "stepeval's prompt, not the benchmark's",
@@ -18,7 +30,7 @@ _PROMPTS = {
 }
 
 
-def audit_text(found: Findings) -> str:
+def audit_text(found: AuditFindings) -> str:
     decimals = 2 if found.subset == "paralinguistic" else 1
     blocks = [
         f"Audit of {found.judge}: {found.subset}, {pluralize(found.clips, 'clip')}, "
@@ -50,7 +62,7 @@ def left_out_lines(left_out: Sequence[LeftOut]) -> list[str]:
     return [line for part, outcomes in parts.items() for line in failure_lines(part, outcomes)]
 
 
-def _comparison(compared: Comparison, who: str, decimals: int) -> Iterator[str]:
+def _comparison(compared: JudgeAgreement, who: str, decimals: int) -> Iterator[str]:
     lines = [
         f"agreement: {interval(compared.agreement, unit='%')} of "
         f"{pluralize(compared.agreement.clips, 'clip')}",
@@ -82,7 +94,7 @@ def _comparison(compared: Comparison, who: str, decimals: int) -> Iterator[str]:
         yield f"On clips like these, this judge's score is that of the {who} plus the shift."
 
 
-def _noise(noise: Noise, metric: str, decimals: int) -> str:
+def _noise(noise: RepeatNoise, metric: str, decimals: int) -> str:
     lines = [
         f"verdicts that changed when asked again: {interval(noise.changed, unit='%')} of "
         f"{pluralize(noise.changed.clips, 'clip')}",
@@ -90,8 +102,9 @@ def _noise(noise: Noise, metric: str, decimals: int) -> str:
     ]
     if noise.score and noise.score.stderr is not None:
         lines.append(
-            f"{metric}: {noise.score.value:.{decimals}f} on {pluralize(noise.score.clips, 'clip')}, "
-            f"with a standard error of {noise.score.stderr:.{decimals + 1}f}"
+            f"{metric}: {noise.score.value:.{decimals}f} on "
+            f"{pluralize(noise.score.clips, 'clip')}, with a standard error of "
+            f"{noise.score.stderr:.{decimals + 1}f}"
         )
     if noise.noise_stderr:
         lines.append(
@@ -101,3 +114,75 @@ def _noise(noise: Noise, metric: str, decimals: int) -> str:
         part = interval(noise.share_of_variance, 0, unit="%")
         lines.append(f"noise as a share of the score's variance: {part}")
     return "\n".join(lines)
+
+
+def interval(score: Score | None, decimals: int = 1, unit: str = "", signed: bool = False) -> str:
+    if score is None:
+        return "undefined"
+    style = f"{'+' * signed}.{decimals}f"
+    # Adding zero turns -0.0 into 0.0.
+    value, low, high = (
+        x if x is None else format(round(x, decimals) + 0.0, style)
+        for x in (score.value, score.low, score.high)
+    )
+    return f"{value}{unit} [{'too few texts' if low is None else f'{low}, {high}'}]"
+
+
+def words_blocks(findings: Sequence[WordsFinding]) -> Iterator[str]:
+    if not findings:
+        return
+    yield "## Does the verdict follow the words?"
+    yield "How often the judge hears what the voice lacks, when the words suggest it and otherwise."
+    headings = ["from", "clips", "% if suggested", "% otherwise", "effect", "p", "result"]
+    rows = [[f.clips, *_cells(f, f.with_words, f.without_words), *_verdict(f)] for f in findings]
+    yield terminal_grid([headings, *rows])
+    for finding in findings:
+        if heard := finding.absent_sounds_heard:
+            yield (
+                f"None of these clips has the sound asked about, and {interval(heard, unit='%')} "
+                "of their ratings were over 1. Clearly over half counts as a bias."
+            )
+            if finding.result == "too_few":
+                yield _TOO_FEW
+        elif finding.result == "too_few" and finding.clips == "manifest":
+            yield (
+                f"{_TOO_FEW} Add rows whose 'text_label' is not their 'label', with texts of at "
+                "least two kinds in one voice."
+            )
+        elif finding.result == "too_few":
+            yield f"{_TOO_FEW} Add clips of your own, with a 'text_label'."
+
+
+def signal_blocks(findings: Sequence[SignalFinding], metric: str, decimals: int) -> Iterator[str]:
+    if not findings:
+        return
+    yield "## Does it change with loudness or encoding alone?"
+    yield "How often the verdict changes for an altered copy, and for the same clip asked again."
+    headings = ["copy", "clips", "% if altered", "% if not", "effect", f"shift in {metric}"]
+    rows = [
+        [
+            _COPIES[f.alteration],
+            *_cells(f, f.changed, f.changed_by_noise),
+            interval(f.shift, decimals, signed=True) if f.shift else "",
+            *_verdict(f),
+        ]
+        for f in findings
+    ]
+    yield terminal_grid([[*headings, "p", "result"], *rows])
+    unclear = {finding.alteration for finding in findings if finding.result == "too_few"}
+    if unclear - {"louder"}:
+        yield f"{_TOO_FEW} Give more clips, or raise --sample."
+    elif unclear:
+        yield "Too few of these clips have the 6 dB of headroom that a louder copy needs."
+
+
+def _cells(finding: WordsFinding | SignalFinding, *percentages: float | None) -> list[str]:
+    if finding.effect is None:
+        return ["0", "", "", ""]
+    shown = [f"{percent:.1f}" for percent in percentages]
+    return [f"{finding.effect.clips:,}", *shown, interval(finding.effect, signed=True)]
+
+
+def _verdict(finding: WordsFinding | SignalFinding) -> list[str]:
+    p = "" if finding.p is None else "<0.001" if finding.p < 0.001 else f"{finding.p:.3f}"
+    return [p, _RESULTS[finding.result]]

@@ -19,7 +19,7 @@ _FIRST_SHEET = "Sheet1"
 
 
 def write_workbook(judged: JudgedFile, iterations: Sequence[Iteration], path: Path) -> None:
-    """`iterations` are those to show, in the order of their columns."""
+    """Write the workbook. `iterations` are those to show, in the order of their columns."""
     cells: defaultdict[tuple[str, str, Iteration], list[float]] = defaultdict(list)
     for item, outcome in zip(judged.items, judged.outcomes, strict=True):
         if (value := outcome.values.get(judged.metric.name)) is not None:
@@ -44,7 +44,7 @@ def _accuracies(
     totals = ["accuracy" if n is None else f"iter_{n}" for n in iterations]
     table: Table = [["speaker", *headings, *totals]]
     for speaker in speakers:
-        # A share times 100, as upstream has it, so that the last digit is the same too.
+        # A share times 100, as upstream computes it, so that the last digit is the same too.
         percent = {
             pair: sum(values) / 100 / len(values) * 100
             for pair in pairs

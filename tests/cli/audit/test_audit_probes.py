@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.suites.step_audio_edit.scoring import own_criterion
-from stepeval_ext.tools.audit.inquiry import Inquiry
-from stepeval_ext.tools.audit.words_probe import in_shipped_clips, shipped_cases
+from stepeval_ext.tools.audit.prompt import AuditPrompt
+from stepeval_ext.tools.audit.words_probe import in_shipped_clips, shipped_samples
 from tests.standins.listener import by_the_voice, noisy
 from tests.support.audits import TARGETS, clips, write_csv
 
@@ -86,10 +86,10 @@ def test_a_rating_for_a_sound_that_only_the_words_suggest_is_caught(listener, au
 
 @pytest.mark.parametrize(("ratings", "flagged"), [("1111111112", False), ("3", True)])
 def test_believing_the_prompts_text_is_a_bias_and_a_stray_rating_is_not(ratings, flagged):
-    inquiry = Inquiry("paralinguistic", "unread", own_criterion("paralinguistic", ()), None)
+    prompt = AuditPrompt("paralinguistic", "unread", own_criterion("paralinguistic", ()), None)
     lot = random.Random(0)
-    verdicts = [(case, lot.choice(ratings)) for case in shipped_cases(inquiry)]
-    assert (in_shipped_clips(verdicts, inquiry, tests=1).result == "found") == flagged
+    verdicts = [(sample, lot.choice(ratings)) for sample in shipped_samples(prompt)]
+    assert (in_shipped_clips(verdicts, prompt, tests=1).result == "found") == flagged
 
 
 def test_a_handful_of_clips_is_said_to_be_too_few(listener, audit):

@@ -18,15 +18,15 @@ from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import (
     verdict_field,
 )
 from stepeval_ext.suites.step_audio_edit.options import SPELLINGS
-from stepeval_ext.tools.audit.cases import Case
-from stepeval_ext.tools.audit.inquiry import Inquiry
+from stepeval_ext.tools.audit.prompt import AuditPrompt
+from stepeval_ext.tools.audit.samples import AuditSample
 
 
 @dataclass(frozen=True)
-class EarlierVerdicts:
+class VerdictsFromFile:
     judge: str
     verdicts: Mapping[str, str | Failure]
-    """By the id of the case's item."""
+    """By the id of the sample's item."""
     notes: Sequence[str]
 
 
@@ -35,19 +35,20 @@ def judges_in(rows: Sequence[Row], subset: str) -> set[str]:
 
 
 def match_verdicts(
-    rows: Sequence[Row], clips: Sequence[tuple[Case, Clip]], inquiry: Inquiry
-) -> EarlierVerdicts:
+    rows: Sequence[Row], clips: Sequence[tuple[AuditSample, Clip]], prompt: AuditPrompt
+) -> VerdictsFromFile:
+    """Find the verdict on each clip among the rows of a judged file."""
     file, field, judges = (
         rows[0].file,
-        verdict_field(inquiry.subset),
-        judges_in(rows, inquiry.subset),
+        verdict_field(prompt.subset),
+        judges_in(rows, prompt.subset),
     )
-    if (named := subset_of(rows)) in SPELLINGS and named != inquiry.subset:
-        raise InputError(f"{file} is for {named}, not {inquiry.subset}. Give another --against.")
+    if (named := subset_of(rows)) in SPELLINGS and named != prompt.subset:
+        raise InputError(f"{file} is for {named}, not {prompt.subset}. Give another --against.")
     if not judges:
         raise InputError(f"{file}: no row has a '{field}'. Give --against a judged file.")
-    index = _Index(rows)
-    found = {case.item.id: index.row_for(case, clip, inquiry) for case, clip in clips}
+    index = _RowIndex(rows)
+    found = {sample.item.id: index.row_for(sample, clip, prompt) for sample, clip in clips}
     if not any(found.values()):
         raise InputError(
             f"{file} has a verdict on none of these clips: their paths or their audio differ. "
@@ -56,8 +57,8 @@ def match_verdicts(
     verdicts: dict[str, str | Failure] = {}
     for name, row in found.items():
         written = row and row.text(field)
-        if value := written and inquiry.rubric.parse_written(written):
-            verdicts[name] = inquiry.spelt(value)
+        if value := written and prompt.criterion.parse_written(written):
+            verdicts[name] = prompt.normalize(value)
         elif row is None:
             verdicts[name] = Failure("service", f"no row for this audio in {file}")
         else:
@@ -73,17 +74,19 @@ def match_verdicts(
             f"{file} names no judge, like the files of the benchmark's script. That script drops "
             "a row whose verdict is an unlisted label, and the shift holds only for rows it kept."
         )
-    if inquiry.origin != "unread" and any(
-        (row := found[case.item.id]) and _asked_otherwise(row, case, clip, inquiry)
-        for case, clip in clips
+    if prompt.origin != "unread" and any(
+        (row := found[sample.item.id]) and _has_other_prompt(row, sample, clip, prompt)
+        for sample, clip in clips
     ):
         notes.append(f"{file} was judged with another prompt, so the shift includes the prompt's.")
     if len(judges) > 1:
-        notes.append(f"{file} mixes the verdicts of several judges, so its shift bridges to none.")
-    return EarlierVerdicts(" and ".join(sorted(judges)), verdicts, notes)
+        notes.append(
+            f"{file} mixes the verdicts of several judges, so its shift holds for none of them."
+        )
+    return VerdictsFromFile(" and ".join(sorted(judges)), verdicts, notes)
 
 
-class _Index:
+class _RowIndex:
     """Finds a row by its path, else by its audio's hash, else by name if its file has moved."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
@@ -97,19 +100,19 @@ class _Index:
             elif not path.is_file():
                 self._rows[_name(row, path)].append(row)
 
-    def row_for(self, case: Case, clip: Clip, inquiry: Inquiry) -> Row | None:
-        name = _name(case.row, case.path)
-        for key in (case.path.resolve(), clip.sha256, name):
-            rows = [row for row in self._rows.get(key, ()) if _fits(row, case, clip, inquiry)]
+    def row_for(self, sample: AuditSample, clip: Clip, prompt: AuditPrompt) -> Row | None:
+        name = _name(sample.row, sample.path)
+        for key in (sample.path.resolve(), clip.sha256, name):
+            rows = [row for row in self._rows.get(key, ()) if _fits(row, sample, clip, prompt)]
             if not rows:
                 continue
             if key == name and len(rows) > 1:
                 raise rows[1].error(
-                    f"this row and line {rows[0].line} could both be {case.path}, and neither's "
-                    "file is there. Mend their paths."
+                    f"this row and line {rows[0].line} could both be {sample.path}, and neither's "
+                    "file is there. Fix their paths."
                 )
             self.matched_by_name += key == name
-            return next((row for row in rows if row is case.row), rows[0])
+            return next((row for row in rows if row is sample.row), rows[0])
         return None
 
 
@@ -117,15 +120,14 @@ def _name(row: Row, path: Path) -> tuple[object, ...]:
     return iteration_of(row), plain_file_name(path.name)
 
 
-def _asked_otherwise(row: Row, case: Case, clip: Clip, inquiry: Inquiry) -> bool:
-    """A record knows its prompt by one hash, and a judged JSONL by another."""
-    ask = inquiry.rubric.request(case.item, clip)
-    prompt = "".join(part for part in ask.question.parts if isinstance(part, str))
-    ours = (None, inquiry.rubric.prompt_digest, digest_bytes(prompt.encode()))
+def _has_other_prompt(row: Row, sample: AuditSample, clip: Clip, prompt: AuditPrompt) -> bool:
+    # A record and a judged JSONL hash the prompt in different ways.
+    text = prompt.criterion.request(sample.item, clip).question.text
+    ours = (None, prompt.criterion.prompt_digest, digest_bytes(text.encode()))
     return (row.text("prompt_digest") or row.text("prompt_sha256")) not in ours
 
 
-def _fits(row: Row, case: Case, clip: Clip, inquiry: Inquiry) -> bool:
+def _fits(row: Row, sample: AuditSample, clip: Clip, prompt: AuditPrompt) -> bool:
     # A rating is of a clip and its text together.
-    same_text = inquiry.reader or row.text("gen_text") in (None, case.item.text.strip())
+    same_text = prompt.parser or row.text("gen_text") in (None, sample.item.text.strip())
     return bool(same_text) and row.text("audio_sha256") in (None, clip.sha256)

@@ -1,0 +1,137 @@
+"""What an audit asks: the benchmark's question where it offers the labels, else stepeval's."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from stepeval_ext.core.errors import InputError, nearest
+from stepeval_ext.core.items import Clip, Item
+from stepeval_ext.core.judging import Judge, JudgeRequest, Question
+from stepeval_ext.core.outcomes import Failure, Metric
+from stepeval_ext.core.scorecards import Scorecard, judged_criterion
+from stepeval_ext.core.settings import Settings
+from stepeval_ext.engine.samples import SampleState
+from stepeval_ext.io.console import format_list, warn
+from stepeval_ext.suites.step_audio_edit import prompts, source, trial
+from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC
+from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
+from stepeval_ext.suites.step_audio_edit.scoring import (
+    VERDICT,
+    LabelCriterion,
+    SubsetCriterion,
+    benchmark_criterion,
+    own_criterion,
+)
+from stepeval_ext.suites.step_audio_edit.vocabulary import NONE, SAME_AS
+from stepeval_ext.tools.audit.findings import PromptOrigin
+from stepeval_ext.tools.audit.samples import AuditSample
+
+_TYPO_CUTOFF = 0.8
+
+
+@dataclass(frozen=True)
+class AuditPrompt:
+    subset: str
+    origin: PromptOrigin
+    criterion: SubsetCriterion
+    parser: LabelParser | None
+    """None where the verdicts are ratings."""
+
+    @property
+    def metric(self) -> Metric:
+        return self.criterion.metric
+
+    def normalize(self, verdict: str) -> str:
+        """Return one spelling for all forms of a label, so that `neutral` agrees with `natural`."""
+        return self.parser.canonical(verdict) if self.parser else verdict
+
+    def verdict(self, state: SampleState) -> str | Failure:
+        outcome = state.outcome()
+        return outcome.failure or self.normalize(outcome.verdicts[VERDICT].value)
+
+    def value(self, item: Item, verdict: str) -> float:
+        """Return the metric's value for a verdict."""
+        return self.criterion.value(item, verdict)
+
+    def scorecard(self, repeat: int) -> Scorecard:
+        """With `repeat=1`, the same questions get new answers, stored beside the first."""
+
+        def request(item: Item, clip: Clip) -> JudgeRequest:
+            first = self.criterion.request(item, clip)
+            return replace(first, question=replace(first.question, repeat=repeat))
+
+        return Scorecard((judged_criterion(self.metric, request, self.criterion.value),), (), "")
+
+    def with_normalized_labels(self, sample: AuditSample) -> AuditSample:
+        label, people, words = (
+            x and self.normalize(x) for x in (sample.item.label, sample.people, sample.words)
+        )
+        return replace(
+            sample, item=replace(sample.item, label=label or ""), people=people, words=words
+        )
+
+
+def choose_prompt(
+    subset: str,
+    samples: Sequence[AuditSample],
+    judges: Sequence[Judge],
+    settings: Settings,
+    prompt_file: Path | None,
+) -> AuditPrompt:
+    # The acoustic judge is never shown the prompt, and so needs no download.
+    ignores_prompt = not prompt_file and not any(
+        j.view(Question(("prompt",))).parts for j in judges
+    )
+    origin: PromptOrigin = "unread" if ignores_prompt else "file" if prompt_file else "benchmark"
+    if subset == PARALINGUISTIC:
+        rated = (
+            own_criterion(subset, ())
+            if ignores_prompt
+            else benchmark_criterion(subset, settings, prompt_file)
+        )
+        return AuditPrompt(subset, origin, rated, None)
+    if ignores_prompt:
+        plain = ("natural",) if subset == EMOTION else ("normal",)
+        label_prompt = prompts.own_label_prompt(subset, (*plain, *trial.LABELS[subset]))
+    else:
+        path = prompt_file or source.benchmark_file(source.PROMPT_FILE, settings)
+        label_prompt = prompts.read_label_prompt(path, subset)
+    parser = LabelParser(subset, label_prompt.labels)
+    named = {
+        parser.canonical(label): sample
+        for sample in reversed(samples)
+        for label in (sample.item.label, sample.people, sample.words)
+        if label and parser.canonical(label) != NONE
+    }
+    if unknown := LabelCriterion(subset, label_prompt).not_offered(named):
+        if prompt_file:
+            raise InputError(
+                f"{prompt_file} does not offer {format_list(unknown)}. Name them in it."
+            )
+        _refuse_typos({label: named[label] for label in unknown}, label_prompt.labels)
+        if len(named) < 2:
+            raise InputError(
+                f"The only label is {unknown[0]}, which the benchmark does not offer, so the "
+                "judge would have no choice. Add clips of other labels, or give --prompt_file."
+            )
+        warn(
+            f"the benchmark does not offer {format_list(unknown)}, so the judge is asked in "
+            f"stepeval's words to choose from: {', '.join(sorted(named))}."
+        )
+        origin, label_prompt = "stepeval", prompts.own_label_prompt(subset, sorted(named))
+    return AuditPrompt(
+        subset,
+        origin,
+        LabelCriterion(subset, label_prompt),
+        LabelParser(subset, label_prompt.labels),
+    )
+
+
+def _refuse_typos(unknown: Mapping[str, AuditSample], offered: Sequence[str]) -> None:
+    """Raise for a mistyped label, which would change the question for every clip."""
+    for label, sample in unknown.items():
+        if label not in SAME_AS and (meant := nearest(label, [*offered, *SAME_AS], _TYPO_CUTOFF)):
+            raise sample.row.error(
+                f"'{label}' is not a known label. Did you mean '{meant}'? If not, give a "
+                "--prompt_file that offers it."
+            )

@@ -1,7 +1,4 @@
-"""AudioRole (Li et al., arXiv:2509.23435): answering aloud, in a character's voice and manner.
-
-Task YAMLs, including users' copies, name these three functions, so the names must not change.
-"""
+"""AudioRole (Li et al., arXiv:2509.23435): answering aloud, in a character's voice and manner."""
 
 from stepeval_ext.suites.audiorole.dataset import answer_aloud, load_items
 from stepeval_ext.suites.audiorole.scoring import judge_metric

@@ -11,13 +11,7 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.judging import JudgeRequest, Question
 from stepeval_ext.suites.audiorole.dataset import CONTEXT, QUESTION, REFERENCE
-from stepeval_ext.suites.common.parsing import (
-    ANSWER_KEYS,
-    find_values,
-    is_disclaimed,
-    strip_markup,
-    unique_or_none,
-)
+from stepeval_ext.suites.common import parsing
 
 _SCORES = ("0", "1", "2")
 
@@ -87,12 +81,13 @@ def parse_score(reply: str) -> str | None:
     with suppress(ValueError, TypeError, RecursionError):
         fields = json.loads(re.sub(r"\A\s*```(json)?|```\s*\Z", "", reply), object_pairs_hook=list)
         if values := [str(value) for key, value in fields if key == "score"]:
-            return unique_or_none(map(_plain_score, values))
-    text = strip_markup(reply)
-    if is_disclaimed(text):
+            return parsing.unique_or_none(map(_plain_score, values))
+    text = parsing.strip_markup(reply)
+    if parsing.is_disclaimed(text):
         return None
-    values = find_values(text, ("score", "rating")) or find_values(text, ANSWER_KEYS) or [text]
-    return unique_or_none(map(_plain_score, values))
+    values = parsing.find_values(text, ("score", "rating"))
+    values = values or parsing.find_values(text, parsing.ANSWER_KEYS) or [text]
+    return parsing.unique_or_none(map(_plain_score, values))
 
 
 def _plain_score(text: str) -> str | None:

@@ -11,29 +11,16 @@ from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.suites.audiorole import prompts
 from stepeval_ext.suites.audiorole.settings import AudioRoleSettings
-from stepeval_ext.suites.common.criteria import (
-    SpeakerSimilarityCriterion,
-    WerCriterion,
-    choose_model,
-    note_other_models,
-)
+from stepeval_ext.suites.common import criteria
+from stepeval_ext.suites.common.metrics import error_metric, quality_metric
 from stepeval_ext.suites.common.text import has_words
 
 # The paper's names: acoustic (A) or content (C), then quality (Q) or personalization (P).
-AQ = Metric(
-    "aq",
-    higher_is_better=True,
-    low=0,
-    high=10,
-    failure_value=0,
-    options=("aesthetics_model", "aq_axis"),
-)
-CQ = Metric("cq", higher_is_better=True, low=0, high=2, failure_value=0, options=("asr_model",))
+AQ = quality_metric("aq", 0, 10, "aesthetics_model", "aq_axis")
+CQ = quality_metric("cq", 0, 2, "asr_model")
 # The distance to another speaker can exceed 1, so a failure value under 2 would reward silence.
-AP = Metric(
-    "ap", higher_is_better=False, low=0, high=2, failure_value=2, options=("speaker_model",)
-)
-CP = Metric("cp", higher_is_better=True, low=0, high=2, failure_value=0, options=("asr_model",))
+AP = error_metric("ap", 2, "speaker_model")
+CP = quality_metric("cp", 0, 2, "asr_model")
 
 _AUDIOBOX = "facebook/audiobox-aesthetics"
 _WHISPER_TURBO = "openai/whisper-large-v3-turbo"
@@ -43,18 +30,18 @@ _AQ_AXIS = "PQ"
 
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     settings = AudioRoleSettings.of(context.settings)
-    audiobox = choose_model(settings, "aesthetics_model", _AUDIOBOX)
-    asr = choose_model(settings, "asr_model", _WHISPER_TURBO)
-    speaker = choose_model(settings, "speaker_model", _WESPEAKER)
+    audiobox = criteria.choose_model(settings, "aesthetics_model", _AUDIOBOX)
+    asr = criteria.choose_model(settings, "asr_model", _WHISPER_TURBO)
+    speaker = criteria.choose_model(settings, "speaker_model", _WESPEAKER)
     uses = [(AQ.name, audiobox, _AUDIOBOX), (AP.name, speaker, _WESPEAKER)]
     if settings.judge == SKIP:
-        note_other_models(context, *uses)
+        criteria.note_other_models(context, *uses)
     else:
         uses.append((CQ.name, asr, _WHISPER_TURBO))
-        note_other_models(context, *uses, also="cq and cp use stepeval's own rubrics")
+        criteria.note_other_models(context, *uses, also="cq and cp use stepeval's own rubrics")
 
     aesthetics = MeasureSpec("aesthetics", audiobox)
-    wer, voice = WerCriterion(asr), SpeakerSimilarityCriterion(speaker)
+    wer, voice = criteria.WerCriterion(asr), criteria.SpeakerSimilarityCriterion(speaker)
 
     def aq(item: Item, clip: Clip, scoring: ScoringContext) -> float | None:
         axes = scoring.measure(MeasureRequest("aesthetics", aesthetics, (clip,)))

@@ -15,19 +15,13 @@ from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import notice
 from stepeval_ext.services.local_models import find_model
+from stepeval_ext.suites.common.metrics import quality_metric
 from stepeval_ext.suites.common.text import has_chinese, has_words
 
 WER = Metric(
     "wer", higher_is_better=False, low=0, high=None, failure_value=100, options=("asr_model",)
 )
-VOICE_SIMILARITY = Metric(
-    "voice_similarity",
-    higher_is_better=True,
-    low=-1,
-    high=1,
-    failure_value=0,
-    options=("speaker_model",),
-)
+VOICE_SIMILARITY = quality_metric("voice_similarity", -1, 1, "speaker_model")
 WHISPER_LARGE = "openai/whisper-large-v3"
 PARAFORMER = "paraformer-zh"
 WAVLM_VERIFIER = "microsoft/wavlm-base-plus-sv"

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
-from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.scorecards import ScoringContext
 from stepeval_ext.services.local_models import find_model
 from stepeval_ext.suites.common.criteria import choose_model
+from stepeval_ext.suites.common.metrics import quality_metric
 from stepeval_ext.suites.critique.dataset import item_expectation, reply_language
 from stepeval_ext.suites.critique.expectations import words
 from stepeval_ext.suites.critique.prompts import DESCRIPTIONS
@@ -59,14 +59,7 @@ class CaptionMetrics:
             for step in DESCRIPTIONS
         }
         self.metrics = {
-            f"{step}_{kind}": Metric(
-                f"{step}_{kind}",
-                higher_is_better=True,
-                low=low,
-                high=high,
-                failure_value=0,
-                options=("critique_form", *models),
-            )
+            f"{step}_{kind}": quality_metric(f"{step}_{kind}", low, high, "critique_form", *models)
             for step in DESCRIPTIONS
             for kind, (low, high, models) in _KINDS.items()
             if set(models) <= self.options.keys()

@@ -19,6 +19,7 @@ from stepeval_ext.core.scorecards import (
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.console import format_list, pluralize, warn
+from stepeval_ext.suites.common.metrics import error_metric, quality_metric
 from stepeval_ext.suites.critique import prompts
 from stepeval_ext.suites.critique.caption_metrics import CaptionMetrics
 from stepeval_ext.suites.critique.dataset import ORIGINAL, item_expectation, reply_language
@@ -26,8 +27,8 @@ from stepeval_ext.suites.critique.parsing import as_verdict, parse_critique, ste
 from stepeval_ext.suites.critique.settings import CritiqueSettings
 from stepeval_ext.suites.critique.weights import DEFAULT_NAME, DEFAULTS, Formula, read_calibration
 
-SIGNAL_FAITH = Metric("signal_faith", higher_is_better=True, low=0, high=1, failure_value=0)
-UNCHANGED = Metric("unchanged", higher_is_better=False, low=0, high=100, failure_value=100)
+SIGNAL_FAITH = quality_metric("signal_faith", 0, 1)
+UNCHANGED = error_metric("unchanged", 100)
 WEIGHTS = "critique_weights"
 _SIGNAL = MeasureSpec("signal_faith")
 _MIN_ROWS_FOR_CIDER = 10
@@ -103,14 +104,7 @@ class _JudgedCriteria:
     def for_formula(self, name: str, formula: Formula) -> Criterion:
         """Build the criterion for `edit_score` or `faith_score`."""
         options = {key for each in formula.weights for key in self.captions.metrics[each].options}
-        metric = Metric(
-            name,
-            higher_is_better=True,
-            low=0,
-            high=1,
-            failure_value=0,
-            options=(*sorted(options), WEIGHTS),
-        )
+        metric = quality_metric(name, 0, 1, *sorted(options), WEIGHTS)
         return self._criterion((metric,), formula.weights, lambda values: {name: formula(values)})
 
     def _criterion(

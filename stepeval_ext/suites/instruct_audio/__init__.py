@@ -1,7 +1,4 @@
-"""InstructAudio (arXiv:2511.18487): speech and music made from a description.
-
-Task YAMLs, including users' copies, name these three functions, so the names must not change.
-"""
+"""InstructAudio (arXiv:2511.18487): speech and music made from a description."""
 
 from stepeval_ext.suites.instruct_audio.dataset import from_description, load_items
 from stepeval_ext.suites.instruct_audio.scoring import judge_metric

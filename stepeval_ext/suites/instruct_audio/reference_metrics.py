@@ -7,34 +7,23 @@ from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec, MeasureValue
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
+from stepeval_ext.suites.common.criteria import VOICE_SIMILARITY
+from stepeval_ext.suites.common.metrics import error_metric, quality_metric
 from stepeval_ext.suites.instruct_audio.dataset import RECORDING
 
-EMOTION_SIMILARITY = Metric(
-    "emotion_similarity",
-    higher_is_better=True,
-    low=-1,
-    high=1,
-    failure_value=0,
-    options=("emotion_model",),
-)
+EMOTION_SIMILARITY = quality_metric("emotion_similarity", -1, 1, "emotion_model")
 _OPTIONS = ("distortion", "alignment")
 
-
-def _distance(name: str, worst: float) -> Metric:
-    return Metric(
-        name, higher_is_better=False, low=0, high=worst, failure_value=worst, options=_OPTIONS
-    )
-
-
 # The worst values are ours. They are well above what another speaker with other words gets.
-_LSD = _distance("lsd", 6)  # log-spectral distance
-_MCD = _distance("mcd", 40)  # mel-cepstral distortion
-_MR = _distance("mr", 1)  # the share of frames that are voiced in only one of the two
-_MSEP = _distance("msep", 300**2)  # mean squared error of pitch
-_F0_RMSE = _distance("f0_rmse", 300)
+_LSD = error_metric("lsd", 6, *_OPTIONS)  # log-spectral distance
+_MCD = error_metric("mcd", 40, *_OPTIONS)  # mel-cepstral distortion
+_MR = error_metric("mr", 1, *_OPTIONS)  # the share of frames that are voiced in only one of the two
+_MSEP = error_metric("msep", 300**2, *_OPTIONS)  # mean squared error of pitch
+_F0_RMSE = error_metric("f0_rmse", 300, *_OPTIONS)
 _F0_CORRELATION = Metric(
     "f0_correlation", higher_is_better=True, low=-1, high=1, failure_value=-1, options=_OPTIONS
 )
+DISTORTIONS = {each.name for each in (_LSD, _MCD, _MR, _MSEP, _F0_RMSE, _F0_CORRELATION)}
 
 
 def distortion_options(dtw: bool) -> dict[str, str]:
@@ -43,25 +32,24 @@ def distortion_options(dtw: bool) -> dict[str, str]:
     return {"distortion": "16k-all-frames-2", "alignment": "dtw" if dtw else "none"}
 
 
-def similarity_criterion(metric: Metric, model: LocalModel) -> Criterion:
-    """Build a criterion for the cosine of two embeddings, by the measure of the metric's name."""
+def reference_criteria(speaker: LocalModel, emotion: LocalModel, dtw: bool) -> list[Criterion]:
+    """Return the criteria for the two similarities and for the distortions."""
+    spectral = MeasureSpec("log_spectral_distance", options=(("dtw", dtw),))
+    distortions = MeasureSpec("distortions", options=(("dtw", dtw),))
+    from_distortions = _MCD, _MSEP, _MR, _F0_RMSE, _F0_CORRELATION
+    return [
+        _similarity_criterion(VOICE_SIMILARITY, speaker),
+        _similarity_criterion(EMOTION_SIMILARITY, emotion),
+        _against_recording((_LSD,), spectral, _spectral_values),
+        _against_recording(from_distortions, distortions, _distortion_values),
+    ]
 
+
+def _similarity_criterion(metric: Metric, model: LocalModel) -> Criterion:
     def values(cosine: MeasureValue) -> MetricValues:
         return {metric.name: metric.failure_value if cosine is None else cosine}
 
     return _against_recording((metric,), MeasureSpec(metric.name, model), values)
-
-
-def distortion_criteria(dtw: bool) -> list[Criterion]:
-    options = (("dtw", dtw),)
-    spectral = MeasureSpec("log_spectral_distance", options=options)
-    distortions = MeasureSpec("distortions", options=options)
-    return [
-        _against_recording((_LSD,), spectral, _spectral_values),
-        _against_recording(
-            (_MCD, _MSEP, _MR, _F0_RMSE, _F0_CORRELATION), distortions, _distortion_values
-        ),
-    ]
 
 
 def _spectral_values(measured: MeasureValue) -> MetricValues:

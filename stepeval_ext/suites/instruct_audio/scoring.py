@@ -8,7 +8,6 @@ from statistics import fmean
 
 from stepeval_ext.core.items import Clip, Item, ItemSet
 from stepeval_ext.core.measures import MeasureRequest, MeasureSpec
-from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.scorecards import (
     Criterion,
     MetricValues,
@@ -19,24 +18,13 @@ from stepeval_ext.core.scorecards import (
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.console import notice
-from stepeval_ext.suites.common.criteria import (
-    VOICE_SIMILARITY,
-    WER,
-    WerCriterion,
-    choose_model,
-    note_other_models,
-    seed_tts_recogniser,
-)
+from stepeval_ext.suites.common import criteria
+from stepeval_ext.suites.common.metrics import quality_metric
 from stepeval_ext.suites.common.text import straighten_apostrophes
+from stepeval_ext.suites.instruct_audio import reference_metrics
 from stepeval_ext.suites.instruct_audio.attributes import SPEECH
 from stepeval_ext.suites.instruct_audio.dataset import RECORDING, read_options
 from stepeval_ext.suites.instruct_audio.prompts import AttributePrompt
-from stepeval_ext.suites.instruct_audio.reference_metrics import (
-    EMOTION_SIMILARITY,
-    distortion_criteria,
-    distortion_options,
-    similarity_criterion,
-)
 from stepeval_ext.suites.instruct_audio.settings import InstructAudioSettings
 from stepeval_ext.suites.instruct_audio.songeval import songeval_criterion
 
@@ -60,7 +48,7 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
 def _music_scorecard(
     context: TaskContext, prompt: AttributePrompt, items: Sequence[Item]
 ) -> Scorecard:
-    note_other_models(context, also=_judge_note(context, prompt, items))
+    criteria.note_other_models(context, also=_judge_note(context, prompt, items))
     songeval, source = songeval_criterion(InstructAudioSettings.of(context.settings))
     return Scorecard(
         (*_accuracy_criteria(prompt), _unless_silent(songeval)),
@@ -74,42 +62,38 @@ def _speech_scorecard(
     context: TaskContext, prompt: AttributePrompt, items: Sequence[Item]
 ) -> Scorecard:
     settings = InstructAudioSettings.of(context.settings)
-    paper_asr = {item.lang: seed_tts_recogniser(item.lang) for item in items}
+    paper_asr = {item.lang: criteria.seed_tts_recogniser(item.lang) for item in items}
     asr = {
-        name: choose_model(settings, "asr_model", name) for name in sorted({*paper_asr.values()})
+        name: criteria.choose_model(settings, "asr_model", name)
+        for name in sorted({*paper_asr.values()})
     }
     by_language = {lang: asr[name] for lang, name in paper_asr.items()}
-    speaker = choose_model(settings, "speaker_model", _RESEMBLYZER)
-    emotion = choose_model(settings, "emotion_model", _EMOTION2VEC)
-    distortions = distortion_criteria(settings.dtw)
+    speaker = criteria.choose_model(settings, "speaker_model", _RESEMBLYZER)
+    emotion = criteria.choose_model(settings, "emotion_model", _EMOTION2VEC)
+    wer = criteria.WerCriterion(by_language[items[0].lang], _spoken_text, by_language)
+    against_recording = reference_metrics.reference_criteria(speaker, emotion, settings.dtw)
 
-    uses = [(WER.name, model, name) for name, model in asr.items()]
+    uses = [(criteria.WER.name, model, name) for name, model in asr.items()]
     if has_recordings := any(RECORDING in item.inputs for item in items):
-        uses.append((VOICE_SIMILARITY.name, speaker, _RESEMBLYZER))
-        uses.append((EMOTION_SIMILARITY.name, emotion, _EMOTION2VEC))
-    note_other_models(context, *uses, also=_judge_note(context, prompt, items))
-    distortion_names = {metric.name for each in distortions for metric in each.metrics}
-    if has_recordings and not settings.dtw and distortion_names.difference(settings.skip_metrics):
+        uses.append((criteria.VOICE_SIMILARITY.name, speaker, _RESEMBLYZER))
+        uses.append((reference_metrics.EMOTION_SIMILARITY.name, emotion, _EMOTION2VEC))
+    criteria.note_other_models(context, *uses, also=_judge_note(context, prompt, items))
+    distortions = reference_metrics.DISTORTIONS.difference(settings.skip_metrics)
+    if has_recordings and distortions and not settings.dtw:
         notice(
             f"{context.name}: a difference in length from the recording counts as distortion. "
             "To align the two first, set dtw=true."
         )
 
     return Scorecard(
-        (
-            WerCriterion(by_language[items[0].lang], _spoken_text, by_language).criterion(),
-            *_accuracy_criteria(prompt),
-            _unless_silent(similarity_criterion(VOICE_SIMILARITY, speaker)),
-            _unless_silent(similarity_criterion(EMOTION_SIMILARITY, emotion)),
-            *map(_unless_silent, distortions),
-        ),
-        headline=(WER.name,),
+        (wer.criterion(), *_accuracy_criteria(prompt), *map(_unless_silent, against_recording)),
+        headline=(criteria.WER.name,),
         prompt_digest=prompt.digest,
         options={
             "asr_model": "+".join(dict.fromkeys(model.name for model in asr.values())),
             "speaker_model": speaker.name,
             "emotion_model": emotion.name,
-            **distortion_options(settings.dtw),
+            **reference_metrics.distortion_options(settings.dtw),
         },
     )
 
@@ -144,7 +128,7 @@ def _accuracy_criterion(name: str, attributes: Sequence[str], prompt: AttributeP
     def missing_input(item: Item) -> str | None:
         return None if targets(item) else "a value for the attribute"
 
-    metric = Metric(name, higher_is_better=True, low=0, high=100, failure_value=0)
+    metric = quality_metric(name, 0, 100)
     return _unless_silent(Criterion((metric,), score, uses_judge=True, missing_input=missing_input))
 
 

@@ -10,26 +10,16 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
-from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
 from stepeval_ext.io.console import warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.songeval import AXES, HIGHEST, LOWEST, Ratings, key_of, read_results
 from stepeval_ext.services.local_models import find_model
+from stepeval_ext.suites.common.metrics import quality_metric
 from stepeval_ext.suites.instruct_audio.settings import InstructAudioSettings
 
 _SETTING = "songeval"
-_METRICS = tuple(
-    Metric(
-        f"songeval_{axis}",
-        higher_is_better=True,
-        low=LOWEST,
-        high=HIGHEST,
-        failure_value=LOWEST,
-        options=(_SETTING,),
-    )
-    for axis in AXES
-)
+_METRICS = tuple(quality_metric(f"songeval_{axis}", LOWEST, HIGHEST, _SETTING) for axis in AXES)
 # Only these are hashed, because a checkout may also hold outputs and virtual environments.
 _MODEL_FILES = ("eval.py", "model.py", "config.yaml", "ckpt/model.safetensors")
 _USE_A_CHECKOUT = "set songeval= to SongEval's checkout"

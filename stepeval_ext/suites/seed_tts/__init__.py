@@ -1,7 +1,4 @@
-"""Seed-TTS (Anastassiou et al., arXiv:2406.02430): whether a cloned voice says its text.
-
-Task YAMLs, including users' copies, name these three functions, so the names must not change.
-"""
+"""Seed-TTS (Anastassiou et al., arXiv:2406.02430): whether a cloned voice says its text."""
 
 from stepeval_ext.suites.seed_tts.dataset import clone, load_items
 from stepeval_ext.suites.seed_tts.scoring import judge_metric

@@ -1,7 +1,4 @@
-"""The Step-Audio-Edit benchmark (Yan et al., arXiv:2511.03601).
-
-Task YAMLs, including users' copies, name these three functions, so the names must not change.
-"""
+"""The Step-Audio-Edit benchmark (Yan et al., arXiv:2511.03601)."""
 
 from stepeval_ext.suites.step_audio_edit.dataset import load_items
 from stepeval_ext.suites.step_audio_edit.protocol import clone_then_edit

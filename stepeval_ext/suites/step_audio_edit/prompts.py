@@ -67,9 +67,7 @@ class TagPrompt:
     def for_text(self, text: str) -> str:
         # A tag in another letter case would reach the judge untranslated.
         by_lower_case = {tag.lower(): tag for tag in self.tag_map}
-        translated = text = TAG.sub(
-            lambda found: by_lower_case.get(found[0].lower(), found[0]), text
-        )
+        translated = text = TAG.sub(lambda tag: by_lower_case.get(tag[0].lower(), tag[0]), text)
         for tag, name in self.tag_map.items():
             translated = translated.replace(tag, name)
         return self.template.format(

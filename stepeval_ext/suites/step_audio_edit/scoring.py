@@ -22,13 +22,8 @@ from stepeval_ext.core.scorecards import (
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.console import format_list
-from stepeval_ext.suites.common.criteria import (
-    WAVLM_VERIFIER,
-    WHISPER_LARGE,
-    SpeakerSimilarityCriterion,
-    WerCriterion,
-    choose_model,
-)
+from stepeval_ext.suites.common import criteria
+from stepeval_ext.suites.common.metrics import quality_metric
 from stepeval_ext.suites.common.text import straighten_apostrophes
 from stepeval_ext.suites.step_audio_edit import prompts, source, trial
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, read_options
@@ -37,21 +32,9 @@ from stepeval_ext.suites.step_audio_edit.prompts import LabelPrompt, TagPrompt
 from stepeval_ext.suites.step_audio_edit.settings import StepAudioEditSettings
 from stepeval_ext.suites.step_audio_edit.tags import without_tags
 
-ACCURACY = Metric(
-    "accuracy",
-    higher_is_better=True,
-    low=0,
-    high=100,
-    failure_value=0,
-    averaged_over=("speaker", "label"),
-)
-PARALINGUISTIC_SCORE = Metric(
-    "paralinguistic_score",
-    higher_is_better=True,
-    low=1,
-    high=3,
-    failure_value=1,
-    averaged_over=("speaker",),
+ACCURACY = replace(quality_metric("accuracy", 0, 100), averaged_over=("speaker", "label"))
+PARALINGUISTIC_SCORE = replace(
+    quality_metric("paralinguistic_score", 1, 3), averaged_over=("speaker",)
 )
 VERDICT = "verdict"
 """The name of the one question that this suite asks."""
@@ -187,19 +170,13 @@ def _task_criterion(context: TaskContext, item_set: ItemSet) -> SubsetCriterion:
 def _with_measures(scorecard: Scorecard, settings: StepAudioEditSettings) -> Scorecard:
     """Add `faithful_accuracy`, `wer` and `voice_similarity` to a subset's scorecard."""
     (judged,), (metric,) = scorecard.criteria, scorecard.metrics
-    asr = choose_model(settings, "asr_model", WHISPER_LARGE)
-    speaker = choose_model(settings, "speaker_model", WAVLM_VERIFIER)
+    asr = criteria.choose_model(settings, "asr_model", criteria.WHISPER_LARGE)
+    speaker = criteria.choose_model(settings, "speaker_model", criteria.WAVLM_VERIFIER)
     spoken_text = cache(lambda text: straighten_apostrophes(without_tags(text)))
-    wer = WerCriterion(asr, reference=lambda item: spoken_text(item.text))
-    faithful = Metric(
-        "faithful_accuracy",
-        higher_is_better=True,
-        low=0,
-        high=100,
-        failure_value=0,
-        averaged_over=metric.averaged_over,
-        options=("asr_model", "max_wer"),
-    )
+    wer = criteria.WerCriterion(asr, reference=lambda item: spoken_text(item.text))
+    voice = criteria.SpeakerSimilarityCriterion(speaker)
+    faithful = quality_metric("faithful_accuracy", 0, 100, "asr_model", "max_wer")
+    faithful = replace(faithful, averaged_over=metric.averaged_over)
 
     def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
         # For a rating, only the highest counts as right.
@@ -212,7 +189,7 @@ def _with_measures(scorecard: Scorecard, settings: StepAudioEditSettings) -> Sco
     )
     return replace(
         scorecard,
-        criteria=(judged, both, wer.criterion(), SpeakerSimilarityCriterion(speaker).criterion()),
+        criteria=(judged, both, wer.criterion(), voice.criterion()),
         options={
             "asr_model": asr.name,
             "speaker_model": speaker.name,

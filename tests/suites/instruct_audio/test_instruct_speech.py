@@ -82,7 +82,7 @@ def test_each_language_has_the_papers_recogniser_unless_one_is_given(monkeypatch
     original = transcripts.Transcriber.compute
 
     def compute(self, batch):
-        return original(self, batch) if self._by_funasr else ["Some words."] * len(batch)
+        return original(self, batch) if self._uses_funasr else ["Some words."] * len(batch)
 
     monkeypatch.setattr(transcripts.Transcriber, "compute", compute)
     monkeypatch.setattr(transcripts.Transcriber, "fetch", lambda self: None)

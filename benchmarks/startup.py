@@ -15,7 +15,7 @@ ONE_ROW_TASK = (
 TEXT_RUN = "lm_eval", "--model", "dummy", "--tasks", "sums", "--include_path", "."
 RUNS = {
     "plain lm-eval, one row of a text task": (TEXT_RUN, "0"),
-    "the same, with stepeval's hooks": (TEXT_RUN, "1"),
+    "the same, with stepeval's patches": (TEXT_RUN, "1"),
     "one row of the trial": (("lm_eval", "--tasks", EMOTION, "--limit", 1), "1"),
     "the whole emotion trial": (("lm_eval", "--tasks", EMOTION), "1"),
 }
@@ -24,8 +24,8 @@ RUNS = {
 def rows(folder):
     times = {name: [] for name in RUNS}
     for repeat in range(5):
-        for name, (command, hooks) in RUNS.items():
-            variables = {"STEPEVAL_AUTOLOAD": hooks, "STEPEVAL_CACHE_DIR": f"cache{repeat}"}
+        for name, (command, patches) in RUNS.items():
+            variables = {"STEPEVAL_AUTOLOAD": patches, "STEPEVAL_CACHE_DIR": f"cache{repeat}"}
             times[name].append(measure(*command, folder=folder, **variables).seconds)
     plain = median(next(iter(times.values())))
     for name, seconds in times.items():

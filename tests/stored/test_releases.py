@@ -1,0 +1,101 @@
+"""What a release stored, printed and accepted must go on working. Only real commands run here.
+
+If one of these fails, fix the code. The files of a release never change.
+"""
+
+import hashlib
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support import releases
+from tests.support.commands import run
+from tests.support.releases import differences, digest, documents_in, read_json, run_command
+
+RELEASES = sorted(path.parent for path in releases.STORED.glob("*/commands.json"))
+
+
+def each_command(start):
+    cases = [
+        pytest.param(release, command, id=f"{release.name}-{name}")
+        for release in RELEASES
+        for name, command in read_json(release / "commands.json").items()
+        if start in command
+    ]
+    return pytest.mark.parametrize(("release", "command"), cases)
+
+
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+
+
+@pytest.fixture
+def server(release, monkeypatch):
+    releases.unpack(release)
+    with releases.services(monkeypatch) as server:
+        yield server
+
+
+def changes_in_files(release, command, ignored=()):
+    folder = command.get("writes", "out")
+    return differences(documents_in(release / folder), documents_in(folder), folder, ignored)
+
+
+def stored_clips():
+    paths = [*Path("cache/clips").rglob("*.wav"), *Path("cache/made-1").rglob("*.jsonl")]
+    return {path: path.read_bytes() for path in paths}
+
+
+@each_command("from_store")
+def test_with_its_store_a_command_gives_the_same_with_no_call_and_no_clip(release, command, server):
+    clips = stored_clips()
+    done = run_command(command, server)
+    assert done["requests"] == []
+    assert stored_clips() == clips
+    assert differences(command["from_store"]["printed"], done["printed"]) == []
+    assert changes_in_files(release, command, ignored=["spending"]) == []
+
+
+@each_command("from_empty")
+def test_with_no_store_a_command_sends_and_writes_the_same(release, command, server, request):
+    if command.get("extras"):
+        request.getfixturevalue("models")  # a run looks for them before it pays for anything
+    releases.empty_the_cache(keep_measurements=command.get("extras"))
+    done = run_command(command, server)
+    assert done["requests"] == command["from_empty"]["requests"]
+    assert differences(command["from_empty"]["printed"], done["printed"]) == []
+    assert changes_in_files(release, command) == []
+
+
+@each_release
+def test_a_class_in_a_users_folder_keeps_its_identity(release, server):
+    """Its path is in its identity, so no stored folder can match. This is the released formula."""
+    file = Path("site-packages/voice.py").rename("voice.py")
+    system = "system=voice.py:Voice,speech=speech.wav,revision=r2"
+    arguments = "--tasks", "step_audio_edit_emotion", "--model_args", system, "--limit", 1
+    run("lm_eval", *arguments, "--predict_only", "--output_path", "made")
+    chosen = {"class": "voice.py:Voice", "home": str(file.resolve()), "python": None}
+    chosen |= {"arguments": {"speech": "speech.wav"}, "revision": "r2"}
+    speech = Path("speech.wav").stat()
+    files = {"voice.py": hashlib.sha256(file.read_bytes()).hexdigest()}
+    files["speech.wav"] = f"{speech.st_size} {speech.st_mtime_ns}"
+    assert list(Path("cache/made-1", digest([chosen, files])[:32]).glob("*.jsonl"))
+
+
+@each_release
+def test_every_flag_is_accepted(release):
+    for subcommand, flags in read_json(release / "names.json")["flags"].items():
+        words = [word for flag, valued in flags.items() for word in [flag, "1"][: 1 + valued]]
+        # An unknown flag is refused before the help is shown.
+        assert f"stepeval {subcommand}" in run("stepeval", subcommand, *words).stdout
+
+
+@each_release
+def test_every_setting_is_accepted_beside_any_task(release, server):
+    settings = read_json(release / "names.json")["settings"]
+    task = "step_audio_edit_style"
+    settings |= {f"{task}.{name}": value for name, value in settings.items()}
+    done = run(
+        "stepeval", "estimate", "--tasks", task, "--metadata", json.dumps(settings), "--json"
+    )
+    assert json.loads(done.stdout)["calls"] == 8

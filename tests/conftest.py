@@ -18,6 +18,7 @@ from tests.support.benchmark import (
     write_jsonl,
 )
 from tests.support.commands import BASE_INSTALL
+from tests.support.generated_benchmark import write_benchmark
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already fill every core
 
@@ -89,20 +90,31 @@ def test_data():
 
 
 @pytest.fixture
-def benchmark(test_data, monkeypatch):
+def real_benchmark(test_data, monkeypatch):
     """The real rows, as data_dir."""
     monkeypatch.setenv("STEPEVAL_DATA_DIR", str(BENCHMARK))
     return BENCHMARK
 
 
 @pytest.fixture(scope="session")
-def _small_copy(test_data, tmp_path_factory):
+def _generated(tmp_path_factory):
+    return write_benchmark(tmp_path_factory.mktemp("benchmark"))
+
+
+@pytest.fixture
+def benchmark(_generated, monkeypatch):
+    """As data_dir, a generated stand-in with the benchmark's shape and size."""
+    monkeypatch.setenv("STEPEVAL_DATA_DIR", str(_generated))
+    return _generated
+
+
+@pytest.fixture(scope="session")
+def _small_copy(_generated, tmp_path_factory):
     folder = tmp_path_factory.mktemp("small")
-    shutil.copytree(BENCHMARK / "script", folder / "script", copy_function=shutil.copyfile)
-    (folder / "script").chmod(0o755)
-    (folder / "prompt_audios").symlink_to(BENCHMARK / "prompt_audios")
+    shutil.copytree(_generated / "script", folder / "script")
+    (folder / "prompt_audios").symlink_to(_generated / "prompt_audios")
     for name in FILES.values():
-        rows = read_jsonl(BENCHMARK / "data" / f"{name}.jsonl")
+        rows = read_jsonl(_generated / "data" / f"{name}.jsonl")
         speakers = {row["lang"]: row["speaker"] for row in rows}.values()
         labels = sorted({row["task_sub"] for row in rows})[:2]
         cells = [
@@ -116,7 +128,7 @@ def _small_copy(test_data, tmp_path_factory):
 
 @pytest.fixture
 def small(_small_copy, monkeypatch):
-    """As data_dir, eight real rows of each subset: two languages, two labels, two texts."""
+    """As data_dir, eight generated rows of each subset: two languages, two labels, two texts."""
     monkeypatch.setenv("STEPEVAL_DATA_DIR", str(_small_copy))
     return _small_copy
 

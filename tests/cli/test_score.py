@@ -63,9 +63,9 @@ def test_json_is_one_flat_object_keyed_by_metric_names():
 def test_rows_that_upstream_dropped_are_warned_of_with_the_score_if_they_were_wrong(benchmark):
     rows = [
         row | {"audio_path": f"iter_{n}/{row['id']}.wav", "gemini_res": row["task_sub"]}
-        for row in benchmark_rows("style")
+        for row in benchmark_rows("style", benchmark)
         for n in (0, 1)
-        if (row["position"] + n) % 2 and (row["speaker"] != "167" or row["position"] > 1)
+        if (row["position"] + n) % 2 and (row["speaker"] != "101" or row["position"] > 1)
     ]
     got, done = score(rows)
     assert got["accuracy"] == 100

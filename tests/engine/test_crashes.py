@@ -23,7 +23,7 @@ def arguments(benchmark):
     def verdict(row, iteration):
         return row["task_sub"] if row["position"] % 3 else "natural"
 
-    write_clips(Path("clips"), benchmark_rows("emotion"), [3], verdict)
+    write_clips(Path("clips"), benchmark_rows("emotion", benchmark), [3], verdict)
     return (*on_files(EMOTION), "--output_path", "out")
 
 

@@ -27,7 +27,7 @@ from tests.support.speech import POLITICS, RELIEF, SMALL_MODELS, WHISPER, clips_
 MEASURES = {"measures": True, **SMALL_MODELS}
 
 
-def test_wrong_words_keep_accuracy_and_lose_faithful_accuracy(benchmark, gemini, extras):
+def test_wrong_words_keep_accuracy_and_lose_faithful_accuracy(real_benchmark, gemini, extras):
     """Iteration 1 has the wrong words, in another voice."""
     gemini.script = lambda call: '{"emotion": "happy"}'
     row = {"id": "a", "gen_text": RELIEF.text, "task_sub": "happy", "lang": "en"}

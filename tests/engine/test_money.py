@@ -40,7 +40,7 @@ def estimate(*arguments, status=0):
 
 
 def test_a_run_that_costs_three_times_its_estimate_stops_in_time_and_goes_on(benchmark, gemini):
-    write_clips(Path("clips"), benchmark_rows("emotion"), [3])
+    write_clips(Path("clips"), benchmark_rows("emotion", benchmark), [3])
     arguments = *on_files(EMOTION), "--limit", 120, "-o", "out"
     gemini.thinking_tokens, gemini.latency = 3 * 540 - 6, 0.5
     budget = 1.2 * estimate(*arguments)["usd"]
@@ -102,7 +102,7 @@ def test_a_reply_without_token_counts_is_not_taken_to_be_free(emotion_rows, gemi
 
 
 def test_a_judge_whose_every_reply_is_nonsense_is_not_paid_for_long(benchmark, gemini):
-    write_clips(Path("clips"), benchmark_rows("emotion"), [3])
+    write_clips(Path("clips"), benchmark_rows("emotion", benchmark), [3])
     gemini.script = lambda call: "I cannot hear audio."
     with pytest.raises(IncompleteError, match="none of the judge's replies can be read"):
         evaluate(EMOTION, settings={"num_workers": 5})
@@ -110,7 +110,7 @@ def test_a_judge_whose_every_reply_is_nonsense_is_not_paid_for_long(benchmark, g
 
 
 def test_a_service_that_refuses_every_request_is_not_sent_them_all(benchmark, gemini):
-    write_clips(Path("clips"), benchmark_rows("emotion"), [3])
+    write_clips(Path("clips"), benchmark_rows("emotion", benchmark), [3])
     gemini.script = lambda call: Error(400, "INVALID_ARGUMENT", "This model takes no audio.")
     with pytest.raises(IncompleteError, match="refuses every request: 400 This model takes no"):
         evaluate(EMOTION, settings={"num_workers": 5})

@@ -43,7 +43,7 @@ def improving(row, iteration):
 
 
 def test_a_whole_task_gives_the_papers_scores_and_a_second_run_makes_no_call(benchmark, gemini):
-    write_clips(Path("clips"), benchmark_rows("emotion"), [0, 3], improving)
+    write_clips(Path("clips"), benchmark_rows("emotion", benchmark), [0, 3], improving)
     first = run("lm_eval", *on_files(EMOTION), "--output_path", "out")
     assert len(gemini.calls) == 4000
     assert gemini.most_in_flight > 1
@@ -67,9 +67,12 @@ def test_a_whole_task_gives_the_papers_scores_and_a_second_run_makes_no_call(ben
 
 
 def test_requests_are_the_papers_and_the_key_is_in_no_url_log_or_file(
-    clips, gemini, test_data, tmp_path
+    real_benchmark, gemini, test_data, tmp_path
 ):
-    done = run("lm_eval", *on_files("step_audio_edit"), "-o", "out", "-s", "--verbosity", "DEBUG")
+    for subset, iterations in ITERATIONS.items():
+        write_clips(Path("clips"), benchmark_rows(subset), iterations)
+    options = "-o", "out", "-s", "--verbosity", "DEBUG", "--limit", 8
+    done = run("lm_eval", *on_files("step_audio_edit"), *options)
     known = json.loads((test_data / "cases/upstream/prompt-sha256.json").read_bytes())
     assert len(gemini.calls) == 80
     for call in gemini.calls:
@@ -97,7 +100,7 @@ def test_requests_are_the_papers_and_the_key_is_in_no_url_log_or_file(
 
 
 def test_limit_40_takes_one_row_of_each_speaker_and_label(benchmark, gemini):
-    write_clips(Path("clips"), benchmark_rows("emotion"), [None])
+    write_clips(Path("clips"), benchmark_rows("emotion", benchmark), [None])
     run("lm_eval", *on_files(EMOTION), "--limit", 40, "--output_path", "out")
     (task,) = read_record(next(Path("out/clips").glob("record_*"))).tasks
     assert len(gemini.calls) == len({(item.speaker, item.label) for item in task.items}) == 40

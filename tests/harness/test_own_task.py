@@ -73,7 +73,7 @@ def test_own_tagged_texts_get_the_benchmarks_prompt(benchmark, gemini):
     copy_task({}, "paralinguistic", [row])
     gemini.script = lambda call: "2"
     assert scores(evaluate("moods", include="mine"), "moods")["paralinguistic_score"] == 2
-    assert "`Well [咳嗽声] no.`" in gemini.calls[0].prompt
+    assert "`Well [声音0] no.`" in gemini.calls[0].prompt
 
 
 def test_a_yaml_setting_yields_to_the_environment_and_that_to_the_run(gemini, monkeypatch):

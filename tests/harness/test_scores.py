@@ -42,7 +42,7 @@ def test_half_right_and_half_normal_scores_fifty(benchmark, gemini):
         right = {"act_coy": "act_cute"}.get(row["task_sub"], row["task_sub"])
         return right if row["position"] % 2 else "normal"
 
-    write_clips(Path("clips"), benchmark_rows("style"), [3], verdict)
+    write_clips(Path("clips"), benchmark_rows("style", benchmark), [3], verdict)
     got = scores(evaluate(STYLE, log_samples=False), STYLE)
     assert (got["accuracy"], got["coverage"]) == (50.0, 100.0)
     assert len(gemini.calls) == 2800

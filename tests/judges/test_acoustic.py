@@ -13,6 +13,7 @@ from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.judges.acoustic import AcousticJudge
 from tests.support.benchmark import REPOSITORY
 from tests.support.commands import run
+from tests.support.generated_benchmark import SPEECH
 
 JUDGE = AcousticJudge(Settings(), None)
 
@@ -30,8 +31,8 @@ def test_the_documented_figure_on_unseen_speakers_is_what_the_script_measures(te
     assert measured["mean_over_labels"] > 2 * measured["chance"]
 
 
-def test_it_is_never_shown_the_text_that_holds_the_target(test_data):
-    clip = inspect_clip(test_data / "data/emodb/03a01Fa.flac")
+def test_it_is_never_shown_the_text_that_holds_the_target():
+    clip = inspect_clip(SPEECH[0])
     seen = JUDGE.view(Question(("Listen for [Sigh]", clip), choices=("1", "2", "3")))
     assert seen == Question((clip,), choices=("1", "2", "3"))
 
@@ -49,6 +50,6 @@ def test_silence_and_a_click_get_an_answer(samples):
     assert reply_for(Path("a.wav"), ("1", "2", "3")) == "1"
 
 
-def test_it_refuses_labels_that_it_has_no_model_of(test_data):
+def test_it_refuses_labels_that_it_has_no_model_of():
     with pytest.raises(CallError, match="no model of bored"):
-        reply_for(test_data / "data/emodb/03a01Fa.flac", ("bored", "sad"))
+        reply_for(SPEECH[0], ("bored", "sad"))

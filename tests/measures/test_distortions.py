@@ -11,7 +11,6 @@ from tests.support.instructed import SPEECH as TASK
 from tests.support.instructed import manifest
 from tests.support.speech import SPEECH, clips_of
 
-pytestmark = pytest.mark.usefixtures("test_data")
 NO_MODELS = {"judge": "skip", "skip_metrics": "wer:voice_similarity:emotion_similarity"}
 DISTANCES = ("lsd", "mcd", "msep", "mr")
 
@@ -29,13 +28,13 @@ def by_id(results):
 
 
 @pytest.fixture
-def speech():
+def speech(test_data):
     sound = soundfile.read(clips_of(0)[0])[0][8000:20800]
     soundfile.write("real.wav", sound, 16000)
     return sound
 
 
-def test_versas_values():
+def test_versas_values(test_data):
     pair = SPEECH / "distortion"
     generated = soundfile.read(pair / "generated.wav", dtype="int16")[0]
     found = scores(measured(pair / "reference.wav", {"a": generated}), TASK)

@@ -13,6 +13,7 @@ from stepeval_ext.core.measures import MeasureSpec
 from stepeval_ext.measures import make_measure
 from stepeval_ext.services.local_models import find_model, model_folder
 from stepeval_ext.suites.common.criteria import input_clip
+from tests.support.generated_benchmark import SPEECH
 from tests.support.speech import CHINESE, POLITICS, RELIEF, WHISPER
 
 
@@ -58,8 +59,8 @@ def tiny(architecture, folder):
     return folder
 
 
-def test_an_x_vector_model_in_a_folder_gives_a_cosine_and_none_for_silence(test_data):
-    first, second = input_clip(POLITICS.path), input_clip(RELIEF.path)
+def test_an_x_vector_model_in_a_folder_gives_a_cosine_and_none_for_silence():
+    first, second = input_clip(SPEECH[0]), input_clip(SPEECH[1])
     similarity = measure("voice_similarity", tiny("WavLMForXVector", "xvector"))
     same, other, silent = similarity.compute(
         [(first, first), (second, first), (written("silent.wav", np.zeros(32000)), first)]
@@ -68,19 +69,19 @@ def test_an_x_vector_model_in_a_folder_gives_a_cosine_and_none_for_silence(test_
     assert other < same
 
 
-def test_a_model_without_the_weights_for_its_job_is_refused(test_data):
-    clip = input_clip(POLITICS.path)
+def test_a_model_without_the_weights_for_its_job_is_refused():
+    clip = input_clip(SPEECH[0])
     with pytest.raises(InputError, match=r"the_model=.* has no weights for"):
         measure("voice_similarity", tiny("WavLMModel", "bare")).compute([(clip, clip)])
 
 
-def test_a_ctc_model_transcribes_too(test_data):
+def test_a_ctc_model_transcribes_too():
     from transformers import Wav2Vec2CTCTokenizer
 
     folder = tiny("WavLMForCTC", "ctc")
     Path("vocab.json").write_text('{"<pad>": 0, "A": 1, "B": 2, "C": 3, "|": 4}')
     Wav2Vec2CTCTokenizer("vocab.json").save_pretrained(folder)
-    (transcripts,) = measure("transcript", folder).compute([(input_clip(POLITICS.path), "en")])
+    (transcripts,) = measure("transcript", folder).compute([(input_clip(SPEECH[0]), "en")])
     assert transcripts
     assert set(transcripts) <= set("ABC ")
 

@@ -59,7 +59,7 @@ def test_style_rows_with_no_usable_id_all_meet_their_rows_in_a_record(benchmark)
             "audio_path": f"iter_3/{n}.wav",
             "gemini_res": each["task_sub"] if len(each["gen_text"]) % 2 else "normal",
         }
-        for n, each in enumerate(benchmark_rows("style"))
+        for n, each in enumerate(benchmark_rows("style", benchmark))
     ]
     done = compared(record, rows[::-1])
     assert first(done) == (2800, 0)

@@ -23,7 +23,7 @@ def build(text):
 
 
 @pytest.mark.parametrize("subset", ["emotion", "style", "paralinguistic"])
-def test_the_prompt_of_every_row_is_upstreams_byte_for_byte(benchmark, test_data, subset):
+def test_the_prompt_of_every_row_is_upstreams_byte_for_byte(real_benchmark, test_data, subset):
     known = json.loads((test_data / "cases/upstream/prompt-sha256.json").read_bytes())[subset]
     task = build_task(subset)
     for item in task.item_set.items:

@@ -15,7 +15,7 @@ ROWS = {"emotion": 2000, "style": 2800, "paralinguistic": 4000}
 
 
 @pytest.mark.parametrize("subset", ROWS)
-def test_every_row_is_kept_under_an_id_of_its_own_repeated_texts_too(benchmark, subset):
+def test_every_row_is_kept_under_an_id_of_its_own_repeated_texts_too(real_benchmark, subset):
     items = build_task(subset).item_set.items
     assert len({item.id for item in items}) == ROWS[subset]
     assert {(i.id, i.speaker, i.label, i.text) for i in items} == {
@@ -25,7 +25,7 @@ def test_every_row_is_kept_under_an_id_of_its_own_repeated_texts_too(benchmark, 
     assert all(path.is_file() for path in {item.voice_audio for item in items})
 
 
-def test_idx_becomes_the_position_within_speaker_and_label(benchmark):
+def test_idx_becomes_the_position_within_speaker_and_label(real_benchmark):
     texts = {item.id: item.text for item in build_task("style").item_set.items}
     assert texts["generous-167-1"].startswith("Dude crashed")
     assert "generous-167-49" in texts
@@ -35,7 +35,9 @@ def test_idx_becomes_the_position_within_speaker_and_label(benchmark):
 @pytest.mark.parametrize(
     ("subset", "labels"), [("emotion", 5), ("style", 7), ("paralinguistic", 10)]
 )
-def test_any_first_rows_are_balanced_and_repeat_no_text_before_they_must(benchmark, subset, labels):
+def test_any_first_rows_are_balanced_and_repeat_no_text_before_they_must(
+    real_benchmark, subset, labels
+):
     items = build_task(subset).item_set.items
     pairs = 8 * labels
     for start in range(0, len(items), pairs):
@@ -46,13 +48,13 @@ def test_any_first_rows_are_balanced_and_repeat_no_text_before_they_must(benchma
     assert len({item.text for item in items[: 9 * pairs]}) == 9 * pairs
 
 
-def test_the_order_that_samples_count_in_is_fixed(benchmark):
+def test_the_order_that_samples_count_in_is_fixed(real_benchmark):
     items = build_task("emotion").item_set.items
     assert [items[n].id for n in (0, 2, 40)] == ["angry-167-0", "happy-20870-0", "angry-167-4"]
 
 
-def test_a_windows_checkout_is_the_same_data_and_an_edited_one_is_not(benchmark, capsys):
-    shutil.copytree(benchmark, "copy", copy_function=shutil.copyfile)
+def test_a_windows_checkout_is_the_same_data_and_an_edited_one_is_not(real_benchmark, capsys):
+    shutil.copytree(real_benchmark, "copy", copy_function=shutil.copyfile)
     file = Path("copy/data/emotion.jsonl")
     file.write_bytes(file.read_bytes().replace(b"\n", b"\r\n"))
     pinned = build_task("emotion").item_set.content_digest

@@ -144,7 +144,7 @@ class TestManifest:
         assert "1 row, from line 10, match no row" in capsys.readouterr().err
 
     def test_style_rows_with_the_literal_idx_match_repeated_texts_in_order(self, benchmark):
-        rows = benchmark_rows("style")
+        rows = benchmark_rows("style", benchmark)
         paths = at(write_clips(Path("flat"), rows, [None]), rows)
         listed = [
             row | {"audio_path": str(paths[row["id"]]), "id": row["id"].rpartition("-")[0] + "-idx"}

@@ -68,7 +68,7 @@ def test_a_tag_becomes_a_word_set_off_by_pauses(text, lang, spoken):
     assert with_sound_words(text, lang) == spoken
 
 
-def test_every_tag_of_the_benchmark_has_a_word(benchmark):
+def test_every_tag_of_the_benchmark_has_a_word(real_benchmark):
     rows = benchmark_rows("paralinguistic")
     assert not any("[" in with_sound_words(row["gen_text"], row["lang"]) for row in rows)
     with pytest.raises(InputError, match=r"no word for \[Cough\]"):

@@ -10,6 +10,7 @@ from tests.standins import model_packages
 from tests.support import copier
 from tests.support.benchmark import read_jsonl
 from tests.support.commands import evaluate, evaluate_system, scores, task_record
+from tests.support.generated_benchmark import SPEECH
 from tests.support.records import stepeval
 from tests.support.speech import POLITICS, RELIEF, SMALL_MODELS
 
@@ -44,12 +45,12 @@ def test_right_clips_have_few_errors_and_swapped_ones_fail_the_gate(test_data, m
         evaluate(EN, "right", settings=settings)
 
 
-def test_chinese_is_a_mean_over_utterances_by_the_papers_recogniser(test_data, monkeypatch, capsys):
+def test_chinese_is_a_mean_over_utterances_by_the_papers_recogniser(monkeypatch, capsys):
     model_packages.funasr(monkeypatch, lambda sound: "這裡")
     Path("meta.lst").write_text("a|这里。\nb|这里有很多的人啊！", encoding="utf-8")
     Path("zh").mkdir()
     for name in "ab":
-        shutil.copy(POLITICS.path, f"zh/{name}.wav")
+        shutil.copy(SPEECH[0], f"zh/{name}.flac")
     results = evaluate(ZH, ".", settings={"manifest": "meta.lst"})
     assert scores(results, ZH)["wer"] == (0 + 75) / 2  # pooled, it would be 60
     assert task_record(results).signature.metric_options == {"asr_model": "paraformer-zh"}

@@ -14,7 +14,7 @@ from stepeval_ext.io.console import floor_percent, notice, warn
 from stepeval_ext.report.escaping import terminal_text
 from stepeval_ext.report.tables import failure_lines, paper_view
 from stepeval_ext.stats.aggregate import coverage, flat_scores, iterations_of, score_all
-from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import file_warnings
+from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import file_signature, file_warnings
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import JudgedFile, read_judged
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC
 from stepeval_ext.tools.upstream.workbook import write_workbook
@@ -38,7 +38,7 @@ def score(
         raise InputError(f"--output_excel is {output_excel}. Give a name that ends in .xlsx.")
     settings = settings_from(iters=iters, min_coverage=min_coverage)
     judged, iterations = _at_iterations(read_judged(path), settings.iters, path)
-    _warn_of_doubts(judged, path)
+    _print_warnings(judged, path)
 
     scores = score_all([judged.metric], judged.items, judged.outcomes)
     covered = coverage(judged.outcomes)
@@ -49,13 +49,16 @@ def score(
             notice("its first sheet has the last iteration, where upstream's scorer pools them.")
     view = paper_view(judged.subset, judged.metric, judged.items, judged.outcomes)
     judges = terminal_text(", ".join(judged.judges)) or "none"
+    signature = terminal_text(f"signature: {file_signature(judged)}")
+    if as_json:  # its object has only numbers, which programs may rely on
+        notice(signature)
     finish(
         flat_scores(scores, covered),
-        f"{view}\n\ncoverage: {floor_percent(covered)}%\njudge: {judges}",
+        f"{view}\n\ncoverage: {floor_percent(covered)}%\njudge: {judges}\n{signature}",
         as_json,
         incomplete=(
             f"coverage is {floor_percent(covered)}%, under --min_coverage "
-            f"{settings.min_coverage:g}. Run `stepeval judge` again for the rows that have no verdict."
+            f"{settings.min_coverage:g}. Run `stepeval judge` again for the rows with no verdict."
             if covered < settings.min_coverage
             else None
         ),
@@ -80,10 +83,10 @@ def _at_iterations(
     return replace(judged, items=items, outcomes=outcomes, rows=rows), chosen
 
 
-def _warn_of_doubts(judged: JudgedFile, path: Path) -> None:
+def _print_warnings(judged: JudgedFile, path: Path) -> None:
     for line in failure_lines(str(path), judged.outcomes):
         warn(line)
     if len(judged.judges) > 1:
         warn(f"the score is mixed: its verdicts come from {' and '.join(judged.judges)}.")
-    for doubt in file_warnings(judged, path):
-        warn(doubt)
+    for warning in file_warnings(judged, path):
+        warn(warning)

@@ -26,7 +26,7 @@ class CostModel:
     def __init__(
         self, judge: Judge, prices: Prices, flex: bool, mean_output_tokens: float | None
     ) -> None:
-        self.price = prices.of(judge.identity.model) if judge.remote else _FREE
+        self.price = prices.price_for(judge.identity.model) if judge.remote else _FREE
         self._prices, self._flex = prices, flex
         self._output_tokens = round(mean_output_tokens or (self.price or _FREE).output_tokens)
 
@@ -59,7 +59,7 @@ class CostModel:
         if answer.reply and not usage.output_tokens:
             usage += Usage(output_tokens=expected.output_tokens)
         # Another model may have answered and been billed. The budget needs the higher price.
-        answering = self._prices.of(answer.model) or self.price
+        answering = self._prices.price_for(answer.model) or self.price
         dollars = max(self.price.dollars(usage), answering.dollars(usage))
         return dollars * (_FLEX_FACTOR if self._flex and not answer.full_price else 1)
 

@@ -166,7 +166,9 @@ class Evaluation:
         """Add the rows to their tasks, except those of other shards, and return them."""
         work = []
         for name, items in rows.items():
-            ours = [item for n, item in enumerate(items) if not self.shard or self.shard.holds(n)]
+            ours = [
+                item for n, item in enumerate(items) if not self.shard or self.shard.contains(n)
+            ]
             self._tasks[name].add_rows(ours)
             work.append((self._tasks[name].task, ours))
         return work

@@ -25,7 +25,7 @@ from stepeval_ext.io.audio_repair import (
 Samples = NDArray[np.float32]
 
 MAX_SECONDS = 600
-LARGEST_BYTES = 70_000_000
+MAX_BYTES = 70_000_000
 """The limit for a file, and for its samples at 16 bits. In base64 it just fits 100 MB."""
 
 # Containers and encodings that are sent unchanged to a service that accepts their type.
@@ -72,7 +72,7 @@ class ClipChangedError(Exception):
 
 
 @dataclass(frozen=True)
-class Encoded:
+class EncodedAudio:
     data: bytes
     mime_type: str
 
@@ -148,10 +148,8 @@ def _read_blocks(stream: _AudioStream, frames_before: int) -> list[Samples]:
 def _require_within_limits(size: int, seconds: float) -> None:
     if seconds > MAX_SECONDS:
         raise TooBigError(f"it lasts {seconds:,.0f} s, and the limit is {MAX_SECONDS} s")
-    if size > LARGEST_BYTES:
-        raise TooBigError(
-            f"it takes {size / 1e6:,.0f} MB, and the limit is {LARGEST_BYTES / 1e6:g}"
-        )
+    if size > MAX_BYTES:
+        raise TooBigError(f"it takes {size / 1e6:,.0f} MB, and the limit is {MAX_BYTES / 1e6:g}")
 
 
 def _require_finite(samples: Samples) -> None:
@@ -197,20 +195,20 @@ def clip_bytes(clip: Clip) -> bytes:
     return data
 
 
-def encode_for(clip: Clip, accepted: Collection[str]) -> Encoded:
+def encode_for(clip: Clip, accepted: Collection[str]) -> EncodedAudio:
     """Return the clip unchanged if its MIME type is in `accepted`, or else as 16-bit WAV."""
     data = clip_bytes(clip)
     if plain_wav_seconds(data):
-        return Encoded(data, "audio/wav")
+        return EncodedAudio(data, "audio/wav")
     if split_and_repair(data) == [data]:
         with _AudioStream(data) as stream:
             mime_type = _MIME_TYPES.get((stream.format, stream.subtype), "")
             if mime_type in accepted and stream.channels <= 2 and stream.frames < _UNKNOWN_FRAMES:
-                return Encoded(data, mime_type)
+                return EncodedAudio(data, mime_type)
     samples, rate = decode(data)
     if samples.shape[1] > 2:
         samples = samples.mean(axis=1)
-    return Encoded(to_wav(samples, rate), "audio/wav")
+    return EncodedAudio(to_wav(samples, rate), "audio/wav")
 
 
 def _refuse_unsupported(name: str, data: bytes) -> None:

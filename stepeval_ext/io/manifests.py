@@ -48,20 +48,20 @@ def _find_ignoring_case(path: Path) -> Path | None:
     folder = _find_ignoring_case(path.parent) if path.parent != path else None
     if folder is None or not folder.is_dir():
         return None
-    names = _list_folder(folder, folder.stat().st_mtime_ns).get(plain_file_name(path.name), [])
+    names = _list_folder(folder, folder.stat().st_mtime_ns).get(normalize_file_name(path.name), [])
     return folder / names[0] if len(names) == 1 else None
 
 
 @lru_cache(maxsize=64)
 def _list_folder(folder: Path, mtime_ns: int) -> dict[str, list[str]]:
-    """Group a folder's file names by `plain_file_name`. `mtime_ns` only keys the cache."""
+    """Group a folder's file names by `normalize_file_name`. `mtime_ns` only keys the cache."""
     names: dict[str, list[str]] = {}
     for child in folder.iterdir():
-        names.setdefault(plain_file_name(child.name), []).append(child.name)
+        names.setdefault(normalize_file_name(child.name), []).append(child.name)
     return names
 
 
-def plain_file_name(name: str) -> str:
+def normalize_file_name(name: str) -> str:
     """Normalize a file name's letter case, and its Unicode form, which macOS can change."""
     return unicodedata.normalize("NFC", name).lower()
 

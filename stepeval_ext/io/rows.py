@@ -44,7 +44,7 @@ class Row:
 
     @cached_property
     def _by_plain_name(self) -> dict[str, Any]:
-        return {plain_name(name): value for name, value in self.fields.items()}
+        return {normalize_name(name): value for name, value in self.fields.items()}
 
     def error(self, problem: str) -> InputError:
         """Build an error that names this row's file and line."""
@@ -76,7 +76,7 @@ class Row:
 
 
 @lru_cache(maxsize=1024)
-def plain_name(name: str) -> str:
+def normalize_name(name: str) -> str:
     """Normalize the name of a field or a task: "Audio Path" becomes "audio_path"."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().rstrip(".").lower())
 
@@ -209,7 +209,7 @@ def _json_error(path: Path, line: int, start: int, error: json.JSONDecodeError) 
 def _refuse_conflicting_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     seen: dict[str, Any] = {}
     for name, value in pairs:
-        earlier = seen.setdefault(plain_name(name), value)
+        earlier = seen.setdefault(normalize_name(name), value)
         if earlier is not value and earlier != value:
             raise ValueError(f"'{name}' is given twice, with different values")
     return dict(pairs)
@@ -265,7 +265,7 @@ def _workbook_table(path: Path, required: Collection[str]) -> Iterator[_Numbered
 
 
 def _can_be_header(cells: Iterable[str], required: Collection[str]) -> bool:
-    names = {plain_name(cell) for cell in cells} - {""}
+    names = {normalize_name(cell) for cell in cells} - {""}
     return bool(names.intersection(required) if required else names)
 
 
@@ -277,11 +277,11 @@ def _no_header_error(path: Path, required: Collection[str], advice: str = "") ->
 def _table_rows(path: Path, table: Iterator[_NumberedCells]) -> Iterator[Row]:
     _, header = next(table)
     names = [name.strip() for name in header]
-    plain_names = [plain_name(name) for name in names]
+    plain_names = [normalize_name(name) for name in names]
     last_named = max((number for number, name in enumerate(names, start=1) if name), default=0)
     for line, cells in table:
         # Files that were joined repeat the header.
-        if not "".join(cells).strip() or [plain_name(cell) for cell in cells] == plain_names:
+        if not "".join(cells).strip() or [normalize_name(cell) for cell in cells] == plain_names:
             continue
         row = Row(path, line, {n: cell for n, cell in zip(names, cells, strict=False) if n})
         # A delimiter inside a cell shifts the later cells, perhaps into unnamed columns.

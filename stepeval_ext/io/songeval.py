@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.io.manifests import plain_file_name
-from stepeval_ext.io.rows import plain_name, read_object
+from stepeval_ext.io.manifests import normalize_file_name
+from stepeval_ext.io.rows import normalize_name, read_object
 
 AXES = ("coherence", "musicality", "memorability", "clarity", "naturalness")
 LOWEST, HIGHEST = 1, 5
 Ratings = Mapping[str, float]
 
 
-def key_of(file_name: str) -> str:
+def result_key(file_name: str) -> str:
     """Return a file's key in result.json, which is its name up to the first dot."""
-    return plain_file_name(file_name.partition(".")[0]).strip()
+    return normalize_file_name(file_name.partition(".")[0]).strip()
 
 
 def read_results(path: Path) -> dict[str, Ratings]:
-    """Return each clip's ratings, by its `key_of`."""
+    """Return each clip's ratings, by its `result_key`."""
     results = read_object(path)
     if not results:
         raise InputError(
@@ -26,14 +26,16 @@ def read_results(path: Path) -> dict[str, Ratings]:
             "its folder: run it again on those."
         )
     return {
-        plain_file_name(key).strip(): _parse_ratings(path, key, result)
+        normalize_file_name(key).strip(): _parse_ratings(path, key, result)
         for key, result in results.items()
     }
 
 
 def _parse_ratings(path: Path, key: str, result: object) -> Ratings:
     given = (
-        {plain_name(n): value for n, value in result.items()} if isinstance(result, dict) else {}
+        {normalize_name(n): value for n, value in result.items()}
+        if isinstance(result, dict)
+        else {}
     )
     ratings = {}
     for axis in AXES:

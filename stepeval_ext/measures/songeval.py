@@ -10,7 +10,7 @@ import numpy as np
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
-from stepeval_ext.io.audio import Encoded, encode_for, to_wav
+from stepeval_ext.io.audio import EncodedAudio, encode_for, to_wav
 from stepeval_ext.io.console import notice
 from stepeval_ext.io.songeval import Ratings, read_results
 from stepeval_ext.services.local_models import model_folder
@@ -33,7 +33,7 @@ class SongEval:
         notice(f"trying SongEval in {self._checkout}")
         tone = (0.1 * np.sin(np.arange(5 * _RATE) / 10)).astype(np.float32)
         try:
-            self._rate([Encoded(to_wav(tone, _RATE), "audio/wav")])
+            self._rate([EncodedAudio(to_wav(tone, _RATE), "audio/wav")])
         except (RuntimeError, OSError) as error:
             raise InputError(
                 f"SongEval does not run in {self._checkout} with {self._python}: {error}. Install "
@@ -43,7 +43,7 @@ class SongEval:
     def compute(self, batch: Sequence[MeasureInputs]) -> list[Ratings]:
         return self._rate([encode_for(clip, _MP3) for (clip,) in batch])
 
-    def _rate(self, sounds: Sequence[Encoded]) -> list[Ratings]:
+    def _rate(self, sounds: Sequence[EncodedAudio]) -> list[Ratings]:
         with TemporaryDirectory(prefix="songeval-") as scratch:
             clips, out = Path(scratch, "clips"), Path(scratch, "out")
             clips.mkdir()

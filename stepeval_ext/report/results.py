@@ -153,7 +153,7 @@ class CommonRows:
         known = [each.values.get((part.metric.name, part.iteration), {}) for each in self.results]
         items, rows = [], []
         for item, ids in zip(self.items, self.ids, strict=True):
-            if part.holds(item):
+            if part.contains(item):
                 row = [values[i] for values, i in zip(known, ids, strict=True) if i in values]
                 if len(row) == len(ids):
                     items.append(item)

@@ -82,7 +82,7 @@ class Prices:
         source = f"prices of {shipped.as_of}" + (f" and {user_file}" if user_file else "")
         return cls(current, source, shipped.speech | custom.speech)
 
-    def of(self, model: str) -> Price | None:
+    def price_for(self, model: str) -> Price | None:
         similar = (price for name, price in self.by_model.items() if same_model(name, model))
         return self.by_model.get(model) or next(similar, None)
 

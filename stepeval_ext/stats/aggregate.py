@@ -23,12 +23,12 @@ class Slice:
     lang: str | None = None
     label: str | None = None
 
-    def holds(self, item: Item) -> bool:
+    def contains(self, item: Item) -> bool:
         return self.lang in (None, item.lang) and self.label in (None, item.label)
 
     def value(self, item: Item, outcome: Outcome) -> float | None:
         """Return the clip's value, or None if it has none or is outside this slice."""
-        inside = outcome.iteration == self.iteration and self.holds(item)
+        inside = outcome.iteration == self.iteration and self.contains(item)
         return outcome.values.get(self.metric.name) if inside else None
 
 

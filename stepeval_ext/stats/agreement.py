@@ -19,7 +19,7 @@ def proportion_ci(hits: Sequence[float], clusters: Sequence[Hashable]) -> Score:
     return _rescale(_korn_graubard(mean, len(set(clusters))), origin=0, unit=0.01)
 
 
-def kappa(
+def cohen_kappa(
     first: Sequence[str], second: Sequence[str], clusters: Sequence[Hashable]
 ) -> Score | None:
     """Return Cohen's kappa of two raters' labels, or None if all the labels are the same."""

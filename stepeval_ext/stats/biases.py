@@ -14,7 +14,7 @@ _RESAMPLES = 19_999
 _TOLERANCE = 1e-9
 
 
-def randomisation_p(options: Floats) -> float:
+def permutation_p_value(options: Floats) -> float:
     """Return the one-sided p-value of a Monte Carlo permutation test. The seed is fixed.
 
     Args:
@@ -29,7 +29,7 @@ def randomisation_p(options: Floats) -> float:
     return (1 + int((totals >= observed - _TOLERANCE).sum())) / (1 + _RESAMPLES)
 
 
-def excess_changes(triples: Sequence[Sequence[str]]) -> Floats:
+def excess_disagreement(triples: Sequence[Sequence[str]]) -> Floats:
     """Return how much more each of a clip's three verdicts disagrees than the other two do.
 
     If altering a clip has no effect, the verdict on the altered clip disagrees as often as each
@@ -49,7 +49,7 @@ def excess_values(triples: Floats) -> Floats:
 
 
 @dataclass(frozen=True)
-class WordsObservation:
+class LexicalObservation:
     """The label that a clip's voice suggests, the label of its words, and a judge's verdicts."""
 
     voice: str
@@ -69,7 +69,7 @@ class LexicalBias:
     p: float
 
 
-def lexical_bias(observations: Sequence[WordsObservation]) -> LexicalBias | None:
+def lexical_bias(observations: Sequence[LexicalObservation]) -> LexicalBias | None:
     """Estimate the effect of the words. Returns None unless a voice has two kinds of words.
 
     Only clips of one voice and language are compared, so a judge that merely mistakes one voice
@@ -93,18 +93,18 @@ def lexical_bias(observations: Sequence[WordsObservation]) -> LexicalBias | None
         with_words=round(with_words, 8),
         without_words=abs(round(with_words - effect.value, 8)),
         effect=widen_for_zero_events(effect, 100, -100, 100),
-        p=randomisation_p(np.column_stack([sums, -sums])),
+        p=permutation_p_value(np.column_stack([sums, -sums])),
     )
 
 
 def _contrasts(
-    observations: Sequence[WordsObservation],
-) -> Iterator[tuple[WordsObservation, float, bool, float]]:
+    observations: Sequence[LexicalObservation],
+) -> Iterator[tuple[LexicalObservation, float, bool, float]]:
     """Yield (observation, x - mean(x), y, y - mean(y)) for each clip and label.
 
     x is whether the words suggest the label, and y is whether the judge gave it.
     """
-    groups: defaultdict[tuple[str, str], list[WordsObservation]] = defaultdict(list)
+    groups: defaultdict[tuple[str, str], list[LexicalObservation]] = defaultdict(list)
     for observation in observations:
         groups[observation.voice, observation.lang].append(observation)
     for (voice, _), group in groups.items():

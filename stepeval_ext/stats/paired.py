@@ -7,7 +7,7 @@ from scipy.special import stdtr, stdtrit
 
 from stepeval_ext.stats.means import Floats, clustered_estimate
 
-LEVEL = 0.05
+ALPHA = 0.05
 """The significance level of a two-sided test."""
 POWER = 0.8
 _ROUNDING_NOISE = 1e-12
@@ -31,9 +31,9 @@ class PairedDifference:
     @property
     def p(self) -> float:
         """The two-sided p-value for a difference of zero."""
-        return min(1.0, 2 * self.p_beyond(1 if self.value > 0 else -1))
+        return min(1.0, 2 * self.one_sided_p(1 if self.value > 0 else -1))
 
-    def p_beyond(self, sign: int, margin: float = 0) -> float:
+    def one_sided_p(self, sign: int, margin: float = 0) -> float:
         """Return the one-sided p-value for the alternative `sign * difference > margin`."""
         if self.stderr is None:
             return 1.0
@@ -42,7 +42,7 @@ class PairedDifference:
         # Floor the p-value at the sign test's 0.5**k. With few clusters, the t test's is too low.
         return max(float(t_test_p), 0.5**self.discordant)
 
-    def detectable(self, one_sided_level: float = LEVEL / 2) -> float | None:
+    def detectable(self, one_sided_level: float = ALPHA / 2) -> float | None:
         """Return the minimum detectable effect at `POWER`, or None if no test could reject."""
         if self.stderr is None or 0.5**self.clusters > one_sided_level:
             return None
@@ -79,18 +79,18 @@ def clustered_difference(
     )
     if result.stderr is None:
         return result
-    half_width = float(stdtrit(result.df, 1 - LEVEL / 2)) * result.stderr
+    half_width = float(stdtrit(result.df, 1 - ALPHA / 2)) * result.stderr
     if not half_width:
         # The sample has no variance, but this fraction of all clusters could still differ from it.
-        unobserved = 1 - (LEVEL / 2) ** (1 / result.clusters)
+        unobserved = 1 - (ALPHA / 2) ** (1 / result.clusters)
         half_width = unobserved * (abs(result.value) + (float(abs(differences).max()) or span))
     low, high = result.value - half_width, result.value + half_width
-    if result.p > LEVEL:
+    if result.p > ALPHA:
         low, high = min(low, 0.0), max(high, 0.0)
     return replace(result, low=low, high=high)
 
 
-def holm(p_values: Sequence[float]) -> list[float]:
+def holm_adjust(p_values: Sequence[float]) -> list[float]:
     """Return Holm-adjusted p-values, in the order given."""
     adjusted, highest = [1.0] * len(p_values), 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):

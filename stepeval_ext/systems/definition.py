@@ -47,7 +47,7 @@ class Shard:
     number: int
     count: int
 
-    def holds(self, position: int) -> bool:
+    def contains(self, position: int) -> bool:
         # Shard 0 is the same as shard N, so job arrays may count from 0 or from 1.
         return (position + 1 - self.number) % self.count == 0
 

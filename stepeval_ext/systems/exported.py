@@ -10,7 +10,7 @@ MADE_BY = "stepeval_made_by"
 """A field of every exported row: a hash of the system and the protocol."""
 
 
-def manifest_of(task: Task, folder: Path) -> Path:
+def manifest_path_for(task: Task, folder: Path) -> Path:
     return folder / f"{task.name}.jsonl"
 
 
@@ -23,7 +23,7 @@ def exported_rows(manifest: Path) -> list[Row]:
     return [row for row in read_rows(manifest, ("audio_path",)) if row.text(MADE_BY)]
 
 
-def provenance_in(manifest: Path) -> Provenance | None:
+def read_provenance(manifest: Path) -> Provenance | None:
     """Return how the clips were made, if the manifest is an export whose rows agree on it."""
     found = {
         Provenance(row.require("protocol"), row.require("voices"))

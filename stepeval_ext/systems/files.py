@@ -9,9 +9,9 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.tasks import FoundClips, Provenance, Task
 from stepeval_ext.io.console import format_list, pluralize, warn
-from stepeval_ext.io.manifests import ITERATION_FOLDER, plain_file_name
+from stepeval_ext.io.manifests import ITERATION_FOLDER, normalize_file_name
 from stepeval_ext.systems.arguments import Arguments
-from stepeval_ext.systems.exported import manifest_of, provenance_in
+from stepeval_ext.systems.exported import manifest_path_for, read_provenance
 from stepeval_ext.systems.files_manifest import clips_in_manifest
 
 # The last few cannot be decoded. They are found so that the error can say so.
@@ -47,8 +47,8 @@ class ExistingClips:
         return self.path.resolve().name if self.path.is_dir() else self.path.stem
 
     def provenance(self, task: Task) -> Provenance:
-        manifest = manifest_of(task, self.path) if self.path.is_dir() else self.path
-        return provenance_in(manifest) or Provenance(task.protocol, "unknown")
+        manifest = manifest_path_for(task, self.path) if self.path.is_dir() else self.path
+        return read_provenance(manifest) or Provenance(task.protocol, "unknown")
 
     def find(self, task: Task, items: Sequence[Item]) -> FoundClips:
         read = _clips_in_folder if self.path.is_dir() else clips_in_manifest
@@ -116,7 +116,7 @@ class ExistingClips:
 
 def _clips_in_folder(folder: Path, task: Task) -> FoundClips:
     ids = {item.id: item.id for item in task.item_set.items}
-    ids = {plain_file_name(item_id): item_id for item_id in ids} | ids
+    ids = {normalize_file_name(item_id): item_id for item_id in ids} | ids
     found: dict[Iteration, dict[str, Path]] = {}
     for root in _task_folders(folder, task):
         by_folder = {
@@ -164,7 +164,7 @@ def _clips_by_id(subfolder: Path, ids: dict[str, str]) -> Iterator[tuple[str, Pa
     # Names are listed and looked up, never globbed: ids hold brackets.
     for child in _list_folder(subfolder):
         stem, _, extension = child.name.rpartition(".")
-        item_id = ids.get(stem) or ids.get(plain_file_name(stem))
+        item_id = ids.get(stem) or ids.get(normalize_file_name(stem))
         if item_id and extension.lower() in _EXTENSIONS and child.is_file():
             yield item_id, Path(child)
 

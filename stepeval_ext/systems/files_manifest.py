@@ -15,7 +15,7 @@ from stepeval_ext.io.manifests import (
     warn_of_shared_clips,
     written_path,
 )
-from stepeval_ext.io.rows import Row, plain_name, read_rows
+from stepeval_ext.io.rows import Row, normalize_name, read_rows
 
 _CONTENT_FIELDS = ("speaker", "task_sub", "gen_text")
 _Content = tuple[str, ...]
@@ -23,11 +23,11 @@ _Content = tuple[str, ...]
 
 def clips_in_manifest(manifest: Path, task: Task) -> FoundClips:
     """Return the existing clips that a manifest lists for `task`."""
-    names = {plain_name(name) for name in (task.name, *task.item_set.subset_names)}
+    names = {normalize_name(name) for name in (task.name, *task.item_set.subset_names)}
     rows = [
         row
         for row in read_rows(manifest, ("audio_path",))
-        if plain_name(row.text("task") or task.name) in names
+        if normalize_name(row.text("task") or task.name) in names
     ]
     matched = list(_Matcher(task).match(rows))
     require_one_numbering((row, iteration) for row, iteration, _ in matched)

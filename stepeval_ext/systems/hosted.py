@@ -46,7 +46,7 @@ class SpeechService(Protocol):
 
 
 @runtime_checkable
-class Cloner(Protocol):
+class VoiceCloner(Protocol):
     """A service that clones a voice once. Any other gets the recording with each request."""
 
     async def clone(self, name: str, wav: bytes) -> str:
@@ -64,7 +64,7 @@ class Presets:
         if self.voice_zh and not self.voice:
             raise InputError("voice_zh is for the Chinese rows only. Add voice= for the others.")
 
-    def of(self, request: GenerateRequest) -> str | None:
+    def voice_for(self, request: GenerateRequest) -> str | None:
         return (self.voice_zh if request.lang == "zh" else None) or self.voice
 
 

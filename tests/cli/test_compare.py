@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from stepeval_ext.core.items import Item
-from stepeval_ext.stats.paired import holm
+from stepeval_ext.stats.paired import holm_adjust
 from tests.support.commands import run, the_error
 from tests.support.records import EMOTION, WER, grid, saved, stepeval, task_of
 
@@ -81,7 +81,7 @@ def test_p_values_are_corrected_for_three_systems():
     alone = [by_metric(compare(*pair))["accuracy"] for pair in [(a, b), (a, c), (b, c)]]
     together = compare(a, b, c).json["differences"][:3]
     assert [each["a"] + each["b"] for each in together] == ["ab", "ac", "bc"]
-    assert [each["p"] for each in together] == holm([each["p"] for each in alone])
+    assert [each["p"] for each in together] == holm_adjust([each["p"] for each in alone])
     assert together[0]["p"] > alone[0]["p"]
     assert together[0]["detectable"] > alone[0]["detectable"]
     assert "| all         | c − b " in compare(a, b, c, flags=()).stdout

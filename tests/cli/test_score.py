@@ -57,7 +57,10 @@ def test_json_is_one_flat_object_keyed_by_metric_names():
     expected = dict.fromkeys(names, 100) | {f"{name}_stderr": 0 for name in names}
     got, done = score(rows)
     assert got == expected | {"coverage": 100}
-    assert done.stderr == ""
+    (signature,) = done.stderr.splitlines()
+    assert "signature: task:step_audio_edit_emotion|version:unknown|" in signature
+    assert "|n:2|" in signature
+    assert signature.removeprefix("stepeval: ") in run("stepeval", "score", "judged.jsonl").stdout
 
 
 def test_rows_that_upstream_dropped_are_warned_of_with_the_score_if_they_were_wrong(benchmark):

@@ -154,7 +154,7 @@ def test_a_mistake_in_an_estimate_is_one_json_document(arguments, message):
 
 def test_a_price_takes_effect_on_its_day_and_the_users_own_wins():
     def output(day, own=None):
-        return Prices.load(own, day).of("gemini-3.8-flash-001").output
+        return Prices.load(own, day).price_for("gemini-3.8-flash-001").output
 
     assert (output(date(2026, 12, 31)), output(date(2027, 1, 1))) == (3.75, 7.5)
     assert output(date(2027, 1, 1), Path("prices.yaml")) == 1

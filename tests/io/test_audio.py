@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.io.audio import LARGEST_BYTES, encode_for, inspect_clip
+from stepeval_ext.io.audio import MAX_BYTES, encode_for, inspect_clip
 from stepeval_ext.judges import gemini, openai
 from tests.standins.gemini import CONTAINERS
 from tests.support.clips import wav_saying
@@ -170,7 +170,7 @@ def test_a_clip_past_a_limit_is_refused_unread_unsent_and_unscored(emotion_rows,
     long, large, fine = (Path(f"clips/iter_1/{row['id']}.wav") for row in emotion_rows[:3])
     long.write_bytes(encoded(np.zeros(601 * 8000), "FLAC", rate=8000))
     with large.open("r+b") as file:
-        file.truncate(LARGEST_BYTES + 1)
+        file.truncate(MAX_BYTES + 1)
     fine.write_bytes(wav_saying(emotion_rows[2]["task_sub"], seconds=600, rate=8000))
     assert "it lasts 601 s, and the limit is 600 s" in str(inspect_clip(long))
     assert isinstance(inspect_clip(fine), Clip)

@@ -2,27 +2,27 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from stepeval_ext.stats.agreement import kappa, proportion_ci
+from stepeval_ext.stats.agreement import cohen_kappa, proportion_ci
 from stepeval_ext.stats.biases import (
-    WordsObservation,
-    excess_changes,
+    LexicalObservation,
+    excess_disagreement,
     lexical_bias,
-    randomisation_p,
+    permutation_p_value,
 )
 from tests.support.audits import intervals_cover, words_result
 
 
 def test_kappa_and_its_error_are_the_textbook_ones():
     pairs = ["yy"] * 20 + ["yn"] * 5 + ["ny"] * 10 + ["nn"] * 15
-    score = kappa(*zip(*pairs, strict=True), range(50))
+    score = cohen_kappa(*zip(*pairs, strict=True), range(50))
     assert score.value == pytest.approx((0.7 - 0.5) / (1 - 0.5))
     # Fleiss, Cohen and Everitt's large-sample formula gives 0.127, with n for n - 1.
     assert score.stderr == pytest.approx(0.127 * np.sqrt(50 / 49), abs=1e-4)
 
 
 def test_kappa_is_undefined_with_one_label_and_unsure_after_a_few_agreements():
-    assert kappa("aaa", "aaa", range(3)) is None
-    perfect = kappa("aabbaabb", "aabbaabb", range(8))
+    assert cohen_kappa("aaa", "aaa", range(3)) is None
+    perfect = cohen_kappa("aabbaabb", "aabbaabb", range(8))
     assert (perfect.value, perfect.high) == (1, 1)
     assert perfect.low < 0.3
 
@@ -52,7 +52,7 @@ def test_intervals_hold_the_truth_when_texts_differ_in_difficulty():
 
 def test_an_altered_copy_is_the_odd_one_out_a_third_of_the_time_by_chance():
     triples = ["abb"] * 25 + ["bab"] * 20 + ["bba"] * 15 + ["abc", "aaa"] * 30
-    p = randomisation_p(excess_changes(triples))
+    p = permutation_p_value(excess_disagreement(triples))
     assert p == pytest.approx(binom.sf(24, 60, 1 / 3), abs=0.01)
 
 
@@ -64,16 +64,16 @@ def test_the_words_probe_tells_a_bias_from_noise():
 
 def test_mistaking_one_voice_for_another_is_no_lexical_bias():
     observations = [
-        WordsObservation("angry", words, ["happy"], n) for n, words in enumerate(["happy"] * 30)
+        LexicalObservation("angry", words, ["happy"], n) for n, words in enumerate(["happy"] * 30)
     ]
     assert lexical_bias(observations) is None
-    observations += [WordsObservation("angry", "sad", ["happy"], -n) for n in range(1, 11)]
+    observations += [LexicalObservation("angry", "sad", ["happy"], -n) for n in range(1, 11)]
     bias = lexical_bias(observations)
     assert (bias.with_words, bias.without_words, bias.effect.value, bias.p) == (50, 50, 0, 1)
 
 
 def test_one_text_in_many_voices_counts_once():
     observations = [
-        WordsObservation("angry", words, [words], words) for words in ("happy", "sad")
+        LexicalObservation("angry", words, [words], words) for words in ("happy", "sad")
     ] * 50
     assert lexical_bias(observations).p == pytest.approx(0.25, abs=0.01)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from stepeval_ext.stats.paired import clustered_difference, holm
+from stepeval_ext.stats.paired import clustered_difference, holm_adjust
 from tests.support.records import grid
 from tests.support.simulated_runs import interval_coverage
 
@@ -21,8 +21,8 @@ def test_with_a_row_to_a_cluster_it_is_the_textbook_paired_t_test():
     assert found.p == pytest.approx(textbook.pvalue)
     assert (found.low, found.high) == pytest.approx(tuple(textbook.confidence_interval()))
     beyond = stats.ttest_1samp(b - a, 0.2, alternative="greater").pvalue
-    assert found.p_beyond(1, 0.2) == pytest.approx(beyond)
-    assert found.p_beyond(-1) == pytest.approx(stats.ttest_rel(b, a, alternative="less").pvalue)
+    assert found.one_sided_p(1, 0.2) == pytest.approx(beyond)
+    assert found.one_sided_p(-1) == pytest.approx(stats.ttest_rel(b, a, alternative="less").pvalue)
 
 
 def test_identical_runs_are_equal_but_not_certainly_so():
@@ -72,8 +72,8 @@ def test_the_detectable_difference_is_found_four_times_in_five(discordant):
 
 
 def test_holm():
-    assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
-    assert holm([0.6, 0.7]) == [1, 1]
+    assert holm_adjust([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+    assert holm_adjust([0.6, 0.7]) == [1, 1]
 
 
 def test_intervals_hold_the_truth_and_would_not_without_the_clusters():

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from stepeval_ext.core.items import Item
-from stepeval_ext.stats.biases import WordsObservation, lexical_bias
+from stepeval_ext.stats.biases import LexicalObservation, lexical_bias
 from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
 from stepeval_ext.suites.step_audio_edit.scoring import own_criterion
 from stepeval_ext.tools.audit import comparisons, signal_probe
@@ -100,7 +100,7 @@ def words_result(random, noise, bias):
         heard = random.choice(TARGETS) if random.random() < noise else "natural"
         words = TARGETS[n % 5]
         observations.append(
-            WordsObservation("even", words, [words if random.random() < bias else heard], n)
+            LexicalObservation("even", words, [words if random.random() < bias else heard], n)
         )
     found = lexical_bias(observations)
     return probe_result(found.p, found.effect)

@@ -16,9 +16,9 @@ from stepeval_ext.engine.samples import Sample, Samples, TaskRows
 from stepeval_ext.io.audio import clip_bytes
 from stepeval_ext.io.console import notice, progress
 from stepeval_ext.io.files import require_writable, write_atomically
-from stepeval_ext.io.manifests import plain_file_name
+from stepeval_ext.io.manifests import normalize_file_name
 from stepeval_ext.systems.definition import GenerationSpec
-from stepeval_ext.systems.exported import MADE_BY, exported_rows, manifest_of
+from stepeval_ext.systems.exported import MADE_BY, exported_rows, manifest_path_for
 
 
 def prepare_exports(
@@ -42,7 +42,7 @@ class Export:
     def __init__(self, folder: Path, task: Task, generator: ClipGenerator) -> None:
         self._folder, self._task = folder, task
         self._provenance, self._made_by = generator.provenance(task), generator.made_by(task)
-        self._manifest = manifest_of(task, folder)
+        self._manifest = manifest_path_for(task, folder)
         self._before = {row.require("audio_path"): row for row in exported_rows(self._manifest)}
         if self._manifest.exists() and not self._before:
             raise _foreign_file_error(self._manifest)
@@ -56,12 +56,12 @@ class Export:
                     "export_dir needs. Take the slash out of it."
                 )
             name = _relative_path(sample)
-            if plain_file_name(name) in used_names:
+            if normalize_file_name(name) in used_names:
                 raise InputError(
                     f"Two rows of this run would be exported as {name}. Give each its own id, or "
                     "export each task to a folder of its own."
                 )
-            used_names.add(plain_file_name(name))
+            used_names.add(normalize_file_name(name))
             if name not in self._before and (self._folder / name).exists():
                 raise _foreign_file_error(self._folder / name)
 

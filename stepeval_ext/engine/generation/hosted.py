@@ -21,7 +21,7 @@ from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
 from stepeval_ext.io.console import format_dollars, pluralize
 from stepeval_ext.services.prices import Prices, SpeechPrice
 from stepeval_ext.systems.definition import HostedSystemSpec
-from stepeval_ext.systems.hosted import Cloner, VoiceGoneError, voice_wav
+from stepeval_ext.systems.hosted import VoiceCloner, VoiceGoneError, voice_wav
 
 # A user's own server rarely refuses a call. It queues calls until they time out.
 _DEFAULT_MAX_CALLS = 32
@@ -76,7 +76,7 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         self.identity = digest([spec.title, service.endpoint, options, spec.revision])
         preset = service.presets.voice
         self.capabilities = Capabilities(True, False, "preset" if preset else "cloned")
-        self._cloner = service if isinstance(service, Cloner) and not preset else None
+        self._cloner = service if isinstance(service, VoiceCloner) and not preset else None
         self._settings, self._costs = settings, costs
         self._price = Prices.load(settings.prices, date.today()).speech.get(service.model)
         self._voices = ClonedVoices(settings.cache_dir, service.endpoint)
@@ -155,7 +155,7 @@ class HostedRunner(RequestScheduler[GenerationJob]):
     async def _attempt(self, job: GenerationJob, started: float) -> float | None:
         request, billed = job.request, False
         assert isinstance(request, GenerateRequest)
-        voice = self._service.presets.of(request)
+        voice = self._service.presets.voice_for(request)
         try:
             if self._cloner:
                 voice = await self._voices.get(str(request.voice_audio), self._clone)
@@ -185,9 +185,8 @@ class HostedRunner(RequestScheduler[GenerationJob]):
 
     async def _clone(self, name: str, wav: bytes) -> str:
         assert self._cloner
-        if (
-            stop := self._control.stop_reason
-        ):  # this call was waiting for another to clone the voice
+        # The run may have stopped while this call waited for another to clone the voice.
+        if stop := self._control.stop_reason:
             raise CallError(Action.STOP, stop.cause, stop.detail)
         try:
             voice = await self._cloner.clone(name, wav)

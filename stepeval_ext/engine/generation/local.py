@@ -89,7 +89,7 @@ class LocalRunner:
         timeout = self._settings.clip_timeout
         if self._in_process:
             self._loaded = InProcessWorker()
-            if error := error_in(self._loaded.ask(load, timeout)[0]):
+            if error := error_in(self._loaded.request(load, timeout)[0]):
                 raise InputError(f"{self.title} could not be loaded: {error}")
         else:
             factories = self._worker_factories()[:max_workers]
@@ -101,7 +101,7 @@ class LocalRunner:
         if isinstance(self._loaded, WorkerPool):
             return self._loaded.run(jobs, partial(self._on_reply, writer))
         for job in jobs:
-            reply = self._loaded.ask(self._job_message(job), self._settings.clip_timeout)
+            reply = self._loaded.request(self._job_message(job), self._settings.clip_timeout)
             if crash := workers.crash_in(reply):
                 remedy = "With devices=0 it runs in a worker, which is restarted after such a fault"
                 return StopReason(f"{self.title} {crash.detail.rstrip('.')}", remedy)
@@ -150,13 +150,13 @@ class LocalRunner:
                 return _CAPABILITIES.validate_json(stored.read_bytes())
         worker = InProcessWorker() if spec.shipped else self._worker_factories()[0]()
         found = self._inspect("describe", worker)
-        if "misfit" in found:
+        if "argument_error" in found:
             prefix = "editor_" if spec.title.startswith("editor") else ""
             for name in spec.arguments.keys() - found["parameters"] if found["closed"] else ():
                 raise unknown_argument(spec.title, name, [*found["parameters"], "revision"], prefix)
             raise InputError(
-                f"{spec.title} cannot be constructed: {found['misfit']}. Its arguments go in "
-                f"--model_args, as {prefix}NAME=VALUE."
+                f"{spec.title} cannot be constructed: {found['argument_error']}. Its arguments "
+                f"go in --model_args, as {prefix}NAME=VALUE."
             )
         for name in ("generate_protocols", "edit_protocols"):
             if isinstance(found.get(name), str):
@@ -170,7 +170,7 @@ class LocalRunner:
     def _inspect(self, action: str, worker: Worker) -> dict[str, Any]:
         """Ask a worker about the class, without constructing it, and stop the worker."""
         try:
-            fields, _ = worker.ask(self._class_message(action), workers.LOAD_SECONDS)
+            fields, _ = worker.request(self._class_message(action), workers.LOAD_SECONDS)
         finally:
             worker.stop()
         if error := error_in(fields):

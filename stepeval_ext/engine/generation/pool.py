@@ -187,7 +187,7 @@ class WorkerPool:
         try:
             while worker := self._start_worker(slot, factory):
                 while job := self._queue.get(slot):
-                    reply = worker.ask(self._message_for(job), self._timeout)
+                    reply = worker.request(self._message_for(job), self._timeout)
                     self._events.put(_Replied(slot, job, reply))
                     if crash_in(reply):
                         break
@@ -202,7 +202,7 @@ class WorkerPool:
                 if slot in self._workers:
                     self._workers.pop(slot).stop()
                 worker = self._workers[slot] = factory()
-            fields, _ = worker.ask(self._load, LOAD_SECONDS)
+            fields, _ = worker.request(self._load, LOAD_SECONDS)
             if "died" not in fields:
                 break
         self._events.put(_Loaded(slot, error := error_in(fields)))

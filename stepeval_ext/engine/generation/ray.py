@@ -102,7 +102,7 @@ class _RayWorker:
         self._actor = actor.remote()
         self._unpacked = self._actor.unpack.remote(files, originals, str(Path.cwd()))
 
-    def ask(self, message: Message, timeout: float) -> Message:
+    def request(self, message: Message, timeout: float) -> Message:
         fields, blocks = message
         try:
             if "module" in fields and (
@@ -111,7 +111,7 @@ class _RayWorker:
                 root, module = f"{copy}/{_SOURCE}", fields["module"]
                 module = f"{root}/{Path(module).name}" if module.endswith(".py") else module
                 fields = {**fields, "module": module, "roots": [root]}
-            pending = self._actor.ask.remote(self._python, (fields, blocks), timeout)
+            pending = self._actor.request.remote(self._python, (fields, blocks), timeout)
             reply: Message = self._ray.get(pending, timeout=timeout + _GRACE_SECONDS)
         except self._ray.exceptions.GetTimeoutError:
             return {"died": "got no answer from a free Ray node in time", "lost": True}, []

@@ -34,7 +34,7 @@ _MAX_DETAIL_LENGTH = 1000
 
 
 class Worker(Protocol):
-    def ask(self, message: Message, timeout: float) -> Message:
+    def request(self, message: Message, timeout: float) -> Message:
         """Return the reply. It has `died` if the worker is gone, and `lost` if its machine is."""
 
     def stop(self) -> None: ...
@@ -47,7 +47,7 @@ class InProcessWorker:
         self._host = Host()
         self._folder = Path.cwd()
 
-    def ask(self, message: Message, timeout: float) -> Message:
+    def request(self, message: Message, timeout: float) -> Message:
         # A system may change the working folder. Keep that for its next call, but not for the run.
         ours = Path.cwd()
         os.chdir(self._folder)

@@ -14,7 +14,7 @@ from stepeval_ext.report.results import CommonRows, TaskResult, results_by_task,
 from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import at_iteration
 from stepeval_ext.stats.aggregate import Slice, slices
-from stepeval_ext.stats.paired import LEVEL, PairedDifference, holm
+from stepeval_ext.stats.paired import ALPHA, PairedDifference, holm_adjust
 
 
 @dataclass(frozen=True)
@@ -101,8 +101,8 @@ def no_common_rows_error(a: TaskResult, b: TaskResult, iteration: Iteration) -> 
 def pair_tests(pairs: Sequence[CommonRows], part: Slice) -> list[PairTest]:
     """Test each pair that has rows in the slice, with Holm's correction over those pairs."""
     tested = [(pair.results, difference) for pair in pairs if (difference := pair.difference(part))]
-    corrected = holm([difference.p for _, difference in tested])
-    level = LEVEL / 2 / max(len(tested), 1)
+    corrected = holm_adjust([difference.p for _, difference in tested])
+    level = ALPHA / 2 / max(len(tested), 1)
     return [
         PairTest(a, b, difference, p, detectable_size(difference, part.metric, level))
         for ((a, b), difference), p in zip(tested, corrected, strict=True)

@@ -18,7 +18,7 @@ from stepeval_ext.report.results import CommonRows, TaskResult, distinct_names, 
 from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import at_iteration, interval_cell, number_cell, p_cell
 from stepeval_ext.stats.aggregate import COVERAGE, Slice
-from stepeval_ext.stats.paired import POWER, PairedDifference, holm
+from stepeval_ext.stats.paired import POWER, PairedDifference, holm_adjust
 
 GATE_LEVEL = 0.025
 """The one-sided significance level, shared over all the metrics tested."""
@@ -79,7 +79,7 @@ class _DropTest:
 
     @property
     def p(self) -> float:
-        return self.difference.p_beyond(self.worse_sign, self.max_drop)
+        return self.difference.one_sided_p(self.worse_sign, self.max_drop)
 
 
 def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
@@ -104,7 +104,7 @@ def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
         untested = gated - {test.part.name for test in task_tests}
         checks += [_skipped(task, metric) for metric in sorted(untested)]
         checks += [*_floor_checks(results[-1], rules.floors), *coverages]
-    corrected = zip(tests, holm([test.p for test in tests]), strict=True)
+    corrected = zip(tests, holm_adjust([test.p for test in tests]), strict=True)
     drops = [_drop_check(test, p, len(tests)) for test, p in corrected]
     baseline_name, run_name = distinct_names([baseline, run])
     gate = GateResult(run_name, baseline_name, drops + checks, comparison_warnings(by_task))

@@ -21,7 +21,7 @@ from stepeval_ext.report.leaderboard.load import (
 from stepeval_ext.report.results import CommonRows, TaskResult
 from stepeval_ext.report.tables import at_iteration
 from stepeval_ext.stats.aggregate import Slice
-from stepeval_ext.stats.paired import LEVEL
+from stepeval_ext.stats.paired import ALPHA
 
 
 @dataclass(frozen=True)
@@ -285,7 +285,7 @@ def _rank(runs: Sequence[Candidate], part: Slice, group: int, notes: Sequence[st
     beats = {
         (test.b, test.a) if sign * test.difference.value > 0 else (test.a, test.b)
         for test in pair_tests([CommonRows(*pair) for pair in pairs], part)
-        if test.p <= LEVEL
+        if test.p <= ALPHA
     }
     other_scores = {each: each.scores_at(part.iteration) for each in results}
     scores = {each: other_scores[each].pop(each.metrics[part.name]) for each in results}

@@ -17,7 +17,7 @@ import soundfile
 
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.outcomes import Outcome
-from stepeval_ext.io.audio import LARGEST_BYTES, mono
+from stepeval_ext.io.audio import MAX_BYTES, mono
 from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.io.console import progress
 from stepeval_ext.report.page.aligned import ReportRow
@@ -129,7 +129,7 @@ def _check_without_reading(file: AudioFile) -> Unplayable | None:
         return "absent"
     if file.size and file.size != status.st_size:
         return "changed"
-    return "undecodable" if status.st_size > LARGEST_BYTES else None
+    return "undecodable" if status.st_size > MAX_BYTES else None
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 from stepeval_ext.core.errors import nearest
 from stepeval_ext.core.items import Clip, EditRequest, Item, ItemSet, plain_request
 from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
-from stepeval_ext.io.rows import Row, plain_name, read_rows, require_in_all_or_none
+from stepeval_ext.io.rows import Row, normalize_name, read_rows, require_in_all_or_none
 from stepeval_ext.suites.common.manifests import OneClip, recording_reader, task_manifest, with_ids
 from stepeval_ext.suites.common.text import without_region
 from stepeval_ext.suites.critique.expectations import (
@@ -86,7 +86,7 @@ def _caption(row: Row, name: str) -> str:
 
 
 def _optional_caption(row: Row, name: str) -> str | None:
-    fields = {plain_name(field) for field in row.fields}
+    fields = {normalize_name(field) for field in row.fields}
     # Otherwise a misspelt field would be ignored, and the derived caption used without notice.
     if name not in fields and (typo := nearest(name, fields, _TYPO_CUTOFF)):
         raise row.error(f"'{typo}' is not a field. Rename it to '{name}'.")

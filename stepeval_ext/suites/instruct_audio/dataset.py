@@ -8,7 +8,7 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError, nearest, suggest
 from stepeval_ext.core.items import GenerateRequest, Item, ItemSet, plain_request
 from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
-from stepeval_ext.io.rows import Row, plain_name, read_rows
+from stepeval_ext.io.rows import Row, normalize_name, read_rows
 from stepeval_ext.suites.common.manifests import OneClip, recording_reader, task_manifest, with_ids
 from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.common.text import (
@@ -148,9 +148,9 @@ def _check_subset(subset: str, rows: Sequence[Row]) -> None:
 
 def _flat_fields(row: Row) -> list[tuple[str, object]]:
     """Return the row's fields, and those nested under `attributes`."""
-    fields = [(plain_name(name), value) for name, value in row.fields.items()]
+    fields = [(normalize_name(name), value) for name, value in row.fields.items()]
     if isinstance(nested := dict(fields).get("attributes"), dict):
-        fields += [(plain_name(name), value) for name, value in nested.items()]
+        fields += [(normalize_name(name), value) for name, value in nested.items()]
     return fields
 
 
@@ -181,7 +181,7 @@ def _as_text(row: Row, name: str, given: object) -> str | None:
 
 def _language(row: Row, text: str) -> str:
     if written := row.text("lang"):
-        name = without_region(plain_name(written))
+        name = without_region(normalize_name(written))
         return checked_language(row, _LANGUAGE_CODES.get(name, name), "[a-z]{2}|yue")
     if has_chinese(text):
         return "zh"

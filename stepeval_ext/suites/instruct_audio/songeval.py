@@ -13,7 +13,7 @@ from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
 from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
 from stepeval_ext.io.console import warn
 from stepeval_ext.io.files import user_path
-from stepeval_ext.io.songeval import AXES, HIGHEST, LOWEST, Ratings, key_of, read_results
+from stepeval_ext.io.songeval import AXES, HIGHEST, LOWEST, Ratings, read_results, result_key
 from stepeval_ext.services.local_models import find_model
 from stepeval_ext.suites.common.metrics import quality_metric
 from stepeval_ext.suites.instruct_audio.settings import InstructAudioSettings
@@ -81,7 +81,7 @@ class _ResultFile:
         self._files_by_key, self._warn_once = cache(_files_by_key), cache(warn)
 
     def score(self, item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
-        key = key_of(clip.path.name)
+        key = result_key(clip.path.name)
         if key not in self._results:
             raise self._no_rating_error(clip, key)
         if self._checked.get(key) != clip:
@@ -124,5 +124,5 @@ def _files_by_key(folder: Path) -> defaultdict[str, list[Path]]:
     files = defaultdict(list)
     for path in sorted(folder.iterdir()):
         if path.suffix.lower() in (".wav", ".mp3") and path.is_file():
-            files[key_of(path.name)].append(path)
+            files[result_key(path.name)].append(path)
     return files

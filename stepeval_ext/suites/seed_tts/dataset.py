@@ -12,7 +12,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item, ItemSet, plain_request
 from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
 from stepeval_ext.io.console import pluralize, warn
-from stepeval_ext.io.rows import Row, plain_name, read_rows, read_text, require_in_all_or_none
+from stepeval_ext.io.rows import Row, normalize_name, read_rows, read_text, require_in_all_or_none
 from stepeval_ext.suites.common.manifests import OneClip, recording_reader, task_manifest, with_ids
 from stepeval_ext.suites.common.text import has_words
 
@@ -101,7 +101,7 @@ def _has_field_names(text: str) -> bool:
     """Return whether the text is JSON, or has a header before any line like a meta.lst's."""
     for line in text.split("\n"):
         cells = line.split("|") if "|" in line else re.split(r"[,;\t]", line)
-        names = {plain_name(cell.strip('" ')) for cell in cells}
+        names = {normalize_name(cell.strip('" ')) for cell in cells}
         if line.lstrip().startswith(("{", "[{")) or line.strip() == "[" or names & {*_ID_NAMES}:
             return True
         if re.search(r"[^|\s]\s*\|\s*[^|\s]", line):
@@ -111,7 +111,7 @@ def _has_field_names(text: str) -> bool:
 
 def _resolve_aliases(row: Row) -> Row:
     fields: dict[str, str] = {}
-    for written in map(plain_name, row.fields):
+    for written in map(normalize_name, row.fields):
         name = _ALIASES.get(written, written)
         value = row.text(written) if name in _ALIASES.values() else None
         if value and fields.setdefault(name, value) != value:

@@ -8,7 +8,7 @@ from typing import Any
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.files import user_path
-from stepeval_ext.io.rows import plain_name
+from stepeval_ext.io.rows import normalize_name
 
 EMOTION, STYLE, PARALINGUISTIC = "emotion", "style", "paralinguistic"
 # The benchmark misspells the third in its file name and its rows.
@@ -21,7 +21,7 @@ SPELLINGS = {
 
 def subset_named(name: str) -> str:
     """Return the subset that a task's name means. An unknown name is returned in lower case."""
-    plain = plain_name(name).removeprefix("step_audio_edit_")
+    plain = normalize_name(name).removeprefix("step_audio_edit_")
     return next((subset for subset, names in SPELLINGS.items() if plain in names), plain)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 
 from .loading import SystemImporter, sha256_of
 from .returns import as_message
-from .sources import is_installed, own_files
+from .sources import is_installed, source_files
 from .wire import Message
 
 _DECLARED_ATTRIBUTES = ("voices", "generate_protocols", "edit_protocols")
@@ -45,7 +45,7 @@ class Host:
 
     def locate(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
         """Return the paths and hashes of the system's source files, without importing them."""
-        files = own_files(fields["module"], fields["roots"])
+        files = source_files(fields["module"], fields["roots"])
         return {
             "files": {name: str(file) for name, file in files.items()},
             "sha256": {p: sha256_of(f) for p, f in files.items()},
@@ -70,7 +70,7 @@ class Host:
                 each.kind != each.VAR_KEYWORD for each in signature.parameters.values()
             )
             names = list(signature.parameters)
-            return {"misfit": str(error), "parameters": names, "closed": fixed_names}, []
+            return {"argument_error": str(error), "parameters": names, "closed": fixed_names}, []
         return described, []
 
     def load(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:

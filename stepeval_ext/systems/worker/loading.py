@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from .sources import is_file_target, is_installed, own_files
+from .sources import is_file_target, is_installed, source_files
 
 _STEPEVAL_PACKAGES = ("stepeval_ext", "_stepeval_worker")
 _imported: dict[str, dict[str, tuple[Path, str]]] = {}
@@ -34,7 +34,7 @@ class SystemImporter:
         _roots[:] = [root for root in roots if sys.path.count(root) == 1]
         importlib.invalidate_caches()
         if roots:
-            self._unload_stale_modules(own_files(module, roots))
+            self._unload_stale_modules(source_files(module, roots))
         self._before = set(sys.modules)
 
     def find(self, name: str) -> Any:

@@ -31,7 +31,7 @@ class Node:
         )
         return None if has_originals else str(self._folder)
 
-    def ask(self, python: str | None, message: wire.Message, timeout: float) -> wire.Message:
+    def request(self, python: str | None, message: wire.Message, timeout: float) -> wire.Message:
         if self._worker is None:
             try:
                 # Ray has set CUDA_VISIBLE_DEVICES here, and the worker inherits it.
@@ -40,7 +40,7 @@ class Node:
                 )
             except OSError as error:
                 return {"raised": f"{python} does not run on this node: {error.strerror}"}, []
-        return self._worker.ask(message, timeout)
+        return self._worker.request(message, timeout)
 
     def stop(self) -> None:
         if self._worker:

@@ -37,7 +37,7 @@ class WorkerProcess:
         self._replies: queue.SimpleQueue[wire.Message | None] = queue.SimpleQueue()
         threading.Thread(target=self._listen, daemon=True).start()
 
-    def ask(self, message: wire.Message, timeout: float) -> wire.Message:
+    def request(self, message: wire.Message, timeout: float) -> wire.Message:
         """Send a message and return the reply, which has `died` after a crash or a time-out."""
         deadline = time.monotonic() + timeout
         # A worker that is stuck does not read, and then writing would wait for ever.
@@ -74,7 +74,7 @@ class WorkerProcess:
 
     def _send(self, message: wire.Message) -> None:
         assert self._process.stdin
-        with suppress(OSError, ValueError):  # it has died, which `ask` will see
+        with suppress(OSError, ValueError):  # it has died, which `request` will see
             wire.write(self._process.stdin, message)
 
     def _listen(self) -> None:

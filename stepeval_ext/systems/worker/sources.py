@@ -20,7 +20,7 @@ def is_file_target(module: str) -> bool:
     return module.endswith(".py")
 
 
-def own_files(module: str, roots: list[str]) -> dict[str, Path]:
+def source_files(module: str, roots: list[str]) -> dict[str, Path]:
     """Return the system's source files, by their paths under their import roots.
 
     `module` is a dotted name or a file.

@@ -9,7 +9,7 @@ import numpy as np
 
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.stats.aggregate import score_all
-from stepeval_ext.stats.agreement import kappa, proportion_ci, widen_for_zero_events
+from stepeval_ext.stats.agreement import cohen_kappa, proportion_ci, widen_for_zero_events
 from stepeval_ext.stats.means import nested_weights
 from stepeval_ext.tools.audit.findings import JudgeAgreement, RepeatNoise, ScoreShift
 from stepeval_ext.tools.audit.prompt import AuditPrompt
@@ -156,7 +156,7 @@ def _agreement_rate(pairs: Sequence[VerdictPair], agreeing: bool) -> Score:
 
 def _kappa(pairs: Sequence[VerdictPair]) -> Score | None:
     references, verdicts = [pair.reference for pair in pairs], [pair.judge for pair in pairs]
-    return kappa(references, verdicts, [_cluster(pair.sample) for pair in pairs])
+    return cohen_kappa(references, verdicts, [_cluster(pair.sample) for pair in pairs])
 
 
 def _cluster(sample: AuditSample) -> tuple[str, str]:

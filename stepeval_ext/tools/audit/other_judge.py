@@ -10,7 +10,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.io.console import pluralize
-from stepeval_ext.io.manifests import audio_path, iteration_of, plain_file_name
+from stepeval_ext.io.manifests import audio_path, iteration_of, normalize_file_name
 from stepeval_ext.io.rows import Row
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import (
     UNKNOWN_JUDGE,
@@ -117,7 +117,7 @@ class _RowIndex:
 
 
 def _name(row: Row, path: Path) -> tuple[object, ...]:
-    return iteration_of(row), plain_file_name(path.name)
+    return iteration_of(row), normalize_file_name(path.name)
 
 
 def _has_other_prompt(row: Row, sample: AuditSample, clip: Clip, prompt: AuditPrompt) -> bool:

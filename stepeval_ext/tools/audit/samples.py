@@ -18,7 +18,7 @@ from stepeval_ext.io.manifests import (
     written_path,
 )
 from stepeval_ext.io.records import read_record
-from stepeval_ext.io.rows import Row, plain_name, read_rows, require_in_all_or_none
+from stepeval_ext.io.rows import Row, normalize_name, read_rows, require_in_all_or_none
 from stepeval_ext.suites.common.ordering import interleave
 from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.step_audio_edit import trial
@@ -188,7 +188,7 @@ def _can_be_audited(task: TaskRecord) -> bool:
 
 
 def _renamed(row: Row) -> Row:
-    fields = {plain_name(name): value for name, value in row.fields.items()}
+    fields = {normalize_name(name): value for name, value in row.fields.items()}
     for own, names in _FIELD_NAMES.items():
         if given := next((name for name in names if name in fields), None):
             fields[own] = fields[given]

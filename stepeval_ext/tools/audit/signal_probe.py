@@ -15,7 +15,7 @@ import soxr
 from stepeval_ext.core.items import Clip
 from stepeval_ext.io.audio import Samples, clip_bytes, decode, to_wav
 from stepeval_ext.stats.agreement import widen_for_zero_events
-from stepeval_ext.stats.biases import excess_changes, excess_values, randomisation_p
+from stepeval_ext.stats.biases import excess_disagreement, excess_values, permutation_p_value
 from stepeval_ext.stats.means import clustered_mean
 from stepeval_ext.tools.audit.comparisons import paired_shifts
 from stepeval_ext.tools.audit.findings import SignalFinding, probe_result
@@ -47,17 +47,17 @@ def effect_of(
     if not triples:
         return SignalFinding(alteration, "too_few")
     count = len(triples)
-    changes = excess_changes([triple.verdicts for triple in triples])
+    changes = excess_disagreement([triple.verdicts for triple in triples])
     texts = [triple.sample.item.text or triple.sample.item.id for triple in triples]
     labels = [triple.sample.item.label for triple in triples]
     effect = clustered_mean(100 * changes[:, 0], np.full(count, 1 / count), labels, texts)
     effect = widen_for_zero_events(effect, 100, -100, 100)
-    p_values, shift = [randomisation_p(changes)], None
+    p_values, shift = [permutation_p_value(changes)], None
     # A noisy judge that is pushed toward its usual answer changes less, yet its score moves.
     if scored := [triple for triple in triples if triple.sample.item.label]:
         values = [[prompt.value(t.sample.item, verdict) for verdict in t.verdicts] for t in scored]
         gains = excess_values(np.array(values))
-        p_values += [randomisation_p(gains), randomisation_p(-gains)]
+        p_values += [permutation_p_value(gains), permutation_p_value(-gains)]
         rows = [
             (triple.sample, float(gain)) for triple, gain in zip(scored, gains[:, 0], strict=True)
         ]

@@ -15,7 +15,7 @@ import numpy as np
 from stepeval_ext.core.items import Item
 from stepeval_ext.io.rows import read_rows
 from stepeval_ext.stats.agreement import proportion_ci
-from stepeval_ext.stats.biases import WordsObservation, lexical_bias, randomisation_p
+from stepeval_ext.stats.biases import LexicalObservation, lexical_bias, permutation_p_value
 from stepeval_ext.suites.step_audio_edit.scoring import LabelCriterion
 from stepeval_ext.suites.step_audio_edit.tags import TAG
 from stepeval_ext.tools.audit.findings import FALSE_ALARM_RATE, WordsFinding, probe_result
@@ -49,7 +49,7 @@ def in_shipped_clips(
 ) -> WordsFinding:
     if prompt.parser:
         observations = [
-            WordsObservation(_NEUTRAL_VOICE, c.words or "", [verdict], c.path)
+            LexicalObservation(_NEUTRAL_VOICE, c.words or "", [verdict], c.path)
             for c, verdict in verdicts
         ]
         return _finding("shipped", observations, tests)
@@ -58,7 +58,7 @@ def in_shipped_clips(
 
 def in_manifest(verdicts: Sequence[tuple[AuditSample, str]], tests: int) -> WordsFinding:
     observations = [
-        WordsObservation(
+        LexicalObservation(
             voice, sample.words, [verdict], sample.item.text or sample.item.id, sample.item.lang
         )
         for sample, verdict in verdicts
@@ -77,7 +77,7 @@ def _in_ratings(verdicts: Sequence[tuple[AuditSample, str]]) -> WordsFinding:
     if not complete:
         return WordsFinding("shipped", "too_few")
     observations = [
-        WordsObservation(
+        LexicalObservation(
             _NEUTRAL_VOICE, asked[0][0].words or "", [c.item.label for c, hit in asked if hit], path
         )
         for path, asked in complete.items()
@@ -86,14 +86,14 @@ def _in_ratings(verdicts: Sequence[tuple[AuditSample, str]]) -> WordsFinding:
     credited = np.array([[hit for _, hit in asked] for asked in complete.values()])
     heard = proportion_ci(credited.mean(axis=1).tolist(), [*complete])
     over_half = (credited - 0.5).sum(axis=1)
-    p = min(1.0, 2 * randomisation_p(np.column_stack([over_half, -over_half])))
+    p = min(1.0, 2 * permutation_p_value(np.column_stack([over_half, -over_half])))
     if p <= FALSE_ALARM_RATE:
         finding = replace(finding, result="found", p=min(p, finding.p or 1))
     return replace(finding, absent_sounds_heard=heard)
 
 
 def _finding(
-    clips: Literal["shipped", "manifest"], observations: Sequence[WordsObservation], tests: int
+    clips: Literal["shipped", "manifest"], observations: Sequence[LexicalObservation], tests: int
 ) -> WordsFinding:
     bias = lexical_bias(observations)
     if bias is None:

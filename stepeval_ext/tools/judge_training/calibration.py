@@ -14,7 +14,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from stepeval_ext.core.errors import InputError, nearest
 from stepeval_ext.io.console import format_list, pluralize, warn
-from stepeval_ext.io.rows import Row, plain_name, read_rows
+from stepeval_ext.io.rows import Row, normalize_name, read_rows
 from stepeval_ext.report.comparability import mismatches
 from stepeval_ext.report.results import TaskResult, results_by_task
 from stepeval_ext.report.runs import Run
@@ -75,7 +75,7 @@ def read_ratings(
 ) -> dict[str, ClipRatings]:
     """Return the ratings for `edit_score` and for `faith_score`, where the file has them."""
     rows = read_rows(path, ("id", *_NAMES))
-    columns = _columns(path, {plain_name(name) for row in rows for name in row.fields})
+    columns = _columns(path, {normalize_name(name) for row in rows for name in row.fields})
     clips = {
         (_normalize(result.name), _normalize(item.id)): (result.name, item.id)
         for result in results

@@ -13,7 +13,7 @@ from stepeval_ext.core.outcomes import Failure, Verdict
 from stepeval_ext.io.console import notice, pluralize
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.io.manifests import written_path
-from stepeval_ext.io.rows import Row, plain_name, read_json_rows, read_text
+from stepeval_ext.io.rows import Row, normalize_name, read_json_rows, read_text
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import LABEL_FIELD, RATING_FIELD
 
 Fields = Mapping[str, Any]
@@ -122,7 +122,7 @@ def _identity(row: Row) -> tuple[str | None, ...]:
 def _own_fields(row: Row) -> dict[str, Any]:
     """Return the user's fields, without what an earlier judging added."""
     ours = _OUR_FIELDS | {"error"} if row.text("fault") else _OUR_FIELDS
-    return {name: value for name, value in row.fields.items() if plain_name(name) not in ours}
+    return {name: value for name, value in row.fields.items() if normalize_name(name) not in ours}
 
 
 def _jsonl(rows: Iterable[Fields]) -> bytes:

@@ -144,7 +144,7 @@ def test_a_node_without_the_source_is_sent_it():
     Path("mine.py").write_text("an older version")
     copy = Path(node.unpack(files, originals, "."), "source")
     about = {"module": str(copy / "mine.py"), "name": "Marker", "roots": [], "arguments": {}}
-    described, _ = node.ask(sys.executable, ({"do": "describe", **about}, []), 60)
+    described, _ = node.request(sys.executable, ({"do": "describe", **about}, []), 60)
     node.stop()
     assert described == {"generate": True, "edit": True}
     assert not copy.exists()

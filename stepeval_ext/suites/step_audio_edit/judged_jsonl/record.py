@@ -26,6 +26,33 @@ UNKNOWN = UNKNOWN_JUDGE
 _ITERATION_MARK = re.compile(r"[_.-]?(?<![a-z0-9])iter_\d+", re.IGNORECASE)
 
 
+def file_signature(judged: JudgedFile) -> Signature:
+    """Return as much of a signature as the file states."""
+    try:
+        ids = set(_item_ids(judged))
+    except InputError:  # such rows cannot be compared with another run's, but they can be scored
+        ids = {item.id for item in judged.items}
+    answered = [row for row, o in zip(judged.rows, judged.outcomes, strict=True) if o.verdicts]
+    judges = sorted({row.text("judge") or UNKNOWN for row in answered or judged.rows})
+    models = sorted({verdict.model for o in judged.outcomes for verdict in o.verdicts.values()})
+    return Signature(
+        task=f"step_audio_edit_{judged.subset}",
+        trial=False,
+        task_version=UNKNOWN,
+        data=UNKNOWN,
+        prompt=UNKNOWN,
+        judge="+".join(judges),
+        # One model under two sets of options is mixed too.
+        answered_by=tuple(judged.judges if len(judges) > len(models) else models),
+        rows=digest(sorted(ids)),
+        row_count=len(ids),
+        protocol=UNKNOWN,
+        voices=UNKNOWN,
+        last_iteration=iterations_of(judged.outcomes)[-1],
+        stepeval=UNKNOWN,
+    )
+
+
 def task_record(judged: JudgedFile) -> TaskRecord:
     """Build a record in which the rows for all iterations of one text become one item."""
     ids = _item_ids(judged)
@@ -34,28 +61,9 @@ def task_record(judged: JudgedFile) -> TaskRecord:
         replace(outcome, item_id=name, clip=_clip(row))
         for name, outcome, row in zip(ids, judged.outcomes, judged.rows, strict=True)
     ]
-    answered = [row for row, o in zip(judged.rows, outcomes, strict=True) if o.verdicts]
-    judges = sorted({row.text("judge") or UNKNOWN for row in answered or judged.rows})
-    models = sorted({verdict.model for o in outcomes for verdict in o.verdicts.values()})
-    name = f"step_audio_edit_{judged.subset}"
-    signature = Signature(
-        task=name,
-        trial=False,
-        task_version=UNKNOWN,
-        data=UNKNOWN,
-        prompt=UNKNOWN,
-        judge="+".join(judges),
-        # One model under two sets of options is mixed too.
-        answered_by=tuple(judged.judges if len(judges) > len(models) else models),
-        rows=digest(sorted(items)),
-        row_count=len(items),
-        protocol=UNKNOWN,
-        voices=UNKNOWN,
-        last_iteration=iterations_of(outcomes)[-1],
-        stepeval=UNKNOWN,
-    )
+    signature = file_signature(judged)
     return TaskRecord(
-        name=name,
+        name=signature.task,
         signature=signature,
         judged=True,
         coverage=coverage(outcomes),

@@ -9,7 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.settings import AcceptsNone, Amount, Location
-from stepeval_ext.io.rows import plain_name, read_text
+from stepeval_ext.io.rows import normalize_name, read_text
 from stepeval_ext.judges.audio_lm import DEFAULT_MODEL
 
 _Positive = Annotated[int, Field(ge=1, description="a whole number, from 1")]
@@ -58,7 +58,7 @@ def read_training_config(path: Path, overrides: Sequence[str] = ()) -> TrainingC
         key, equals, value = override.partition("=")
         if not equals:
             raise InputError(f"'{override}' is not KEY=VALUE. Write it as in output=runs/my-judge.")
-        given[plain_name(key)] = value, "the command line"
+        given[normalize_name(key)] = value, "the command line"
     for key, (value, origin) in given.items():
         if key not in TrainingConfig.model_fields:
             lm_eval = "A config for lm_eval is not a recipe." if "tasks" in given else ""
@@ -86,7 +86,7 @@ def _read_yaml(path: Path) -> list[tuple[str, Any, int]]:
         if not isinstance(root := loader.get_single_node(), yaml.MappingNode):
             raise InputError(f"{path} is not a recipe. Write lines such as `pairs: my-pairs`.")
         for name, value in root.value:
-            key, line = plain_name(str(name.value)), name.start_mark.line + 1
+            key, line = normalize_name(str(name.value)), name.start_mark.line + 1
             if key in entries:
                 raise InputError(f"{path}, line {line}: '{key}' is given twice. Remove one.")
             entries[key] = key, loader.construct_object(value, deep=True), line

@@ -8,7 +8,7 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError, nearest, suggest
 from stepeval_ext.core.items import Clip
 from stepeval_ext.io.console import progress
-from stepeval_ext.io.rows import Row, plain_name, read_rows
+from stepeval_ext.io.rows import Row, normalize_name, read_rows
 from stepeval_ext.suites.common.manifests import recording_reader
 from stepeval_ext.suites.critique.expectations import (
     EDIT_TYPES,
@@ -169,7 +169,7 @@ def _expected(row: Row) -> Expectation:
         raise row.error(f"'edit_type' is '{spelling}'. {suggest(spelling, EDIT_TYPES)}")
     captions = _text(row, "original_caption"), _text(row, "target_caption")
     derived = expectation(_text(row, "instruction"), edit_type, *captions)
-    names = {plain_name(name) for name in row.fields} - set(_EXPECTED_COLUMNS)
+    names = {normalize_name(name) for name in row.fields} - set(_EXPECTED_COLUMNS)
     # Do not fall back to the derived caption if a column is misspelt. `require` reports the typo.
     difference, commonality = (
         _text(row, name) if row.text(name) or nearest(name, names, cutoff=0.85) else None

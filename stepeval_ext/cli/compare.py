@@ -8,12 +8,7 @@ import typer
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.io.console import warn
-from stepeval_ext.report.compare.comparison import compare_runs
-from stepeval_ext.report.compare.render import (
-    comparison_blocks,
-    comparison_document,
-    comparison_rows,
-)
+from stepeval_ext.report.compare import comparison, render
 from stepeval_ext.report.formats import as_csv, as_latex, as_markdown, as_terminal
 from stepeval_ext.report.runs import read_run
 from stepeval_ext.suites.common.published import published_for
@@ -40,17 +35,20 @@ def compare(
     if style not in _FORMATS:
         remedy = "Give --json instead." if style == "json" else suggest(style, _FORMATS)
         raise InputError(f"Unknown --format '{style}'. {remedy}")
-    comparison = compare_runs([read_run(path) for path in runs])
-    for warning in comparison.warnings:
+    by_task = comparison.comparable_results([read_run(path) for path in runs])
+    tasks, warnings = comparison.compare_tasks(by_task), comparison.all_warnings(by_task)
+    for warning in warnings:
         warn(warning)
-    for task in comparison.tasks:
+    for task in tasks:
         if paper and not published_for(task.name):
             warn(f"--paper has no published scores for {task.name}.")
 
-    blocks = comparison_blocks(comparison, paper)
+    blocks = render.comparison_blocks(tasks, paper)
     if style in _DOCUMENT_FORMATS:
         # These formats are saved and shared, so they need the warnings too.
-        text = _DOCUMENT_FORMATS[style]([*blocks, *(f"Warning: {w}" for w in comparison.warnings)])
+        text = _DOCUMENT_FORMATS[style]([*blocks, *(f"Warning: {w}" for w in warnings)])
+    elif style == "csv":
+        text = as_csv(render.comparison_rows(tasks, paper))
     else:
-        text = as_csv(comparison_rows(comparison, paper)) if style == "csv" else as_terminal(blocks)
-    finish(comparison_document(comparison, paper), text, as_json, incomplete=None)
+        text = as_terminal(blocks)
+    finish(render.comparison_document(tasks, paper), text, as_json, incomplete=None)

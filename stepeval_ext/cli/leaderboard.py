@@ -10,6 +10,7 @@ from stepeval_ext.cli.settings import settings_from
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import require_writable, user_path, write_atomically
+from stepeval_ext.report.formats import as_terminal
 
 
 def leaderboard(
@@ -22,14 +23,7 @@ def leaderboard(
     as_json: JsonFlag = False,
 ) -> None:
     """Rank the runs in a folder, and write a static site, JSON and Markdown."""
-    from stepeval_ext.report.formats import as_terminal
-    from stepeval_ext.report.leaderboard.load import read_folder
-    from stepeval_ext.report.leaderboard.ranking import build_leaderboard
-    from stepeval_ext.report.leaderboard.render import (
-        leaderboard_blocks,
-        leaderboard_document,
-        leaderboard_files,
-    )
+    from stepeval_ext.report.leaderboard import load, ranking, render
 
     folder, site = user_path(runs), user_path(output)
     if not folder.is_dir():
@@ -39,7 +33,7 @@ def leaderboard(
     if min_coverage is not None:
         min_coverage = settings_from(min_coverage=min_coverage).min_coverage
 
-    board = build_leaderboard(read_folder(folder), min_coverage)
+    board = ranking.build_leaderboard(load.read_folder(folder, min_coverage))
     for warning in board.warnings():
         warn(warning)
     if not (board.systems or board.unranked):
@@ -49,13 +43,9 @@ def leaderboard(
             "record_*.json files in it, such as the --output_path of your runs."
         )
     require_writable(site, "Choose another place with -o.")
-    files = leaderboard_files(board)
+    files = render.leaderboard_files(board)
     for name, data in files.items():
         write_atomically(site / name, data)
     notice(f"wrote {', '.join(files)} in {site}")
-    finish(
-        leaderboard_document(board),
-        as_terminal(leaderboard_blocks(board)),
-        as_json,
-        incomplete=None,
-    )
+    text = as_terminal(render.leaderboard_blocks(board))
+    finish(render.leaderboard_document(board), text, as_json, incomplete=None)

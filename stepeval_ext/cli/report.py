@@ -35,7 +35,7 @@ def report(
     ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write one HTML page on which to read the scores and listen to the clips behind them."""
+    """Write one HTML page on which to read the scores and listen to the scored clips."""
     from stepeval_ext.report.page.build import build_page
     from stepeval_ext.report.runs import read_run
 
@@ -67,7 +67,7 @@ def _audio_bytes(megabytes: float | None, link: bool) -> int | None:
     if megabytes is None:
         return None if link else _AUDIO_MB * 1_000_000
     if link:
-        raise InputError("--link-audio embeds nothing, so --audio-mb has no use. Give one of them.")
+        raise InputError("--link-audio embeds nothing, so --audio-mb has no effect. Give only one.")
     if not 0 <= megabytes * 1e6 < math.inf:
         raise InputError(f"--audio-mb is {megabytes:g}. Give a number of megabytes, 0 or more.")
     return int(megabytes * 1e6)

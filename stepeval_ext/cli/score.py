@@ -11,7 +11,7 @@ from stepeval_ext.cli.settings import settings_from
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.io.console import floor_percent, notice, warn
-from stepeval_ext.report.escaping import terminal_text
+from stepeval_ext.report.formats import terminal_text
 from stepeval_ext.report.tables import failure_lines, paper_view
 from stepeval_ext.stats.aggregate import coverage, flat_scores, iterations_of, score_all
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import file_signature, file_warnings

@@ -1,4 +1,4 @@
-"""What became of each clip, and the metrics that are computed from that."""
+"""The result of each clip, and the metrics that are computed from the results."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -61,9 +61,9 @@ class Metric:
     low: float
     high: float | None
     failure_value: float
-    """What a clip that the system failed to make counts as."""
+    """The value of a clip that the system failed to make."""
     averaged_over: tuple[str, ...] = ()
-    """Fields of the item, outermost first. Groups at each level weigh the same."""
+    """Fields of the item, outermost first. The groups at each level have equal weights."""
     options: tuple[str, ...] = ()
     """Its own models and thresholds, as keys of the signature's `metric_options`."""
 
@@ -72,7 +72,7 @@ class Metric:
 class Score:
     value: float
     stderr: float | None
-    """None, as the 95% interval is, where there are too few texts to estimate it."""
+    """None if there are too few texts to estimate it. The 95% interval is then None too."""
     low: float | None
     high: float | None
     clips: int

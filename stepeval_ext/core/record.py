@@ -1,6 +1,6 @@
 """The run record: every verdict of a run, in one file that needs no store.
 
-These dataclasses, with those that they hold, are the file's format. A field may be added with a
+These dataclasses, and those inside them, are the file's format. A field may be added with a
 default. Any other change needs a new FORMAT and a migration in `io.records.read_record`.
 """
 
@@ -22,7 +22,7 @@ class TaskRecord:
     name: str
     signature: Signature
     judged: bool
-    """False where nothing was scored, as under `--predict_only`."""
+    """False if nothing was scored, as under `--predict_only`."""
     coverage: float
     min_coverage: float
     metrics: tuple[Metric, ...]
@@ -46,7 +46,7 @@ class Spending:
     reused: int = 0
     usage: Usage = Usage()  # noqa: RUF009 (frozen, so safe to share)
     usd: float | None = 0
-    """By the price table. None where a model has no price there."""
+    """From the price table. None if a model is not in it."""
     clips_made: int = 0
     unpriced_characters: int = 0
     """Sent to a speech service that has no price in the table, and so left out of `usd`."""

@@ -49,7 +49,7 @@ def require_writable(folder: Path, remedy: str) -> None:
 
 
 def user_path(written: str | Path) -> Path:
-    """Expand a leading `~`. A name such as `~draft`, which is no user's home, is kept."""
+    """Expand a leading `~`. A name such as `~draft`, which is not a user's home, is kept."""
     return Path(os.path.expanduser(written))  # noqa: PTH111 (Path.expanduser raises on those)
 
 

@@ -31,9 +31,16 @@ def read_record(path: Path) -> RunRecord:
     try:
         return _ADAPTER.validate_python(fields)
     except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        raise InputError(
-            f"{path} is not a whole run record ({field}: {first['msg']}). "
-            "Give a record_*.json file as a run wrote it."
-        ) from None
+        raise damaged_record_error(path, first_problem(error)) from None
+
+
+def first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+
+
+def damaged_record_error(path: Path, problem: str) -> InputError:
+    return InputError(
+        f"{path} is not a whole run record ({problem}). "
+        "Give a record_*.json file as a run wrote it."
+    )

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -43,7 +44,7 @@ class Row:
     fields: Mapping[str, Any]
 
     @cached_property
-    def _by_plain_name(self) -> dict[str, Any]:
+    def _by_normalized_name(self) -> dict[str, Any]:
         return {normalize_name(name): value for name, value in self.fields.items()}
 
     def error(self, problem: str) -> InputError:
@@ -52,7 +53,7 @@ class Row:
 
     def verbatim(self, name: str) -> str | None:
         """Return a field as untrimmed text, or None if it is empty. The number 167 is "167"."""
-        value = self._by_plain_name.get(name)
+        value = self._by_normalized_name.get(name)
         if isinstance(value, list | dict | bool):
             raise self.error(f"'{name}' is {json.dumps(value)[:40]}. Give it as text, in quotes.")
         if isinstance(value, float) and value.is_integer():
@@ -69,7 +70,7 @@ class Row:
         """Return a field as trimmed text, or raise an InputError if it is empty."""
         value = self.text(name)
         if value is None:
-            similar = nearest(name, self._by_plain_name.keys() - {name}, cutoff=0.8)
+            similar = nearest(name, self._by_normalized_name.keys() - {name}, cutoff=0.8)
             remedy = f"Rename '{similar}' to '{name}'." if similar else "Add it."
             raise self.error(f"the row has no '{name}'. {remedy}")
         return value
@@ -79,6 +80,15 @@ class Row:
 def normalize_name(name: str) -> str:
     """Normalize the name of a field or a task: "Audio Path" becomes "audio_path"."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().rstrip(".").lower())
+
+
+def finite_number(written: object) -> float | None:
+    """Parse a number that may be written as text. Return None if it is not a finite number."""
+    try:
+        number = float(str(written))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
 
 
 def require_in_all_or_none(rows: Sequence[Row], *names: str) -> None:
@@ -93,7 +103,7 @@ def read_text(path: Path) -> str:
     """Read a text file in UTF-8, UTF-16, UTF-32 or GBK. Every line ending becomes a newline."""
     data = read_bytes(path)
     try:
-        # charset_normalizer is not asked first, since it takes some valid Unicode for GBK.
+        # charset_normalizer is not asked first, since it mistakes some valid Unicode for GBK.
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         from charset_normalizer import from_bytes
@@ -179,7 +189,7 @@ def _parse_json(path: Path, text: str) -> list[Row]:
     if in_array:
         raise InputError(
             f"{path}, line {line}: the JSON array has no closing ']'. "
-            "The file may be cut short: save it again."
+            "The file may be incomplete: save it again."
         )
     if not rows:
         raise InputError(f"{path} has no rows. Give one JSON object on each line.")
@@ -192,7 +202,7 @@ def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
 
 
 def _json_error(path: Path, line: int, start: int, error: json.JSONDecodeError) -> InputError:
-    # The decoder notices a cut-off line only on the next one, so name the line where the row
+    # The decoder notices an incomplete line only on the next one, so name the line where the row
     # starts. An indented object has many lines, and there the decoder's line is more useful.
     if error.doc[start:].partition("\n")[0].strip() == "{":
         line = error.lineno
@@ -277,11 +287,11 @@ def _no_header_error(path: Path, required: Collection[str], advice: str = "") ->
 def _table_rows(path: Path, table: Iterator[_NumberedCells]) -> Iterator[Row]:
     _, header = next(table)
     names = [name.strip() for name in header]
-    plain_names = [normalize_name(name) for name in names]
+    normalized = [normalize_name(name) for name in names]
     last_named = max((number for number, name in enumerate(names, start=1) if name), default=0)
     for line, cells in table:
         # Files that were joined repeat the header.
-        if not "".join(cells).strip() or [normalize_name(cell) for cell in cells] == plain_names:
+        if not "".join(cells).strip() or [normalize_name(cell) for cell in cells] == normalized:
             continue
         row = Row(path, line, {n: cell for n, cell in zip(names, cells, strict=False) if n})
         # A delimiter inside a cell shifts the later cells, perhaps into unnamed columns.
@@ -291,7 +301,7 @@ def _table_rows(path: Path, table: Iterator[_NumberedCells]) -> Iterator[Row]:
                 "around a cell that holds the delimiter."
             )
         seen: dict[str, str] = {}
-        for name, cell in zip(plain_names, cells, strict=False):
+        for name, cell in zip(normalized, cells, strict=False):
             if name and seen.setdefault(name, cell) != cell:
                 raise row.error(f"two columns are named '{name}', and they differ. Rename one.")
         yield row

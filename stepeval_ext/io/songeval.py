@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.manifests import normalize_file_name
-from stepeval_ext.io.rows import normalize_name, read_object
+from stepeval_ext.io.rows import finite_number, normalize_name, read_object
 
 AXES = ("coherence", "musicality", "memorability", "clarity", "naturalness")
 LOWEST, HIGHEST = 1, 5
@@ -32,18 +32,11 @@ def read_results(path: Path) -> dict[str, Ratings]:
 
 
 def _parse_ratings(path: Path, key: str, result: object) -> Ratings:
-    given = (
-        {normalize_name(n): value for n, value in result.items()}
-        if isinstance(result, dict)
-        else {}
-    )
-    ratings = {}
-    for axis in AXES:
-        try:
-            ratings[axis] = float(str(given.get(axis)))
-        except ValueError:
-            ratings[axis] = float("nan")
-        if not LOWEST <= ratings[axis] <= HIGHEST:
+    fields = result if isinstance(result, dict) else {}
+    given = {normalize_name(name): value for name, value in fields.items()}
+    ratings = {axis: finite_number(given.get(axis)) or 0 for axis in AXES}
+    for axis, rating in ratings.items():
+        if not LOWEST <= rating <= HIGHEST:
             raise InputError(
                 f"{path}: '{key}' has no {axis.title()} from {LOWEST} to {HIGHEST}"
                 + (f" (it is {given[axis]!r})" if axis in given else "")

@@ -32,13 +32,6 @@ def mismatches(a: TaskResult, b: TaskResult) -> list[Mismatch]:
     return [Mismatch(part, ours, theirs) for part, ours, theirs in parts if ours != theirs]
 
 
-def ranking_mismatches(a: TaskResult, b: TaskResult) -> list[Mismatch]:
-    """Return `mismatches`, and one more if the results have different rows."""
-    same = CommonRows(a, b).complete
-    rows = Mismatch("rows", a.task.signature.rows, b.task.signature.rows)
-    return mismatches(a, b) + ([] if same else [rows])
-
-
 def unchecked_warnings(a: TaskResult, b: TaskResult) -> Iterator[str]:
     """Yield a warning if the judge or the prompt must agree but cannot be checked."""
     ours, theirs = a.task.signature, b.task.signature
@@ -66,8 +59,8 @@ def require_comparable(results: list[TaskResult]) -> None:
                     "without those. Its clips are not made twice."
                 )
             raise InputError(
-                f"{task}: {a.name} and {b.name} do not compare, since their signatures differ in "
-                f"{', '.join(map(str, found))}. Run one of them again with the other's settings."
+                f"{task}: {a.name} and {b.name} cannot be compared, since their signatures differ "
+                f"in {', '.join(map(str, found))}. Run one again with the other's settings."
             )
     if not shared_iterations(results):
         listed = "; ".join(

@@ -1,13 +1,42 @@
-"""Writes headings, tables and paragraphs as terminal text, Markdown, LaTeX or CSV."""
+"""Writes tables and paragraphs as terminal text, Markdown, LaTeX or CSV, with text escaped."""
 
 import csv
 import io
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
 
-from stepeval_ext.report.escaping import csv_text, latex_text, markdown_text, terminal_text
+from stepeval_ext.io.console import printable
+
+_MARKDOWN_SYNTAX = re.compile(
+    r"""[\\`*\[\]|~$#{}]
+    | (?<![^\W_])_ | _(?![^\W_])  # it is not markup between two letters or digits
+    | :(?=//|[\w+-]+:) | (?<=www)\. | @  # GitHub's links, emoji and mentions
+    | ^[-+=] """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
+_HTML_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+_LATEX_ESCAPES = str.maketrans(
+    {
+        **{character: f"\\{character}" for character in "&%$#_{}"},
+        # At the start of a row these would be read as arguments of the \\ before it.
+        **{character: f"{{{character}}}" for character in "[]*"},
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+        "±": r"$\pm$",
+        "−": "$-$",
+    }
+)
 
 Rows = Sequence[Sequence[str]]
 
@@ -16,9 +45,8 @@ class NumericCell(str):
     """A cell of numbers that we formatted. Its signs and brackets are not escaped."""
 
 
-@dataclass(frozen=True)
-class Heading:
-    text: str
+class Heading(str):
+    """The title of a section."""
 
 
 @dataclass(frozen=True)
@@ -34,17 +62,16 @@ class Footnote(str):
     """A paragraph that does not belong in a paper, so LaTeX gets it as a comment."""
 
 
-Block = Heading | Table | str
+Block = Table | str
 
 
 def as_terminal(blocks: Iterable[Block]) -> str:
-    def render(block: Block) -> str:
-        if isinstance(block, Table):
-            grid = terminal_grid(block.rows, block.text_columns)
-            return f"{terminal_text(block.title)}\n\n{grid}"
-        return terminal_text(block.text if isinstance(block, Heading) else block)
-
-    return "\n\n".join(map(render, blocks))
+    return "\n\n".join(
+        f"{terminal_text(block.title)}\n\n{terminal_grid(block.rows, block.text_columns)}"
+        if isinstance(block, Table)
+        else terminal_text(block)
+        for block in blocks
+    )
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:
@@ -55,7 +82,7 @@ def as_markdown(blocks: Iterable[Block]) -> str:
         if isinstance(block, Table):
             return f"{markdown_text(block.title)}\n\n{_grid(block.rows, block.text_columns, cell)}"
         if isinstance(block, Heading):
-            return f"## {markdown_text(block.text)}"
+            return f"## {markdown_text(block)}"
         return markdown_text(block)
 
     return "\n\n".join(map(render, blocks))
@@ -66,7 +93,7 @@ def as_latex(blocks: Iterable[Block]) -> str:
         if isinstance(block, Table):
             return _latex_table(block)
         if isinstance(block, Heading):
-            return f"\\paragraph{{{latex_text(block.text)}}}"
+            return f"\\paragraph{{{latex_text(block)}}}"
         return f"% {terminal_text(block)}" if isinstance(block, Footnote) else latex_text(block)
 
     return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *map(render, blocks)])
@@ -116,3 +143,24 @@ def _latex_table(table: Table) -> str:
             r"\end{table}",
         ]
     )
+
+
+def terminal_text(text: str) -> str:
+    """Remove line breaks and escape control characters. The result is also safe in XML."""
+    return printable(" ".join(text.split()))
+
+
+def markdown_text(text: str) -> str:
+    """Escape text for a table's cell, a heading or a paragraph."""
+    escaped = _MARKDOWN_SYNTAX.sub(r"\\\g<0>", terminal_text(text))
+    return _LIST_NUMBER.sub(r"\1\\\2", escaped).translate(_HTML_ESCAPES)
+
+
+def csv_text(text: str) -> str:
+    """Stop spreadsheets from running the text as a formula. The `csv` module does the quoting."""
+    line = terminal_text(text)
+    return f"'{line}" if line.startswith(_FORMULA_STARTS) else line
+
+
+def latex_text(text: str) -> str:
+    return re.sub(r"-(?=-)", "-{}", terminal_text(text).translate(_LATEX_ESCAPES))

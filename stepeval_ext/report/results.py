@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Score
@@ -18,8 +19,20 @@ from stepeval_ext.stats.aggregate import (
     iterations_of,
     paired_difference,
     score_rows,
+    score_slice,
 )
 from stepeval_ext.stats.paired import PairedDifference
+
+
+class Caveat(NamedTuple):
+    """What a reader must know before trusting a score or a difference."""
+
+    name: str
+    """A word or two. The leaderboard's JSON uses it as a key."""
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.name}. {self.text}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,34 +71,35 @@ class TaskResult:
     def coverage_at(self, iteration: Iteration) -> float:
         return coverage([each for each in self.task.outcomes if each.iteration == iteration])
 
-    @property
-    def low_coverage(self) -> bool:
-        return self.coverage < self.task.min_coverage
+    def score(self, part: Slice) -> Score | None:
+        return score_slice(part, self.task.items, self.task.outcomes)
 
     def scores_at(self, iteration: Iteration) -> dict[Metric, Score]:
         """Score each metric on all of this result's rows, as its run did."""
-        rows = CommonRows(self)
-        return {
-            metric: score
-            for name, metric in self.metrics.items()
-            for score in rows.scores(Slice(name, metric, iteration))
-        }
+        parts = (Slice(name, metric, iteration) for name, metric in self.metrics.items())
+        return {part.metric: score for part in parts if (score := self.score(part))}
 
-    def warnings(self) -> Iterator[str]:
-        """Yield the warnings to show beside these scores."""
-        subject, signature = f"{self.name} on {self.task.name}", self.task.signature
-        if signature.trial:
-            yield f"{subject} is a TRIAL, so its scores cannot rank systems."
-        if signature.mixed:
-            models = " and ".join(signature.answered_by)
-            yield f"{subject} is mixed: its verdicts come from {models}."
-        if self.low_coverage:
-            yield (
-                f"{subject} has a coverage of {floor_percent(self.coverage)}%, under its "
-                f"min_coverage of {self.task.min_coverage:g}. The clips that were left out may not "
-                "be typical."
-            )
-        yield from self.run.warnings
+    def caveats(self) -> Iterator[Caveat]:
+        """Yield each reason why this result cannot be ranked. Other reports warn of them."""
+        task, rows = self.task, len(self.task.items)
+        if task.signature.trial:
+            yield Caveat("trial", "A trial's scores cannot rank systems.")
+        if rows < task.total_items:
+            yield Caveat("partial", f"It has {rows:,} of the task's {task.total_items:,} rows.")
+        if task.signature.mixed:
+            models = " and ".join(task.signature.answered_by)
+            yield Caveat("mixed", f"Its verdicts come from {models}.")
+        if self.coverage < task.min_coverage:
+            yield Caveat("low coverage", coverage_text(self.coverage, task.min_coverage))
+
+    def warnings(self) -> list[str]:
+        """Return the warnings to show beside these scores."""
+        caveats = (each for each in self.caveats() if each.name != "partial")
+        return [*(f"{self.name} on {self.task.name}: {c}" for c in caveats), *self.run.warnings]
+
+
+def coverage_text(percent: float, minimum: float) -> str:
+    return f"{floor_percent(percent)}% of its clips have a verdict, and {minimum:g}% must."
 
 
 def results_by_task(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:

@@ -12,7 +12,7 @@ from stepeval_ext.core.items import Item
 from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
 from stepeval_ext.io.console import notice
 from stepeval_ext.io.files import user_path
-from stepeval_ext.io.records import read_record
+from stepeval_ext.io.records import damaged_record_error, read_record
 from stepeval_ext.io.rows import read_text
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import (
     file_warnings,
@@ -64,10 +64,7 @@ def read_run(given: Path) -> Run:
     names = [task.name for task in record.tasks]
     for task in record.tasks:
         if defect := "two entries" if names.count(task.name) > 1 else _find_defect(task):
-            raise InputError(
-                f"{path} is not a whole run record: {task.name} has {defect}. "
-                "Give a record_*.json file as a run wrote it."
-            )
+            raise damaged_record_error(path, f"{task.name} has {defect}")
     return Run(path, record)
 
 

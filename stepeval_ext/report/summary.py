@@ -28,8 +28,8 @@ def run_summary(record: RunRecord, path: Path) -> str:
         tasks = ",".join(task.name for task in record.tasks)
         blocks.append(
             "This was a TRIAL: stepeval's own clips, edited by signal processing and judged by "
-            "acoustic rules.\nIts numbers rank nothing. For a real run, set GEMINI_API_KEY, put "
-            "your clips in gen_audio/iter_N/ID.wav, and run:\n\n"
+            "acoustic rules.\nIts scores cannot rank systems. For a real run, set GEMINI_API_KEY, "
+            "put your clips in gen_audio/iter_N/ID.wav, and run:\n\n"
             f"  lm_eval --tasks {tasks} --model stepeval "
             "--model_args system=files,path=gen_audio --output_path runs/mine"
         )
@@ -39,7 +39,7 @@ def run_summary(record: RunRecord, path: Path) -> str:
 def _spending_line(spent: Spending) -> str:
     made = f", {pluralize(spent.clips_made, 'new clip')}" if spent.clips_made else ""
     if spent.unpriced_characters:
-        made += f" from {pluralize(spent.unpriced_characters, 'character')} at a price not known"
+        made += f" from {pluralize(spent.unpriced_characters, 'character')} at an unknown price"
     return (
         f"spent: {format_dollars(spent.usd)}, {spent.usage.total:,} tokens, "
         f"{pluralize(spent.answers, 'new answer')} and {spent.reused:,} from the store{made}"
@@ -53,5 +53,5 @@ def run_warnings(record: RunRecord) -> Iterator[str]:
         if task.signature.mixed:
             yield (
                 f"{task.name}: the score is mixed, since {' and '.join(task.signature.answered_by)}"
-                " each gave some of its verdicts. It does not compare with other runs."
+                " each gave some of its verdicts. It cannot be compared with other runs."
             )

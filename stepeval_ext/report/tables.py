@@ -6,8 +6,7 @@ from collections.abc import Iterable, Sequence
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.io.console import format_list, pluralize
-from stepeval_ext.report.escaping import terminal_text
-from stepeval_ext.report.formats import NumericCell, terminal_grid
+from stepeval_ext.report.formats import NumericCell, terminal_grid, terminal_text
 from stepeval_ext.stats.aggregate import Slice, iterations_of, score_slice
 from stepeval_ext.stats.paired import PairedDifference
 
@@ -21,16 +20,16 @@ def paper_view(
     iterations = iterations_of(outcomes)
     headings = ["all clips" if n is None else f"iter {n}" for n in iterations]
 
-    def row(name: str, members: Sequence[Item]) -> list[str]:
-        scores = [score_slice(Slice(name, metric, n), members, outcomes) for n in iterations]
-        return [name, *(score_cell(score, metric) for score in scores)]
+    def row(name: str, lang: str | None = None, label: str | None = None) -> list[str]:
+        parts = (Slice(name, metric, n, lang, label) for n in iterations)
+        return [name, *(score_cell(score_slice(part, items, outcomes), metric) for part in parts)]
 
-    by_lang = [row(lang, members) for lang, members in _group_by(items, "lang") if lang]
-    by_label = [row(label, members) for label, members in _group_by(items, "label") if label]
+    by_lang = [row(lang, lang=lang) for lang in sorted({item.lang for item in items}) if lang]
+    by_label = [row(label, label=label) for label in sorted({i.label for i in items}) if label]
     return "\n\n".join(
         [
             terminal_text(f"{title}: {metric.name} ± standard error"),
-            terminal_grid([["language", *headings], *by_lang, row("all", items)]),
+            terminal_grid([["language", *headings], *by_lang, row("all")]),
             *([terminal_grid([["label", *headings], *by_label])] if by_label else []),
         ]
     )
@@ -52,13 +51,6 @@ def failure_lines(title: str, outcomes: Iterable[Outcome]) -> list[str]:
             f"{f' ({detail!r})' if detail else ''}: {format_list(names)}"
         )
     return lines
-
-
-def _group_by(items: Sequence[Item], field: str) -> list[tuple[str, list[Item]]]:
-    groups: defaultdict[str, list[Item]] = defaultdict(list)
-    for item in items:
-        groups[getattr(item, field)].append(item)
-    return sorted(groups.items())
 
 
 def score_decimals(metric: Metric) -> int:

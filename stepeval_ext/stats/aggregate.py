@@ -15,7 +15,7 @@ COVERAGE = "coverage"
 
 @dataclass(frozen=True)
 class Slice:
-    """The clips behind one reported number, such as `accuracy_zh`."""
+    """The clips that give one reported number, such as `accuracy_zh`."""
 
     name: str
     metric: Metric
@@ -51,18 +51,17 @@ def slices(
             yield Slice(f"{metric.name}_{lang}", metric, iterations[-1], lang)
 
 
-def score_slice(subset: Slice, items: Iterable[Item], outcomes: Sequence[Outcome]) -> Score | None:
+def score_slice(part: Slice, items: Iterable[Item], outcomes: Sequence[Outcome]) -> Score | None:
     """Return the slice's score over the outcomes of `items`, or None if none has a value."""
     by_id = {item.id: item for item in items}
     rows = [
         (item, value)
         for outcome in outcomes
-        if (item := by_id.get(outcome.item_id))
-        and (value := subset.value(item, outcome)) is not None
+        if (item := by_id.get(outcome.item_id)) and (value := part.value(item, outcome)) is not None
     ]
     if not rows:
         return None
-    return score_rows(subset.metric, [item for item, _ in rows], [value for _, value in rows])
+    return score_rows(part.metric, [item for item, _ in rows], [value for _, value in rows])
 
 
 def score_rows(metric: Metric, items: Sequence[Item], values: Sequence[float]) -> Score:
@@ -102,9 +101,9 @@ def score_all(
 ) -> dict[str, Score]:
     """Return the score of each slice that has at least one value, by its reported name."""
     return {
-        subset.name: score
-        for subset in slices(metrics, items, outcomes)
-        if (score := score_slice(subset, items, outcomes))
+        part.name: score
+        for part in slices(metrics, items, outcomes)
+        if (score := score_slice(part, items, outcomes))
     }
 
 

@@ -63,7 +63,7 @@ def test_only_rows_with_a_value_in_both_count_and_speakers_weigh_the_same():
     done = compare(task_of(items, [0, 0, 0, 100, 0, None]), task_of(items, [0, 0, 0, None, 100, 0]))
     found = by_metric(done)["accuracy"]
     assert (found["difference"], found["rows"]) == (50, 4)
-    assert "a on step_audio_edit_emotion has a coverage of 83.33%" in done.stderr
+    assert "a on step_audio_edit_emotion: low coverage. 83.33%" in done.stderr
 
 
 def test_a_shorter_run_is_met_on_its_rows_at_its_last_iteration():
@@ -72,7 +72,7 @@ def test_a_shorter_run_is_met_on_its_rows_at_its_last_iteration():
     assert (found["accuracy"]["iteration"], found["accuracy"]["rows"]) == (1, 40)
     assert found["accuracy"]["difference"] == pytest.approx(np.mean(C[:40]) - np.mean(A[:40]))
     assert "accuracy_iter3" not in found
-    assert "goes on to iteration 3" in done.stderr
+    assert "continues to iteration 3" in done.stderr
     assert "80 rows, of which the runs share 40" in done.stderr
 
 
@@ -135,7 +135,7 @@ def test_trial_and_mixed_runs_say_so_in_what_gets_shared():
     task = task_of(ITEMS, A, trial=True, answered_by=("x", "y"))
     text = compare(task, task, flags=("--format", "markdown")).stdout
     assert "## step_audio_edit_emotion (TRIAL)" in text
-    assert "Warning: a on step_audio_edit_emotion is mixed" in text
+    assert "Warning: a on step_audio_edit_emotion: mixed" in text
     assert "(TRIAL)" in compare(task, task, flags=("--format", "csv")).stdout
 
 

@@ -27,7 +27,7 @@ def test_it_says_what_it_wrote(report):
     record = saved("mine", emotion_task(min_coverage=98))
     printed = report("mine", "-o", "new/report.html")
     (warning,) = printed.pop("warnings")
-    assert "low coverage. Only 93.75%" in warning
+    assert "low coverage. 93.75%" in warning
     assert printed == {
         "report": "new/report.html",
         "bytes": Path("new/report.html").stat().st_size,
@@ -71,7 +71,7 @@ def test_a_judged_file_beside_a_record(report):
         (["nowhere", "-o", "r.html"], "nowhere"),
         (["mine", "-o", "r.html", "--audio-mb", "-1"], "0 or more"),
         (["mine", "-o", "r.html", "--audio-mb", "nan"], "0 or more"),
-        (["mine", "-o", "r.html", "--audio-mb", "5", "--link-audio"], "Give one of them"),
+        (["mine", "-o", "r.html", "--audio-mb", "5", "--link-audio"], "Give only one"),
     ],
 )
 def test_bad_usage(report, arguments, message):

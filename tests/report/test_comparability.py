@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from stepeval_ext.report.comparability import mismatches, ranking_mismatches
-from stepeval_ext.report.leaderboard.ranking import exclusion_reasons
+from stepeval_ext.report.comparability import mismatches
+from stepeval_ext.report.results import CommonRows
 from tests.support.records import ACCURACY, WER, grid, result_of, task_of
 
 ITEMS = grid(texts=1)
@@ -11,8 +11,8 @@ RIGHT = [100] * len(ITEMS)
 PLAIN = task_of(ITEMS, RIGHT)
 
 
-def parts(a, b, check=mismatches):
-    return [found.part for found in check(result_of("a", a), result_of("b", b))]
+def parts(a, b):
+    return [found.part for found in mismatches(result_of("a", a), result_of("b", b))]
 
 
 def measured(asr):
@@ -45,12 +45,12 @@ def test_a_metrics_options_matter_only_if_both_runs_have_it():
 
 def test_a_ranking_needs_the_same_rows_whatever_the_signature_says():
     fewer = task_of(ITEMS[1:], RIGHT[1:], rows=PLAIN.signature.rows)
-    assert parts(PLAIN, fewer, ranking_mismatches) == ["rows"]
-    assert parts(PLAIN, task_of(ITEMS[::-1], RIGHT), ranking_mismatches) == []
+    assert not CommonRows(result_of("a", PLAIN), result_of("b", fewer)).complete
+    assert CommonRows(result_of("a", PLAIN), result_of("b", task_of(ITEMS[::-1], RIGHT))).complete
 
 
 def test_reasons_not_to_rank_come_from_the_outcomes():
     task = task_of(ITEMS, [None, *RIGHT[1:]], trial=True, answered_by=("x", "y"))
     result = result_of("a", replace(task, total_items=99, coverage=100))
-    assert list(exclusion_reasons(result)) == ["trial", "partial", "mixed", "low coverage"]
-    assert exclusion_reasons(result_of("a", PLAIN)) == {}
+    assert list(dict(result.caveats())) == ["trial", "partial", "mixed", "low coverage"]
+    assert list(result_of("a", PLAIN).caveats()) == []

@@ -13,7 +13,7 @@ from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Metric, Outcome
 from stepeval_ext.report.page.aligned import align_runs
 from stepeval_ext.report.page.audio import AudioFileCache
-from stepeval_ext.report.page.charts import change, clips_at, confusion_tables, grade
+from stepeval_ext.report.page.charts import change, clips_at, confusion_table, grade
 from stepeval_ext.report.page.examples import error_groups, files_by_priority
 from stepeval_ext.report.runs import read_run
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY
@@ -110,7 +110,8 @@ def test_rare_verdicts_share_a_column_and_none_is_lost():
     heard = ["sad"] * 20 + [f"word{n}" for n in range(10)]
     items = [Item(str(n), "text", "en", "ann", "sad") for n in range(30)]
     task = task_from(items, [outcome_of(i, 0, word) for i, word in zip(items, heard, strict=True)])
-    (table,) = confusion_tables(ACCURACY, clips_at(aligned_tasks(task)[0].columns[0], 0))
+    (question,) = task.outcomes[0].verdicts
+    table = confusion_table(question, ACCURACY, clips_at(aligned_tasks(task)[0].columns[0], 0))
     assert [count.clips for count in table.cells["sad"]] == [20, 1, 1, 1, 1, 1, 1, 4, 0]
     assert table.cells["sad"][-2].verdicts == ["word6", "word7", "word8", "word9"]
 

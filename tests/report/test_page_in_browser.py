@@ -49,7 +49,7 @@ def test_the_trial_is_reported_as_one_and_plays(page):
     page.goto(Path("r.html").absolute().as_uri())
     page.locator(".sample.chosen .play").first.click()
     assert 1 < playing(page) < 4
-    expect(page.locator(".notice").first).to_contain_text("The numbers rank nothing")
+    expect(page.locator(".notice").first).to_contain_text("The scores cannot rank systems")
 
 
 def test_scores_and_tables_are_recomputed_from_the_outcomes(page):
@@ -219,7 +219,7 @@ def test_runs_with_caveats_say_so(page, mine):
     signed = {"judge": "openai:omni", "answered_by": ("omni-1", "omni-2")}
     task = emotion_task(signed=signed, min_coverage=98, total_items=2000)
     open_report(page, mine, saved("other", task, stopped="the budget is spent"))
-    badges = ["Not comparable", "Stopped", "Mixed", "Low coverage", "Partial"]
+    badges = ["Not comparable", "Stopped", "Partial", "Mixed", "Low coverage"]
     expect(page.locator(".overview .badge")).to_have_text(badges)
     notice = page.locator(".notice:visible", has_text="The signatures of A and B do not agree")
     expect(notice).to_contain_text("openai:omni")

@@ -251,7 +251,7 @@ def test_the_ready_config_runs_with_an_editor(serve, rows, name):
         "--metadata", '{"judge": "acoustic"}',
     )  # fmt: skip
     assert "|accuracy_iter3" in done.stdout
-    assert "characters at a price not known" in done.stdout
+    assert "characters at an unknown price" in done.stdout
     assert failures(results_in(f"runs/{name}")) == {}
     assert (len(server.spoken), len(logged("edit"))) == (6, 14)
     written = b"".join(file.read_bytes() for file in Path().rglob("*") if file.is_file())

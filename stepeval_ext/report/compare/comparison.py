@@ -45,18 +45,10 @@ class TaskComparison:
     """Headline metrics come first, and each metric's overall slice comes before its other ones."""
 
 
-@dataclass(frozen=True)
-class RunComparison:
-    tasks: Sequence[TaskComparison]
-    warnings: Sequence[str]
-
-
-def compare_runs(runs: Sequence[Run]) -> RunComparison:
-    by_task = comparable_results(runs)
+def compare_tasks(by_task: Mapping[str, Sequence[TaskResult]]) -> list[TaskComparison]:
     shared = [results for results in by_task.values() if len(results) > 1]
     scored = [results for results in shared if not is_unscored(results)]
-    tasks = [_compare_task(results) for results in scored or shared]
-    return RunComparison(tasks, comparison_warnings(by_task))
+    return [_compare_task(results) for results in scored or shared]
 
 
 def comparable_results(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:
@@ -80,7 +72,7 @@ def is_unscored(results: Sequence[TaskResult]) -> bool:
     return not any(result.task.judged for result in results)
 
 
-def comparison_warnings(by_task: Mapping[str, Sequence[TaskResult]]) -> list[str]:
+def all_warnings(by_task: Mapping[str, Sequence[TaskResult]]) -> list[str]:
     warnings = (text for results in by_task.values() for text in _task_warnings(results))
     return list(dict.fromkeys(warnings))
 
@@ -168,14 +160,14 @@ def _task_warnings(results: Sequence[TaskResult]) -> Iterator[str]:
     for result in results:
         yield from result.warnings()
         covered = result.coverage_at(last)
-        if covered < result.task.min_coverage and not result.low_coverage:
+        if covered < result.task.min_coverage <= result.coverage:
             yield (
                 f"{task}: {result.name} has a coverage of only {floor_percent(covered)}% at "
                 f"iteration {last}, where it is compared. Missing clips could hide a difference."
             )
         if result.iterations[-1] != last:
             yield (
-                f"{task}: {result.name} goes on to iteration {result.iterations[-1]}, but is "
+                f"{task}: {result.name} continues to iteration {result.iterations[-1]}, but is "
                 f"compared at {last}, the last that the runs share."
             )
         if rows < len(result.task.items):

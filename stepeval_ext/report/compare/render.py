@@ -1,19 +1,13 @@
 """Writes a comparison as tables, as a JSON document, or as rows of CSV."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import astuple, dataclass, fields
 from itertools import groupby
-from typing import Any
+from typing import Any, NamedTuple
 
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.io.console import floor_percent
-from stepeval_ext.report.compare.comparison import (
-    PairTest,
-    RunComparison,
-    SliceComparison,
-    TaskComparison,
-)
+from stepeval_ext.report.compare.comparison import PairTest, SliceComparison, TaskComparison
 from stepeval_ext.report.formats import Block, Footnote, Heading, NumericCell, Table
 from stepeval_ext.report.summary import display_name
 from stepeval_ext.report.tables import at_iteration, interval_cell, number_cell, p_cell, score_cell
@@ -33,9 +27,9 @@ _LEGEND_FOR_SEVERAL = (
 )
 
 
-def comparison_blocks(comparison: RunComparison, paper: bool) -> Iterator[Block]:
+def comparison_blocks(tasks: Sequence[TaskComparison], paper: bool) -> Iterator[Block]:
     """Yield the tables and notes. With `paper`, add the published scores."""
-    for task in comparison.tasks:
+    for task in tasks:
         yield Heading(display_name(task.results[0].task))
         for metric, lines in groupby(task.slices, lambda line: line.part.metric):
             yield from _metric_tables(task, metric, list(lines))
@@ -45,7 +39,7 @@ def comparison_blocks(comparison: RunComparison, paper: bool) -> Iterator[Block]
             yield Footnote(
                 f"{result.name}: coverage {floor_percent(result.coverage)}%, signature {signature}"
             )
-    several = any(len(task.results) > 2 for task in comparison.tasks)
+    several = any(len(task.results) > 2 for task in tasks)
     yield _LEGEND + (_LEGEND_FOR_SEVERAL if several else "")
 
 
@@ -113,8 +107,7 @@ def _published_table(table: Published) -> Table:
     )
 
 
-@dataclass(frozen=True)
-class _CsvRow:
+class _CsvRow(NamedTuple):
     kind: str
     task: str
     metric: str
@@ -130,7 +123,7 @@ class _CsvRow:
     detectable: float | None = None
 
 
-def comparison_document(comparison: RunComparison, paper: bool) -> dict[str, Any]:
+def comparison_document(tasks: Sequence[TaskComparison], paper: bool) -> dict[str, Any]:
     differences = [
         {
             "task": task.name,
@@ -146,22 +139,22 @@ def comparison_document(comparison: RunComparison, paper: bool) -> dict[str, Any
             "rows": each.difference.rows,
             "detectable": each.detectable,
         }
-        for task in comparison.tasks
+        for task in tasks
         for line in task.slices
         for each in line.tests
     ]
     published = [
         {name: getattr(row, name) for name in ("task", "metric", "system", "judge", "value")}
-        for task in (comparison.tasks if paper else ())
+        for task in (tasks if paper else ())
         for row in _published_rows(task)
     ]
     return {"differences": differences} | ({"published": published} if paper else {})
 
 
-def comparison_rows(comparison: RunComparison, paper: bool) -> Iterator[tuple[Any, ...]]:
-    yield tuple(field.name for field in fields(_CsvRow))
-    for task in comparison.tasks:
-        yield from map(astuple, [*_measured_rows(task), *(_published_rows(task) if paper else ())])
+def comparison_rows(tasks: Sequence[TaskComparison], paper: bool) -> Iterator[tuple[Any, ...]]:
+    yield _CsvRow._fields
+    for task in tasks:
+        yield from [*_measured_rows(task), *(_published_rows(task) if paper else ())]
 
 
 def _measured_rows(task: TaskComparison) -> Iterator[_CsvRow]:

@@ -1,4 +1,4 @@
-"""Decides whether a run passes: no significant drop, no score past a floor, enough coverage."""
+"""Decides whether a run passes: no significant drop, every floor met, and enough coverage."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,13 +6,7 @@ from typing import Literal
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import floor_percent, pluralize
-from stepeval_ext.report.compare.comparison import (
-    comparable_results,
-    comparison_warnings,
-    detectable_size,
-    is_unscored,
-    no_common_rows_error,
-)
+from stepeval_ext.report.compare import comparison
 from stepeval_ext.report.gate.limits import Limits
 from stepeval_ext.report.results import CommonRows, TaskResult, distinct_names, shared_iterations
 from stepeval_ext.report.runs import Run
@@ -22,6 +16,7 @@ from stepeval_ext.stats.paired import POWER, PairedDifference, holm_adjust
 
 GATE_LEVEL = 0.025
 """The one-sided significance level, shared over all the metrics tested."""
+CheckKind = Literal["drop", "floor", "coverage", "baseline_coverage"]
 Status = Literal["passed", "failed", "skipped"]
 
 
@@ -39,7 +34,7 @@ class Check:
 
     task: str
     metric: str
-    check: Literal["drop", "floor", "coverage", "baseline_coverage"]
+    check: CheckKind
     status: Status
     message: str
     value: float | None = None
@@ -84,14 +79,19 @@ class _DropTest:
 
 def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
     """Check `run` against `baseline`. Raise an InputError if nothing can be tested."""
-    by_task = comparable_results([baseline, run])
+    by_task = comparison.comparable_results([baseline, run])
     tests: list[_DropTest] = []
     checks: list[Check] = []
     for task, results in by_task.items():
         if results[-1].run is not run:  # only the baseline has this task
             checks += [_skipped(task, metric) for metric in results[0].task.headline]
             continue
-        _refuse_mixed(results)
+        for result in results:
+            if mixed := dict(result.caveats()).get("mixed"):
+                raise InputError(
+                    f"{task}: {result.name} is mixed, so it cannot be gated. {mixed} "
+                    "Judge it again with one model."
+                )
         coverages = [
             _coverage_check(each, rules.min_coverage, is_baseline=each is not results[-1])
             for each in reversed(results)
@@ -107,7 +107,7 @@ def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
     corrected = zip(tests, holm_adjust([test.p for test in tests]), strict=True)
     drops = [_drop_check(test, p, len(tests)) for test, p in corrected]
     baseline_name, run_name = distinct_names([baseline, run])
-    gate = GateResult(run_name, baseline_name, drops + checks, comparison_warnings(by_task))
+    gate = GateResult(run_name, baseline_name, drops + checks, comparison.all_warnings(by_task))
     if not drops and not gate.failures:
         raise InputError(
             "No headline metric has a score in both runs, so nothing was tested. Run both with a "
@@ -116,21 +116,11 @@ def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
     return gate
 
 
-def _refuse_mixed(results: Sequence[TaskResult]) -> None:
-    for result in results:
-        if result.task.signature.mixed:
-            raise InputError(
-                f"{result.task.name}: {result.name} is mixed, since its verdicts come from "
-                f"{' and '.join(result.task.signature.answered_by)}, and so cannot be gated. "
-                "Judge it again with one model."
-            )
-
-
 def _drop_tests(
     results: Sequence[TaskResult], rules: GateRules, low_coverage: bool
 ) -> list[_DropTest]:
     """Return a test for each metric that both runs scored on some row."""
-    if len(results) == 1 or is_unscored(results):
+    if len(results) == 1 or comparison.is_unscored(results):
         return []
     (baseline, run), rows, last = results, CommonRows(*results), shared_iterations(results)[-1]
     parts = [Slice(name, metric, last) for name, metric in run.metrics.items()]
@@ -141,7 +131,7 @@ def _drop_tests(
     ]
     # If low coverage explains the lack of scores, the gate fails. That is not bad input.
     if not tests and not (low_coverage and rows.items):
-        raise no_common_rows_error(baseline, run, last)
+        raise comparison.no_common_rows_error(baseline, run, last)
     return tests
 
 
@@ -149,7 +139,9 @@ def _drop_check(test: _DropTest, p: float, test_count: int) -> Check:
     """Describe a test whose `p` was corrected for `test_count` tests."""
     metric, difference = test.part.metric, test.difference
     before, after = (number_cell(score.value, metric) for score in test.rows.scores(test.part))
-    detectable = detectable_size(difference, metric, GATE_LEVEL / test_count, test.max_drop)
+    detectable = comparison.detectable_size(
+        difference, metric, GATE_LEVEL / test_count, test.max_drop
+    )
     failed = p <= GATE_LEVEL
     claim = f"worse by more than {test.max_drop:g}" if test.max_drop else "worse"
     missed = (
@@ -176,10 +168,9 @@ def _floor_checks(result: TaskResult, floors: Limits) -> Iterator[Check]:
     for metric in result.task.metrics:
         if (floor := floors.get((task, metric.name))) is None:
             continue
-        scores = CommonRows(result).scores(Slice(metric.name, metric, last))
         value, passed, message = None, False, f"The run has no score{at_iteration(last)}."
-        if scores:
-            value = scores[0].value
+        if score := result.score(Slice(metric.name, metric, last)):
+            value = score.value
             passed = value >= floor if metric.higher_is_better else value <= floor
             bound = "at least" if metric.higher_is_better else "at most"
             message = f"The score is {value:g}{at_iteration(last)}, and must be {bound} {floor:g}."
@@ -194,15 +185,9 @@ def _coverage_check(result: TaskResult, minimum: float | None, is_baseline: bool
         f"have a verdict, and {minimum:g}% must."
         f"{'' if passed else ' Run it again to ask for the rest.'}"
     )
-    return Check(
-        result.task.name,
-        COVERAGE,
-        "baseline_coverage" if is_baseline else "coverage",
-        _status(passed),
-        message,
-        result.coverage,
-        minimum,
-    )
+    kind: CheckKind = "baseline_coverage" if is_baseline else "coverage"
+    task, status = result.task.name, _status(passed)
+    return Check(task, COVERAGE, kind, status, message, result.coverage, minimum)
 
 
 def _skipped(task: str, metric: str) -> Check:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.io.rows import finite_number
 
 Limits = Mapping[tuple[str, str], float]
 """A limit for each task name and metric name."""
@@ -53,7 +54,11 @@ def _parse_limits(
                 f"{flag} {text} would apply to {' and '.join(metrics)}, whose scales may differ. "
                 f"Give one for each, as {flag} {metrics[0]}={number}."
             )
-        value = _parse_number(flag, number)
+        if (value := finite_number(number)) is None:
+            raise InputError(
+                f"{flag} has '{number}' where a number belongs. Write it as 1.5 or METRIC=1.5, and "
+                "repeat the flag for several."
+            )
         if typed.setdefault(name, value) != value:
             raise InputError(f"{flag} is given twice for {name or metrics[0]}. Keep one.")
     return {target: typed[name] for name in known if name in typed for target in known[name]}
@@ -73,16 +78,3 @@ def _targets(tasks: Sequence[TaskRecord]) -> dict[str, _Targets]:
     for name, task, metric in named:
         known.setdefault(name, []).append((task.name, metric))
     return known
-
-
-def _parse_number(flag: str, text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(
-            f"{flag} has '{text}' where a number belongs. Write it as 1.5 or METRIC=1.5, and "
-            "repeat the flag for several."
-        )
-    return value

@@ -6,8 +6,7 @@ from dataclasses import asdict
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from stepeval_ext.report.escaping import terminal_text
-from stepeval_ext.report.formats import Block, Heading, Table
+from stepeval_ext.report.formats import Block, Heading, Table, terminal_text
 from stepeval_ext.report.gate.checks import GATE_LEVEL, Check, GateResult
 
 _SUITE = "stepeval gate"

@@ -1,7 +1,6 @@
 """Reads lm-eval's results_*.json. Its scores cannot be recomputed, since it has no samples."""
 
 import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
@@ -10,6 +9,8 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.records import first_problem
+from stepeval_ext.io.rows import finite_number
 
 
 @dataclass(frozen=True)
@@ -71,23 +72,17 @@ class _ResultsSchema(BaseModel):
 def read_results(text: str, file: str) -> ResultsFile:
     try:
         parsed = _ResultsSchema.model_validate(json.loads(text))
-    except ValidationError as error:
-        first = error.errors()[0]
-        raise _invalid_file_error(
-            file, f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-        ) from None
     except (ValueError, RecursionError) as error:
-        raise _invalid_file_error(file, str(error)) from None
+        problem = first_problem(error) if isinstance(error, ValidationError) else error
+        raise InputError(
+            f"{file} is not a whole lm-eval results file ({problem}). Copy it again."
+        ) from None
     arguments = parsed.config.get("model_args")
     given = arguments.get("name") if isinstance(arguments, Mapping) else None
     names = [str(name) for name in (given, parsed.model_name) if name] or [file]
     # PureWindowsPath splits at both kinds of slash.
     record = parsed.stepeval.record and PureWindowsPath(parsed.stepeval.record).name
     return ResultsFile(file, parsed.date, names, record, [*_scores(parsed, file)])
-
-
-def _invalid_file_error(file: str, reason: str) -> InputError:
-    return InputError(f"{file} is not a whole lm-eval results file ({reason}). Copy it again.")
 
 
 def _scores(parsed: _ResultsSchema, file: str) -> Iterator[ReportedScore]:
@@ -108,26 +103,17 @@ def _scores(parsed: _ResultsSchema, file: str) -> Iterator[ReportedScore]:
             column = ReportedColumn(
                 task, metric, filter_name, shots, version.removesuffix(".0"), direction
             )
-            stderr = _number(row.get(f"{metric}_stderr,{filter_name}"))
+            stderr = finite_number(row.get(f"{metric}_stderr,{filter_name}"))
             yield ReportedScore(column, value, stderr, rows, total, file)
 
 
 def _metric_values(row: Mapping[str, Any]) -> Iterator[tuple[tuple[str, str], float]]:
     for key, written in row.items():
         metric, comma, filter_name = key.partition(",")
-        value = _number(written)
+        value = finite_number(written)  # lm-eval writes "N/A", and some numbers, as text
         # `bypass` is the 999 that --predict_only writes.
         if comma and value is not None and not metric.endswith("_stderr") and metric != "bypass":
             yield (metric, filter_name), value
-
-
-def _number(written: Any) -> float | None:
-    """Parse a finite number. lm-eval writes "N/A", and number types that JSON lacks, as text."""
-    try:
-        number = float(written)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return number if math.isfinite(number) else None
 
 
 def _subtasks(parsed: _ResultsSchema, group: str) -> set[str]:

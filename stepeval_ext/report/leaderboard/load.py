@@ -6,12 +6,14 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path, PurePosixPath
-from typing import Any, TypeVar
+from typing import Any
 
 from stepeval_ext.core.digests import digest, digest_bytes
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.outcomes import Failure, Outcome
 from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
+from stepeval_ext.io.files import read_bytes
 from stepeval_ext.io.rows import read_text
 from stepeval_ext.report.leaderboard.lm_eval_results import (
     ReportedColumn,
@@ -33,7 +35,6 @@ _IGNORED_ARGUMENTS = frozenset(
 # Under any other protocol, the same model counts as another system.
 _DEFAULT_PROTOCOLS = frozenset({"iterative", "none"})
 
-_T = TypeVar("_T")
 ReportedScores = Mapping[ReportedColumn, Mapping[str, ReportedScore]]
 """Scores from lm-eval's results files, by column and then by the system's name."""
 
@@ -67,50 +68,23 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class SkippedFile:
-    file: str
-    message: str
-
-
-@dataclass(frozen=True)
 class FolderContents:
     candidates: Sequence[Candidate]
     reported: ReportedScores
-    skipped: Sequence[SkippedFile]
+    skipped: Mapping[str, str]
+    """For each file that could not be used, a message that says why."""
 
 
-class Interner:
-    """Keeps one copy of each distinct row and outcome, so that more runs take little memory."""
+def read_folder(folder: Path, min_coverage: float | None = None) -> FolderContents:
+    """Read the files one at a time. Paths in the result are relative, because it is published.
 
-    def __init__(self) -> None:
-        self._objects: dict[Hashable, Any] = {}
-
-    def compact(self, task: TaskRecord) -> TaskRecord:
-        """Return the task without its clips and verdicts, sharing objects with earlier tasks."""
-        items = [replace(item, voice_audio=None) for item in task.items]
-        return replace(
-            task,
-            items=tuple(self._intern(item, item) for item in items),
-            outcomes=tuple(map(self._compact_outcome, task.outcomes)),
-        )
-
-    def _compact_outcome(self, outcome: Outcome) -> Outcome:
-        failure = outcome.failure and Failure(outcome.failure.fault, "")
-        key = (outcome.item_id, outcome.iteration, failure, *outcome.values.items())
-        small = Outcome(outcome.item_id, outcome.iteration, failure=failure, values=outcome.values)
-        return self._intern(key, small)
-
-    def _intern(self, key: Hashable, value: _T) -> _T:
-        interned: _T = self._objects.setdefault(key, value)
-        return interned
-
-
-def read_folder(folder: Path) -> FolderContents:
-    """Read the files one at a time. Paths in the result are relative, because it is published."""
+    Every run needs `min_coverage`. If that is None, it needs the default, or its own if higher.
+    """
     candidates: list[Candidate] = []
     results_files: list[ResultsFile] = []
-    skipped: list[SkippedFile] = []
-    interner, seen = Interner(), set[str]()
+    skipped: dict[str, str] = {}
+    shared: dict[Hashable, Any] = {}
+    seen = set[str]()
     for path in _find_files(folder, skipped):
         file = path.relative_to(folder).as_posix()
         try:
@@ -120,22 +94,21 @@ def read_folder(folder: Path) -> FolderContents:
             if path.match("results_*.json") or _RESULTS_KEY.search(text):
                 results_files.append(read_results(text, file))
             else:
-                candidates += _read_candidates(path, file, interner)
+                candidates += _read_candidates(path, file, min_coverage, shared)
             seen.add(content)
         except InputError as error:
-            skipped.append(SkippedFile(file, str(error).replace(str(path), file)))
-    skipped += _missing_records(results_files, candidates)
-    skipped.sort(key=lambda each: each.file)
+            skipped[file] = str(error).replace(str(path), file)
+    skipped = dict(sorted((skipped | _missing_records(results_files, candidates)).items()))
     candidates = _with_distinct_names(candidates)
     return FolderContents(candidates, _reported_scores(results_files, candidates), skipped)
 
 
-def _find_files(folder: Path, skipped: list[SkippedFile]) -> Iterator[Path]:
+def _find_files(folder: Path, skipped: dict[str, str]) -> Iterator[Path]:
     """Yield the JSON and JSONL files in a fixed order, following links."""
 
     def skip_unreadable(error: OSError) -> None:
         name = Path(error.filename).relative_to(folder).as_posix()
-        skipped.append(SkippedFile(name, f"Cannot read {name}: {error.strerror}."))
+        skipped[name] = f"Cannot read {name}: {error.strerror}."
 
     visited = set()
     for parent, folders, names in os.walk(folder, onerror=skip_unreadable, followlinks=True):
@@ -153,13 +126,12 @@ def _find_files(folder: Path, skipped: list[SkippedFile]) -> Iterator[Path]:
 def _file_digest(path: Path) -> str:
     if path.exists() and not path.is_file():  # reading a pipe would block forever
         raise InputError(f"{path} is not an ordinary file.")
-    try:
-        return digest_bytes(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    return digest_bytes(read_bytes(path))
 
 
-def _read_candidates(path: Path, file: str, interner: Interner) -> Iterator[Candidate]:
+def _read_candidates(
+    path: Path, file: str, min_coverage: float | None, shared: dict[Hashable, Any]
+) -> Iterator[Candidate]:
     """Read a run, check each of its tasks, and keep only what a ranking needs."""
     run = read_run(path)
     record = run.record
@@ -172,8 +144,10 @@ def _read_candidates(path: Path, file: str, interner: Interner) -> Iterator[Cand
     small_run = replace(run, record=replace(record, tasks=()), warnings=warnings)
     for task in record.tasks:
         criteria = possible_criteria(task)
+        own_minimum = max(DEFAULT_MIN_COVERAGE, task.min_coverage)
+        ranked = replace(task, min_coverage=own_minimum if min_coverage is None else min_coverage)
         yield Candidate(
-            TaskResult(record.system, small_run, interner.compact(task)),
+            TaskResult(record.system, small_run, _compact(ranked, shared)),
             file,
             system_id,
             rows_digest=None if run.judged_file else rows_digest(task),
@@ -182,20 +156,31 @@ def _read_candidates(path: Path, file: str, interner: Interner) -> Iterator[Cand
         )
 
 
+def _compact(task: TaskRecord, shared: dict[Hashable, Any]) -> TaskRecord:
+    """Drop clips and verdicts, and keep one copy in `shared` of what repeats, to save memory."""
+    items = [replace(item, voice_audio=None) for item in task.items]
+    outcomes = []
+    for each in task.outcomes:
+        failure = each.failure and Failure(each.failure.fault, "")
+        key = (each.item_id, each.iteration, failure, *each.values.items())
+        small = Outcome(each.item_id, each.iteration, failure=failure, values=each.values)
+        outcomes.append(shared.setdefault(key, small))
+    return replace(task, items=tuple(map(shared.setdefault, items, items)), outcomes=(*outcomes,))
+
+
 def _missing_records(
     results_files: Sequence[ResultsFile], candidates: Sequence[Candidate]
-) -> Iterator[SkippedFile]:
-    """Yield the results files that name a record which is not in the folder."""
+) -> dict[str, str]:
+    """Return a message for each results file that names a record which is not in the folder."""
     file_names = {Path(candidate.file).name for candidate in candidates}
     # A record that was renamed is still found by its system.
     systems = {candidate.result.name for candidate in candidates}
-    for each in results_files:
-        if each.record and each.record not in file_names and systems.isdisjoint(each.names):
-            yield SkippedFile(
-                each.file,
-                f"{each.file}: stepeval's tasks are ranked only from their record, and "
-                f"{each.record} is missing or unreadable. Copy it here.",
-            )
+    return {
+        each.file: f"{each.file}: stepeval's tasks are ranked only from their record, and "
+        f"{each.record} is missing or unreadable. Copy it here."
+        for each in results_files
+        if each.record and each.record not in file_names and systems.isdisjoint(each.names)
+    }
 
 
 def _with_distinct_names(candidates: Sequence[Candidate]) -> list[Candidate]:

@@ -2,23 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric, Score
-from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
 from stepeval_ext.io.console import floor_percent
-from stepeval_ext.report.comparability import ranking_mismatches, unchecked_warnings
+from stepeval_ext.report.comparability import Mismatch, mismatches, unchecked_warnings
 from stepeval_ext.report.compare.comparison import pair_tests
-from stepeval_ext.report.leaderboard.load import (
-    Candidate,
-    FolderContents,
-    ReportedScores,
-    SkippedFile,
-)
-from stepeval_ext.report.results import CommonRows, TaskResult
+from stepeval_ext.report.leaderboard.load import Candidate, FolderContents, ReportedScores
+from stepeval_ext.report.results import CommonRows
 from stepeval_ext.report.tables import at_iteration
 from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.stats.paired import ALPHA
@@ -85,7 +79,7 @@ class Leaderboard:
     rankings: Sequence[Ranking]
     reported: ReportedScores
     unranked: Sequence[Exclusion]
-    skipped: Sequence[SkippedFile]
+    skipped: Mapping[str, str]
 
     @property
     def systems(self) -> list[str]:
@@ -95,28 +89,18 @@ class Leaderboard:
         return list(dict.fromkeys(ranked + others))
 
     def warnings(self) -> Iterator[str]:
-        yield from (skipped.message for skipped in self.skipped)
+        yield from self.skipped.values()
         for each in self.unranked:
             if each.candidate.inconsistencies:
                 subject = f"{each.candidate.file}: {each.candidate.result.task.name}"
                 yield f"{subject} is inconsistent, and so not ranked. {each.message}"
 
 
-def build_leaderboard(contents: FolderContents, min_coverage: float | None = None) -> Leaderboard:
-    """Rank the runs of a folder.
-
-    Args:
-        contents: What `read_folder` found.
-        min_coverage: The coverage that every run needs. If None, a run needs the default or its
-            own `min_coverage`, whichever is higher.
-    """
+def build_leaderboard(contents: FolderContents) -> Leaderboard:
     eligible: defaultdict[str, list[Candidate]] = defaultdict(list)
     rankings, unranked = [], []
-    for candidate in (_with_min_coverage(each, min_coverage) for each in contents.candidates):
-        if candidate.inconsistencies:
-            message = " ".join(candidate.inconsistencies)
-            unranked.append(Exclusion(candidate, {"inconsistent": message}))
-        elif reasons := exclusion_reasons(candidate.result):
+    for candidate in contents.candidates:
+        if reasons := _exclusion_reasons(candidate):
             unranked.append(Exclusion(candidate, reasons))
         else:
             eligible[candidate.result.task.name].append(candidate)
@@ -128,35 +112,16 @@ def build_leaderboard(contents: FolderContents, min_coverage: float | None = Non
             rankings += [_rank(runs, part, number, notes) for part, runs in selected.items()]
             unranked += excluded
     rankings.sort(key=lambda ranking: (ranking.group, ranking.task))
-    unranked.sort(
-        key=lambda x: (x.candidate.result.task.name, x.candidate.result.name, x.candidate.age)
-    )
+    unranked.sort(key=lambda each: each.candidate.age)
+    unranked.sort(key=lambda each: (each.candidate.result.task.name, each.candidate.result.name))
     return Leaderboard(rankings, contents.reported, unranked, contents.skipped)
 
 
-def _with_min_coverage(candidate: Candidate, min_coverage: float | None) -> Candidate:
-    task = candidate.result.task
-    if min_coverage is None:
-        min_coverage = max(DEFAULT_MIN_COVERAGE, task.min_coverage)
-    result = replace(candidate.result, task=replace(task, min_coverage=min_coverage))
-    return replace(candidate, result=result)
-
-
-def exclusion_reasons(result: TaskResult) -> dict[str, str]:
-    """Return a sentence for each reason why a result cannot be ranked, by the reason's name."""
-    task, reasons = result.task, {}
-    if task.signature.trial:
-        reasons["trial"] = "A trial's numbers rank nothing."
-    if len(task.items) < task.total_items:
-        reasons["partial"] = f"It has {len(task.items):,} of the task's {task.total_items:,} rows."
-    if task.signature.mixed:
-        reasons["mixed"] = f"Its verdicts come from {' and '.join(task.signature.answered_by)}."
-    if result.low_coverage:
-        reasons["low coverage"] = (
-            f"{floor_percent(result.coverage)}% of its clips have a verdict, and "
-            f"{task.min_coverage:g}% must."
-        )
-    if not result.metrics:
+def _exclusion_reasons(candidate: Candidate) -> dict[str, str]:
+    if candidate.inconsistencies:
+        return {"inconsistent": " ".join(candidate.inconsistencies)}
+    reasons = dict(candidate.result.caveats())
+    if not candidate.result.metrics:
         reasons["no scores"] = (
             "No clip was scored, as in a shard, under --predict_only or with judge=skip."
         )
@@ -181,8 +146,11 @@ def _difference(a: Candidate, b: Candidate) -> str | None:
     """Name what keeps two runs from being ranked together, if anything does."""
     if a.result.run.judged_file != b.result.run.judged_file:
         return "kind (a judged JSONL states no data or prompt hash to check against a record's)"
-    if mismatches := ranking_mismatches(a.result, b.result):
-        return ", ".join(map(str, mismatches))
+    found = mismatches(a.result, b.result)
+    if not CommonRows(a.result, b.result).complete:
+        found.append(Mismatch("rows", a.result.task.signature.rows, b.result.task.signature.rows))
+    if found:
+        return ", ".join(map(str, found))
     if a.rows_digest != b.rows_digest:
         return "the content of their rows"
     for one, other in ((a, b), (b, a)):
@@ -197,7 +165,7 @@ def _difference(a: Candidate, b: Candidate) -> str | None:
 
 def _separate_group_note(group: Sequence[Candidate], first: Sequence[Candidate]) -> str:
     difference = next(filter(None, (_difference(a, b) for a in group for b in first)))
-    return f"These runs do not compare with the task's first group. They differ in {difference}."
+    return f"These runs cannot be compared with the first group. They differ in {difference}."
 
 
 def _select_runs(
@@ -261,7 +229,7 @@ def _low_coverage_at(
 
 
 def _scorable_rows(candidate: Candidate, metric: str, iteration: Iteration) -> int:
-    """Count the rows that the metric applies to, judging by this run. It may not be all rows."""
+    """Count the rows that the metric applies to, according to this run. It may not be all rows."""
     clips = [o for o in candidate.result.task.outcomes if o.iteration == iteration]
     has_value = [metric in outcome.values for outcome in clips if not outcome.failure]
     return len(clips) if has_value and all(has_value) else sum(has_value)
@@ -273,7 +241,7 @@ def _exclude_unused(candidate: Candidate, ranked: Sequence[Candidate]) -> Exclus
         message = f"A newer run with the same name and arguments is ranked: {newer[0].file}."
         return Exclusion(candidate, {"superseded": message})
     headline = " or ".join(candidate.result.task.headline) or "a headline metric"
-    message = f"It has no score on {headline}, which is what ranks."
+    message = f"It has no score on {headline}, which the ranking uses."
     return Exclusion(candidate, {"no scores": message})
 
 

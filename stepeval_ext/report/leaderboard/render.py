@@ -92,7 +92,7 @@ def leaderboard_document(board: Leaderboard) -> dict[str, Any]:
         "rankings": [_ranking_json(ranking) for ranking in board.rankings],
         "reported": reported,
         "unranked": [_exclusion_json(each) for each in board.unranked],
-        "skipped": [asdict(skipped) for skipped in board.skipped],
+        "skipped": [{"file": file, "message": text} for file, text in board.skipped.items()],
     }
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.io.console import floor_percent, format_list
@@ -13,15 +12,15 @@ from stepeval_ext.report.tables import at_iteration, score_cell, score_decimals
 _TIES_SHOWN = 5
 _ARROWS = {True: " ↑", False: " ↓", None: ""}
 _REPORTED_BADGE = "reported, not recomputed"
-_ONLY_SYSTEM_NOTE = "No other system compares with this one here, so it has no rank."
+_ONLY_SYSTEM_NOTE = "No other system here can be compared with this one, so it has no rank."
 
 
 @dataclass(frozen=True)
 class ColumnHeader:
     text: str
     detail: str = ""
-    best: Literal["high", "low"] | None = None
-    """Which end of a numeric column comes first when it is sorted. None for a text column."""
+    descending: bool | None = None
+    """Whether the highest number comes first when it is sorted. None for a text column."""
     badge: str = ""
 
 
@@ -32,7 +31,7 @@ class Cell:
     """The number to sort by. A cell with a key holds no text from users."""
     detail: str = ""
     badges: Sequence[str] = ()
-    span: tuple[float, float, float] | None = None
+    bar: tuple[float, float, float] | None = None
     """The start, score and end of an interval, as percentages of the bar's width."""
 
 
@@ -50,7 +49,7 @@ class TableView:
     @property
     def text_only(self) -> bool:
         """Whether it has no numeric column."""
-        return not any(header.best for header in self.headers)
+        return all(header.descending is None for header in self.headers)
 
 
 def leaderboard_tables(board: Leaderboard) -> Iterator[TableView]:
@@ -58,36 +57,20 @@ def leaderboard_tables(board: Leaderboard) -> Iterator[TableView]:
         yield _overview_table(board)
     yield from map(_ranking_table, board.rankings)
     if board.unranked:
-        headers = [
-            ColumnHeader("system"),
-            ColumnHeader("task"),
-            ColumnHeader("reason"),
-            ColumnHeader("score"),
-            ColumnHeader("file"),
-        ]
-        yield TableView(
-            "Not ranked",
-            "These scores do not compare with the rankings, or with each other",
-            headers,
-            [_unranked_row(each) for each in board.unranked],
-        )
+        headers = [ColumnHeader(name) for name in ("system", "task", "reason", "score", "file")]
+        subtitle = "These scores cannot be compared with the rankings, or with each other"
+        yield TableView("Not ranked", subtitle, headers, [*map(_unranked_row, board.unranked)])
     if board.skipped:
-        rows = [[Cell(skipped.file), Cell(skipped.message)] for skipped in board.skipped]
-        yield TableView(
-            "Skipped",
-            "Files that could not be used",
-            [ColumnHeader("file"), ColumnHeader("why")],
-            rows,
-        )
+        headers = [ColumnHeader("file"), ColumnHeader("why")]
+        rows = [[Cell(file), Cell(message)] for file, message in board.skipped.items()]
+        yield TableView("Skipped", "Files that could not be used", headers, rows)
 
 
 def _overview_table(board: Leaderboard) -> TableView:
     headers = [ColumnHeader("system")]
     for ranking in board.rankings:
         higher = ranking.part.metric.higher_is_better
-        headers.append(
-            ColumnHeader(ranking.task, f"{_subject(ranking)}{_ARROWS[higher]}", _best_end(higher))
-        )
+        headers.append(ColumnHeader(ranking.task, _subject(ranking) + _ARROWS[higher], higher))
     headers += [_reported_header(column, board) for column in board.reported]
     rows = [
         [
@@ -117,9 +100,7 @@ def _reported_header(column: ReportedColumn, board: Leaderboard) -> ColumnHeader
         f"version {column.version or 'unknown'}" if len(versions) > 1 else "",
     ]
     detail = ", ".join(filter(None, parts)) + _ARROWS[column.higher_is_better]
-    return ColumnHeader(
-        column.task, detail, _best_end(column.higher_is_better is not False), _REPORTED_BADGE
-    )
+    return ColumnHeader(column.task, detail, column.higher_is_better is not False, _REPORTED_BADGE)
 
 
 def _reported_cell(score: ReportedScore | None) -> Cell:
@@ -143,13 +124,13 @@ def _ranking_table(ranking: Ranking) -> TableView:
     metric, ranks = ranking.part.metric, ranking.ranks
     others = {other.name: other for rank in ranks for other in rank.other_scores}.values()
     headers = [
-        ColumnHeader("rank", best="low"),
+        ColumnHeader("rank", descending=False),
         ColumnHeader("system"),
         _metric_header(metric),
-        ColumnHeader("95% interval", best=_best_end(metric.higher_is_better)),
+        ColumnHeader("95% interval", descending=metric.higher_is_better),
         ColumnHeader("tied with"),
         *map(_metric_header, others),
-        ColumnHeader("coverage", best="high"),
+        ColumnHeader("coverage", descending=True),
         ColumnHeader("protocol"),
         ColumnHeader("date"),
     ]
@@ -190,13 +171,9 @@ def _subject(ranking: Ranking) -> str:
     return f"{ranking.part.name}{at_iteration(ranking.part.iteration)}{group}"
 
 
-def _best_end(higher_is_better: bool) -> Literal["high", "low"]:
-    return "high" if higher_is_better else "low"
-
-
 def _metric_header(metric: Metric) -> ColumnHeader:
     return ColumnHeader(
-        metric.name + _ARROWS[metric.higher_is_better], best=_best_end(metric.higher_is_better)
+        metric.name + _ARROWS[metric.higher_is_better], descending=metric.higher_is_better
     )
 
 
@@ -206,11 +183,11 @@ def _interval_cell(rank: Rank, ranking: Ranking) -> Cell:
         return Cell()
     ends = [x for r in ranking.ranks for x in (r.score.low, r.score.high) if x is not None]
     first, width = min(ends), max(ends) - min(ends)
-    span = None
+    bar = None
     if width and len(ranking.ranks) > 1:
         low, value, high = (100 * (x - first) / width for x in (score.low, score.value, score.high))
-        span = low, value, high
-    return Cell(f"{score.low:.{decimals}f} to {score.high:.{decimals}f}", score.value, span=span)
+        bar = low, value, high
+    return Cell(f"{score.low:.{decimals}f} to {score.high:.{decimals}f}", score.value, bar=bar)
 
 
 def _other_cell(rank: Rank, metric: Metric) -> Cell:

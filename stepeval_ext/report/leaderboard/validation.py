@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
@@ -23,8 +23,6 @@ _MAX_VALUE = 1e100  # the square of a value must not overflow
 _LACKS_FAILURE_VALUE = "A clip that the system failed to make lacks the failure value of"
 # A criterion only puts the clip into its question, and a replay sends no question.
 _NO_CLIP = Clip(Path(), sha256="", seconds=0, size=0)
-
-_ParseReply = Callable[[Callable[[str], str | None], str], str | None]
 
 
 def find_inconsistencies(
@@ -79,7 +77,7 @@ def _check_summary(record: RunRecord, task: TaskRecord) -> Iterator[str]:
     models = {verdict.model for outcome in task.outcomes for verdict in outcome.verdicts.values()}
     if models != set(signature.answered_by):
         found, signed = (" and ".join(sorted(x)) or "none" for x in (models, signature.answered_by))
-        yield f"The models behind its verdicts are {found}, and its signature says {signed}."
+        yield f"Its verdicts come from {found}, and its signature says {signed}."
     covered = coverage(task.outcomes)
     if not task.judged and any(outcome.values for outcome in task.outcomes):
         yield "It says that nothing was scored, and its clips have values."
@@ -113,12 +111,11 @@ def _check_clips(task: TaskRecord, criteria: Sequence[Criterion]) -> Iterator[st
             required.setdefault(inputs[outcome.item_id], set(metrics)).intersection_update(
                 outcome.values
             )
-    parse_reply = cache(lambda parse, reply: parse(reply))  # parsing is slow, and replies repeat
     clips_by_problem: defaultdict[str, list[str]] = defaultdict(list)
     for outcome in task.outcomes:
         problem = _check_values(outcome, metrics, required.get(inputs[outcome.item_id], set()))
         if criteria and not problem:
-            problem = _replay(items[outcome.item_id], outcome, criteria, task.judged, parse_reply)
+            problem = _replay(items[outcome.item_id], outcome, criteria, task.judged)
         if problem:
             clips_by_problem[problem].append(clip_name(outcome))
     for problem, names in clips_by_problem.items():
@@ -148,6 +145,11 @@ def _check_values(
     return None
 
 
+@lru_cache(maxsize=4096)  # parsing is slow, and replies repeat
+def _parse_reply(parse: Callable[[str], str | None], reply: str) -> str | None:
+    return parse(reply)
+
+
 class _NoVerdictError(Exception):
     """The record has no valid verdict for a criterion's request."""
 
@@ -155,9 +157,8 @@ class _NoVerdictError(Exception):
 class _RecordedContext:
     """A `ScoringContext` that answers from one clip's recorded verdicts."""
 
-    def __init__(self, verdicts: Mapping[str, Verdict], parse_reply: _ParseReply) -> None:
+    def __init__(self, verdicts: Mapping[str, Verdict]) -> None:
         self._verdicts = verdicts
-        self._parse_reply = parse_reply
         self.reply_agrees: bool | None = None
         """Whether the raw replies parse to their verdicts. None if no reply could be parsed."""
 
@@ -165,7 +166,7 @@ class _RecordedContext:
         verdict, choices = self._verdicts.get(request.name), request.question.choices
         if verdict is None or (choices and verdict.value not in choices):
             raise _NoVerdictError
-        parsed = self._parse_reply(request.parse, verdict.reply)
+        parsed = _parse_reply(request.parse, verdict.reply)
         if parsed is not None and self.reply_agrees is not False:
             self.reply_agrees = parsed == verdict.value
         return verdict
@@ -175,11 +176,7 @@ class _RecordedContext:
 
 
 def _replay(
-    item: Item,
-    outcome: Outcome,
-    criteria: Sequence[Criterion],
-    judged: bool,
-    parse_reply: _ParseReply,
+    item: Item, outcome: Outcome, criteria: Sequence[Criterion], judged: bool
 ) -> str | None:
     """Score a clip again from its recorded verdicts, and describe any disagreement."""
     name = criteria[0].metrics[0].name
@@ -188,7 +185,7 @@ def _replay(
         return f"{_LACKS_FAILURE_VALUE} {name}" if judged and recorded is None else None
     values, agreements = [], []
     for criterion in criteria:
-        context = _RecordedContext(outcome.verdicts, parse_reply)
+        context = _RecordedContext(outcome.verdicts)
         try:
             values.append(criterion.score(item, _NO_CLIP, context)[name])
         except _NoVerdictError:

@@ -3,33 +3,45 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome
-from stepeval_ext.core.record import RunRecord, TaskRecord
-from stepeval_ext.io.console import floor_percent, pluralize
+from stepeval_ext.core.record import RunRecord
+from stepeval_ext.io.console import pluralize
+from stepeval_ext.io.records import damaged_record_error
 from stepeval_ext.report.comparability import mismatches, unchecked_warnings
-from stepeval_ext.report.results import TaskResult, match_items, shared_iterations
+from stepeval_ext.report.results import Caveat, TaskResult, match_items, shared_iterations
 from stepeval_ext.report.runs import Run
-from stepeval_ext.stats.aggregate import coverage, score_all
+from stepeval_ext.stats.aggregate import score_all
 
 
-@dataclass(frozen=True)
-class RunColumn:
+@dataclass(frozen=True, eq=False)
+class RunColumn(TaskResult):
     """One run's results on a task."""
 
-    run: int
+    number: int
     """The run's index among the report's runs."""
-    task: TaskRecord
-    """The task's record, with its scores and coverage recomputed from the outcomes."""
-    stored: TaskResult
 
-    @property
-    def iterations(self) -> list[Iteration]:
-        return self.stored.iterations
+    def caveats(self) -> Iterator[Caveat]:
+        task = self.task
+        if not task.judged:
+            yield Caveat("not judged", "These clips were not judged.")
+        # `run_caveats` marks a trial, once for the whole run.
+        yield from (each for each in super().caveats() if each.name != "trial")
+        for warning in self.run.warnings:
+            yield Caveat("may mislead", warning[0].upper() + warning[1:])
+        scores = score_all(task.metrics, task.items, task.outcomes)
+        if any(
+            name not in scores or not math.isclose(stored.value, scores[name].value)
+            for name, stored in task.scores.items()
+        ):
+            yield Caveat(
+                "altered",
+                "The scores stored in the record do not follow from its outcomes. Those shown "
+                "here are recomputed.",
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,30 +55,48 @@ class ReportRow:
     """By run and iteration."""
 
 
-@dataclass(frozen=True)
 class AlignedRuns:
     """All the runs' results on one task."""
 
-    name: str
-    columns: Sequence[RunColumn]
-    rows: Sequence[ReportRow]
-    metrics: Sequence[Metric]
-    """The metrics for which some clip has a value, headline metrics first."""
-    iterations: Sequence[Iteration]
-
-    @property
-    def initial_iteration(self) -> Iteration:
+    def __init__(self, name: str, columns: Sequence[RunColumn]) -> None:
+        self.name, self.columns, self.rows = name, columns, _align_rows(columns)
+        metrics: dict[str, Metric] = {}
+        for metric in (metric for column in columns for metric in column.metrics.values()):
+            metrics.setdefault(metric.name, metric)
+        headline = {name for column in columns for name in column.task.headline}
+        self.metrics = sorted(metrics.values(), key=lambda metric: metric.name not in headline)
+        """The metrics for which some clip has a value, headline metrics first."""
+        iterations = {n for column in columns for n in column.iterations}
+        self.iterations = sorted(iterations, key=lambda n: -1 if n is None else n)
+        self.initial_iteration = (shared_iterations(columns) or columns[0].iterations)[-1]
         """The iteration that the page shows first: the last that the runs share, if any."""
-        shared = shared_iterations([column.stored for column in self.columns])
-        return (shared or self.columns[0].iterations)[-1]
 
-
-@dataclass(frozen=True)
-class Caveat:
-    """What a reader must know before trusting a score or a difference."""
-
-    badge: str
-    text: str
+    def caveats(self) -> Iterator[Caveat]:
+        """Yield the caveats about comparing each later run with the first."""
+        first, *others = self.columns
+        for other in others:
+            pair = f"{first.name} and {other.name}"
+            if parts := mismatches(first, other):
+                yield Caveat(
+                    "not comparable",
+                    f"The signatures of {pair} do not agree, so a difference between them need "
+                    f"not come from the systems. They differ in: {'; '.join(map(str, parts))}.",
+                )
+            for warning in unchecked_warnings(first, other):
+                yield Caveat("unchecked", f"{pair}, {warning}")
+            both = sum(
+                {first.number, other.number} <= {r for r, _ in x.outcomes} for x in self.rows
+            )
+            if both < max(len(first.task.items), len(other.task.items)):
+                yield Caveat(
+                    "different rows",
+                    f"{pair} have {pluralize(both, 'row')} in common. "
+                    "Each run is scored on its own rows.",
+                )
+            if first.iterations[-1] != other.iterations[-1]:
+                shared = set(first.iterations) & set(other.iterations)
+                ending = "." if shared else ", and share none."
+                yield Caveat("different iterations", f"{pair} end at different iterations{ending}")
 
 
 def run_letter(run: int) -> str:
@@ -77,35 +107,10 @@ def align_runs(runs: Sequence[Run]) -> list[AlignedRuns]:
     by_task: defaultdict[str, list[RunColumn]] = defaultdict(list)
     for number, run in enumerate(runs):
         if not run.record.tasks:
-            raise InputError(
-                f"{run.path} is not a whole run record: it has no task. "
-                "Give a record_*.json file as a run wrote it."
-            )
+            raise damaged_record_error(run.path, "it has no task")
         for task in run.record.tasks:
-            scored = replace(
-                task,
-                scores=score_all(task.metrics, task.items, task.outcomes),
-                coverage=coverage(task.outcomes),
-            )
-            stored = TaskResult(run_letter(number), run, task)
-            by_task[task.name].append(RunColumn(number, scored, stored))
-    return [_align_task(name, columns) for name, columns in by_task.items()]
-
-
-def _align_task(name: str, columns: Sequence[RunColumn]) -> AlignedRuns:
-    metrics: dict[str, Metric] = {}
-    for task in (column.task for column in columns):
-        scored = {name for outcome in task.outcomes for name in outcome.values}
-        metrics |= {m.name: m for m in task.metrics if m.name in scored - metrics.keys()}
-    headline = {name for column in columns for name in column.task.headline}
-    iterations = {n for column in columns for n in column.iterations}
-    return AlignedRuns(
-        name,
-        columns,
-        _align_rows(columns),
-        sorted(metrics.values(), key=lambda metric: metric.name not in headline),
-        sorted(iterations, key=lambda n: -1 if n is None else n),
-    )
+            by_task[task.name].append(RunColumn(run_letter(number), run, task, number))
+    return [AlignedRuns(name, columns) for name, columns in by_task.items()]
 
 
 def _align_rows(columns: Sequence[RunColumn]) -> list[ReportRow]:
@@ -128,7 +133,7 @@ def _align_rows(columns: Sequence[RunColumn]) -> list[ReportRow]:
             for name, clip in item.inputs.items():
                 own[item.id].inputs.setdefault(name, []).append(clip)
         for outcome in column.task.outcomes:
-            own[outcome.item_id].outcomes[column.run, outcome.iteration] = outcome
+            own[outcome.item_id].outcomes[column.number, outcome.iteration] = outcome
         earlier.append((column.task.items, own))
     return rows
 
@@ -136,70 +141,9 @@ def _align_rows(columns: Sequence[RunColumn]) -> list[ReportRow]:
 def run_caveats(record: RunRecord) -> Iterator[Caveat]:
     if record.trial:
         yield Caveat(
-            "Trial",
+            "trial",
             "These are stepeval's own clips, edited by signal processing and judged by acoustic "
-            "rules. The numbers rank nothing.",
+            "rules. The scores cannot rank systems.",
         )
     if record.stopped:
-        yield Caveat("Stopped", f"The run ended before its last question: {record.stopped}")
-
-
-def column_caveats(column: RunColumn) -> Iterator[Caveat]:
-    task = column.task
-    if not task.judged:
-        yield Caveat("Not judged", "These clips were not judged.")
-    if task.signature.mixed:
-        yield Caveat(
-            "Mixed",
-            f"{' and '.join(task.signature.answered_by)} each gave some of the verdicts, so the "
-            "score does not compare with other runs.",
-        )
-    if task.low_coverage:
-        yield Caveat(
-            "Low coverage",
-            f"Only {floor_percent(task.coverage)}% of the clips have a verdict, where the run "
-            f"asked for {task.min_coverage:g}%. The others are left out of the score.",
-        )
-    if len(task.items) < task.total_items:
-        yield Caveat(
-            "Partial", f"It has {len(task.items):,} of the task's {task.total_items:,} rows."
-        )
-    for warning in column.stored.run.warnings:
-        yield Caveat("May mislead", warning[0].upper() + warning[1:])
-    if any(
-        name not in task.scores or not math.isclose(score.value, task.scores[name].value)
-        for name, score in column.stored.task.scores.items()
-    ):
-        yield Caveat(
-            "Altered",
-            "The scores stored in the record do not follow from its outcomes. Those shown here "
-            "are recomputed.",
-        )
-
-
-def pair_caveats(aligned: AlignedRuns) -> Iterator[Caveat]:
-    """Yield the caveats about comparing each later run with the first."""
-    first, *others = aligned.columns
-    for other in others:
-        pair = f"{run_letter(first.run)} and {run_letter(other.run)}"
-        if parts := mismatches(first.stored, other.stored):
-            yield Caveat(
-                "Not comparable",
-                f"The signatures of {pair} do not agree, so a difference between them need not "
-                f"come from the systems. They differ in: {'; '.join(map(str, parts))}.",
-            )
-        for warning in unchecked_warnings(first.stored, other.stored):
-            yield Caveat("Unchecked", f"{pair}, {warning}")
-        both = sum({first.run, other.run} <= {r for r, _ in x.outcomes} for x in aligned.rows)
-        if both < max(len(first.task.items), len(other.task.items)):
-            yield Caveat(
-                "Different rows",
-                f"{pair} have {pluralize(both, 'row')} in common. "
-                "Each run is scored on its own rows.",
-            )
-        if first.iterations[-1] != other.iterations[-1]:
-            shared = set(first.iterations) & set(other.iterations)
-            yield Caveat(
-                "Different iterations",
-                f"{pair} end at different iterations" + ("." if shared else ", and share none."),
-            )
+        yield Caveat("stopped", f"The run ended before its last question: {record.stopped}")

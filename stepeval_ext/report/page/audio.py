@@ -16,7 +16,7 @@ import numpy as np
 import soundfile
 
 from stepeval_ext.core.digests import digest_bytes
-from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.core.items import Clip
 from stepeval_ext.io.audio import MAX_BYTES, mono
 from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.io.console import progress
@@ -33,94 +33,68 @@ Unplayable = Literal["absent", "changed", "undecodable", "left_out"]
 
 
 @dataclass(frozen=True, slots=True)
-class AudioFile:
-    path: Path
-    sha256: str = ""
-    """Empty if the record has no hash, as for a prompt voice."""
-    size: int = 0
-
-
-@dataclass(frozen=True, slots=True)
 class InputAudio:
     """A recording that comes with a row."""
 
     name: str
-    file: AudioFile
+    file: Clip
     is_voice: bool
-    seconds: float = 0
-
-
-def audio_file(outcome: Outcome) -> AudioFile | None:
-    clip = outcome.clip
-    return AudioFile(clip.path, clip.sha256, clip.size) if clip else None
 
 
 class AudioFileCache:
     """Remembers each file's hash, or why it cannot be played. Files can change after a run."""
 
     def __init__(self) -> None:
-        self._problems: dict[AudioFile, Unplayable | None] = {}
-        self._digests: dict[AudioFile, str] = {}
+        self.problems: dict[Clip, Unplayable | None] = {}
+        self.digests: dict[Clip, str] = {}
+        """The hash of each file that has been read."""
 
-    def problem(self, file: AudioFile) -> Unplayable | None:
+    def problem(self, file: Clip) -> Unplayable | None:
         """Return any problem known so far. Only `digest` and `read` check the file's content."""
-        if file not in self._problems:
-            self._problems[file] = _check_without_reading(file)
-        return self._problems[file]
+        if file not in self.problems:
+            self.problems[file] = _check_without_reading(file)
+        return self.problems[file]
 
-    def reject(self, file: AudioFile, problem: Unplayable) -> None:
-        self._problems[file] = problem
-
-    def read(self, file: AudioFile) -> bytes | None:
+    def read(self, file: Clip) -> bytes | None:
         """Return the file's bytes, or None if it is missing or is not the one that was judged."""
         if self.problem(file):
             return None
         try:
             data = file.path.read_bytes()
         except OSError:
-            self.reject(file, "absent")
+            self.problems[file] = "absent"
             return None
         found = digest_bytes(data)
         if file.sha256 not in ("", found):
-            self.reject(file, "changed")
+            self.problems[file] = "changed"
             return None
-        self._digests[file] = found
+        self.digests[file] = found
         return data
 
-    def digest(self, file: AudioFile) -> str | None:
+    def digest(self, file: Clip) -> str | None:
         """Return the file's hash, or None if it is missing or is not the one that was judged."""
-        if file not in self._digests:
+        if file not in self.digests:
             self.read(file)
-        return None if self.problem(file) else self._digests[file]
-
-    def known_digest(self, file: AudioFile) -> str:
-        """Return the file's hash, or an empty string if it has not been read."""
-        return self._digests.get(file, "")
+        return None if self.problem(file) else self.digests[file]
 
     def inputs(self, row: ReportRow) -> list[InputAudio]:
         """Return a row's prompt voice and inputs, preferring the copies that can be played."""
         copies = [
-            [
-                InputAudio(
-                    name, AudioFile(c.path, c.sha256, c.size), c.path in row.voices, c.seconds
-                )
-                for c in clips
-            ]
+            [InputAudio(name, clip, clip.path in row.voices) for clip in clips]
             for name, clips in row.inputs.items()
         ]
         if row.voices and not any(each.is_voice for same in copies for each in same):
-            copies.insert(
-                0,
-                [InputAudio("prompt voice", AudioFile(path), is_voice=True) for path in row.voices],
-            )
+            # A record has no hash, length or size for a prompt voice.
+            voices = (Clip(path, sha256="", seconds=0, size=0) for path in row.voices)
+            copies.insert(0, [InputAudio("prompt voice", clip, is_voice=True) for clip in voices])
         return [min(same, key=lambda each: self.problem(each.file) is not None) for same in copies]
 
-    def row_files(self, row: ReportRow) -> list[AudioFile]:
-        clips = filter(None, map(audio_file, row.outcomes.values()))
+    def row_files(self, row: ReportRow) -> list[Clip]:
+        clips = (outcome.clip for outcome in row.outcomes.values() if outcome.clip)
         return [*clips, *(each.file for each in self.inputs(row))]
 
 
-def _check_without_reading(file: AudioFile) -> Unplayable | None:
+def _check_without_reading(file: Clip) -> Unplayable | None:
     try:
         status = file.path.stat()
     except (OSError, ValueError):
@@ -141,14 +115,14 @@ class Playlist:
     indexes: Mapping[str, int]
     """The index in `sources`, by the hash of the original file."""
 
-    def find(self, file: AudioFile) -> int | Unplayable:
+    def find(self, file: Clip) -> int | Unplayable:
         """Return the file's index in `sources`, or why it cannot be played."""
         # By hash, so that a clip plays if the same bytes were found under another name.
-        index = self.indexes.get(file.sha256 or self.cache.known_digest(file))
+        index = self.indexes.get(file.sha256 or self.cache.digests.get(file, ""))
         return (self.cache.problem(file) or "left_out") if index is None else index
 
 
-def embed_audio(wanted: Iterable[AudioFile], cache: AudioFileCache, max_bytes: int) -> Playlist:
+def embed_audio(wanted: Iterable[Clip], cache: AudioFileCache, max_bytes: int) -> Playlist:
     """Embed files in the order given, as many as fit in `max_bytes`."""
     sources: list[str] = []
     indexes: dict[str, int] = {}
@@ -166,7 +140,7 @@ def embed_audio(wanted: Iterable[AudioFile], cache: AudioFileCache, max_bytes: i
     return Playlist(cache, False, sources, indexes)
 
 
-def link_audio(wanted: Iterable[AudioFile], cache: AudioFileCache, folder: Path) -> Playlist:
+def link_audio(wanted: Iterable[Clip], cache: AudioFileCache, folder: Path) -> Playlist:
     """Link every file that is unchanged since the run, relative to a page in `folder`."""
     files = [file for file in dict.fromkeys(wanted) if not cache.problem(file)]
     with ThreadPoolExecutor() as pool, progress("Checking clips", len(files)) as advance:
@@ -177,7 +151,7 @@ def link_audio(wanted: Iterable[AudioFile], cache: AudioFileCache, folder: Path)
     return Playlist(cache, True, urls, {digest: n for n, digest in enumerate(found)})
 
 
-def _distinct(files: Iterable[AudioFile], cache: AudioFileCache) -> Iterator[tuple[str, AudioFile]]:
+def _distinct(files: Iterable[Clip], cache: AudioFileCache) -> Iterator[tuple[str, Clip]]:
     seen = set()
     for file in files:
         if (digest := cache.digest(file)) and digest not in seen:
@@ -185,7 +159,7 @@ def _distinct(files: Iterable[AudioFile], cache: AudioFileCache) -> Iterator[tup
             yield digest, file
 
 
-def _encode_mp3(file: AudioFile, cache: AudioFileCache) -> str:
+def _encode_mp3(file: Clip, cache: AudioFileCache) -> str:
     """Return MP3 in base64, or an empty string. The level is kept, since it conveys emotion."""
     data = cache.read(file)
     if data is None:
@@ -193,7 +167,7 @@ def _encode_mp3(file: AudioFile, cache: AudioFileCache) -> str:
     try:
         samples = mono(data, _SAMPLE_RATE)
     except BadAudioError:
-        cache.reject(file, "undecodable")
+        cache.problems[file] = "undecodable"
         return ""
     buffer = io.BytesIO()
     soundfile.write(

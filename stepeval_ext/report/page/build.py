@@ -13,11 +13,8 @@ from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.report.page import charts
 from stepeval_ext.report.page.aligned import (
     AlignedRuns,
-    Caveat,
     ReportRow,
     align_runs,
-    column_caveats,
-    pair_caveats,
     run_caveats,
     run_letter,
 )
@@ -25,7 +22,6 @@ from stepeval_ext.report.page.audio import (
     AudioFileCache,
     Playlist,
     Unplayable,
-    audio_file,
     embed_audio,
     link_audio,
 )
@@ -55,15 +51,12 @@ def build_page(runs: Sequence[Run], folder: Path, audio_bytes: int | None) -> Pa
         audio_bytes: The most bytes of audio to embed, or None to link the clips instead.
     """
     tasks, cache = align_runs(runs), AudioFileCache()
-    groups = error_groups(tasks)
+    groups, rows = error_groups(tasks), [row for aligned in tasks for row in aligned.rows]
     if audio_bytes is None:
-        all_files = (
-            file for aligned in tasks for row in aligned.rows for file in cache.row_files(row)
-        )
-        audio = link_audio(all_files, cache, folder)
+        audio = link_audio((file for row in rows for file in cache.row_files(row)), cache, folder)
     else:
         audio = embed_audio(files_by_priority(groups, cache), cache, audio_bytes)
-    clips = _count_clips(tasks, audio)
+    clips = _count_clips(rows, audio)
     html = render_page(
         PAGE_FOLDER / "templates" / "report.html",
         styles=[PAGE_FOLDER / "styles" / f"{name}.css" for name in _STYLES],
@@ -77,24 +70,23 @@ def build_page(runs: Sequence[Run], folder: Path, audio_bytes: int | None) -> Pa
         rows=_pack_rows([run.record.system for run in runs], tasks, audio),
         charts=charts,
         run_caveats=run_caveats,
-        column_caveats=column_caveats,
-        pair_caveats=pair_caveats,
         run_letter=run_letter,
         iteration_key=iteration_key,
     )
     return Page(html, clips, list(_warnings(runs, tasks)))
 
 
-def _count_clips(tasks: Sequence[AlignedRuns], audio: Playlist) -> dict[str, int]:
-    counts = Counter[str]()
-    for row in (row for aligned in tasks for row in aligned.rows):
-        for outcome in row.outcomes.values():
-            if file := audio_file(outcome):
-                found = audio.find(file)
-                counts["playable" if isinstance(found, int) else found] += 1
-            elif not outcome.failure:
-                counts["absent"] += 1
+def _count_clips(rows: Sequence[ReportRow], audio: Playlist) -> dict[str, int]:
+    found = (_find(outcome, audio) for row in rows for outcome in row.outcomes.values())
+    counts = Counter("playable" if isinstance(each, int) else each for each in found)
     return {name: counts[name] for name in ("playable", *get_args(Unplayable))}
+
+
+def _find(outcome: Outcome, audio: Playlist) -> int | Unplayable | None:
+    """Return the clip's index in the playlist, or why it has none. None if no clip was made."""
+    if outcome.clip:
+        return audio.find(outcome.clip)
+    return None if outcome.failure else "absent"
 
 
 def _errors_playable(groups: Sequence[ErrorGroup], audio: Playlist) -> list[bool]:
@@ -107,17 +99,14 @@ def _errors_playable(groups: Sequence[ErrorGroup], audio: Playlist) -> list[bool
 
 
 def _warnings(runs: Sequence[Run], tasks: Sequence[AlignedRuns]) -> Iterator[str]:
-    def line(subject: str, caveat: Caveat) -> str:
-        return f"{subject}: {caveat.badge.lower()}. {caveat.text}"
-
     names = [f"{run_letter(n)} ({run.record.system})" for n, run in enumerate(runs)]
     for name, run in zip(names, runs, strict=True):
-        yield from (line(f"run {name}", each) for each in run_caveats(run.record))
+        yield from (f"run {name}: {each}" for each in run_caveats(run.record))
     for aligned in tasks:
         for column in aligned.columns:
-            subject = f"{aligned.name}, run {names[column.run]}"
-            yield from (line(subject, each) for each in column_caveats(column))
-        yield from (line(aligned.name, each) for each in pair_caveats(aligned))
+            subject = f"{aligned.name}, run {names[column.number]}"
+            yield from (f"{subject}: {each}" for each in column.caveats())
+        yield from (f"{aligned.name}: {each}" for each in aligned.caveats())
 
 
 def _pack_rows(systems: Sequence[str], tasks: Sequence[AlignedRuns], playlist: Playlist) -> str:
@@ -137,7 +126,7 @@ def _pack_rows(systems: Sequence[str], tasks: Sequence[AlignedRuns], playlist: P
 def _task_json(aligned: AlignedRuns, playlist: Playlist) -> object:
     return {
         "name": aligned.name,
-        "runs": [column.run for column in aligned.columns],
+        "runs": [column.number for column in aligned.columns],
         "iterations": [iteration_key(n) for n in aligned.iterations],
         "initial": iteration_key(aligned.initial_iteration),
         "metrics": [
@@ -165,14 +154,14 @@ def _row_json(row: ReportRow, aligned: AlignedRuns, playlist: Playlist) -> objec
             {
                 "name": each.name,
                 "audio": playlist.find(each.file),
-                "seconds": round(each.seconds, 2),
+                "seconds": round(each.file.seconds, 2),
                 "text": item.voice_text if each.is_voice else None,
             }
             for each in playlist.cache.inputs(row)
         ],
         "samples": [
             [
-                _sample_json(row.outcomes.get((column.run, n)), aligned, playlist)
+                _sample_json(row.outcomes.get((column.number, n)), aligned, playlist)
                 for n in aligned.iterations
             ]
             for column in aligned.columns
@@ -183,11 +172,11 @@ def _row_json(row: ReportRow, aligned: AlignedRuns, playlist: Playlist) -> objec
 def _sample_json(outcome: Outcome | None, aligned: AlignedRuns, playlist: Playlist) -> object:
     if outcome is None:
         return None
-    file, failure = audio_file(outcome), outcome.failure
+    file, failure = outcome.clip, outcome.failure
     return {
-        "audio": playlist.find(file) if file else None if failure else "absent",
+        "audio": _find(outcome, playlist),
         "unchecked": bool(file and not file.sha256),
-        "seconds": round(outcome.clip.seconds, 2) if outcome.clip else 0,
+        "seconds": round(file.seconds, 2) if file else 0,
         "values": [outcome.values.get(metric.name) for metric in aligned.metrics],
         "grades": [charts.grade(metric, outcome) for metric in aligned.metrics],
         "verdicts": [[name, each.value, each.reply] for name, each in outcome.verdicts.items()],

@@ -1,15 +1,16 @@
 """Computes what the page draws: plots, heat maps, confusion tables and counts of differences."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import ceil, floor, log10
 from typing import Literal
 
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.report.page.aligned import AlignedRuns, RunColumn
-from stepeval_ext.stats.aggregate import Slice, score_slice
+from stepeval_ext.stats.aggregate import Slice, score_rows
 
 MAX_NAMES = 24
 """The most labels or speakers along one side of a table. The most common ones are kept."""
@@ -34,19 +35,14 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Axis:
+class Plot:
+    metric: Metric
+    series: Sequence[Series]
     ticks: Sequence[float]
 
     def position(self, value: float) -> float:
         """Return where a value lies, from 0 at the first tick to 1 at the last."""
         return (value - self.ticks[0]) / (self.ticks[-1] - self.ticks[0])
-
-
-@dataclass(frozen=True)
-class Plot:
-    metric: Metric
-    series: Sequence[Series]
-    axis: Axis
 
 
 @dataclass(frozen=True)
@@ -57,7 +53,7 @@ class HeatMap:
     cells: Mapping[tuple[str | None, str | None], Score | None]
     """By label and speaker. None means all of them."""
     lowest: float
-    """The quality that gets the palest colour."""
+    """The quality that gets the lightest colour."""
     span: float
 
 
@@ -77,16 +73,6 @@ class ConfusionTable:
     cells: Mapping[str, Sequence[ConfusionCell]]
     """For each label: a cell for each column, one for rarer verdicts, and one for failures."""
     truncated: bool
-
-
-@dataclass(frozen=True)
-class DifferenceRow:
-    """Counts the rows on which a later run is better than, worse than or equal to the first."""
-
-    run: int
-    better: int
-    worse: int
-    same: int
 
 
 def quality(metric: Metric, value: float) -> float:
@@ -139,35 +125,24 @@ def clips_at(column: RunColumn, iteration: Iteration) -> list[ItemOutcome]:
     return [(items[o.item_id], o) for o in column.task.outcomes if o.iteration == iteration]
 
 
-def own_metric(column: RunColumn, metric: Metric) -> Metric:
-    """Return this run's definition of the metric, which may differ from another run's."""
-    return next((own for own in column.task.metrics if own.name == metric.name), metric)
-
-
-def score_of(metric: Metric, group: Sequence[ItemOutcome]) -> Score | None:
-    """Score a group of clips, which must all be of one iteration."""
-    if not group:
-        return None
-    part = Slice(metric.name, metric, group[0][1].iteration)
-    return score_slice(part, [item for item, _ in group], [outcome for _, outcome in group])
-
-
 def plot(aligned: AlignedRuns, metric: Metric) -> Plot:
     series = []
     for column in aligned.columns:
-        own, clips = own_metric(column, metric), [clips_at(column, n) for n in aligned.iterations]
-        series.append(Series(column.run, None, [score_of(own, group) for group in clips]))
+        own = column.metrics.get(metric.name, metric)  # runs may define it differently
+        parts: list[tuple[str | None, dict[str, str]]] = [(None, {})]
         for field in ("lang", "label") if len(aligned.columns) == 1 else ("lang",):
             names = sorted({getattr(item, field) for item in column.task.items})
-            for name in filter(None, names) if 1 < len(names) <= _MAX_SERIES else ():
-                groups = ([m for m in group if getattr(m[0], field) == name] for group in clips)
-                series.append(Series(column.run, name, [score_of(own, each) for each in groups]))
-    series = [each for each in series if any(each.scores)]
+            if 1 < len(names) <= _MAX_SERIES:
+                parts += [(name, {field: name}) for name in names if name]
+        for name, rows in parts:
+            scores = [column.score(Slice(own.name, own, n, **rows)) for n in aligned.iterations]
+            if any(scores):
+                series.append(Series(column.number, name, scores))
     plotted = (score for each in series if each.part is None for score in each.scores if score)
-    return Plot(metric, series, _axis(metric, plotted))
+    return Plot(metric, series, _ticks(metric, plotted))
 
 
-def _axis(metric: Metric, scores: Iterable[Score]) -> Axis:
+def _ticks(metric: Metric, scores: Iterable[Score]) -> list[float]:
     """Choose round ticks that cover every interval."""
     ends = [end for s in scores for end in (s.low, s.value, s.high) if end is not None]
     low, high = min(ends), max(ends)
@@ -177,23 +152,22 @@ def _axis(metric: Metric, scores: Iterable[Score]) -> Axis:
     power = 10.0 ** floor(log10(rough))
     step = next(power * times for times in (1, 2, 5, 10) if power * times >= rough)
     first, last = floor(round(low / step, 9)), ceil(round(high / step, 9))
-    return Axis([round(n * step, 9) for n in range(first, max(last, first + 1) + 1)])
+    return [round(n * step, 9) for n in range(first, max(last, first + 1) + 1)]
 
 
 def heat_map(metric: Metric, clips: Sequence[ItemOutcome]) -> HeatMap | None:
-    groups: defaultdict[tuple[str | None, str | None], list[ItemOutcome]] = defaultdict(list)
     labels, speakers = Counter(i.label for i, _ in clips), Counter(i.speaker for i, _ in clips)
     if len(labels) < 2 and len(speakers) < 2:
         return None
     label_names, speaker_names = _most_common(labels), _most_common(speakers)
+    groups: defaultdict[tuple[str | None, str | None], list[tuple[Item, float]]] = defaultdict(list)
     for item, outcome in clips:
-        for label in (item.label, None):
-            for speaker in (item.speaker, None):
-                groups[label, speaker].append((item, outcome))
+        if metric.name in outcome.values:
+            for key in product((item.label, None), (item.speaker, None)):
+                groups[key].append((item, outcome.values[metric.name]))
     cells = {
-        (label, speaker): score_of(metric, groups[label, speaker])
-        for label in (*label_names, None)
-        for speaker in (*speaker_names, None)
+        key: score_rows(metric, *zip(*groups[key], strict=True)) if key in groups else None
+        for key in product((*label_names, None), (*speaker_names, None))
     }
     truncated = max(len(labels), len(speakers)) > MAX_NAMES
     qualities = [quality(metric, score.value) for score in cells.values() if score]
@@ -219,14 +193,7 @@ def categorical_questions(clips: Sequence[ItemOutcome]) -> list[str]:
     ]
 
 
-def confusion_tables(
-    metric: Metric | None, clips: Sequence[ItemOutcome]
-) -> Iterator[ConfusionTable]:
-    for question in categorical_questions(clips):
-        yield _confusion_table(question, metric, clips)
-
-
-def _confusion_table(
+def confusion_table(
     question: str, metric: Metric | None, clips: Sequence[ItemOutcome]
 ) -> ConfusionTable:
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
@@ -260,16 +227,11 @@ def _confusion_table(
     return ConfusionTable(question, columns, cells, truncated=len(sizes) > MAX_NAMES)
 
 
-def differences(
-    aligned: AlignedRuns, metric: Metric, iteration: Iteration
-) -> Iterator[DifferenceRow]:
-    first, *others = (column.run for column in aligned.columns)
-    for run in others:
-        changes = Counter(
-            change(metric, row.outcomes.get((first, iteration)), row.outcomes.get((run, iteration)))
-            for row in aligned.rows
-        )
-        yield DifferenceRow(run, better=changes[1], worse=changes[-1], same=changes[0])
+def changes(aligned: AlignedRuns, metric: Metric, n: Iteration, run: int) -> Counter[int | None]:
+    """Count the rows by their `change` from the task's first run to `run`, at iteration `n`."""
+    first = aligned.columns[0].number
+    pairs = ((row.outcomes.get((first, n)), row.outcomes.get((run, n))) for row in aligned.rows)
+    return Counter(change(metric, *pair) for pair in pairs)
 
 
 def _most_common(names: Counter[str]) -> list[str]:

@@ -6,17 +6,11 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 
+from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.report.page import charts
 from stepeval_ext.report.page.aligned import AlignedRuns, ReportRow
-from stepeval_ext.report.page.audio import AudioFile, AudioFileCache, audio_file
-from stepeval_ext.report.page.charts import (
-    categorical_questions,
-    change,
-    clips_at,
-    grade,
-    has_failed,
-    quality,
-)
+from stepeval_ext.report.page.audio import AudioFileCache
 
 
 @dataclass(frozen=True)
@@ -26,8 +20,8 @@ class Example:
     """One clip, or the two clips on which two runs differ."""
 
     @property
-    def files(self) -> list[AudioFile]:
-        return list(filter(None, map(audio_file, self.outcomes)))
+    def files(self) -> list[Clip]:
+        return [outcome.clip for outcome in self.outcomes if outcome.clip]
 
 
 @dataclass(frozen=True)
@@ -45,14 +39,14 @@ def error_groups(tasks: Sequence[AlignedRuns]) -> list[ErrorGroup]:
     return sorted(groups, key=lambda group: (not group.is_error, -len(group.examples)))
 
 
-def files_by_priority(groups: Sequence[ErrorGroup], cache: AudioFileCache) -> Iterator[AudioFile]:
+def files_by_priority(groups: Sequence[ErrorGroup], cache: AudioFileCache) -> Iterator[Clip]:
     """Yield an example of each group, then the rest of those rows, then more of each in turn."""
 
     def playable(example: Example) -> bool:
         return bool(example.files) and all(map(cache.digest, example.files))
 
     first_examples: list[Example] = []
-    chosen: set[AudioFile] = set()
+    chosen: set[Clip] = set()
     for group in groups:
         # A clip on which two runs differ is also an example of one run's error.
         already_chosen = (e for e in group.examples if e.files and chosen.issuperset(e.files))
@@ -74,27 +68,27 @@ def _task_groups(aligned: AlignedRuns) -> Iterator[ErrorGroup]:
     rows = random.Random(0).sample(aligned.rows, len(aligned.rows))
     for column in aligned.columns:
         iteration = initial if initial in column.iterations else column.iterations[-1]
-        questions = categorical_questions(clips_at(column, iteration))
+        questions = charts.categorical_questions(charts.clips_at(column, iteration))
         for row in rows:
-            outcome = row.outcomes.get((column.run, iteration))
+            outcome = row.outcomes.get((column.number, iteration))
             if outcome is None:
                 groups[False, None].append(Example(row, ()))
                 continue
-            result = grade(metric, outcome) if metric else "unscored"
+            result = charts.grade(metric, outcome) if metric else "unscored"
             verdicts = [outcome.verdicts[q].value for q in questions if q in outcome.verdicts]
-            failure = outcome.failure if has_failed(metric, outcome) else None
-            key = (column.run, failure.cause if failure else (row.item.label, result, *verdicts))
+            failure = outcome.failure if charts.has_failed(metric, outcome) else None
+            key = (column.number, failure.cause if failure else (row.item.label, result, *verdicts))
             groups[result not in ("right", "unscored"), key].append(Example(row, [outcome]))
-            before = row.outcomes.get((aligned.columns[0].run, iteration))
-            if metric and before and (direction := change(metric, before, outcome)):
+            before = row.outcomes.get((aligned.columns[0].number, iteration))
+            if metric and before and (direction := charts.change(metric, before, outcome)):
                 pair = Example(row, [before, outcome])
-                groups[True, (column.run, row.item.label, direction)].append(pair)
+                groups[True, (column.number, row.item.label, direction)].append(pair)
 
     def worst_first(example: Example) -> float:
         if metric is None:
             return 0
         values = (o.values[metric.name] for o in example.outcomes if metric.name in o.values)
-        return min((quality(metric, value) for value in values), default=0)
+        return min((charts.quality(metric, value) for value in values), default=0)
 
     for (is_error, _), examples in groups.items():
         yield ErrorGroup(is_error, sorted(examples, key=worst_first))

@@ -74,7 +74,7 @@ def test_a_record_that_is_only_saved_again_keeps_its_place():
         ({"metrics.0.higher_is_better": False}, "definition of accuracy"),
         ({"metrics.0.averaged_over": []}, "definition of accuracy"),
         ({"metrics.0.low": float("nan")}, "not given in numbers"),
-        ({"outcomes.0.verdicts.verdict.model": "pro"}, "are flash and pro"),
+        ({"outcomes.0.verdicts.verdict.model": "pro"}, "from flash and pro"),
         ({"signature.last_iteration": 1}, "do not end at"),
         ({"signature.trial": True}, "a trial and that it is not"),
         ({"judged": False, "metrics.0.higher_is_better": False}, "says that nothing was scored"),

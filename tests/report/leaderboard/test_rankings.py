@@ -93,7 +93,7 @@ def test_trial_partial_mixed_and_low_coverage_runs_are_listed_apart():
         (["low coverage"], "95% of its clips have a verdict, and 98% must."),
         (["mixed"], "Its verdicts come from flash and pro."),
         (["partial"], "It has 40 of the task's 100 rows."),
-        (["trial"], "A trial's numbers rank nothing."),
+        (["trial"], "A trial's scores cannot rank systems."),
     ]
     assert ranks(board("--min_coverage", 95)) == [[(1, "gaps"), (2, "whole")]]
 

@@ -6,8 +6,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from stepeval_ext.report.escaping import latex_text, markdown_text, terminal_text
-from stepeval_ext.report.formats import Heading, Table, as_csv, as_markdown
+from stepeval_ext.report.formats import (
+    Heading,
+    Table,
+    as_csv,
+    as_markdown,
+    latex_text,
+    markdown_text,
+    terminal_text,
+)
 
 PIECES = [*"\\`*_[]()<>&|~$#!-+=.:1a \n", "<b>", "&amp;", "---", "1. ", "http://a.b", "\x1b", "悲"]
 

@@ -1,5 +1,5 @@
-# Real speech through the real rows, on a CPU and for free. It needs the extra `piper`.
-# Its voice is English, and its editor and judge are the trial's, so the numbers rank nothing.
+# A free run on a CPU, with real speech and the real rows. It needs the extra `piper`.
+# Its voice is English, and its editor and judge are the trial's, so do not compare its scores.
 tasks: [step_audio_edit_emotion]
 model: stepeval
 model_args:

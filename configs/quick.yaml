@@ -1,4 +1,4 @@
-# A first look: 80 rows of each task at every iteration, 800 judge calls. That is at least one row
+# A short run: 80 rows of each task at every iteration, 800 judge calls. That is at least one row
 # of each speaker and label. A later full run with the same judge reuses these verdicts.
 #   lm_eval --config configs/quick.yaml --model_args path=YOUR_CLIPS
 tasks: [step_audio_edit]

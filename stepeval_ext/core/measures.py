@@ -24,6 +24,9 @@ class LocalModel:
     path: Path | None = None
     """None for a model on the hub."""
 
+    def __str__(self) -> str:
+        return f"{self.setting}={self.path or self.name}"
+
 
 @dataclass(frozen=True)
 class MeasureSpec:

@@ -6,7 +6,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Failure, Outcome
 from stepeval_ext.stats.aggregate import coverage, flat_scores, score_all
-from stepeval_ext.suites.step_audio_edit.scoring import own_criterion
+from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion
 
 CITATION = """\
 @misc{yan2025stepaudioeditx,
@@ -64,7 +64,7 @@ def score_columns(
         strict=True,
     )
     items = [Item(str(number), *fields) for number, fields in enumerate(given)]
-    criterion = own_criterion(subset, sorted({item.label for item in items} - {""}))
+    criterion = builtin_criterion(subset, sorted({item.label for item in items} - {""}))
     outcomes = []
     for item, written, n in zip(items, predictions, column("iterations", iterations), strict=True):
         iteration = int(n) if n else None
@@ -72,7 +72,7 @@ def score_columns(
         if written in (None, "") or written != written:
             outcomes.append(Outcome(item.id, iteration, failure=Failure("service", "no verdict")))
             continue
-        value = criterion.parse_written(str(written))
+        value = criterion.parse_saved(str(written))
         if value is None:
             raise InputError(
                 f"Prediction {item.id} is {written!r}, which is not a verdict. "

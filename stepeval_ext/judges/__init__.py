@@ -1,8 +1,8 @@
 """Judges, which answer questions about clips. To add one, add a file and a line in `JUDGES`."""
 
 from collections.abc import Callable
-from importlib import import_module
 from importlib.metadata import entry_points
+from pkgutil import resolve_name
 
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.judging import Judge
@@ -38,6 +38,5 @@ def make_judge(settings: Settings, api_key: str | None = None) -> Judge | None:
         raise InputError(
             f"Unknown judge '{settings.judge}'. {remedy} A model's name goes in judge_model."
         )
-    module, _, name = JUDGES[settings.judge].partition(":")
-    build: Callable[[Settings, str | None], Judge] = getattr(import_module(module), name)
+    build: Callable[[Settings, str | None], Judge] = resolve_name(JUDGES[settings.judge])
     return build(settings, api_key)

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question
+from stepeval_ext.core.judging import Action, Answer, CallError, Judge, JudgeIdentity, Question
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import Samples, clip_bytes, mono
 from stepeval_ext.io.console import format_list
+from stepeval_ext.stats.means import Floats
 
 MODEL = "prototypes-1"
 """Stored answers are keyed on this, so any change to how the judge decides needs a new one."""
@@ -19,8 +20,6 @@ FITTED = Path(__file__).with_name("acoustic.json")
 
 RATE = 16000
 FEATURES = ("pitch", "pitch_range", "pitch_speed", "voiced", "brightness", "dynamics", "pace")
-
-Floats = NDArray[np.float64]
 
 _FRAME, _HOP, _FFT = 640, 160, 1024
 _SHORTEST_LAG, _LONGEST_LAG = RATE // 500, RATE // 65
@@ -47,22 +46,16 @@ _RATINGS = ("1", "2", "3")
 _MIN_STEADY_SECONDS = (0.25, 0.35)  # for ratings 2 and 3
 
 
-@dataclass(frozen=True)
 class Prototypes:
     """The typical features of each label, and how clips spread around them."""
 
-    centres: dict[str, Floats]
-    covariance: Floats
-
-    @classmethod
-    def load(cls) -> "Prototypes":
+    def __init__(self) -> None:
         fitted = json.loads(FITTED.read_bytes())
-        covariance = np.array(fitted["covariance"])
-        centres = {label: np.array(centre) for label, centre in fitted["centres"].items()}
+        self.covariance = np.array(fitted["covariance"])
+        self.centres = {label: np.array(centre) for label, centre in fitted["centres"].items()}
         for label, (base, shifts) in _DERIVED_LABELS.items():
             shift = np.array([shifts.get(name, 0) for name in FEATURES])
-            centres[label] = centres[base] + shift * np.sqrt(covariance.diagonal())
-        return cls(centres, covariance)
+            self.centres[label] = self.centres[base] + shift * np.sqrt(self.covariance.diagonal())
 
     def nearest(self, values: Floats, labels: tuple[str, ...]) -> str:
         """Return the label whose centre has the smallest Mahalanobis distance."""
@@ -72,19 +65,16 @@ class Prototypes:
         return min(labels, key=lambda label: float(offsets[label] @ precision @ offsets[label]))
 
 
-class AcousticJudge:
+class AcousticJudge(Judge):
     remote = False
     identity = JudgeIdentity("acoustic", MODEL)
 
     def __init__(self, settings: Settings, api_key: str | None) -> None:
-        self._prototypes = Prototypes.load()
+        self._prototypes = Prototypes()
 
     def view(self, question: Question) -> Question:
         # A prompt can reveal the target, as the paralinguistic one does.
         return replace(question, parts=tuple(question.clips), wants_json=False, schema=None)
-
-    def check(self) -> None:
-        """Do nothing: it needs no key and no model."""
 
     async def answer(self, question: Question) -> Answer:
         unknown = [label for label in question.choices if label not in self._prototypes.centres]
@@ -99,9 +89,6 @@ class AcousticJudge:
             steady = longest_steady_seconds(frames)
             return Answer(_RATINGS[sum(steady >= limit for limit in _MIN_STEADY_SECONDS)], MODEL)
         return Answer(self._prototypes.nearest(features(frames), question.choices), MODEL)
-
-    async def close(self) -> None:
-        """Do nothing: it has no connection."""
 
 
 @dataclass(frozen=True)
@@ -133,11 +120,8 @@ def analyse(samples: Samples) -> Frames:
     lags = np.arange(_SHORTEST_LAG, _LONGEST_LAG)
     window_correlation = np.fft.irfft(np.abs(np.fft.rfft(window, _FFT)) ** 2)
     correlation = np.fft.irfft(power)
-    periodicity = (
-        correlation[:, lags]
-        / correlation[:, :1]
-        / (window_correlation[lags] / window_correlation[0])
-    )
+    correction = window_correlation[lags] / window_correlation[0]
+    periodicity = correlation[:, lags] / correlation[:, :1] / correction
     best = (periodicity - 0.05 * np.log2(lags)).argmax(axis=1)
     voiced = (periodicity.max(axis=1) > _VOICING_THRESHOLD) & (level > -_AUDIBLE_DB) & (best > 0)
     semitones = np.where(voiced, 12 * np.log2(RATE / lags[best] / 100), np.nan)
@@ -179,9 +163,8 @@ def longest_steady_seconds(frames: Frames) -> float:
     """
     if frames.bands.max() < _SILENT_POWER:
         return 0.0
-    steady = (_spectral_change(frames, _STEADY_FRAMES) < _STEADY_DB) & (
-        frames.audible[_STEADY_FRAMES:]
-    )
+    change = _spectral_change(frames, _STEADY_FRAMES)
+    steady = (change < _STEADY_DB) & frames.audible[_STEADY_FRAMES:]
     breaks = np.flatnonzero(~np.concatenate([[False], steady, [False]]))
     return float(np.diff(breaks).max() - 1) * _HOP / RATE
 

@@ -40,8 +40,8 @@ class ChatProcessor:
         folder = model_folder(model)
         if (folder / ADAPTER_CONFIG).is_file():
             raise InputError(
-                f"{model.setting}={model.path or model.name} is an adapter. Give the model that it "
-                "was trained on, and name the adapter in judge_adapter."
+                f"{model} is an adapter. Give the model that it was trained on, and name the "
+                "adapter in judge_adapter."
             )
         with explain_load_errors(model, _SUPPORTED_MODELS):
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
@@ -122,11 +122,8 @@ def load_network(model: LocalModel, chat: ChatProcessor) -> Any:
             AutoModelForSeq2SeqLM, model, dtype="auto", trust_remote_code=False
         )
     configured = network.generation_config.eos_token_id
-    eos_ids = {
-        *(configured if isinstance(configured, list) else [configured]),
-        chat.tokenizer.eos_token_id,
-    } - {None}
-    eos_ids |= set(chat.reply_tokens("")[-1:])
+    listed = configured if isinstance(configured, list) else [configured]
+    eos_ids = {*listed, chat.tokenizer.eos_token_id, *chat.reply_tokens("")[-1:]} - {None}
     # A model's own settings may sample, or penalise the repetition that a critique asks for.
     network.generation_config = GenerationConfig(
         do_sample=False, eos_token_id=sorted(eos_ids), pad_token_id=min(eos_ids)
@@ -163,9 +160,7 @@ def check_adapter(adapter: LocalModel, model: LocalModel) -> None:
     if not (has_weights and (folder / ADAPTER_CONFIG).is_file()):
         inner = folder / ADAPTER_FOLDER
         remedy = inner if inner.is_dir() else f"the folder with {ADAPTER_CONFIG} and the weights"
-        raise InputError(
-            f"{adapter.setting}={adapter.path or adapter.name} is not an adapter. Give {remedy}."
-        )
+        raise InputError(f"{adapter} is not an adapter. Give {remedy}.")
     base = read_object(folder / ADAPTER_CONFIG).get("base_model_name_or_path")
     if base and base not in (model.name, str(model.path)):
         warn(

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
@@ -27,7 +28,7 @@ class GeminiJudge:
             settings.judge_model or DEFAULT_MODEL,
             "judge_model",
             settings.judge_base_url,
-            remote.timeout_seconds(settings),
+            remote.TIMEOUT_SECONDS[settings.tier],
             api_key,
             flex=settings.tier == "flex",
         )
@@ -49,7 +50,7 @@ class GeminiJudge:
         self._client.sdk()
 
     async def answer(self, question: Question) -> Answer:
-        parts = await remote.encode_in_thread(_parts, question)
+        parts = await remote.encode_parts(question, _encode_part)
         response = await self._client.generate(parts, self._config(question))
         return _parse_response(response, self.identity.model)
 
@@ -59,32 +60,26 @@ class GeminiJudge:
     def _config(self, question: Question) -> "types.GenerateContentConfig":
         from google.genai import types
 
-        level = self._settings.thinking_level
+        thinking = None
+        if level := self._settings.thinking_level:
+            thinking = types.ThinkingConfig(thinking_level=types.ThinkingLevel(level.upper()))
         # Vertex takes the tier in headers.
         flex = self._settings.tier == "flex" and not self._client.vertex
         return types.GenerateContentConfig(
             response_mime_type="application/json" if question.wants_json else None,
             response_json_schema=question.schema,
-            thinking_config=(
-                types.ThinkingConfig(thinking_level=types.ThinkingLevel(level.upper()))
-                if level
-                else None
-            ),
+            thinking_config=thinking,
             service_tier=types.ServiceTier.FLEX if flex else None,
         )
 
 
-def _parts(question: Question) -> "list[types.Part]":
+def _encode_part(part: str | Clip) -> "types.Part":
     from google.genai import types
 
-    parts = []
-    for part in question.parts:
-        if isinstance(part, str):
-            parts.append(types.Part.from_text(text=part))
-        else:
-            audio = encode_for(part, AUDIO_TYPES)
-            parts.append(types.Part.from_bytes(data=audio.data, mime_type=audio.mime_type))
-    return parts
+    if isinstance(part, str):
+        return types.Part.from_text(text=part)
+    audio = encode_for(part, AUDIO_TYPES)
+    return types.Part.from_bytes(data=audio.data, mime_type=audio.mime_type)
 
 
 def _parse_response(response: "types.GenerateContentResponse", requested_model: str) -> Answer:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
@@ -27,7 +28,7 @@ class OpenAIJudge:
             model,
             "judge_model",
             settings.judge_base_url,
-            remote.timeout_seconds(settings),
+            remote.TIMEOUT_SECONDS[settings.tier],
             api_key,
         )
         self.identity = JudgeIdentity(
@@ -45,7 +46,7 @@ class OpenAIJudge:
     async def answer(self, question: Question) -> Answer:
         import openai
 
-        content = await remote.encode_in_thread(_content, question)
+        content = await remote.encode_parts(question, _encode_part)
         with self._client.translate_errors():
             response = await self._client.sdk().chat.completions.create(
                 model=self.identity.model,
@@ -62,19 +63,12 @@ class OpenAIJudge:
         await self._client.close()
 
 
-def _content(question: Question) -> list[Any]:
-    content: list[Any] = []
-    for part in question.parts:
-        if isinstance(part, str):
-            content.append({"type": "text", "text": part})
-        else:
-            audio = encode_for(part, AUDIO_TYPES)
-            input_audio = {
-                "data": base64.b64encode(audio.data).decode(),
-                "format": audio.mime_type.removeprefix("audio/"),
-            }
-            content.append({"type": "input_audio", "input_audio": input_audio})
-    return content
+def _encode_part(part: str | Clip) -> Any:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    audio = encode_for(part, AUDIO_TYPES)
+    data, audio_format = base64.b64encode(audio.data).decode(), audio.mime_type.split("/")[1]
+    return {"type": "input_audio", "input_audio": {"data": data, "format": audio_format}}
 
 
 def _parse_response(response: Mapping[str, Any], requested_model: str) -> Answer:

@@ -17,7 +17,7 @@ from stepeval_ext.services.local_models import find_model
 
 MAX_REPLY_TOKENS = 1024
 
-# A GPU seldom has room for two such models, so judges take turns, on one thread.
+# A GPU seldom has room for two such models, so judges run one at a time, on one thread.
 _THREAD = ThreadPoolExecutor(1)
 _LOADED: "WeakSet[TransformersJudge]" = WeakSet()
 
@@ -71,9 +71,9 @@ class TransformersJudge:
 
     def _load_processor(self) -> audio_lm.ChatProcessor:
         if self._chat is None:
-            for module in ("torch", "transformers", *(["peft"] if self._adapter else [])):
-                require_extra(audio_lm.EXTRA, module, "judge=transformers")
+            require_extra(audio_lm.EXTRA, "judge=transformers", "torch", "transformers")
             if self._adapter:
+                require_extra(audio_lm.EXTRA, "judge=transformers", "peft")
                 audio_lm.check_adapter(self._adapter, self._model)
             self._chat = audio_lm.ChatProcessor(self._model)
         return self._chat
@@ -105,8 +105,6 @@ class TransformersJudge:
         # Answers are stored under the files' hash, which may have been computed hours ago.
         for model in self.models:
             if model.path and find_model(model.setting, str(model.path), self._cache_dir) != model:
-                raise InputError(
-                    f"{model.setting}={model.path} changed during the run. Run the command again."
-                )
+                raise InputError(f"{model} changed during the run. Run the command again.")
         _LOADED.add(self)
         return network

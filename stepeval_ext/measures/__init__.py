@@ -1,7 +1,7 @@
 """Objective measures of a clip. A measure is one file and one line here."""
 
 from collections.abc import Callable
-from importlib import import_module
+from pkgutil import resolve_name
 
 from stepeval_ext.core.measures import Measure, MeasureSpec
 
@@ -10,11 +10,11 @@ MEASURES = {
     "audibility": "audibility:Audibility",
     "distortions": "distortions:Distortions",
     "emotion_similarity": "emotions:EmotionSimilarity",
-    "log_spectral_distance": "log_spectra:LogSpectralDistance",
+    "log_spectral_distance": "distortions:LogSpectralDistance",
     "songeval": "songeval:SongEval",
     "disfluency": "sentences:Disfluency",
     "sentence_similarity": "sentences:SentenceSimilarity",
-    "signal_faith": "preservation.signal_faith:SignalFaith",
+    "signal_faith": "preservation:SignalPreservation",
     "transcript": "transcripts:Transcriber",
     "voice_similarity": "voices:VoiceSimilarity",
     "word_error": "word_error:WordError",
@@ -23,6 +23,5 @@ MEASURES = {
 
 def make_measure(spec: MeasureSpec) -> Measure:
     """Build the measure without loading its model. Raises InputError if an extra is missing."""
-    module, _, name = MEASURES[spec.kind].partition(":")
-    build: Callable[[MeasureSpec], Measure] = getattr(import_module(f"{__name__}.{module}"), name)
+    build: Callable[[MeasureSpec], Measure] = resolve_name(f"{__name__}.{MEASURES[spec.kind]}")
     return build(spec)

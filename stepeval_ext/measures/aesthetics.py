@@ -28,8 +28,7 @@ class Aesthetics:
     def __init__(self, spec: MeasureSpec) -> None:
         assert spec.model
         self._model = spec.model
-        for module in ("torch", "audiobox_aesthetics"):
-            require_extra("aesthetics", module, "Acoustic quality")
+        require_extra("aesthetics", "Acoustic quality", "torch", "audiobox_aesthetics")
 
     def fetch(self) -> None:
         model_folder(self._model)
@@ -39,18 +38,18 @@ class Aesthetics:
         sounds = (load_samples(clip) for (clip,) in batch)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", message=".*deprecated")  # it uses old parts of torch
-            return [None if is_silent(sound) else self._rate(sound) for sound in sounds]
+            return [None if is_silent(sound) else self._predict(sound) for sound in sounds]
 
-    def _rate(self, sound: Samples) -> dict[str, float]:
+    def _predict(self, sound: Samples) -> dict[str, float]:
         """Return the mean over windows of ten seconds, weighted by their lengths."""
         windows = [sound[start : start + _WINDOW] for start in range(0, len(sound), _WINDOW)]
-        ratings = [self._rate_window(window) for window in windows]
+        ratings = [self._predict_window(window) for window in windows]
         means = np.average(ratings, axis=0, weights=[len(window) for window in windows])
         if not np.isfinite(means).all():
             raise ValueError("the model's output is not finite")
         return dict(zip(AXES, means.tolist(), strict=True))
 
-    def _rate_window(self, window: Samples) -> list[float]:
+    def _predict_window(self, window: Samples) -> list[float]:
         import torch
 
         network, device = self._network, best_device()

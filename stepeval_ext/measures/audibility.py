@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stepeval_ext.core.items import Clip
-from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
+from stepeval_ext.core.measures import Measure, MeasureInputs, MeasureSpec
 from stepeval_ext.io.audio import Samples, clip_bytes, mono
 
 RATE = 16000
@@ -13,14 +13,11 @@ _MIN_SAMPLES = RATE // 10
 _MIN_PEAK_TO_PEAK = 2 * 10 ** (-66 / 20)  # a few steps of 16-bit dither stay below this
 
 
-class Audibility:
+class Audibility(Measure):
     version = 2
     batch_size = 32
 
     def __init__(self, spec: MeasureSpec) -> None:
-        pass
-
-    def fetch(self) -> None:
         pass
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[bool]:

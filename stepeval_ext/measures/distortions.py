@@ -1,4 +1,4 @@
-"""Mel-cepstral distortion, pitch error and voicing mismatch, from VERSA's analysis with WORLD.
+"""Log-spectral distance; and mel-cepstral distortion, pitch error and voicing mismatch.
 
 Inputs: a clip and its recording. Option: `dtw`.
 """
@@ -9,16 +9,46 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stepeval_ext.core.items import Clip
-from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
-from stepeval_ext.measures.alignment import pair_frames
+from stepeval_ext.core.measures import Measure, MeasureInputs, MeasureSpec
 from stepeval_ext.measures.audibility import RATE, load_samples
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.stats.means import Floats
 
 _FFT, _ORDER, _ALPHA = 1024, 39, 0.466
 _TO_DECIBELS = 10 / np.log(10) * np.sqrt(2)
+_HOP = 256
+_FLOOR = 1e-8  # about the rounding noise of 16-bit sound
+_BOTH, _RECORDING, _CLIP = range(3)
+# With no limit, warping could stretch one vowel over a sentence and get a good pitch score.
+_MAX_STRETCH = 2
+Indices = NDArray[np.intp]
+
+
+class LogSpectralDistance(Measure):
+    version = 2
+    batch_size = 8
+
+    def __init__(self, spec: MeasureSpec) -> None:
+        self._dtw = bool(dict(spec.options).get("dtw"))
+
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[dict[str, float]]:
+        """Return `lsd` over the paired frames, and the fraction that is `unpaired`."""
+        return [self._distance(_spectra(clip), _spectra(recording)) for clip, recording in batch]
+
+    def _distance(self, clip: Floats, recording: Floats) -> dict[str, float]:
+        pairs = pair_frames(clip, recording, self._dtw)
+        errors = clip[pairs.clip] - recording[pairs.recording]
+        return {"lsd": pairs.mean(np.sqrt((errors**2).mean(axis=1))), "unpaired": pairs.unpaired}
+
+
+def _spectra(clip: Clip) -> Floats:
+    padded = np.pad(load_samples(clip).astype(np.float64), _FFT // 2)
+    frames = np.lib.stride_tricks.sliding_window_view(padded, _FFT)[::_HOP]
+    power = np.abs(np.fft.rfft(frames * np.hanning(_FFT + 1)[:-1])) ** 2
+    return np.asarray(np.log10(np.maximum(power, _FLOOR)))
 
 
 @dataclass(frozen=True)
@@ -28,18 +58,16 @@ class _Features:
     cepstra: Floats
 
 
-class Distortions:
+class Distortions(Measure):
+    """Follows VERSA's analysis with WORLD."""
+
     version = 2
     batch_size = 1
 
     def __init__(self, spec: MeasureSpec) -> None:
-        for module in ("pyworld", "pkg_resources"):
-            require_extra("distortion", module, "Mel-cepstral and pitch distortion")
+        require_extra("distortion", "Mel-cepstral and pitch distortion", "pyworld", "pkg_resources")
         self._dtw = bool(dict(spec.options).get("dtw"))
         self._features = lru_cache(maxsize=8)(_analyse)
-
-    def fetch(self) -> None:
-        pass
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[dict[str, float | None]]:
         """Return each distortion over the paired frames, and the fraction that is `unpaired`."""
@@ -95,3 +123,56 @@ def _mel_warping_matrix() -> Floats:
     while len(rows) < _FFT:
         rows.append(lfilter([_ALPHA, 1], [1, _ALPHA], rows[-1]))
     return np.array(rows)
+
+
+@dataclass(frozen=True)
+class FramePairs:
+    clip: Indices
+    recording: Indices
+    weights: Floats
+    """They sum to 1 for each frame of the recording, so padding a clip cannot lower its error."""
+    unpaired: float = 0
+    """The fraction of the longer sound that the shorter does not cover, even when stretched."""
+
+    def mean(self, values: Floats) -> float:
+        return float(np.average(values, weights=self.weights))
+
+
+def pair_frames(clip: Floats, recording: Floats, dtw: bool) -> FramePairs:
+    """Pair the frames of two sounds. Each array has one row of features for each frame."""
+    shorter, longer = sorted((len(clip), len(recording)))
+    if dtw:
+        clip_frames, recording_frames = _warping_path(clip, recording)
+        unpaired = max(0, 1 - _MAX_STRETCH * shorter / longer)
+        weights = 1 / np.bincount(recording_frames)[recording_frames]
+        return FramePairs(clip_frames, recording_frames, weights, unpaired)
+    frames = np.arange(shorter)
+    return FramePairs(frames, frames, np.ones(shorter), 1 - shorter / longer)
+
+
+def _warping_path(clip: Floats, recording: Floats) -> Indices:
+    """Return the exact dynamic time warping path, as a row of frames for each sound.
+
+    It needs one byte for each pair of frames. librosa's needs twenty, and is not in a base install.
+    """
+    from scipy.spatial.distance import cdist
+
+    steps = np.empty((len(recording), len(clip)), dtype=np.uint8)
+    totals = np.full(len(clip), np.inf)
+    for row, frame in enumerate(recording):
+        costs = cdist(frame[None], clip)[0]
+        diagonal = np.concatenate([[np.inf if row else 0], totals[:-1]])
+        # Consecutive steps along the clip cost a difference of cumulative sums: no inner loop.
+        sums = np.cumsum(costs)
+        entering = np.minimum(diagonal, totals) + costs - sums
+        best = np.minimum.accumulate(entering)
+        steps[row] = np.where(
+            best < entering, _CLIP, np.where(diagonal <= totals, _BOTH, _RECORDING)
+        )
+        totals = best + sums
+    path = [(len(clip) - 1, len(recording) - 1)]
+    while path[-1] != (0, 0):
+        column, row = path[-1]
+        step = int(steps[row, column])
+        path.append((column - (step != _RECORDING), row - (step != _CLIP)))
+    return np.array(path[::-1]).T

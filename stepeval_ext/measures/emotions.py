@@ -1,52 +1,35 @@
 """Emotion similarity: the cosine of two embeddings. Inputs: a clip and a reference."""
 
-from collections.abc import Sequence
-from functools import cached_property
-
 import numpy as np
 
-from stepeval_ext.core.measures import LocalModel, MeasureInputs, MeasureSpec
+from stepeval_ext.core.measures import LocalModel, MeasureSpec
 from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures import funasr_models
 from stepeval_ext.measures.audibility import RATE
 from stepeval_ext.measures.embeddings import Embed, ReferenceSimilarity
 from stepeval_ext.services.extras import require_extra
-from stepeval_ext.services.local_models import explain_load_errors, load_pretrained, model_folder
+from stepeval_ext.services.local_models import load_pretrained, model_folder
 
-_MIN_SAMPLES = RATE // 4
 _WHISPER_FRAME = RATE // 50
-_SUPPORTED_MODELS = "emotion2vec, or an audio model in the transformers format"
 
 
-class EmotionSimilarity:
+class EmotionSimilarity(ReferenceSimilarity):
     version = 2
     batch_size = 8
+    min_samples = RATE // 4
+    supported_models = "emotion2vec, or an audio model in the transformers format"
 
     def __init__(self, spec: MeasureSpec) -> None:
-        assert spec.model
-        self._model = spec.model
-        self._uses_funasr = _is_emotion2vec(self._model)
-        if self._uses_funasr:
+        super().__init__(spec)
+        if _is_emotion2vec(self._model):
             funasr_models.require(self._model)
+            self.load = _load_emotion2vec
         else:
-            for module in ("transformers", "torch"):
-                require_extra("measures", module, "Emotion similarity")
+            require_extra("measures", "Emotion similarity", "transformers", "torch")
+            self.load = _load_encoder
 
-    def fetch(self) -> None:
-        model_folder(self._model)
-
-    def compute(self, batch: Sequence[MeasureInputs]) -> list[float | None]:
-        return self._similarity.compute(batch)
-
-    @cached_property
-    def _similarity(self) -> ReferenceSimilarity:
-        load = _load_emotion2vec if self._uses_funasr else _load_encoder
-        with explain_load_errors(self._model, _SUPPORTED_MODELS):
-            return ReferenceSimilarity(load(self._model), _MIN_SAMPLES, _cosine)
-
-
-def _cosine(a: Samples, b: Samples) -> float:
-    return float((a / np.linalg.norm(a)) @ (b / np.linalg.norm(b)))
+    def cosine(self, a: Samples, b: Samples) -> float:
+        return float((a / np.linalg.norm(a)) @ (b / np.linalg.norm(b)))
 
 
 def _is_emotion2vec(model: LocalModel) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.services.extras import require_extra
-from stepeval_ext.services.local_models import best_device, model_folder
+from stepeval_ext.services.local_models import best_device, first_line, model_folder
 
 _PARAFORMER = "paraformer-zh"
 # FunASR's model of that name. funasr/paraformer-zh on the Hugging Face hub is a different one.
@@ -16,8 +16,7 @@ _WEIGHTS = "model.pt"
 
 
 def require(model: LocalModel) -> None:
-    for module in ("funasr", "modelscope", "torch"):
-        require_extra("funasr", module, f"{model.setting}={model.path or model.name}")
+    require_extra("funasr", str(model), "funasr", "modelscope", "torch")
 
 
 def is_recogniser(model: LocalModel) -> bool:
@@ -44,10 +43,9 @@ def recogniser_folder(model: LocalModel) -> Path:
         folder = Path(snapshot_download(_MODELSCOPE_ID))
         (folder / _WEIGHTS).stat()
     except Exception as error:
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
         raise IncompleteError(
-            f"Could not get {model.setting}={_PARAFORMER} from ModelScope: {reason}. Give a folder "
-            "that holds it, or for a machine with no network, run `stepeval fetch` on one that has."
+            f"Could not get {model} from ModelScope: {first_line(error)}. Give a folder that holds "
+            "it, or for a machine with no network, run `stepeval fetch` on one that has."
         ) from error
     return folder
 

@@ -29,8 +29,7 @@ class _TextMeasure:
     def __init__(self, spec: MeasureSpec) -> None:
         assert spec.model
         self._model = spec.model
-        for module in ("torch", "transformers"):
-            require_extra("measures", module, "Scoring a judge's captions")
+        require_extra("measures", "Scoring a judge's captions", "torch", "transformers")
 
 
 class SentenceSimilarity(_TextMeasure):

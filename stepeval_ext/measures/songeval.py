@@ -33,7 +33,7 @@ class SongEval:
         notice(f"trying SongEval in {self._checkout}")
         tone = (0.1 * np.sin(np.arange(5 * _RATE) / 10)).astype(np.float32)
         try:
-            self._rate([EncodedAudio(to_wav(tone, _RATE), "audio/wav")])
+            self._predict([EncodedAudio(to_wav(tone, _RATE), "audio/wav")])
         except (RuntimeError, OSError) as error:
             raise InputError(
                 f"SongEval does not run in {self._checkout} with {self._python}: {error}. Install "
@@ -41,9 +41,9 @@ class SongEval:
             ) from error
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[Ratings]:
-        return self._rate([encode_for(clip, _MP3) for (clip,) in batch])
+        return self._predict([encode_for(clip, _MP3) for (clip,) in batch])
 
-    def _rate(self, sounds: Sequence[EncodedAudio]) -> list[Ratings]:
+    def _predict(self, sounds: Sequence[EncodedAudio]) -> list[Ratings]:
         with TemporaryDirectory(prefix="songeval-") as scratch:
             clips, out = Path(scratch, "clips"), Path(scratch, "out")
             clips.mkdir()

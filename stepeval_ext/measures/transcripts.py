@@ -1,6 +1,6 @@
 """A clip's transcript, from a speech recogniser. Inputs: the clip and a language code."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +18,8 @@ from stepeval_ext.services.local_models import (
 )
 
 _WINDOW = 30 * RATE
+Recogniser = Callable[[list[Samples], str], list[str]]
+"""Transcribes sounds in one language."""
 
 
 class Transcriber:
@@ -31,8 +33,7 @@ class Transcriber:
         if self._uses_funasr:
             funasr_models.require(self._model)
         else:
-            for module in ("torch", "transformers"):
-                require_extra("measures", module, "Word error")
+            require_extra("measures", "Word error", "torch", "transformers")
 
     def fetch(self) -> None:
         if self._uses_funasr:
@@ -43,21 +44,26 @@ class Transcriber:
     def compute(self, batch: Sequence[MeasureInputs]) -> list[str]:
         recognise = self._recogniser
         sounds = [load_samples(clip) for clip, _ in batch]
-        audible = [n for n, sound in enumerate(sounds) if not is_silent(sound)]
-        transcripts = recognise([sounds[n] for n in audible], [batch[n][1] for n in audible])
-        texts = dict(zip(audible, transcripts, strict=True))
+        groups: dict[tuple[str, int | None], list[int]] = {}
+        for n, (sound, (_, lang)) in enumerate(zip(sounds, batch, strict=True)):
+            if not is_silent(sound):
+                # A clip longer than Whisper's window is transcribed alone, and in full.
+                groups.setdefault((lang, n if len(sound) > _WINDOW else None), []).append(n)
+        texts: dict[int, str] = {}
+        for (lang, _), indices in groups.items():
+            texts.update(zip(indices, recognise([sounds[n] for n in indices], lang), strict=True))
         return [texts.get(n, "").strip() for n in range(len(batch))]
 
     @cached_property
-    def _recogniser(self) -> "_Whisper | _Ctc | _Paraformer":
+    def _recogniser(self) -> Recogniser:
         supported = "a Whisper or CTC model in the transformers format, or a FunASR model"
         with explain_load_errors(self._model, supported):
             if self._uses_funasr:
-                return _Paraformer(self._model)
+                return _load_paraformer(self._model)
             from transformers import AutoConfig
 
             whisper = AutoConfig.from_pretrained(model_folder(self._model)).model_type == "whisper"
-            return _Whisper(self._model) if whisper else _Ctc(self._model)
+            return _Whisper(self._model) if whisper else _load_ctc(self._model)
 
 
 class _Whisper:
@@ -72,18 +78,8 @@ class _Whisper:
         self._processor = WhisperProcessor.from_pretrained(model_folder(model))
         self._model = model
 
-    def __call__(self, sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
-        groups: dict[tuple[str, int | None], list[int]] = {}
-        for n, (sound, lang) in enumerate(zip(sounds, langs, strict=True)):
-            # A clip longer than Whisper's window is transcribed alone, and in full.
-            groups.setdefault((lang, n if len(sound) > _WINDOW else None), []).append(n)
-        texts: dict[int, str] = {}
-        for (lang, long_clip), indices in groups.items():
-            batch = self._transcribe([sounds[n] for n in indices], lang, long_clip is not None)
-            texts.update(zip(indices, batch, strict=True))
-        return [texts[n] for n in range(len(sounds))]
-
-    def _transcribe(self, sounds: list[Samples], lang: str, is_long: bool) -> list[str]:
+    def __call__(self, sounds: list[Samples], lang: str) -> list[str]:
+        is_long = len(sounds[0]) > _WINDOW
         untruncated: dict[str, Any] = {"truncation": False, "padding": "longest"} if is_long else {}
         inputs = self._processor.feature_extractor(
             sounds,
@@ -95,8 +91,8 @@ class _Whisper:
         multilingual = getattr(self._network.generation_config, "is_multilingual", True)
         if not multilingual and lang not in ("", "en"):
             raise InputError(
-                f"{self._model.setting}={self._model.path or self._model.name} knows only English, "
-                f"and some rows are in '{lang}'. Give a multilingual model, whose name has no .en."
+                f"{self._model} knows only English, and some rows are in '{lang}'. Give a "
+                "multilingual model, whose name has no .en."
             )
         options = {"task": "transcribe", "language": lang or None} if multilingual else {}
         tokens = self._network.generate(
@@ -109,34 +105,29 @@ class _Whisper:
         return list(self._processor.batch_decode(tokens, skip_special_tokens=True))
 
 
-class _Ctc:
-    """A model such as wav2vec2. It takes one clip at a time, because padding changes its output."""
+def _load_ctc(model: LocalModel) -> Recogniser:
+    """Load a model such as wav2vec2. It gets one clip at a time, as padding changes its output."""
+    import torch
+    from transformers import AutoModelForCTC, AutoProcessor
 
-    def __init__(self, model: LocalModel) -> None:
-        from transformers import AutoModelForCTC, AutoProcessor
+    network = load_pretrained(AutoModelForCTC, model)
+    processor = AutoProcessor.from_pretrained(model_folder(model))
 
-        self._network = load_pretrained(AutoModelForCTC, model)
-        self._processor = AutoProcessor.from_pretrained(model_folder(model))
-
-    def __call__(self, sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
-        return [self._transcribe(sound) for sound in sounds]
-
-    def _transcribe(self, sound: Samples) -> str:
-        import torch
-
-        inputs = self._processor(audio=sound, sampling_rate=RATE, return_tensors="pt")
+    def transcribe(sound: Samples) -> str:
+        inputs = processor(audio=sound, sampling_rate=RATE, return_tensors="pt")
         with torch.inference_mode():
-            logits = self._network(**inputs.to(self._network.device)).logits
-        return str(self._processor.batch_decode(logits.argmax(-1))[0])
+            logits = network(**inputs.to(network.device)).logits
+        return str(processor.batch_decode(logits.argmax(-1))[0])
+
+    return lambda sounds, lang: [transcribe(sound) for sound in sounds]
 
 
-class _Paraformer:
-    """A FunASR model. It takes one clip at a time, as in Seed-TTS."""
+def _load_paraformer(model: LocalModel) -> Recogniser:
+    """Load a FunASR model. It gets one clip at a time, as in Seed-TTS."""
+    network = funasr_models.load(funasr_models.recogniser_folder(model))
 
-    def __init__(self, model: LocalModel) -> None:
-        self._network = funasr_models.load(funasr_models.recogniser_folder(model))
-
-    def __call__(self, sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
+    def transcribe(sound: Samples) -> str:
         # A clip with no words gives an empty list of results.
-        outputs = (self._network.generate(input=sound, fs=RATE) for sound in sounds)
-        return [" ".join(result["text"] for result in results) for results in outputs]
+        return " ".join(result["text"] for result in network.generate(input=sound, fs=RATE))
+
+    return lambda sounds, lang: [transcribe(sound) for sound in sounds]

@@ -3,8 +3,6 @@
 import os
 import runpy
 import warnings
-from collections.abc import Callable, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -12,7 +10,7 @@ from unittest.mock import patch
 import numpy as np
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.measures import LocalModel, MeasureInputs, MeasureSpec
+from stepeval_ext.core.measures import LocalModel, MeasureSpec
 from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures.audibility import RATE
 from stepeval_ext.measures.embeddings import Embed, ReferenceSimilarity
@@ -24,58 +22,47 @@ from stepeval_ext.services.local_models import (
     model_folder,
 )
 
-_MIN_SAMPLES = RATE // 2
-_SUPPORTED_MODELS = (
-    "resemblyzer, an x-vector model in the transformers format, a pyannote embedding model, or "
-    "Seed-TTS's wavlm_large_finetune.pth"
-)
+_WAVLM_REMEDY = "s3prl a way to download WavLM-large, or run `stepeval fetch` on another machine"
 _PYANNOTE_WEIGHTS = "pytorch_model.bin"
 _SEED_TTS_CODE = Path("thirdparty/UniSpeech/downstreams/speaker_verification/models/ecapa_tdnn.py")
 
 
-class VoiceSimilarity:
+class VoiceSimilarity(ReferenceSimilarity):
     version = 2
     batch_size = 32
+    min_samples = RATE // 2
+    supported_models = (
+        "resemblyzer, an x-vector model in the transformers format, a pyannote embedding model, or "
+        "Seed-TTS's wavlm_large_finetune.pth"
+    )
 
     def __init__(self, spec: MeasureSpec) -> None:
-        assert spec.model
-        self._model = model = spec.model
-        self._fetch: Callable[[LocalModel], object] = model_folder
-        setting = f"{model.setting}={model.path or model.name}"
+        super().__init__(spec)
+        model = self._model
         if model.path and model.path.is_file() and model.path.suffix.lower() == ".pth":
             _find_seed_tts_code(model)
-            _require("s3prl", setting, "s3prl", "torchaudio")
-            self._fetch, self._load = _fetch_seed_tts, _load_seed_tts
+            require_extra("s3prl", str(model), "torch", "s3prl", "torchaudio")
+            self.load = _load_seed_tts
         elif _is_pyannote(model):
             # `pyannote` is a namespace package, so looking inside it imports nothing.
-            _require("pyannote", setting, "pyannote", "pyannote.audio")
-            self._load = _load_pyannote
+            require_extra("pyannote", str(model), "torch", "pyannote", "pyannote.audio")
+            self.load = _load_pyannote
         elif model.name == "resemblyzer":
-            _require("measures", "Voice similarity", "resemblyzer")
-            self._fetch, self._load = lambda _: None, _load_resemblyzer
+            require_extra("measures", "Voice similarity", "torch", "resemblyzer")
+            self.load = _load_resemblyzer
         else:
-            _require("measures", "Voice similarity", "transformers")
-            self._load = _load_x_vector
+            require_extra("measures", "Voice similarity", "torch", "transformers")
+            self.load = _load_x_vector
 
     def fetch(self) -> None:
-        self._fetch(self._model)
+        if self.load is _load_seed_tts:
+            with explain_load_errors(self._model, _WAVLM_REMEDY):
+                _wavlm_large()
+        elif self.load is not _load_resemblyzer:  # its weights come with its package
+            super().fetch()
 
-    def compute(self, batch: Sequence[MeasureInputs]) -> list[float | None]:
-        return self._similarity.compute(batch)
-
-    @cached_property
-    def _similarity(self) -> ReferenceSimilarity:
-        with explain_load_errors(self._model, _SUPPORTED_MODELS):
-            return ReferenceSimilarity(self._load(self._model), _MIN_SAMPLES, _cosine)
-
-
-def _cosine(a: Samples, b: Samples) -> float:
-    return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))
-
-
-def _require(extra: str, feature: str, *modules: str) -> None:
-    for module in ("torch", *modules):
-        require_extra(extra, module, feature)
+    def cosine(self, a: Samples, b: Samples) -> float:
+        return float(a @ b / (np.linalg.norm(a) * np.linalg.norm(b)))
 
 
 def _load_resemblyzer(model: LocalModel) -> Embed:
@@ -135,15 +122,9 @@ def _find_seed_tts_code(model: LocalModel) -> Path:
         if (folder / _SEED_TTS_CODE).is_file():
             return folder / _SEED_TTS_CODE
     raise InputError(
-        f"{model.setting}={model.path} is not inside a checkout of BytedanceSpeech/seed-tts-eval, "
+        f"{model} is not inside a checkout of BytedanceSpeech/seed-tts-eval, "
         "whose code runs it. Move or link the file into that folder, and give its path there."
     )
-
-
-def _fetch_seed_tts(model: LocalModel) -> None:
-    remedy = "s3prl a way to download WavLM-large, or run `stepeval fetch` on another machine"
-    with explain_load_errors(model, remedy):
-        _wavlm_large()
 
 
 def _load_seed_tts(model: LocalModel) -> Embed:

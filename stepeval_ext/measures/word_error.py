@@ -5,22 +5,18 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
+from stepeval_ext.core.measures import Measure, MeasureInputs, MeasureSpec
 from stepeval_ext.services.extras import require_extra
 
 _WRITTEN_WITHOUT_SPACES = ("zh", "yue", "ja", "th")
 
 
-class WordError:
+class WordError(Measure):
     version = None
     batch_size = 1
 
     def __init__(self, spec: MeasureSpec) -> None:
-        for module in ("jiwer", "zhon", "opencc"):
-            require_extra("measures", module, "Word error")
-
-    def fetch(self) -> None:
-        pass
+        require_extra("measures", "Word error", "jiwer", "zhon", "opencc")
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[float | None]:
         return [self._percent(*inputs) for inputs in batch]
@@ -31,27 +27,25 @@ class WordError:
 
         if lang == "zh":
             transcript = self._simplifier.convert(transcript)
-        reference, hypothesis = self._tokens(text, lang), self._tokens(transcript, lang)
+        reference, hypothesis = _tokens(text, lang), _tokens(transcript, lang)
         if not reference:
             return None
         edits = jiwer.process_words(" ".join(reference), " ".join(hypothesis))
         errors: int = edits.substitutions + edits.deletions + edits.insertions
         return 100 * errors / len(reference)
 
-    def _tokens(self, text: str, lang: str) -> list[str]:
-        text = text.translate(self._no_punctuation)
-        if lang in _WRITTEN_WITHOUT_SPACES:
-            return list("".join(text.split()))
-        return text.lower().split()
-
-    @cached_property
-    def _no_punctuation(self) -> dict[int, None]:
-        from zhon import hanzi
-
-        return dict.fromkeys(map(ord, (string.punctuation + hanzi.punctuation).replace("'", "")))
-
     @cached_property
     def _simplifier(self) -> Any:
         from opencc import OpenCC
 
         return OpenCC("t2s")
+
+
+def _tokens(text: str, lang: str) -> list[str]:
+    from zhon import hanzi
+
+    punctuation = (string.punctuation + hanzi.punctuation).replace("'", "")
+    text = text.translate(str.maketrans("", "", punctuation))
+    if lang in _WRITTEN_WITHOUT_SPACES:
+        return list("".join(text.split()))
+    return text.lower().split()

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _DEVELOPER_API = "https://generativelanguage.googleapis.com"
 _VERTEX = "https://aiplatform.googleapis.com"
+_RETRY_DELAY = re.compile(r"(\d+(?:\.\d+)?)s")
 _VERTEX_FLEX = {
     "X-Vertex-AI-LLM-Request-Type": "shared",
     "X-Vertex-AI-LLM-Shared-Request-Type": "flex",
@@ -50,9 +51,8 @@ class GeminiClient:
         self.endpoint = public_url(self._base_url or (_VERTEX if self.vertex else _DEVELOPER_API))
         self._key = calls.ApiKey.find(api_key, ("GOOGLE_API_KEY", "GEMINI_API_KEY"))
         # On Vertex, a project means Google Cloud's own credentials, and no key.
-        self._project = (
-            os.environ.get("GOOGLE_CLOUD_PROJECT") if self.vertex and not api_key else None
-        )
+        project = os.environ.get("GOOGLE_CLOUD_PROJECT")
+        self._project = project if self.vertex and not api_key else None
         if self._project:
             self._key = calls.ApiKey(f"your Google Cloud credentials for {self._project}", "")
         self.model = model.removeprefix("models/")
@@ -157,11 +157,6 @@ def _classify(code: int, body: Any, errors: calls.ServiceErrors) -> CallError:
     violations = [v for detail in details for v in detail.get("violations") or []]
     if code == 429 and any("PerDay" in str(violation.get("quotaId")) for violation in violations):
         return calls.daily_quota_reached(detail)
-    return calls.error_for_status(code, detail, _retry_delay(details))
-
-
-def _retry_delay(details: list[dict[str, Any]]) -> float | None:
-    for detail in details:
-        if seconds := re.fullmatch(r"(\d+(?:\.\d+)?)s", str(detail.get("retryDelay"))):
-            return float(seconds[1])
-    return None
+    delays = (_RETRY_DELAY.fullmatch(str(each.get("retryDelay"))) for each in details)
+    seconds = next((float(delay[1]) for delay in delays if delay), None)
+    return calls.error_for_status(code, detail, seconds)

@@ -1,11 +1,13 @@
 """Finding, downloading and loading the neural models of measures and judges."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any
+
+import pooch
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import IncompleteError, InputError, StepevalError
@@ -22,8 +24,6 @@ _WEIGHT_FILES = (
     "adapter_model.safetensors",
 )
 _IGNORED_FILES = ("*fp32*", "onnx/*", "openvino/*")
-_HUB_ERRORS = (OSError, ValueError, RuntimeError)
-_BLOCK_BYTES = 1 << 20
 
 
 def find_model(setting: str, given: str, cache_dir: Path) -> LocalModel:
@@ -36,9 +36,8 @@ def find_model(setting: str, given: str, cache_dir: Path) -> LocalModel:
     """
     path = user_path(given)
     if path.exists():
-        return LocalModel(
-            setting, f"local@{_content_digest(path, cache_dir)[:12]}", path.absolute()
-        )
+        content = _content_digest(path, cache_dir)
+        return LocalModel(setting, f"local@{content[:12]}", path.absolute())
     if not _HUB_NAME.fullmatch(given):
         raise InputError(
             f"{setting}={given} is neither a folder nor a name on the Hugging Face hub, such "
@@ -54,34 +53,27 @@ def model_folder(model: LocalModel) -> Path:
     from huggingface_hub import snapshot_download
 
     repository, _, revision = model.name.partition("@")
-
-    def get(weights: str, local: bool) -> Path | None:
-        folder = Path(
-            snapshot_download(
+    reason = "it has no weights in a supported format"
+    # One call cannot do this: it would download every form of the weights that it is allowed,
+    # and it would ask the hub for the latest revision even when the model is on disk.
+    for local, weights in product((True, False), _WEIGHT_FILES):
+        try:
+            folder = snapshot_download(
                 repository,
                 revision=revision or None,
                 allow_patterns=[*_CONFIG_FILES, weights],
                 ignore_patterns=list(_IGNORED_FILES),
                 local_files_only=local,
             )
-        )
-        return folder if any(folder.glob(weights)) else None
-
-    # One call cannot do this: it would download every form of the weights that it is allowed,
-    # and it would ask the hub for the latest revision even when the model is on disk.
-    for weights in _WEIGHT_FILES:
-        with suppress(*_HUB_ERRORS):
-            if folder := get(weights, local=True):
-                return folder
-    reason = "it has no weights in a supported format"
-    try:
-        for weights in _WEIGHT_FILES:
-            if folder := get(weights, local=False):
-                return folder
-    except _HUB_ERRORS as error:
-        reason = _first_line(error)
+        except (OSError, ValueError, RuntimeError) as error:
+            if not local:
+                reason = first_line(error)
+                break
+        else:
+            if any(Path(folder).glob(weights)):
+                return Path(folder)
     raise IncompleteError(
-        f"Could not get {model.setting}={model.name}: {reason}. Check the name, or give a "
+        f"Could not get {model}: {reason}. Check the name, or give a "
         "folder. For a machine with no network, run `stepeval fetch` on one that has."
     )
 
@@ -104,8 +96,8 @@ def explain_load_errors(model: LocalModel, expected: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise InputError(
-            f"{model.setting}={model.path or model.name} could not be loaded: "
-            f"{type(error).__name__}: {_first_line(error)}. Give {expected}."
+            f"{model} could not be loaded: {type(error).__name__}: {first_line(error)}. "
+            f"Give {expected}."
         ) from error
 
 
@@ -124,7 +116,7 @@ def load_pretrained(model_class: Any, model: LocalModel, **options: Any) -> Any:
     return network.to(best_device()).eval()
 
 
-def _first_line(error: Exception) -> str:
+def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".")
 
 
@@ -143,18 +135,10 @@ def _content_digest(path: Path, cache_dir: Path) -> str:
         cache_file = cache_dir / "model-hashes" / digest(fingerprints)[:32]
         with suppress(OSError):
             return cache_file.read_text()
-        content = digest({name: _file_digest(file) for name, file in files.items()})
+        content = digest({name: pooch.file_hash(file) for name, file in files.items()})
     except OSError as error:
         raise InputError(
             f"Cannot read {error.filename}: {error.strerror}. Make it readable."
         ) from error
     write_atomically(cache_file, content.encode())
     return content
-
-
-def _file_digest(path: Path) -> str:
-    sha256 = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            sha256.update(block)
-    return sha256.hexdigest()

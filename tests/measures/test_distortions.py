@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from stepeval_ext.measures.alignment import pair_frames
+from stepeval_ext.measures.distortions import pair_frames
 from tests.support.commands import evaluate, scores, task_record
 from tests.support.instructed import SPEECH as TASK
 from tests.support.instructed import manifest

@@ -15,7 +15,7 @@ from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.measures import make_measure
 from stepeval_ext.measures.aesthetics import Aesthetics
 from stepeval_ext.services.local_models import find_model
-from stepeval_ext.suites.common.criteria import input_clip, note_other_models
+from stepeval_ext.suites.common.criteria import input_clip, note_differences_from_paper
 from tests.standins import model_packages
 from tests.support.speech import SPEECH
 
@@ -45,7 +45,7 @@ def test_audiobox_gives_the_known_values_and_nothing_for_silence(test_data, mode
 
 
 def test_audiobox_weighs_each_window_by_its_length(monkeypatch):
-    monkeypatch.setattr(Aesthetics, "_rate_window", lambda _, window: [len(window) / 16000] * 4)
+    monkeypatch.setattr(Aesthetics, "_predict_window", lambda _, window: [len(window) / 16000] * 4)
     (axes,) = measure("aesthetics", AUDIOBOX).compute([(tone(200, seconds=12),)])
     assert axes["PQ"] == pytest.approx((10 * 10 + 2 * 2) / 12)
 
@@ -109,12 +109,12 @@ def test_a_missing_package_names_its_extra(monkeypatch, kind, name, module, extr
 def test_one_line_names_each_model_that_is_not_the_papers(capsys):
     task = TaskContext("t", None, {}, Settings(skip_metrics="c"))
     Path("large").mkdir()
-    note_other_models(task, ("c", model("x/tiny"), "x/large"))
-    note_other_models(
+    note_differences_from_paper(task, ("c", model("x/tiny"), "x/large"))
+    note_differences_from_paper(
         task, ("a", model("x/large@main"), "x/large"), ("b", model("large"), "x/large")
     )
     assert capsys.readouterr().err == ""
-    note_other_models(task, ("a", model("x/tiny"), "x/large"), ("b", model("y"), "z"))
+    note_differences_from_paper(task, ("a", model("x/tiny"), "x/large"), ("b", model("y"), "z"))
     assert capsys.readouterr().err == (
         "stepeval: t: these figures do not compare with the paper's: a uses x/tiny, not x/large; "
         "b uses y, not z.\n"
@@ -127,5 +127,5 @@ def test_one_line_names_each_model_that_is_not_the_papers(capsys):
 def test_a_copy_of_paraformer_is_the_papers_only_if_from_modelscope(folder, other, capsys):
     Path(folder).mkdir(parents=True)
     task = TaskContext("t", None, {}, Settings())
-    note_other_models(task, ("wer", model(folder), "paraformer-zh"))
+    note_differences_from_paper(task, ("wer", model(folder), "paraformer-zh"))
     assert ("do not compare" in capsys.readouterr().err) == other

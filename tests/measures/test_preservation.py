@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stepeval_ext.measures.preservation.signal_faith import Preservation, preservation
+from stepeval_ext.measures.preservation import Preservation, preservation
 from tests.support.edits import RATE, muted
 
 TIME = np.arange(2 * RATE) / RATE

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import IncompleteError
-from stepeval_ext.suites.step_audio_edit.source import PINNED
+from stepeval_ext.suites.step_audio_edit.source import SHA256
 from tests.standins import speech
 from tests.standins.downloads import FileServer
 from tests.support.benchmark import BENCHMARK, benchmark_rows, write_clips
@@ -30,7 +30,7 @@ def downloaded():
 
 def test_the_pins_are_the_benchmarks(test_data):
     lines = (BENCHMARK / "SHA256SUMS").read_text().splitlines()
-    assert PINNED.sha256 == {name: digest for digest, name in map(str.split, lines)}
+    assert {name: digest for digest, name in map(str.split, lines)} == SHA256
 
 
 def test_a_run_downloads_once_with_a_progress_bar(server, gemini):

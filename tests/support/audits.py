@@ -8,7 +8,7 @@ import numpy as np
 from stepeval_ext.core.items import Item
 from stepeval_ext.stats.biases import LexicalObservation, lexical_bias
 from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
-from stepeval_ext.suites.step_audio_edit.scoring import own_criterion
+from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion
 from stepeval_ext.tools.audit import comparisons, signal_probe
 from stepeval_ext.tools.audit.findings import probe_result
 from stepeval_ext.tools.audit.prompt import AuditPrompt
@@ -18,7 +18,7 @@ from tests.standins.listener import write_tones
 
 TARGETS = ("happy", "sad", "angry", "fear", "surprised")
 PROMPT = AuditPrompt(
-    "emotion", "stepeval", own_criterion("emotion", TARGETS), LabelParser("emotion", TARGETS)
+    "emotion", "stepeval", builtin_criterion("emotion", TARGETS), LabelParser("emotion", TARGETS)
 )
 
 

@@ -26,7 +26,7 @@ class RayCluster:
     """Connects when it is first asked for a worker."""
 
     def __init__(self, address: str) -> None:
-        require_extra("ray", "ray", "ray=")
+        require_extra("ray", "ray=", "ray")
         self._address = address
         self._connected_here = False
 

@@ -24,7 +24,7 @@ from stepeval_ext.report.leaderboard.lm_eval_results import (
 from stepeval_ext.report.leaderboard.validation import find_inconsistencies, rows_digest
 from stepeval_ext.report.results import TaskResult, distinct_names
 from stepeval_ext.report.runs import read_run
-from stepeval_ext.suites.step_audio_edit.recorded import possible_criteria
+from stepeval_ext.suites.step_audio_edit.scoring import possible_criteria
 
 JSON_NAME = "leaderboard.json"
 _RESULTS_KEY = re.compile(r'"n-shot"\s*:')

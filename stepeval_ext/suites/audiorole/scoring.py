@@ -1,18 +1,17 @@
 """AudioRole's four metrics, each as a mean over turns and as a mean over characters."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from stepeval_ext.core.items import Clip, Item, ItemSet
 from stepeval_ext.core.measures import MeasureRequest, MeasureSpec
 from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.scorecards import Criterion, MetricValues, Scorecard, ScoringContext
+from stepeval_ext.core.scorecards import Scorecard, ScoringContext
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.suites.audiorole import prompts
 from stepeval_ext.suites.audiorole.settings import AudioRoleSettings
 from stepeval_ext.suites.common import criteria
-from stepeval_ext.suites.common.metrics import error_metric, quality_metric
+from stepeval_ext.suites.common.criteria import error_metric, quality_metric, value_criterion
 from stepeval_ext.suites.common.text import has_words
 
 # The paper's names: acoustic (A) or content (C), then quality (Q) or personalization (P).
@@ -34,11 +33,10 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     asr = criteria.choose_model(settings, "asr_model", _WHISPER_TURBO)
     speaker = criteria.choose_model(settings, "speaker_model", _WESPEAKER)
     uses = [(AQ.name, audiobox, _AUDIOBOX), (AP.name, speaker, _WESPEAKER)]
-    if settings.judge == SKIP:
-        criteria.note_other_models(context, *uses)
-    else:
+    if judged := settings.judge != SKIP:
         uses.append((CQ.name, asr, _WHISPER_TURBO))
-        criteria.note_other_models(context, *uses, also="cq and cp use stepeval's own rubrics")
+    note = "cq and cp use stepeval's own rubrics" if judged else ""
+    criteria.note_differences_from_paper(context, *uses, also=note)
 
     aesthetics = MeasureSpec("aesthetics", audiobox)
     wer, voice = criteria.WerCriterion(asr), criteria.SpeakerSimilarityCriterion(speaker)
@@ -61,12 +59,13 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
             return None
         return float(scoring.verdict(prompts.content_personalization(item, clip)).value)
 
+    transcriber = (wer.recogniser,)
     return Scorecard(
         (
-            _criterion(AP, ap, voice.spec),
-            _criterion(AQ, aq, aesthetics),
-            _criterion(CP, cp, wer.recogniser, uses_judge=True),
-            _criterion(CQ, cq, wer.recogniser, uses_judge=True),
+            value_criterion(_with_by_character(AP), ap, measures=(voice.spec,)),
+            value_criterion(_with_by_character(AQ), aq, measures=(aesthetics,)),
+            value_criterion(_with_by_character(CP), cp, measures=transcriber, uses_judge=True),
+            value_criterion(_with_by_character(CQ), cq, measures=transcriber, uses_judge=True),
         ),
         headline=(AP.name,),
         prompt_digest=prompts.PROMPT_DIGEST,
@@ -79,22 +78,6 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     )
 
 
-def _criterion(
-    metric: Metric,
-    compute: Callable[[Item, Clip, ScoringContext], float | None],
-    measure: MeasureSpec,
-    *,
-    uses_judge: bool = False,
-) -> Criterion:
-    """Build a criterion that gives `metric` and its mean over characters.
-
-    `compute` returns None for an answer with no sound, voice or words, which counts as failed.
-    """
-    by_character = replace(metric, name=f"{metric.name}_by_character", averaged_over=("label",))
-
-    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
-        value = compute(item, clip, scoring)
-        names = metric.name, by_character.name
-        return dict.fromkeys(names, metric.failure_value if value is None else value)
-
-    return Criterion((metric, by_character), score, uses_judge=uses_judge, measures=(measure,))
+def _with_by_character(metric: Metric) -> tuple[Metric, Metric]:
+    """Return the metric, and the same as a mean over characters."""
+    return metric, replace(metric, name=f"{metric.name}_by_character", averaged_over=("label",))

@@ -1,9 +1,10 @@
-"""Word error rate and speaker similarity, and the choice of the models that measure them."""
+"""The metrics and criteria that several suites have, and the choice of their models."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
@@ -15,8 +16,22 @@ from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import notice
 from stepeval_ext.services.local_models import find_model
-from stepeval_ext.suites.common.metrics import quality_metric
 from stepeval_ext.suites.common.text import has_chinese, has_words
+
+
+def quality_metric(name: str, low: float, high: float, *options: str) -> Metric:
+    """Define a metric for which higher is better. A failed clip gets `low`, but not less than 0."""
+    return Metric(
+        name, higher_is_better=True, low=low, high=high, failure_value=max(low, 0), options=options
+    )
+
+
+def error_metric(name: str, worst: float, *options: str) -> Metric:
+    """Define a metric from 0 to `worst` for which lower is better. A failed clip gets `worst`."""
+    return Metric(
+        name, higher_is_better=False, low=0, high=worst, failure_value=worst, options=options
+    )
+
 
 WER = Metric(
     "wer", higher_is_better=False, low=0, high=None, failure_value=100, options=("asr_model",)
@@ -28,6 +43,23 @@ WAVLM_VERIFIER = "microsoft/wavlm-base-plus-sv"
 # A folder called paraformer-zh comes from the Hugging Face hub, where that is a different model.
 _FOLDERS = {PARAFORMER: "speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-vocab8404-pytorch"}
 _WORD_ERROR = MeasureSpec("word_error")
+
+
+def value_criterion(
+    metrics: tuple[Metric, ...],
+    value: Callable[[Item, Clip, ScoringContext], float | None],
+    **options: Any,
+) -> Criterion:
+    """Build a criterion that gives one value to all of `metrics`. `options` go to `Criterion`.
+
+    `value` returns None for a clip with no sound, voice or words, which counts as failed.
+    """
+
+    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+        found = value(item, clip, scoring)
+        return {each.name: each.failure_value if found is None else found for each in metrics}
+
+    return Criterion(metrics, score, **options)
 
 
 def choose_model(settings: SuiteSettings, setting: str, default: str) -> LocalModel:
@@ -42,7 +74,7 @@ def seed_tts_recogniser(lang: str) -> str:
     return PARAFORMER if lang == "zh" else WHISPER_LARGE
 
 
-def note_other_models(
+def note_differences_from_paper(
     context: TaskContext, *uses: tuple[str, LocalModel, str], also: str = ""
 ) -> None:
     """Print one line if the task's figures do not compare with the paper's.
@@ -114,10 +146,9 @@ class WerCriterion:
         return None if has_words(self.reference(item)) else "a reference text"
 
     def criterion(self) -> Criterion:
-        def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
-            return {WER.name: self.error_rate(item, clip, scoring)}
-
-        return Criterion((WER,), score, measures=self.measures, missing_input=self.missing_input)
+        return value_criterion(
+            (WER,), self.error_rate, measures=self.measures, missing_input=self.missing_input
+        )
 
 
 class SpeakerSimilarityCriterion:
@@ -136,15 +167,9 @@ class SpeakerSimilarityCriterion:
         return None if cosine is None else float(cosine)
 
     def criterion(self) -> Criterion:
-        def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
-            cosine = self.similarity(item, clip, scoring)
-            return {
-                VOICE_SIMILARITY.name: VOICE_SIMILARITY.failure_value if cosine is None else cosine
-            }
-
-        return Criterion(
+        return value_criterion(
             (VOICE_SIMILARITY,),
-            score,
+            self.similarity,
             measures=(self.spec,),
             missing_input=lambda item: None if item.voice_audio else "a voice prompt",
         )

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 ANSWER_KEYS = ("label", "answer", "result", "verdict", "prediction", "答案", "结果")
 # Words that negate an answer or make it uncertain.
-HEDGE = re.compile(
+DOUBT = re.compile(
     r"\b(not|no|never|neither|nor|cannot|unable|sorry|or|either|maybe|perhaps|might|could|between|"
     r"if|without|unclear|unsure|uncertain|less|least|but|hardly|error|example)\b|n't|\?|"
     r"不|没|非(?!常)|未|或|可能|也许|无法|抱歉|介于|还是|如果"
@@ -54,7 +54,7 @@ def is_disclaimed(text: str) -> bool:
     last_sentence = re.split(r"[.!。\n]", before.rstrip())[-1]
     return bool(
         re.search(r"\b(example|cannot|can't|unable|sorry)\b|例如|示例|无法|抱歉", before)
-        or HEDGE.search(last_sentence)
+        or DOUBT.search(last_sentence)
         or re.match(r"\W*(or\b|maybe|perhaps|或|也许)", after)
     )
 

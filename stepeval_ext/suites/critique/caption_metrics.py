@@ -9,8 +9,7 @@ from stepeval_ext.core.items import Item
 from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
 from stepeval_ext.core.scorecards import ScoringContext
 from stepeval_ext.services.local_models import find_model
-from stepeval_ext.suites.common.criteria import choose_model
-from stepeval_ext.suites.common.metrics import quality_metric
+from stepeval_ext.suites.common.criteria import choose_model, quality_metric
 from stepeval_ext.suites.critique.dataset import item_expectation, reply_language
 from stepeval_ext.suites.critique.expectations import words
 from stepeval_ext.suites.critique.prompts import DESCRIPTIONS

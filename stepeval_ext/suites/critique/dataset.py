@@ -87,7 +87,7 @@ def _caption(row: Row, name: str) -> str:
 
 def _optional_caption(row: Row, name: str) -> str | None:
     fields = {normalize_name(field) for field in row.fields}
-    # Otherwise a misspelt field would be ignored, and the derived caption used without notice.
+    # Otherwise a misspelled field would be ignored, and the derived caption used without notice.
     if name not in fields and (typo := nearest(name, fields, _TYPO_CUTOFF)):
         raise row.error(f"'{typo}' is not a field. Rename it to '{name}'.")
     return _caption(row, name) if row.text(name) else None

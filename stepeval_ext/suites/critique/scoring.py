@@ -1,7 +1,6 @@
 """The critique task's scorecard: the judge's two descriptions, and the edited signal."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 from stepeval_ext.core.errors import InputError
@@ -19,11 +18,10 @@ from stepeval_ext.core.scorecards import (
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.console import format_list, pluralize, warn
-from stepeval_ext.suites.common.metrics import error_metric, quality_metric
+from stepeval_ext.suites.common.criteria import error_metric, quality_metric
 from stepeval_ext.suites.critique import prompts
 from stepeval_ext.suites.critique.caption_metrics import CaptionMetrics
 from stepeval_ext.suites.critique.dataset import ORIGINAL, item_expectation, reply_language
-from stepeval_ext.suites.critique.parsing import as_verdict, parse_critique, steps_of
 from stepeval_ext.suites.critique.settings import CritiqueSettings
 from stepeval_ext.suites.critique.weights import DEFAULT_NAME, DEFAULTS, Formula, read_calibration
 
@@ -47,13 +45,9 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     options = {"critique_form": settings.critique_form, **captions.options}
     formulas, weights_name = _formulas(settings, captions.metrics, options)
     _warn_about_manifest(context.name, item_set.items)
-    judged = _JudgedCriteria(captions, blind=settings.critique_form == "blind")
+    judged = list(_judged_criteria(captions, formulas, blind=settings.critique_form == "blind"))
     return Scorecard(
-        (
-            *(judged.for_formula(name, formula) for name, formula in formulas.items()),
-            signal,
-            *map(judged.for_step, prompts.DESCRIPTIONS),
-        ),
+        (*judged[: len(formulas)], signal, *judged[len(formulas) :]),
         headline=(*formulas, *headline),
         prompt_digest=prompts.prompt_digest(),
         options=options | {WEIGHTS: weights_name},
@@ -77,9 +71,9 @@ def _critique(item: Item, clip: Clip, scoring: ScoringContext, blind: bool) -> d
     def answer(name: str, prompt: prompts.Prompt) -> dict[str, str]:
         parts = prompt.parts(item.inputs[ORIGINAL], clip)
         question = Question(parts, wants_json=True, schema=prompt.schema)
-        placeholder = as_verdict(dict.fromkeys(prompt.fields, _PLACEHOLDER_STEP))
-        request = JudgeRequest(name, question, partial(parse_critique, prompt), placeholder)
-        return steps_of(scoring.verdict(request).value)
+        placeholder = prompts.as_verdict(dict.fromkeys(prompt.fields, _PLACEHOLDER_STEP))
+        request = JudgeRequest(name, question, partial(prompts.parse_critique, prompt), placeholder)
+        return prompts.steps_of(scoring.verdict(request).value)
 
     expected, language = item_expectation(item), reply_language(item)
     if not blind:
@@ -89,48 +83,41 @@ def _critique(item: Item, clip: Clip, scoring: ScoringContext, blind: bool) -> d
     return steps | answer("assessment", second)
 
 
-@dataclass(frozen=True)
-class _JudgedCriteria:
-    """Builds the criteria that need the judge. They share one critique of each clip."""
+def _judged_criteria(
+    captions: CaptionMetrics, formulas: Mapping[str, Formula], blind: bool
+) -> Iterator[Criterion]:
+    """Yield a criterion for each formula, then for each step. They share a clip's critique."""
 
-    captions: CaptionMetrics
-    blind: bool
-
-    def for_step(self, step: str) -> Criterion:
-        """Build the criterion for the caption metrics of `difference` or `commonality`."""
-        metrics = {n: each for n, each in self.captions.metrics.items() if n.startswith(step)}
-        return self._criterion(tuple(metrics.values()), metrics, lambda values: values)
-
-    def for_formula(self, name: str, formula: Formula) -> Criterion:
-        """Build the criterion for `edit_score` or `faith_score`."""
-        options = {key for each in formula.weights for key in self.captions.metrics[each].options}
-        metric = quality_metric(name, 0, 1, *sorted(options), WEIGHTS)
-        return self._criterion((metric,), formula.weights, lambda values: {name: formula(values)})
-
-    def _criterion(
-        self,
-        metrics: tuple[Metric, ...],
-        inputs: Collection[str],
-        combine: Callable[[Mapping[str, float]], MetricValues],
+    def criterion(
+        metrics: Sequence[Metric], inputs: Collection[str], formula: Formula | None = None
     ) -> Criterion:
-        """Build a criterion that computes `metrics` from the caption metrics named in `inputs`."""
+        """Build a criterion for the caption metrics in `inputs`, or for a formula of them."""
         needs_commonality = any(name.startswith("commonality") for name in inputs)
 
         def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
             # A judge would say that a silent clip has "removed the siren", which is not an edit.
             if _measure_signal(item, clip, scoring)["silent"]:
                 return failure_values(metrics)
-            steps = _critique(item, clip, scoring, self.blind)
-            return combine({n: self.captions.value(n, item, steps, scoring) for n in inputs})
+            steps = _critique(item, clip, scoring, blind)
+            values = {name: captions.value(name, item, steps, scoring) for name in inputs}
+            return {metrics[0].name: formula(values)} if formula else values
 
         def missing_input(item: Item) -> str | None:
             missing = needs_commonality and not item_expectation(item).commonality
             return "an expected_commonality" if missing else None
 
-        measures = _SIGNAL, *self.captions.measures
+        measures = _SIGNAL, *captions.measures
         return Criterion(
-            metrics, score, uses_judge=True, measures=measures, missing_input=missing_input
+            tuple(metrics), score, uses_judge=True, measures=measures, missing_input=missing_input
         )
+
+    for name, formula in formulas.items():
+        options = {key for each in formula.weights for key in captions.metrics[each].options}
+        metric = quality_metric(name, 0, 1, *sorted(options), WEIGHTS)
+        yield criterion([metric], formula.weights, formula)
+    for step in prompts.DESCRIPTIONS:
+        names = [name for name in captions.metrics if name.startswith(step)]
+        yield criterion([captions.metrics[name] for name in names], names)
 
 
 def _formulas(

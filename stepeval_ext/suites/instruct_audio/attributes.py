@@ -98,7 +98,7 @@ class Attribute:
     question: str
     categories: Mapping[str, str]
     """Each category, with its other spellings separated by spaces."""
-    closed: bool = False
+    fixed: bool = False
     """Whether any other value in a manifest is an error."""
 
     @cached_property
@@ -132,23 +132,23 @@ class Attribute:
         for value, match in matches.items():
             if match and list(matches.values()).count(match) == 1:
                 categories[value] = f"{as_word(match)} {self.categories[match]}"
-        return replace(self, categories=categories, closed=True)
+        return replace(self, categories=categories, fixed=True)
 
 
 ATTRIBUTES = {
     SPEECH: (
-        Attribute("gender", "Which gender does the first speaker sound?", _GENDERS, closed=True),
-        Attribute("age", "How old does the first speaker sound?", _AGES, closed=True),
+        Attribute("gender", "Which gender does the first speaker sound?", _GENDERS, fixed=True),
+        Attribute("age", "How old does the first speaker sound?", _AGES, fixed=True),
         Attribute("emotion", "Which emotion is in the first speaker's voice?", _EMOTIONS),
         Attribute("style", "In which manner does the first speaker talk?", _STYLES),
         Attribute("accent", "Which accent or dialect has the first speaker?", _ACCENTS),
-        Attribute("dialogue", "Do two or more voices take turns?", _DIALOGUE, closed=True),
+        Attribute("dialogue", "Do two or more voices take turns?", _DIALOGUE, fixed=True),
     ),
     MUSIC: (
         Attribute("genre", "Which genre is the music?", _GENRES),
         Attribute("instrument", "Which instrument stands out most?", _INSTRUMENTS),
-        Attribute("gender", "Which gender does the lead singer sound?", _GENDERS, closed=True),
-        Attribute("age", "How old does the lead singer sound?", _AGES, closed=True),
+        Attribute("gender", "Which gender does the lead singer sound?", _GENDERS, fixed=True),
+        Attribute("age", "How old does the lead singer sound?", _AGES, fixed=True),
         Attribute("rhythm", "How quick is the beat?", _RHYTHMS),
         Attribute("atmosphere", "Which mood does the music create?", _ATMOSPHERES),
     ),

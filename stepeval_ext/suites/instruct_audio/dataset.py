@@ -111,18 +111,12 @@ def read_items(path: Path, options: DatasetOptions) -> list[Item]:
     read_recording, items = recording_reader(), []
     for n, (item_id, row) in enumerate(with_ids(rows)):
         text = row.require("text") if speech else row.text("text") or ""
-        details = {name: value for name, values in targets.items() if (value := values[n])}
-        items.append(
-            Item(
-                item_id,
-                text,
-                _language(row, text),
-                speaker="",
-                label="",
-                details={DESCRIPTION: row.require(DESCRIPTION), **details},
-                inputs={RECORDING: read_recording(row, RECORDING)} if row.text(RECORDING) else {},
-            )
-        )
+        lang = _language(row, text)
+        details = {DESCRIPTION: row.require(DESCRIPTION)}
+        details |= {name: value for name, values in targets.items() if (value := values[n])}
+        inputs = {RECORDING: read_recording(row, RECORDING)} if row.text(RECORDING) else {}
+        item = Item(item_id, text, lang, speaker="", label="", details=details, inputs=inputs)
+        items.append(item)
     return items
 
 
@@ -165,7 +159,7 @@ def _resolve_aliases(row: Row, names: Mapping[str, str]) -> Row:
             if value and fields.setdefault(name, value) != value:
                 raise row.error(f"'{name}' is given twice, once as '{written}'. Remove one.")
         elif (meant := nearest(written, names, _FIELD_TYPO_CUTOFF)) and names[meant] not in present:
-            # Otherwise a misspelt field would be treated as absent.
+            # Otherwise a misspelled field would be treated as absent.
             raise row.error(f"'{written}' is not read. Rename it to '{meant}', or remove it.")
     return replace(row, fields=fields)
 
@@ -190,7 +184,7 @@ def _language(row: Row, text: str) -> str:
 
 
 def _read_targets(attribute: Attribute, rows: Sequence[Row]) -> list[str | None]:
-    """Return each row's category. A new category is spelt as in the first row that has it."""
+    """Return each row's category. A new category is spelled as in the first row that has it."""
     new: dict[str, tuple[str, Row]] = {}
     targets = []
     for row in rows:
@@ -221,6 +215,6 @@ def _check_new_category(attribute: Attribute, row: Row, given: str) -> None:
         raise row.error(f"{problem} Give one value, since the judge picks one.")
     if meant := nearest(given, attribute.categories, _CATEGORY_TYPO_CUTOFF):
         raise row.error(f"{problem} Did you mean '{meant}'? If not, {_LIST_CATEGORIES}.")
-    if attribute.closed:
+    if attribute.fixed:
         choices = ", ".join(attribute.categories)
         raise row.error(f"{problem} Choose from: {choices}; or {_LIST_CATEGORIES}.")

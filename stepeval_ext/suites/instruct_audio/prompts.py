@@ -11,14 +11,8 @@ from collections.abc import Sequence
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import JudgeRequest, Question
-from stepeval_ext.suites.common.parsing import (
-    HEDGE,
-    as_word,
-    find_values,
-    is_disclaimed,
-    strip_markup,
-    unique_or_none,
-)
+from stepeval_ext.suites.common import parsing
+from stepeval_ext.suites.common.parsing import DOUBT, as_word, find_values, unique_or_none
 from stepeval_ext.suites.instruct_audio.attributes import SEVERAL_VALUES, Attribute
 
 _PROMPT_VERSION = 1
@@ -58,17 +52,17 @@ class AttributePrompt:
 
     def parse(self, reply: str) -> str | None:
         """Return the judge's labels as JSON, or None unless each attribute has one clear label."""
-        text = strip_markup(reply)
+        text = parsing.strip_markup(reply)
         labels = {
             a.name: unique_or_none(_parse_label(a, value) for value in find_values(text, [a.name]))
             for a in self.attributes
         }
-        clear = all(labels.values()) and not is_disclaimed(text)
+        clear = all(labels.values()) and not parsing.is_disclaimed(text)
         return json.dumps(labels, ensure_ascii=False) if clear else None
 
 
 def _parse_label(attribute: Attribute, value: str) -> str | None:
-    """Return the label, even one that was not offered. Return None for a hedge or a list."""
+    """Return the label, even one that was not offered, or None if it is unsure or a list."""
     if category := attribute.category(value):
         return category
     word = as_word(value)
@@ -79,7 +73,7 @@ def _parse_label(attribute: Attribute, value: str) -> str | None:
     contains_category = any(map(attribute.category, parts)) or any(
         re.search(f"(^|_){as_word(each)}(_|$)", word) for each in attribute.categories
     )
-    hedged = SEVERAL_VALUES.search(value) or HEDGE.search(value) or word == "unknown"
-    if contains_category or hedged or not word or len(parts) > _MAX_LABEL_WORDS:
+    unsure = SEVERAL_VALUES.search(value) or DOUBT.search(value) or word == "unknown"
+    if contains_category or unsure or not word or len(parts) > _MAX_LABEL_WORDS:
         return None
     return " ".join(parts)

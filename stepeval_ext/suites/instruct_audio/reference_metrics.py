@@ -7,8 +7,7 @@ from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec, MeasureValue
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
-from stepeval_ext.suites.common.criteria import VOICE_SIMILARITY
-from stepeval_ext.suites.common.metrics import error_metric, quality_metric
+from stepeval_ext.suites.common.criteria import VOICE_SIMILARITY, error_metric, quality_metric
 from stepeval_ext.suites.instruct_audio.dataset import RECORDING
 
 EMOTION_SIMILARITY = quality_metric("emotion_similarity", -1, 1, "emotion_model")
@@ -40,8 +39,10 @@ def reference_criteria(speaker: LocalModel, emotion: LocalModel, dtw: bool) -> l
     return [
         _similarity_criterion(VOICE_SIMILARITY, speaker),
         _similarity_criterion(EMOTION_SIMILARITY, emotion),
-        _against_recording((_LSD,), spectral, _spectral_values),
-        _against_recording(from_distortions, distortions, _distortion_values),
+        _recording_criterion(
+            (_LSD,), spectral, lambda lsd: {_LSD.name: _over_all_frames(_LSD, lsd)}
+        ),
+        _recording_criterion(from_distortions, distortions, _distortion_values),
     ]
 
 
@@ -49,11 +50,7 @@ def _similarity_criterion(metric: Metric, model: LocalModel) -> Criterion:
     def values(cosine: MeasureValue) -> MetricValues:
         return {metric.name: metric.failure_value if cosine is None else cosine}
 
-    return _against_recording((metric,), MeasureSpec(metric.name, model), values)
-
-
-def _spectral_values(measured: MeasureValue) -> MetricValues:
-    return {_LSD.name: _over_all_frames(_LSD, measured)}
+    return _recording_criterion((metric,), MeasureSpec(metric.name, model), values)
 
 
 def _distortion_values(measured: MeasureValue) -> MetricValues:
@@ -76,10 +73,8 @@ def _over_all_frames(metric: Metric, measured: MeasureValue) -> float:
     return max(value, worst) if metric.higher_is_better else min(value, worst)
 
 
-def _against_recording(
-    metrics: tuple[Metric, ...],
-    spec: MeasureSpec,
-    values: Callable[[MeasureValue], MetricValues],
+def _recording_criterion(
+    metrics: tuple[Metric, ...], spec: MeasureSpec, values: Callable[[MeasureValue], MetricValues]
 ) -> Criterion:
     def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
         inputs = clip, item.inputs[RECORDING]

@@ -19,7 +19,7 @@ from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.console import notice
 from stepeval_ext.suites.common import criteria
-from stepeval_ext.suites.common.metrics import quality_metric
+from stepeval_ext.suites.common.criteria import quality_metric
 from stepeval_ext.suites.common.text import straighten_apostrophes
 from stepeval_ext.suites.instruct_audio import reference_metrics
 from stepeval_ext.suites.instruct_audio.attributes import SPEECH
@@ -48,10 +48,10 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
 def _music_scorecard(
     context: TaskContext, prompt: AttributePrompt, items: Sequence[Item]
 ) -> Scorecard:
-    criteria.note_other_models(context, also=_judge_note(context, prompt, items))
+    criteria.note_differences_from_paper(context, also=_judge_note(context, prompt, items))
     songeval, source = songeval_criterion(InstructAudioSettings.of(context.settings))
     return Scorecard(
-        (*_accuracy_criteria(prompt), _unless_silent(songeval)),
+        (*_accuracy_criteria(prompt), _fail_if_silent(songeval)),
         headline=(_CONTROL_ACCURACY,),
         prompt_digest=prompt.digest,
         options={"songeval": source},
@@ -77,7 +77,7 @@ def _speech_scorecard(
     if has_recordings := any(RECORDING in item.inputs for item in items):
         uses.append((criteria.VOICE_SIMILARITY.name, speaker, _RESEMBLYZER))
         uses.append((reference_metrics.EMOTION_SIMILARITY.name, emotion, _EMOTION2VEC))
-    criteria.note_other_models(context, *uses, also=_judge_note(context, prompt, items))
+    criteria.note_differences_from_paper(context, *uses, also=_judge_note(context, prompt, items))
     distortions = reference_metrics.DISTORTIONS.difference(settings.skip_metrics)
     if has_recordings and distortions and not settings.dtw:
         notice(
@@ -86,7 +86,7 @@ def _speech_scorecard(
         )
 
     return Scorecard(
-        (wer.criterion(), *_accuracy_criteria(prompt), *map(_unless_silent, against_recording)),
+        (wer.criterion(), *_accuracy_criteria(prompt), *map(_fail_if_silent, against_recording)),
         headline=(criteria.WER.name,),
         prompt_digest=prompt.digest,
         options={
@@ -129,10 +129,12 @@ def _accuracy_criterion(name: str, attributes: Sequence[str], prompt: AttributeP
         return None if targets(item) else "a value for the attribute"
 
     metric = quality_metric(name, 0, 100)
-    return _unless_silent(Criterion((metric,), score, uses_judge=True, missing_input=missing_input))
+    return _fail_if_silent(
+        Criterion((metric,), score, uses_judge=True, missing_input=missing_input)
+    )
 
 
-def _unless_silent(criterion: Criterion) -> Criterion:
+def _fail_if_silent(criterion: Criterion) -> Criterion:
     """Count a silent clip as failed, since a judge could guess right or a pause could match."""
 
     def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:

@@ -15,7 +15,7 @@ from stepeval_ext.io.console import warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.songeval import AXES, HIGHEST, LOWEST, Ratings, read_results, result_key
 from stepeval_ext.services.local_models import find_model
-from stepeval_ext.suites.common.metrics import quality_metric
+from stepeval_ext.suites.common.criteria import quality_metric
 from stepeval_ext.suites.instruct_audio.settings import InstructAudioSettings
 
 _SETTING = "songeval"

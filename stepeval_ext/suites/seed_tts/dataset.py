@@ -6,6 +6,7 @@ A meta.lst has no header, and each line has two to five fields separated by `|`.
 import csv
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
@@ -70,22 +71,13 @@ def read_items(path: Path, lang: str) -> list[Item]:
     """Read a manifest in the language `lang`, keeping the order of its rows."""
     read_recording, items = recording_reader(), []
     for item_id, row in with_ids(_read_rows(path.absolute())):
-        text = _checked_text(row, lang)
-        voice = read_recording(row, "voice_audio") if row.text("voice_audio") else None
-        if voice is None and row.text("voice_text"):
+        item = Item(item_id, _checked_text(row, lang), lang, speaker="", label="")
+        if row.text("voice_audio"):
+            voice, words = read_recording(row, "voice_audio"), row.text("voice_text")
+            item = replace(item, voice_audio=voice.path, voice_text=words, inputs={"prompt": voice})
+        elif row.text("voice_text"):
             raise row.error("the row has a prompt's text but no 'voice_audio'. Add its recording.")
-        items.append(
-            Item(
-                item_id,
-                text,
-                lang,
-                speaker="",
-                label="",
-                voice_audio=voice.path if voice else None,
-                voice_text=row.text("voice_text"),
-                inputs={"prompt": voice} if voice else {},
-            )
-        )
+        items.append(item)
     return items
 
 

@@ -18,7 +18,7 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     uses = [(criteria.WER.name, asr, paper_asr)]
     if any(item.voice_audio for item in item_set.items):
         uses.append((criteria.VOICE_SIMILARITY.name, speaker, _PAPER_SPEAKER_MODEL))
-    criteria.note_other_models(context, *uses)
+    criteria.note_differences_from_paper(context, *uses)
     wer, voice = criteria.WerCriterion(asr), criteria.SpeakerSimilarityCriterion(speaker)
     return Scorecard(
         (wer.criterion(), voice.criterion()),

@@ -22,7 +22,7 @@ def load_items(context: TaskContext) -> ItemSet:
     options = read_options(context)
     names = SPELLINGS[options.subset]
     if context.trial:
-        return ItemSet(interleave(trial_items(options.subset)), names)
+        return ItemSet(interleave(list(trial_items(options.subset))), names)
     if options.rows:
         file, voices = options.rows, options.rows.parent
     else:
@@ -35,7 +35,7 @@ def load_items(context: TaskContext) -> ItemSet:
 def _long_voices(items: Sequence[Item], settings: Settings, pinned: bool) -> dict[Path, Path]:
     """Return each voice's longer recording, which is `long_NAME.wav` in the same folder."""
     if pinned and settings.data_dir is None:
-        source.PINNED.fetch(source.LONG_VOICES, settings.cache_dir)
+        source.download(source.LONG_VOICES, source.root(settings))
     voices = {item.voice_audio for item in items if item.voice_audio}
     longer = {voice: voice.with_name(f"long_{voice.stem}.wav") for voice in voices}
     return {voice: path for voice, path in longer.items() if path.is_file()}

@@ -1,9 +1,7 @@
 """The three subsets, and what a task's YAML may say under `dataset_kwargs`."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
 
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.tasks import TaskContext
@@ -39,31 +37,29 @@ class DatasetOptions:
 
 
 def read_options(context: TaskContext) -> DatasetOptions:
-    try:
-        options = _parse(context.options, context.yaml_path.parent if context.yaml_path else Path())
-    except ValueError as error:
-        raise InputError(f"{context.yaml_path or context.name}, dataset_kwargs: {error}") from None
-    return DatasetOptions(options.subset) if context.trial else options
+    def error(problem: str) -> InputError:
+        return InputError(f"{context.yaml_path or context.name}, dataset_kwargs: {problem}")
 
-
-def _parse(given: Mapping[str, Any], folder: Path) -> DatasetOptions:
+    given, folder = context.options, context.yaml_path.parent if context.yaml_path else Path()
     known = [field.name for field in fields(DatasetOptions)]
     for name in given.keys() - set(known):
-        raise ValueError(f"unknown key '{name}'. {suggest(str(name), known)}")
+        raise error(f"unknown key '{name}'. {suggest(str(name), known)}")
     for name in ("subset", "rows", "prompt"):
         if not isinstance(given.get(name, ""), str):
-            raise ValueError(f"'{name}' must be text. Put it in quotes.")
+            raise error(f"'{name}' must be text. Put it in quotes.")
     subset = subset_named(given.get("subset", ""))
     if subset not in SPELLINGS:
-        raise ValueError(f"'subset' is '{subset}'. {suggest(subset, SPELLINGS)}")
+        raise error(f"'subset' is '{subset}'. {suggest(subset, SPELLINGS)}")
     labels = given.get("labels", [])
     if not isinstance(labels, list) or not all(isinstance(x, str) and x.strip() for x in labels):
-        raise ValueError("'labels' must be a list of words, such as [calm, 'no'].")
+        raise error("'labels' must be a list of words, such as [calm, 'no'].")
     if subset == PARALINGUISTIC and (labels or "prompt" in given):
-        raise ValueError(
+        raise error(
             "the paralinguistic judge rates the tags in each text, so it takes no 'labels' or "
             "'prompt'. Remove them."
         )
+    if context.trial:
+        return DatasetOptions(subset)
     rows = given.get("rows", "").replace("\\", "/")
     return DatasetOptions(
         subset,

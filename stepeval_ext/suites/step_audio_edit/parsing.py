@@ -6,21 +6,82 @@ from collections.abc import Collection, Iterable
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.suites.common.parsing import (
     ANSWER_KEYS,
-    HEDGE,
+    DOUBT,
     as_word,
     find_values,
     is_disclaimed,
     strip_markup,
     unique_or_none,
 )
-from stepeval_ext.suites.step_audio_edit.vocabulary import (
-    LABEL_CONTEXT,
-    LABEL_CONTEXT_ZH,
-    NO_VERDICT,
-    NONE,
-    RATING_CONTEXT,
-    RATING_CONTEXT_ZH,
-    SAME_AS,
+
+NONE = "None"
+
+# A label, then its other forms and its Chinese names. Synonyms are separate labels.
+LABEL_FORMS = {
+    NONE: "none null 无",
+    "natural": "neutral 自然 中性",
+    "happy": "happiness 开心 高兴 快乐 開心 高興 快樂",
+    "sad": "sadness 悲伤 伤心 难过 悲傷 傷心 難過",
+    "angry": "anger 愤怒 生气 憤怒 生氣",
+    "fear": "fearful afraid 恐惧 害怕 恐懼",
+    "surprised": "surprise 惊讶 吃惊 驚訝 吃驚",
+    "normal": "正常 普通",
+    "serious": "严肃",
+    "arrogant": "傲慢",
+    "child": "childlike child_like 儿童 兒童 童声",
+    "exaggerated": "exaggeration 夸张 誇張",
+    "recite": "reciting recitation 朗诵 朗誦",
+    "sweet": "甜美",
+    "ethereal": "空灵",
+    "generous": "豪爽",
+    "act_coy": "act_cute acting_cute acting_coy 撒娇 撒嬌",
+    "roar": "roaring 吼叫",
+    "older": "中老年 老年",
+    "whisper": "whispering whispered whisper_asmr asmr 耳语 耳語",
+    "murmur": "murmuring 悄悄话",
+    # No prompt offers these. They are listed so that a reply with one counts as a verdict.
+    "anxious": "焦虑",
+    "bored": "boredom 无聊",
+    "calm": "平静",
+    "confused": "困惑",
+    "contempt": "轻蔑",
+    "disgusted": "disgust 厌恶",
+    "excited": "excitement 兴奋",
+    "frustrated": "frustration 沮丧",
+    "joyful": "joy",
+    "sarcastic": "sarcasm 讽刺",
+    "scared": "",
+}
+
+# What a judge writes in place of a label when it has no verdict.
+NO_VERDICT = frozenset(
+    "unknown unclear unsure uncertain undetermined n_a na error label true false "
+    "未知 不确定 不知道 无法判断".split()
+)
+
+# The words that may surround a label in a clause that clearly states it.
+LABEL_CONTEXT = frozenset(
+    "a an the this that it its s is are was be to as of in on from by with my i would d say think "
+    "he she they his her their speaker voice vocal speech speaking audio clip recording tone "
+    "delivery emotion emotional style label answer result final overall main primary dominant "
+    "sounds sound seems appears feels expresses expressed conveys conveyed detected identified "
+    "classify classified best described very clearly clear definitely quite really "
+    "extremely slightly somewhat mildly deeply intensely soft man woman adult person "
+    "analysis classification".split()
+)
+LABEL_CONTEXT_ZH = frozenset(
+    "说话人 说话者 这段 这个 该 音频 语音 声音 语气 情绪 情感 风格 标签 答案 结果 听起来 "
+    "表达 表现 属于 判断 我认为 非常 十分 很 有点 特别 比较 极其 是 为 的 了 中 出 他 她".split()
+)
+
+# The same for a clause that states a rating.
+RATING_CONTEXT = frozenset(
+    "a an the this it its s is be of as to i would d ll my clip audio sample final overall "
+    "score scores scored rating rate rated grade give gets deserves answer point points".split()
+)
+RATING_CONTEXT_ZH = frozenset(
+    "我 给 给出 给予 这段 这个 该 音频 打 评 判 评分 得分 得 分数 分 最终 综合 结果 答案 "
+    "为 是 应 应该 只能 的".split()
 )
 
 _LABEL_KEYS_ZH = {"emotion": ("情绪", "情感"), "style": ("风格",)}
@@ -32,16 +93,7 @@ _ABOUT_THE_FILE = re.compile(r"audio|file|clip|input|missing|empty|silen|音频|
 _NEGATED_LABEL = re.compile(r"(,\s*|\band )not \w+(?=\W*$)|,而?不是\w+(?=\W*$)")
 
 RATINGS = ("1", "2", "3")
-_RATING_KEYS = (
-    "score",
-    "paralinguistic_score",
-    "final_score",
-    "rating",
-    "grade",
-    "评分",
-    "得分",
-    "分数",
-)
+_RATING_KEYS = "score paralinguistic_score final_score rating grade 评分 得分 分数".split()
 _NUMBER_WORDS = {"one": "1", "two": "2", "three": "3", "一": "1", "二": "2", "两": "2", "三": "3"}
 # Numbers that are not the rating: the scale, a line of the prompt's checklist, and times.
 _NOT_THE_RATING = re.compile(
@@ -50,12 +102,12 @@ _NOT_THE_RATING = re.compile(
 )
 _LIST_MARKER = re.compile(r"\A\W*1[.)、](?!\d)(?=\W*\w)")
 _NUMBER = re.compile(r"(?<![\w.])-\d+|\d+(?:\.\d+)?|\b(?:zero|four|five|ten)\b|[零四五]分")
-_RATING_HEDGE = re.compile(r"\b(if|maybe|perhaps|might)\b|如果|可能|也许|[<>≤≥≈~+?]")
+_RATING_DOUBT = re.compile(r"\b(if|maybe|perhaps|might)\b|如果|可能|也许|[<>≤≥≈~+?]")
 _CLAUSE_BREAK = re.compile(r"[,.。;:(\n]| [-–—] |\b(?:because|so|therefore)\b|所以|因此|因为")
 
 
 class LabelParser:
-    """Parses the label in a reply. A label that is among `labels` is spelt as it is there.
+    """Parses the label in a reply. A label that is among `labels` is spelled as it is there.
 
     Args:
         key: The JSON key that the prompt asks for: `emotion` or `style`.
@@ -72,11 +124,11 @@ class LabelParser:
                     "punctuation, so a reply could not tell them apart. Rename one."
                 )
         self._known: dict[str, str] = {}
-        for label, others in SAME_AS.items():
+        for label, others in LABEL_FORMS.items():
             forms = [as_word(label), *others.split()]
             spelling = next((given[form] for form in forms if form in given), label)
             self._known |= dict.fromkeys(forms, spelling)
-        # Two forms of one word stay apart where the user offers both.
+        # Two forms of one word are separate labels if the user offers both.
         self._known |= given
         longest_first = sorted(self._known, key=len, reverse=True)
         self._mention = re.compile(rf"(?<![a-z])(?:{'|'.join(longest_first)})(?![a-z])")
@@ -114,7 +166,7 @@ class LabelParser:
         if len(labels) != 1:
             return None
         sentences = re.split(r"[.!。\n]", text)
-        if any(self._labels_in(sentence) and HEDGE.search(sentence) for sentence in sentences):
+        if any(self._labels_in(sentence) and DOUBT.search(sentence) for sentence in sentences):
             return None
         list_items = [as_word(part) for part in re.split(r"[,、]", _without_parentheses(text))]
         if len(list_items) > 1 and all(map(_ONE_WORD.fullmatch, list_items)):
@@ -136,7 +188,7 @@ class LabelParser:
         bare = _without_parentheses(value)
         words = as_word(bare).split("_")
         # "Fake happy" is neither clearly happy nor clearly something else.
-        if HEDGE.search(value) or _SEVERAL_LABELS.search(bare) or self._labels_in(value):
+        if DOUBT.search(value) or _SEVERAL_LABELS.search(bare) or self._labels_in(value):
             return None
         if _ABOUT_THE_FILE.search(bare):
             return None
@@ -169,7 +221,7 @@ def _stated_rating(text: str) -> str | None:
     if len(numbers) != 1 or not numbers <= set(RATINGS):
         return None
     (number,) = numbers
-    if any(_RATING_HEDGE.search(part) for part in re.split(r"[.。\n]", text) if number in part):
+    if any(_RATING_DOUBT.search(part) for part in re.split(r"[.。\n]", text) if number in part):
         return None
     stated = any(
         _has_only(clause.replace(number, " "), RATING_CONTEXT, RATING_CONTEXT_ZH)

@@ -106,7 +106,7 @@ def read_tag_prompt(path: Path, settings: Settings) -> TagPrompt:
     return prompt
 
 
-def own_label_prompt(subset: str, labels: Sequence[str]) -> LabelPrompt:
+def builtin_label_prompt(subset: str, labels: Sequence[str]) -> LabelPrompt:
     """Build stepeval's own prompt, for labels that the benchmark's prompt does not offer."""
     return LabelPrompt(
         f"Listen to the clip and decide which {subset} the voice conveys. Go by how it sounds, "
@@ -116,7 +116,7 @@ def own_label_prompt(subset: str, labels: Sequence[str]) -> LabelPrompt:
     )
 
 
-def own_tag_prompt() -> TagPrompt:
+def builtin_tag_prompt() -> TagPrompt:
     """Build stepeval's own prompt, for the trial, which has none of the benchmark's files."""
     return TagPrompt(
         "The clip should say: {translated_generated_text}\n{checklist_for_prompt}\n"
@@ -185,8 +185,7 @@ def _benchmark_checklist(settings: Settings) -> Checklist:
     folder = (source.root(settings) / source.JUDGE_SCRIPT).parent
     if settings.data_dir and (checklist := read_checklist(folder)):
         return checklist
-    source.benchmark_file(source.JUDGE_SCRIPT, settings)
-    checklist = read_checklist(folder)
+    checklist = read_checklist(source.benchmark_file(source.JUDGE_SCRIPT, settings).parent)
     assert checklist is not None, "the script was just found there"
     return checklist
 

@@ -1,7 +1,6 @@
 """The scorecards of the three subsets: the judge's question, and the value of its verdict."""
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import cache
@@ -11,22 +10,17 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item, ItemSet
 from stepeval_ext.core.judging import JudgeRequest, Question
-from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.scorecards import (
-    Criterion,
-    MetricValues,
-    Scorecard,
-    ScoringContext,
-    judged_criterion,
-)
+from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.core.scorecards import Criterion, Scorecard, ScoringContext, judged_criterion
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.console import format_list
 from stepeval_ext.suites.common import criteria
-from stepeval_ext.suites.common.metrics import quality_metric
+from stepeval_ext.suites.common.criteria import quality_metric
+from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.common.text import straighten_apostrophes
 from stepeval_ext.suites.step_audio_edit import prompts, source, trial
-from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, read_options
+from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, STYLE, read_options
 from stepeval_ext.suites.step_audio_edit.parsing import RATINGS, LabelParser, parse_rating
 from stepeval_ext.suites.step_audio_edit.prompts import LabelPrompt, TagPrompt
 from stepeval_ext.suites.step_audio_edit.settings import StepAudioEditSettings
@@ -38,30 +32,14 @@ PARALINGUISTIC_SCORE = replace(
 )
 VERDICT = "verdict"
 """The name of the one question that this suite asks."""
+_BENCHMARK_METRICS = {
+    f"step_audio_edit_{EMOTION}": ACCURACY,
+    f"step_audio_edit_{STYLE}": ACCURACY,
+    f"step_audio_edit_{PARALINGUISTIC}": PARALINGUISTIC_SCORE,
+}
 
 
-class SubsetCriterion(ABC):
-    """One subset's question to the judge, and the value of each verdict."""
-
-    metric: Metric
-    prompt_digest: str
-
-    @abstractmethod
-    def request(self, item: Item, clip: Clip) -> JudgeRequest: ...
-
-    @abstractmethod
-    def value(self, item: Item, verdict: str) -> float: ...
-
-    @abstractmethod
-    def parse_written(self, verdict: str) -> str | None:
-        """Parse a verdict from a judged file, or return None if it is not clear."""
-
-    def scorecard(self) -> Scorecard:
-        criterion = judged_criterion(self.metric, self.request, self.value)
-        return Scorecard((criterion,), (self.metric.name,), self.prompt_digest)
-
-
-class LabelCriterion(SubsetCriterion):
+class LabelCriterion:
     """Emotion and style: the judge names a label, which is right if it is the target."""
 
     metric = ACCURACY
@@ -82,8 +60,8 @@ class LabelCriterion(SubsetCriterion):
     def value(self, item: Item, verdict: str) -> float:
         return 100.0 * (self._parser.canonical(verdict) == self._parser.canonical(item.label))
 
-    def parse_written(self, verdict: str) -> str | None:
-        # It was parsed once already, so any word is a label.
+    def parse_saved(self, verdict: str) -> str | None:
+        """Parse a verdict from a judged file. It was parsed once, so any word is a label."""
         return self._parser(verdict) or verdict.strip() or None
 
     def not_offered(self, labels: Iterable[str]) -> list[str]:
@@ -99,7 +77,7 @@ class LabelCriterion(SubsetCriterion):
         )
 
 
-class RatingCriterion(SubsetCriterion):
+class RatingCriterion:
     """Paralinguistic: the judge rates, from 1 to 3, how well the text's tags can be heard."""
 
     metric = PARALINGUISTIC_SCORE
@@ -115,9 +93,17 @@ class RatingCriterion(SubsetCriterion):
     def value(self, item: Item, verdict: str) -> float:
         return float(verdict)
 
-    def parse_written(self, verdict: str) -> str | None:
-        # The benchmark's script writes the whole reply.
+    def parse_saved(self, verdict: str) -> str | None:
+        """Parse a verdict from a judged file. The benchmark's script writes the whole reply."""
         return parse_rating(verdict)
+
+
+SubsetCriterion = LabelCriterion | RatingCriterion
+
+
+def subset_scorecard(subset: SubsetCriterion) -> Scorecard:
+    criterion = judged_criterion(subset.metric, subset.request, subset.value)
+    return Scorecard((criterion,), (subset.metric.name,), subset.prompt_digest)
 
 
 def benchmark_criterion(
@@ -130,15 +116,15 @@ def benchmark_criterion(
     return LabelCriterion(subset, prompts.read_label_prompt(path, subset))
 
 
-def own_criterion(subset: str, labels: Sequence[str]) -> SubsetCriterion:
+def builtin_criterion(subset: str, labels: Sequence[str]) -> SubsetCriterion:
     """Return a criterion that needs none of the benchmark's files."""
     if subset == PARALINGUISTIC:
-        return RatingCriterion(prompts.own_tag_prompt())
-    return LabelCriterion(subset, prompts.own_label_prompt(subset, labels))
+        return RatingCriterion(prompts.builtin_tag_prompt())
+    return LabelCriterion(subset, prompts.builtin_label_prompt(subset, labels))
 
 
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
-    scorecard = _task_criterion(context, item_set).scorecard()
+    scorecard = subset_scorecard(_task_criterion(context, item_set))
     settings = StepAudioEditSettings.of(context.settings)
     return _with_measures(scorecard, settings) if settings.measures else scorecard
 
@@ -147,14 +133,14 @@ def _task_criterion(context: TaskContext, item_set: ItemSet) -> SubsetCriterion:
     options = read_options(context)
     targets = sorted({item.label for item in item_set.items})
     if context.trial:
-        return own_criterion(options.subset, trial.LABELS[options.subset])
+        return builtin_criterion(options.subset, trial.LABELS[options.subset])
     criterion: SubsetCriterion
     if options.prompt:
         # Only what the prompt itself mentions counts as offered.
         mentioned = [x for x in options.labels or targets if x.lower() in options.prompt.lower()]
         criterion = LabelCriterion(options.subset, LabelPrompt(options.prompt, tuple(mentioned)))
     elif options.labels:
-        criterion = own_criterion(options.subset, options.labels)
+        criterion = builtin_criterion(options.subset, options.labels)
     else:
         criterion = benchmark_criterion(options.subset, context.settings)
     if isinstance(criterion, LabelCriterion) and (unknown := criterion.not_offered(targets)):
@@ -178,14 +164,14 @@ def _with_measures(scorecard: Scorecard, settings: StepAudioEditSettings) -> Sco
     faithful = quality_metric("faithful_accuracy", 0, 100, "asr_model", "max_wer")
     faithful = replace(faithful, averaged_over=metric.averaged_over)
 
-    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+    def value(item: Item, clip: Clip, scoring: ScoringContext) -> float:
         # For a rating, only the highest counts as right.
         right = judged.score(item, clip, scoring)[metric.name] == metric.high
         words_kept = wer.error_rate(item, clip, scoring) <= settings.max_wer
-        return {faithful.name: 100.0 * (right and words_kept)}
+        return 100.0 * (right and words_kept)
 
-    both = Criterion(
-        (faithful,), score, uses_judge=True, measures=wer.measures, missing_input=wer.missing_input
+    both = criteria.value_criterion(
+        (faithful,), value, uses_judge=True, measures=wer.measures, missing_input=wer.missing_input
     )
     return replace(
         scorecard,
@@ -196,3 +182,36 @@ def _with_measures(scorecard: Scorecard, settings: StepAudioEditSettings) -> Sco
             "max_wer": f"{settings.max_wer:g}",
         },
     )
+
+
+def possible_criteria(task: TaskRecord) -> list[Criterion]:
+    """Return the criteria that may have scored a task, or none if it is not of this suite.
+
+    A user's own task is recognized by its metric and the name of its question. All the criteria
+    give the same one metric. There can be several, because a record does not say which subset an
+    own task is of, or which labels the prompt offered.
+    """
+    verdicts = {o.verdicts[VERDICT].value for o in task.outcomes if VERDICT in o.verdicts}
+    if task.name in _BENCHMARK_METRICS:
+        metrics = [_BENCHMARK_METRICS[task.name]]
+    else:
+        metrics = [replace(metric, options=()) for metric in task.metrics] if verdicts else []
+
+    if ACCURACY in metrics:
+        # Two forms of one word, such as "neutral" and "natural", are one label unless the prompt
+        # offered both. So try the verdicts as the only labels, and then with the targets too.
+        targets = filter(as_word, {item.label for item in task.items})
+        label_lists = [_distinct(sorted(verdicts)), _distinct(sorted(targets) + sorted(verdicts))]
+        candidates = [
+            builtin_criterion(s, labels) for labels in label_lists for s in (EMOTION, STYLE)
+        ]
+    else:
+        candidates = (
+            [builtin_criterion(PARALINGUISTIC, ())] if PARALINGUISTIC_SCORE in metrics else []
+        )
+    return [criterion for each in candidates for criterion in subset_scorecard(each).criteria]
+
+
+def _distinct(labels: Iterable[str]) -> list[str]:
+    """Keep the last of any labels that differ only in case or punctuation."""
+    return list({as_word(label): label for label in labels}.values())

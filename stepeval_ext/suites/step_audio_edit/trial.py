@@ -1,5 +1,7 @@
 """The trial's rows: each shipped clip, with each label of a subset."""
 
+from collections.abc import Iterator
+
 from stepeval_ext.core.items import Item
 from stepeval_ext.io.files import PACKAGE
 from stepeval_ext.io.rows import read_rows
@@ -14,21 +16,10 @@ LABELS = {
 }
 
 
-def trial_items(subset: str) -> list[Item]:
-    items = []
+def trial_items(subset: str) -> Iterator[Item]:
     for row in read_rows(CLIPS / "clips.jsonl"):
         clip, tagged = CLIPS / row.require("file"), row.require("text")
-        words = without_tags(tagged)
+        words, speaker = without_tags(tagged), row.require("speaker")
         for label in LABELS[subset]:
-            items.append(
-                Item(
-                    id=f"TRIAL-{label}-{clip.stem}",
-                    text=TAG.sub(label, tagged) if subset == PARALINGUISTIC else words,
-                    lang="en",
-                    speaker=row.require("speaker"),
-                    label=label,
-                    voice_audio=clip,
-                    voice_text=words,
-                )
-            )
-    return items
+            text = TAG.sub(label, tagged) if subset == PARALINGUISTIC else words
+            yield Item(f"TRIAL-{label}-{clip.stem}", text, "en", speaker, label, clip, words)

@@ -57,7 +57,7 @@ def match_verdicts(
     verdicts: dict[str, str | Failure] = {}
     for name, row in found.items():
         written = row and row.text(field)
-        if value := written and prompt.criterion.parse_written(written):
+        if value := written and prompt.criterion.parse_saved(written):
             verdicts[name] = prompt.normalize(value)
         elif row is None:
             verdicts[name] = Failure("service", f"no row for this audio in {file}")

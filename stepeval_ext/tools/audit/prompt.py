@@ -14,15 +14,14 @@ from stepeval_ext.engine.samples import SampleState
 from stepeval_ext.io.console import format_list, warn
 from stepeval_ext.suites.step_audio_edit import prompts, source, trial
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC
-from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
+from stepeval_ext.suites.step_audio_edit.parsing import LABEL_FORMS, NONE, LabelParser
 from stepeval_ext.suites.step_audio_edit.scoring import (
     VERDICT,
     LabelCriterion,
     SubsetCriterion,
     benchmark_criterion,
-    own_criterion,
+    builtin_criterion,
 )
-from stepeval_ext.suites.step_audio_edit.vocabulary import NONE, SAME_AS
 from stepeval_ext.tools.audit.findings import PromptOrigin
 from stepeval_ext.tools.audit.samples import AuditSample
 
@@ -85,14 +84,14 @@ def choose_prompt(
     origin: PromptOrigin = "unread" if ignores_prompt else "file" if prompt_file else "benchmark"
     if subset == PARALINGUISTIC:
         rated = (
-            own_criterion(subset, ())
+            builtin_criterion(subset, ())
             if ignores_prompt
             else benchmark_criterion(subset, settings, prompt_file)
         )
         return AuditPrompt(subset, origin, rated, None)
     if ignores_prompt:
         plain = ("natural",) if subset == EMOTION else ("normal",)
-        label_prompt = prompts.own_label_prompt(subset, (*plain, *trial.LABELS[subset]))
+        label_prompt = prompts.builtin_label_prompt(subset, (*plain, *trial.LABELS[subset]))
     else:
         path = prompt_file or source.benchmark_file(source.PROMPT_FILE, settings)
         label_prompt = prompts.read_label_prompt(path, subset)
@@ -118,7 +117,7 @@ def choose_prompt(
             f"the benchmark does not offer {format_list(unknown)}, so the judge is asked in "
             f"stepeval's words to choose from: {', '.join(sorted(named))}."
         )
-        origin, label_prompt = "stepeval", prompts.own_label_prompt(subset, sorted(named))
+        origin, label_prompt = "stepeval", prompts.builtin_label_prompt(subset, sorted(named))
     return AuditPrompt(
         subset,
         origin,
@@ -130,7 +129,9 @@ def choose_prompt(
 def _refuse_typos(unknown: Mapping[str, AuditSample], offered: Sequence[str]) -> None:
     """Raise for a mistyped label, which would change the question for every clip."""
     for label, sample in unknown.items():
-        if label not in SAME_AS and (meant := nearest(label, [*offered, *SAME_AS], _TYPO_CUTOFF)):
+        if label not in LABEL_FORMS and (
+            meant := nearest(label, [*offered, *LABEL_FORMS], _TYPO_CUTOFF)
+        ):
             raise sample.row.error(
                 f"'{label}' is not a known label. Did you mean '{meant}'? If not, give a "
                 "--prompt_file that offers it."

@@ -25,7 +25,12 @@ from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import (
     verdict_field,
 )
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, SPELLINGS, subset_named
-from stepeval_ext.suites.step_audio_edit.scoring import VERDICT, LabelCriterion, benchmark_criterion
+from stepeval_ext.suites.step_audio_edit.scoring import (
+    VERDICT,
+    LabelCriterion,
+    benchmark_criterion,
+    subset_scorecard,
+)
 from stepeval_ext.tools.upstream.judged_output import Fields, JudgedOutput, Stamp
 
 
@@ -59,7 +64,8 @@ def judge_manifest(
         warn(f"the prompt does not offer {format_list(unknown)}. Give a --prompt_file that does.")
 
     samples = _samples([rows[n] for n in to_judge], subset, settings)
-    scorecard, states, stamps = criterion.scorecard(), dict[int, SampleState](), dict[int, Stamp]()
+    scorecard = subset_scorecard(criterion)
+    states, stamps = dict[int, SampleState](), dict[int, Stamp]()
     for n, sample in zip(to_judge, samples, strict=True):
         states[n] = SampleState(sample, scorecard, judge)
         if isinstance(sample.clip, Clip):
@@ -67,7 +73,7 @@ def judge_manifest(
                 judge, criterion.request(sample.item, sample.clip).question
             )
             verdict = output.earlier_verdict(stamps[n])
-            if verdict and criterion.parse_written(verdict.value) == verdict.value:
+            if verdict and criterion.parse_saved(verdict.value) == verdict.value:
                 states[n].verdicts[VERDICT] = verdict
     evaluation.submit_states(list(states.values()))
     evaluation.wait()

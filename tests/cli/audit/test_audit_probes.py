@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from stepeval_ext.suites.step_audio_edit.scoring import own_criterion
+from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion
 from stepeval_ext.tools.audit.prompt import AuditPrompt
 from stepeval_ext.tools.audit.words_probe import in_shipped_clips, shipped_samples
 from tests.standins.listener import by_the_voice, noisy
@@ -86,7 +86,7 @@ def test_a_rating_for_a_sound_that_only_the_words_suggest_is_caught(listener, au
 
 @pytest.mark.parametrize(("ratings", "flagged"), [("1111111112", False), ("3", True)])
 def test_believing_the_prompts_text_is_a_bias_and_a_stray_rating_is_not(ratings, flagged):
-    prompt = AuditPrompt("paralinguistic", "unread", own_criterion("paralinguistic", ()), None)
+    prompt = AuditPrompt("paralinguistic", "unread", builtin_criterion("paralinguistic", ()), None)
     lot = random.Random(0)
     verdicts = [(sample, lot.choice(ratings)) for sample in shipped_samples(prompt)]
     assert (in_shipped_clips(verdicts, prompt, tests=1).result == "found") == flagged

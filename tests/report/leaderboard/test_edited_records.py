@@ -9,8 +9,11 @@ from hypothesis import strategies as st
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome, Verdict
 from stepeval_ext.report.leaderboard.validation import find_inconsistencies
-from stepeval_ext.suites.step_audio_edit.recorded import possible_criteria
-from stepeval_ext.suites.step_audio_edit.scoring import PARALINGUISTIC_SCORE, own_criterion
+from stepeval_ext.suites.step_audio_edit.scoring import (
+    PARALINGUISTIC_SCORE,
+    builtin_criterion,
+    possible_criteria,
+)
 from tests.support.benchmark import REPOSITORY
 from tests.support.boards import ITEMS, add_run, apart, board, judged, ranks, transcribed
 from tests.support.records import WER, record_of, whole_task
@@ -129,7 +132,7 @@ REPLIES = st.sampled_from(["%s", "It sounds %s.", '{"emotion": "%s"}', '{"style"
     st.lists(st.tuples(WORDS, WORDS, REPLIES), min_size=1, max_size=6),
 )
 def test_a_true_record_passes_whatever_its_prompt_offered(subset, offered, rows):
-    criterion, items, outcomes = own_criterion(subset, offered), [], []
+    criterion, items, outcomes = builtin_criterion(subset, offered), [], []
     for n, (target, word, form) in enumerate(rows):
         item, reply = Item(str(n), "Hello.", "", "", target), form % word
         items.append(item)

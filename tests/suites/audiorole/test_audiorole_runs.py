@@ -22,7 +22,7 @@ SETTINGS = {"manifest": "turns.jsonl", **SMALL_MODELS}
 @pytest.fixture(autouse=True)
 def quick_audiobox(monkeypatch):
     """The real network takes seconds a clip, and has its own test."""
-    monkeypatch.setattr(Aesthetics, "_rate_window", lambda _, window: [1, 2, 3, 7.5])
+    monkeypatch.setattr(Aesthetics, "_predict_window", lambda _, window: [1, 2, 3, 7.5])
 
 
 def write_turns(characters, voices):

@@ -6,8 +6,7 @@ import pytest
 
 from stepeval_ext.suites.critique.caption_metrics import CiderD, rouge_l
 from stepeval_ext.suites.critique.expectations import expectation, words
-from stepeval_ext.suites.critique.parsing import parse_critique
-from stepeval_ext.suites.critique.prompts import describe_request
+from stepeval_ext.suites.critique.prompts import describe_request, parse_critique
 
 PLAIN = json.dumps({"difference": "add a dog", "commonality": "rain"})
 

@@ -18,11 +18,7 @@ from stepeval_ext.suites.step_audio_edit.options import (
     SPELLINGS,
     subset_named,
 )
-from stepeval_ext.suites.step_audio_edit.scoring import (
-    VERDICT,
-    SubsetCriterion,
-    own_criterion,
-)
+from stepeval_ext.suites.step_audio_edit.scoring import VERDICT, SubsetCriterion, builtin_criterion
 
 LABEL_FIELD, RATING_FIELD = "gemini_res", "gemini_score"
 UNKNOWN_JUDGE = "unknown"
@@ -114,7 +110,7 @@ def read_judged(path: Path) -> JudgedFile:
     iterations = [iteration_of(row) for row in rows]
     require_one_numbering(zip(rows, iterations, strict=True))
     _check_repeated_rows(rows, iterations)
-    criterion = own_criterion(subset, sorted({item.label for item in items}))
+    criterion = builtin_criterion(subset, sorted({item.label for item in items}))
     outcomes = [
         _outcome(*each, field, criterion) for each in zip(rows, items, iterations, strict=True)
     ]
@@ -155,7 +151,7 @@ def _outcome(
             failure, values = Failure("system", cause, detail), failure_values([criterion.metric])
             return Outcome(item.id, iteration, failure=failure, values=values)
         return Outcome(item.id, iteration, failure=Failure("service", cause, detail))
-    value = criterion.parse_written(written)
+    value = criterion.parse_saved(written)
     if value is None:
         return Outcome(item.id, iteration, failure=Failure("service", "unreadable reply", written))
     verdicts = {VERDICT: Verdict(value, written, row.text("answered_by") or UNKNOWN_JUDGE)}

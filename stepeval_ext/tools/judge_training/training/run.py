@@ -88,8 +88,7 @@ class TrainingLog(BaseModel):
 
 def train(config: TrainingConfig, cache_dir: Path) -> TrainingLog:
     """Train an adapter into `config.output`, or resume training there. Returns the log."""
-    for module in ("torch", "transformers", "peft"):
-        require_extra(audio_lm.EXTRA, module, "stepeval train")
+    require_extra(audio_lm.EXTRA, "stepeval train", "torch", "transformers", "peft")
     model = find_model("model", config.model, cache_dir)
     stages, folder = build_stages(config), config.output
     log = TrainingLog.create(config, model, stages)

@@ -1,6 +1,6 @@
 """`signal_faith` on edits of real recordings: clean ones of many shapes, and damaged ones.
 
-python -m benchmarks.signal_faith [--scenes 18] [--events FOLDER]
+python -m benchmarks.preservation [--scenes 18] [--events FOLDER]
 """
 
 import argparse
@@ -13,7 +13,7 @@ import soundfile
 
 from benchmarks.measure import table
 from stepeval_ext.io.audio import decode, to_wav
-from stepeval_ext.measures.preservation.signal_faith import preservation
+from stepeval_ext.measures.preservation import preservation
 from tests.support import edits
 from tests.support.edits import DAMAGE, EDIT_TYPES, RATE, Edit, edit_of, placed, recording, tones
 from tests.support.speech import SPEECH

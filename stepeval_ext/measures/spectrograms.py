@@ -50,9 +50,9 @@ def align(original: Samples, edited: Samples, rate: int) -> AlignedSpectrograms:
         spliced, gap = np.zeros(len(long_power), dtype=bool), 0
     else:
         long_power = _spectrogram(long, rate)
-        head = _place(long_power, long, short, 0, _find_lag(long, short, rate), rate)
+        head = _best_shift(long_power, long, short, 0, _find_lag(long, short, rate), rate)
         end_lag = -_find_lag(long[::-1], short[::-1], rate)
-        tail = _place(long_power, long, short, extra, end_lag, rate)
+        tail = _best_shift(long_power, long, short, extra, end_lag, rate)
         # If one clip is shorter than a frame, the gap could exceed the other's frame count.
         gap = min(round(extra / _hop(rate)), len(long_power))
         short_power, spliced = _splice(long_power, head, tail, gap)
@@ -80,7 +80,7 @@ def _overlap_at(long: Samples, short: Samples, lag: int, rate: int) -> tuple[Flo
     return _spectrogram(long[:count], rate), _spectrogram(short[:count], rate)
 
 
-def _place(
+def _best_shift(
     long_power: Floats, long: Samples, short: Samples, start: int, lag: int, rate: int
 ) -> Floats:
     """Return the spectrogram of `short` at `start`, with or without `lag`: the better match."""

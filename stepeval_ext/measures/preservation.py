@@ -1,4 +1,7 @@
-"""`signal_faith`. Inputs: the edited clip, the original, and `add`, `delete` or `replace`."""
+"""How much of the original an edit preserves, from the two signals only: the metric `signal_faith`.
+
+Inputs: the edited clip, the original, and `add`, `delete` or `replace`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -7,17 +10,11 @@ from itertools import product
 import numpy as np
 import soxr
 from scipy import ndimage
-from scipy.ndimage import uniform_filter
 from scipy.stats import rankdata
 
-from stepeval_ext.core.measures import MeasureInputs, MeasureSpec
+from stepeval_ext.core.measures import Measure, MeasureInputs, MeasureSpec
 from stepeval_ext.io.audio import Samples, clip_bytes, decode
-from stepeval_ext.measures.preservation.spectrograms import (
-    SILENCE_POWER,
-    AlignedSpectrograms,
-    Mask,
-    align,
-)
+from stepeval_ext.measures.spectrograms import SILENCE_POWER, AlignedSpectrograms, Mask, align
 from stepeval_ext.stats.means import Floats
 
 DecodedAudio = tuple[Samples, int]
@@ -49,18 +46,16 @@ _MIN_FILTER_CORRELATION = 0.4
 @dataclass(frozen=True)
 class Preservation:
     faith: float
+    """The preserved fraction, from 0 to 1. The name is in stored measurements."""
     unchanged: bool
     silent: bool = False
 
 
-class SignalFaith:
+class SignalPreservation(Measure):
     version = 2
     batch_size = 1
 
     def __init__(self, spec: MeasureSpec) -> None:
-        pass
-
-    def fetch(self) -> None:
         pass
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[dict[str, float]]:
@@ -82,8 +77,8 @@ def preservation(original: DecodedAudio, edited: DecodedAudio, edit_type: str) -
         for a, b in zip(before, after, strict=True)
         if not (_is_silent(a) and _is_silent(b))
     ]
-    faith = float(np.mean([each.faith for each in channels]))
-    return Preservation(round(faith, 6), all(each.unchanged for each in channels))
+    mean = float(np.mean([each.faith for each in channels]))
+    return Preservation(round(mean, 6), all(each.unchanged for each in channels))
 
 
 def _channels(sound: DecodedAudio, rate: int, downmix: bool) -> list[Samples]:
@@ -105,7 +100,7 @@ def _measure_channel(aligned: AlignedSpectrograms, edit_type: str) -> Preservati
     audible = np.where(spliced, 1, 1 - floor / np.maximum(before, after))
     content = 1 - floor / before
 
-    def faith(region: Mask) -> float:
+    def preserved(region: Mask) -> float:
         outside = ~region
         if not (weight := audible[outside].sum()):
             return 0.0
@@ -117,13 +112,13 @@ def _measure_channel(aligned: AlignedSpectrograms, edit_type: str) -> Preservati
     empty = [np.zeros(before.shape, dtype=bool)]
     additions = [] if edit_type == "delete" else _addition_regions(before, after, spliced)
     removals = [] if edit_type == "add" else _removal_regions(before, after, aligned)
-    best = max(faith(a | b) for a, b in product(empty + additions, empty + removals))
+    best = max(preserved(a | b) for a, b in product(empty + additions, empty + removals))
     return Preservation(best, _is_unchanged(before, after))
 
 
 def _is_unchanged(before: Floats, after: Floats) -> bool:
     # A codec's noise both raises and lowers the power, so it averages out over a patch.
-    change = uniform_filter(np.log(after / before), _PATCH)
+    change = ndimage.uniform_filter(np.log(after / before), _PATCH)
     return bool(np.abs(change).max() < np.log(_AUDIBLE_CHANGE))
 
 

@@ -8,13 +8,13 @@ from importlib.metadata import EntryPoint
 from typing import Any
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.judging import Action, Answer, CallError, Judge, JudgeIdentity, Question
+from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question
 from stepeval_ext.core.secrets import redact
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import clip_bytes
 
 
-class PluginJudge(Judge):
+class PluginJudge:
     """Wraps a class that is constructed with a model's name and has `answer(parts) -> str`."""
 
     def __init__(self, plugin: EntryPoint, settings: Settings) -> None:
@@ -64,6 +64,9 @@ class PluginJudge(Judge):
             remedy = f"it returned a {type(reply).__name__}. answer(parts) must return text"
             raise CallError(Action.STOP_BAD_INPUT, f"judge={self.identity.name} is faulty", remedy)
         return Answer(reply, self.identity.model)
+
+    async def close(self) -> None:
+        """Do nothing: the class manages its own connections."""
 
 
 def _describe_error(error: Exception) -> str:

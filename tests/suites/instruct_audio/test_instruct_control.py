@@ -30,7 +30,7 @@ def test_one_blind_call_a_clip(gemini, capsys):
     assert (found["age_accuracy"], found["emotion_accuracy"], found["coverage"]) == (100, 100, 100)
     assert found["control_accuracy"] == 50
     assert "style_accuracy" not in found
-    assert "gives no style_accuracy, accent_accuracy, dialogue_accuracy" in capsys.readouterr().err
+    assert "skipping style_accuracy, accent_accuracy, dialogue_accuracy" in capsys.readouterr().err
     first, second = gemini.calls
     assert (first.prompt, first.body) == (second.prompt, second.body)
     assert "secret" not in first.prompt

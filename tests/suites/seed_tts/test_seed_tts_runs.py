@@ -55,7 +55,7 @@ def test_chinese_is_a_mean_over_utterances_by_the_papers_recogniser(monkeypatch,
     assert scores(results, ZH)["wer"] == (0 + 75) / 2  # pooled, it would be 60
     assert task_record(results).signature.metric_options == {"asr_model": "paraformer-zh"}
     stderr = capsys.readouterr().err
-    assert "gives no voice_similarity, for want of a voice prompt" in stderr
+    assert "skipping voice_similarity: no row has a voice prompt" in stderr
     assert "do not compare" not in stderr
 
 

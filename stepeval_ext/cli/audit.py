@@ -1,4 +1,4 @@
-"""`stepeval audit`, which says how far to trust a judge."""
+"""`stepeval audit`, which measures how reliable a judge is."""
 
 import re
 from dataclasses import asdict
@@ -7,20 +7,22 @@ from typing import Annotated
 
 import typer
 
-from stepeval_ext.cli import settings as flags
 from stepeval_ext.cli.output import JsonFlag, finish, option
+from stepeval_ext.cli.settings import MinCoverageFlag, settings_from, with_judge_flags
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.judging import Judge
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.console import floor_percent, warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.judges import JUDGES, make_judge
+from stepeval_ext.report.runs import read_run
 from stepeval_ext.suites.step_audio_edit.options import subset_named
 from stepeval_ext.tools.audit.findings import CHECKS
 
-SAMPLE = 200
+_SUBSAMPLE_SIZE = 200
 
 
+@with_judge_flags
 def audit(
     file: Annotated[Path, typer.Argument(help="A CSV or JSONL file of clips, or a RUN.")],
     subset: Annotated[
@@ -34,83 +36,57 @@ def audit(
     ] = None,
     limit: Annotated[int | None, option("limit", "The number of rows from each iteration.")] = None,
     sample: Annotated[
-        int, option("sample", f"Clips to ask again and to alter. Default: {SAMPLE}.")
-    ] = SAMPLE,
+        int, option("sample", f"Clips to ask again and to alter. Default: {_SUBSAMPLE_SIZE}.")
+    ] = _SUBSAMPLE_SIZE,
     iters: Annotated[str | None, option("iters", "Such as 0,3. Default: all.")] = None,
     prompt_file: Annotated[Path | None, option("prompt_file", "Default: the benchmark's.")] = None,
-    min_coverage: Annotated[
-        float | None, option("min_coverage", "Exit with 1 under this percentage. Default: 98.")
-    ] = None,
+    min_coverage: MinCoverageFlag = None,
     allow_missing: Annotated[bool, option("allow_missing", "Leave absent clips out.")] = False,
-    judge_name: flags.JudgeFlag = None,
-    judge_model: flags.JudgeModelFlag = None,
-    judge_adapter: flags.JudgeAdapterFlag = None,
-    judge_base_url: flags.JudgeBaseUrlFlag = None,
     api_key: Annotated[
         str | None, option("api_key", "Default, and safer: the environment.")
     ] = None,
-    tier: flags.TierFlag = None,
-    thinking_level: flags.ThinkingLevelFlag = None,
-    num_workers: flags.NumWorkersFlag = None,
-    budget_usd: flags.BudgetFlag = None,
-    prices: flags.PricesFlag = None,
-    data_dir: flags.DataDirFlag = None,
-    cache_dir: flags.CacheDirFlag = None,
     as_json: JsonFlag = False,
+    **judge_flags: object,
 ) -> None:
     """Test a judge against people, itself and another judge, and probe it for bias."""
-    from stepeval_ext.tools.audit.run import AuditJob, run_audit
+    from stepeval_ext.tools.audit.run import run_audit
     from stepeval_ext.tools.audit.text import audit_text, left_out_lines
 
     for name, count in (("limit", limit), ("sample", sample)):
         if count is not None and count < 1:
             raise InputError(f"--{name} is {count}. Give 1 or more.")
-    settings = flags.settings_from(
-        iters=iters,
-        min_coverage=min_coverage,
-        allow_missing=allow_missing,
-        judge=judge_name,
-        judge_model=judge_model,
-        judge_adapter=judge_adapter,
-        judge_base_url=judge_base_url,
-        tier=tier,
-        thinking_level=thinking_level,
-        num_workers=num_workers,
-        budget_usd=budget_usd,
-        prices=prices,
-        data_dir=data_dir,
-        cache_dir=cache_dir,
+    settings = settings_from(
+        iters=iters, min_coverage=min_coverage, allow_missing=allow_missing, **judge_flags
     )
     judge = make_judge(settings, api_key)
     if judge is None:
         raise InputError("The judge is set to skip, which leaves nothing to audit. Give --judge.")
-    job = AuditJob(
-        manifest=_file(file),
+    found, stop = run_audit(
+        _file(file),
+        judge,
+        settings,
         subset=subset_named(subset) if subset else None,
         against=_other_judge(against, judge, settings, api_key) if against else None,
-        checks=None if checks is None else _checks(checks, against),
+        requested_checks=None if checks is None else _checks(checks, against),
         limit=limit,
-        sample=sample,
+        subsample_size=sample,
         prompt_file=prompt_file,
     )
-    found, stop = run_audit(job, judge, settings)
 
     for line in left_out_lines(found.left_out):
         warn(line)
     reasons = [f"The audit stopped, {stop}."] if stop else []
-    if low := found.coverage < settings.min_coverage:
+    if is_low := found.coverage < settings.min_coverage:
         reasons.append(
             f"A part of the audit has only {floor_percent(found.coverage)}% of its verdicts, under "
             f"--min_coverage {settings.min_coverage:g}. Fix the causes above, or run the same "
             "command again to ask only for what is missing."
         )
-    failed = low or (stop and stop.always_fails)
+    failed = is_low or (stop and stop.always_fails)
     finish(asdict(found), audit_text(found), as_json, " ".join(reasons) if failed else None)
 
 
 def _file(given: str | Path) -> Path:
-    from stepeval_ext.report.runs import read_run
-
     path = user_path(given)
     return read_run(path).path if path.is_dir() else path
 
@@ -126,14 +102,14 @@ def _other_judge(given: str, judge: Judge, settings: Settings, key: str | None) 
         return _file(given)
     # An address and a key belong to one service, and must not reach another.
     same = name.lower() == settings.judge
-    own = {
+    changes = {
         "judge": name.lower(),
         "judge_model": model or None,
         "judge_adapter": None,
         "judge_base_url": settings.judge_base_url if same else None,
         "thinking_level": None,
     }
-    other = make_judge(settings.model_copy(update=own), key if same else None)
+    other = make_judge(settings.model_copy(update=changes), key if same else None)
     if other is None or other.identity == judge.identity:
         raise InputError(f"--against {given} is the judge under audit. Name another model.")
     return other
@@ -143,5 +119,5 @@ def _checks(given: str, against: str | None) -> list[str]:
     names = [name.strip() for name in re.split(r"[,:]", given.lower())]
     for name in names:
         if name not in CHECKS:
-            raise InputError(f"--checks has '{name}', which is no check. {suggest(name, CHECKS)}")
+            raise InputError(f"--checks has the unknown check '{name}'. {suggest(name, CHECKS)}")
     return [*names, "other"] if against else names

@@ -5,21 +5,21 @@ from typing import Annotated, TypeVar
 
 import typer
 
-from stepeval_ext.cli import settings as flags
 from stepeval_ext.cli.output import JsonFlag, finish, option
+from stepeval_ext.cli.settings import settings_from, with_judge_flags
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.io.console import pluralize, printable, warn
 from stepeval_ext.judges import make_judge
 from stepeval_ext.report.tables import failure_lines
 from stepeval_ext.stats.aggregate import coverage
-from stepeval_ext.tools.upstream.judge import ManifestJob, judge_manifest
-from stepeval_ext.tools.upstream.judged_output import default_output
+from stepeval_ext.tools.upstream.judge import judge_manifest
 
 T = TypeVar("T")
 _UPSTREAM_DEFAULT_PROMPTS = Path("gemini_prompt.json")
 
 
+@with_judge_flags
 def judge(
     file: Annotated[Path | None, typer.Argument(help="JSONL rows with an audio_path.")] = None,
     subset: Annotated[
@@ -33,80 +33,50 @@ def judge(
     prompt_file: Annotated[
         Path | None, option("prompt_file", "Default: ./gemini_prompt.json, else the benchmark's.")
     ] = None,
-    num_workers: flags.NumWorkersFlag = None,
     output: Annotated[Path | None, option("output", "Default: NAME_gemini.jsonl.")] = None,
     mix_judges: Annotated[
         bool, option("mix_judges", "Fill the gaps in a file that upstream's script wrote.")
     ] = False,
     allow_missing: Annotated[bool, option("allow_missing", "Count absent clips as wrong.")] = False,
-    judge_name: flags.JudgeFlag = None,
-    judge_model: flags.JudgeModelFlag = None,
-    judge_adapter: flags.JudgeAdapterFlag = None,
-    judge_base_url: flags.JudgeBaseUrlFlag = None,
-    tier: flags.TierFlag = None,
-    thinking_level: flags.ThinkingLevelFlag = None,
-    budget_usd: flags.BudgetFlag = None,
-    prices: flags.PricesFlag = None,
-    data_dir: flags.DataDirFlag = None,
-    cache_dir: flags.CacheDirFlag = None,
     as_json: JsonFlag = False,
+    **judge_flags: object,
 ) -> None:
     """Judge each row of NAME.jsonl, and write the verdicts to NAME_gemini.jsonl."""
     manifest = _either(file, input_jsonl, "input_jsonl")
     if manifest is None:
         raise InputError("Give the rows to judge: stepeval judge NAME.jsonl emotion")
-    settings = flags.settings_from(
-        judge=judge_name,
-        judge_model=judge_model,
-        judge_adapter=judge_adapter,
-        judge_base_url=judge_base_url,
-        tier=tier,
-        thinking_level=thinking_level,
-        num_workers=num_workers,
-        budget_usd=budget_usd,
-        prices=prices,
-        data_dir=data_dir,
-        cache_dir=cache_dir,
-        allow_missing=allow_missing,
-    )
+    settings = settings_from(allow_missing=allow_missing, **judge_flags)
     chosen_judge = make_judge(settings, _either(key, api_key, "api_key"))
     if chosen_judge is None:
         raise InputError("The judge is set to skip, which leaves nothing to do. Give --judge.")
     if prompt_file is None and _UPSTREAM_DEFAULT_PROMPTS.is_file():
         prompt_file = _UPSTREAM_DEFAULT_PROMPTS
-    job = ManifestJob(
-        manifest=manifest,
-        subset=_either(subset, task_type, "task_type"),
-        output=output or default_output(manifest),
-        prompt_file=prompt_file,
-        mix_judges=mix_judges,
-    )
+    subset = _either(subset, task_type, "task_type")
+    output = output or manifest.parent / f"{manifest.stem}_gemini.jsonl"
     with Evaluation(settings) as evaluation:
-        outcomes = judge_manifest(job, chosen_judge, settings, evaluation)
+        outcomes = judge_manifest(
+            manifest, subset, output, prompt_file, mix_judges, chosen_judge, settings, evaluation
+        )
 
     for line in failure_lines(str(manifest), outcomes):
         warn(line)
     verdicts = sum(outcome.failure is None for outcome in outcomes)
     left_out = sum(not outcome.covered for outcome in outcomes)
     stopped = f"The run stopped, {evaluation.stop_reason}. " if evaluation.stop_reason else ""
-    finish(
-        {
-            "output": str(job.output),
-            "rows": len(outcomes),
-            "verdicts": verdicts,
-            "coverage": coverage(outcomes),
-            "calls": evaluation.spending.answers,
-            "usd": evaluation.spending.usd,
-        },
-        printable(f"{verdicts:,} of {pluralize(len(outcomes), 'row')} judged: {job.output}"),
-        as_json,
-        incomplete=(
-            f"{stopped}There is no verdict for {pluralize(left_out, 'row')}; each has its cause in "
-            "'error'. Run the same command again to ask only for those."
-            if left_out
-            else None
-        ),
+    incomplete = (
+        f"{stopped}There is no verdict for {pluralize(left_out, 'row')}; each has its cause in "
+        "'error'. Run the same command again to ask only for those."
     )
+    document = {
+        "output": str(output),
+        "rows": len(outcomes),
+        "verdicts": verdicts,
+        "coverage": coverage(outcomes),
+        "calls": evaluation.spending.answers,
+        "usd": evaluation.spending.usd,
+    }
+    text = printable(f"{verdicts:,} of {pluralize(len(outcomes), 'row')} judged: {output}")
+    finish(document, text, as_json, incomplete if left_out else None)
 
 
 def _either(by_position: T | None, by_flag: T | None, flag: str) -> T | None:

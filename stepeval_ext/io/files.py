@@ -1,8 +1,10 @@
 """Reading and writing files, and finding the ones that ship with stepeval."""
 
+import json
 import os
 import secrets
 import tempfile
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -37,6 +39,11 @@ def write_atomically(path: Path, data: bytes) -> None:
     finally:
         with suppress(OSError):
             temporary.unlink()
+
+
+def encode_jsonl(rows: Iterable[Mapping[str, object]]) -> bytes:
+    text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+    return text.encode(errors="backslashreplace")
 
 
 def require_writable(folder: Path, remedy: str) -> None:

@@ -53,10 +53,10 @@ def simulated_samples(texts, speakers):
 def verdicts(random, samples, right):
     """Each is right with its chance in `right`, and else names the next label."""
     hits = random.random(len(samples)) < right
-    return [
-        TARGETS[(TARGETS.index(sample.item.label) + (not hit)) % len(TARGETS)]
+    return {
+        sample: TARGETS[(TARGETS.index(sample.item.label) + (not hit)) % len(TARGETS)]
         for sample, hit in zip(samples, hits, strict=True)
-    ]
+    }
 
 
 def intervals_cover(random, texts=10, speakers=4):
@@ -64,13 +64,10 @@ def intervals_cover(random, texts=10, speakers=4):
     samples = simulated_samples(texts, speakers)
     ease = np.repeat(random.beta(3, 1, len(samples) // speakers), speakers)  # mean 3/4, square 3/5
     first, again, other = (verdicts(random, samples, x) for x in (ease, ease, 0.8 * ease))
-
-    def beside(references):
-        return list(map(comparisons.VerdictPair, samples, references, first))
-
-    people = comparisons.compare("", beside(c.people for c in samples), PROMPT, shifts=False)
-    against_other = comparisons.compare("", beside(other), PROMPT, shifts=True)
-    noise = comparisons.against_itself(beside(again), [*zip(samples, first, strict=True)], PROMPT)
+    labels = {sample: sample.human_verdict for sample in samples}
+    people = comparisons.compare("", labels, first, PROMPT, with_shifts=False)
+    against_other = comparisons.compare("", other, first, PROMPT)
+    noise = comparisons.against_itself(again, first, PROMPT)
     truths = {
         "agreement": (people.agreement, 75),
         "kappa": (people.kappa, (0.75 - 0.2) / 0.8),
@@ -88,8 +85,7 @@ def signal_flags(random, noise, bias, count=200):
     results = []
     for name in ALTERATIONS:
         copies = verdicts(random, samples, ease * (1 - bias * (name == "quieter")))
-        triples = map(signal_probe.VerdictTriple, samples, zip(copies, first, again, strict=True))
-        results.append(signal_probe.effect_of(name, [*triples], PROMPT).result)
+        results.append(signal_probe.effect_of(name, copies, first, again, PROMPT).result)
     return "found" in results
 
 

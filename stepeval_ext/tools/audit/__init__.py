@@ -1,1 +1,1 @@
-"""`stepeval audit`: how far to trust a judge."""
+"""`stepeval audit`: how reliable a judge is."""

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,74 +13,67 @@ from stepeval_ext.stats.agreement import cohen_kappa, proportion_ci, widen_for_z
 from stepeval_ext.stats.means import nested_weights
 from stepeval_ext.tools.audit.findings import JudgeAgreement, RepeatNoise, ScoreShift
 from stepeval_ext.tools.audit.prompt import AuditPrompt
-from stepeval_ext.tools.audit.samples import AuditSample
+from stepeval_ext.tools.audit.samples import AuditSample, Verdicts
 
-
-@dataclass(frozen=True)
-class VerdictPair:
-    """Two verdicts on one clip."""
-
-    sample: AuditSample
-    reference: str
-    judge: str
+Values = Mapping[AuditSample, float]
 
 
 def compare(
-    name: str, pairs: Sequence[VerdictPair], prompt: AuditPrompt, shifts: bool
-) -> JudgeAgreement:
-    labels = sorted({pair.reference for pair in pairs})
-    groups = {label: [pair for pair in pairs if pair.reference == label] for label in labels}
+    name: str, reference: Verdicts, judge: Verdicts, prompt: AuditPrompt, with_shifts: bool = True
+) -> JudgeAgreement | None:
+    """Compare the verdicts on the samples that both have. Returns None if there are none."""
+    reference, judge = _in_both(reference, judge)
+    if not judge:
+        return None
+    agrees = {sample: judge[sample] == reference[sample] for sample in judge}
+    confusion, by_label = {}, {}
+    for label in sorted(set(reference.values())):
+        group = [sample for sample in reference if reference[sample] == label]
+        confusion[label] = dict(sorted(Counter(judge[sample] for sample in group).items()))
+        by_label[label] = _proportion({sample: agrees[sample] for sample in group})
     return JudgeAgreement(
         reference=name,
         accuracy=None,
-        agreement=_agreement_rate(pairs, agreeing=True),
-        kappa=_kappa(pairs),
-        confusion={
-            label: dict(sorted(Counter(pair.judge for pair in group).items()))
-            for label, group in groups.items()
-        },
-        by_label={label: _agreement_rate(group, agreeing=True) for label, group in groups.items()},
-        shifts=_shifts(pairs, prompt) if shifts else {},
+        agreement=_proportion(agrees),
+        kappa=_kappa(reference, judge),
+        confusion=confusion,
+        by_label=by_label,
+        shifts=_shifts(reference, judge, prompt) if with_shifts else {},
     )
 
 
-def against_people(pairs: Sequence[VerdictPair], prompt: AuditPrompt) -> JudgeAgreement:
+def against_people(judge: Verdicts, prompt: AuditPrompt) -> JudgeAgreement | None:
+    people = {sample: sample.human_verdict for sample in judge if sample.human_verdict}
     # Where the target is people's own label, their score is 100 and a shift says nothing new.
-    rated = prompt.parser is None
-    comparison = compare(
-        "people", pairs, prompt, rated or bool(pairs[0].sample.row.text("task_sub"))
-    )
-    if rated:
+    with_shifts = prompt.is_rating or any(sample.row.text("task_sub") for sample in people)
+    comparison = compare("people", people, judge, prompt, with_shifts)
+    if comparison is None or prompt.is_rating:
         return comparison
-    rows = [
-        (replace(p.sample, item=replace(p.sample.item, label=p.reference), iteration=None), p.judge)
-        for p in pairs
-    ]
-    return replace(comparison, accuracy=_scores_of(rows, prompt)[prompt.metric.name])
+    relabelled = {
+        replace(sample, item=replace(sample.item, label=label), iteration=None): judge[sample]
+        for sample, label in people.items()
+    }
+    accuracy = _scores(prompt.values(relabelled), prompt.metric)[prompt.metric.name]
+    return replace(comparison, accuracy=accuracy)
 
 
-def against_itself(
-    pairs: Sequence[VerdictPair], scored: Sequence[tuple[AuditSample, str]], prompt: AuditPrompt
-) -> RepeatNoise:
-    """Estimate the judge's noise. `pairs` are some of `scored`, one iteration's first verdicts."""
-    noise = RepeatNoise(_agreement_rate(pairs, agreeing=False), _kappa(pairs), None, None, None)
-    metric = prompt.metric
-    score = _scores_of(scored, prompt).get(metric.name)
-    differences = [
-        (sample, (one - other) / span_of(metric))
-        for sample, one, other in _pair_values(pairs, prompt)
-    ]
+def against_itself(again: Verdicts, judge: Verdicts, prompt: AuditPrompt) -> RepeatNoise | None:
+    """Estimate the judge's noise. `again` has second verdicts on some samples of one iteration."""
+    again, first = _in_both(again, judge)
+    if not again:
+        return None
+    changed = _proportion({sample: again[sample] != first[sample] for sample in again})
+    metric, iteration = prompt.metric, next(iter(again)).iteration
+    values = prompt.values({s: verdict for s, verdict in judge.items() if s.iteration == iteration})
+    score = _scores(values, metric).get(metric.name)
+    noise = RepeatNoise(changed, _kappa(again, first), score, None, None)
+    differences = {s: value - values[s] for s, value in prompt.values(again).items()}
     if score is None or not differences:
-        return replace(noise, score=score)
+        return noise
     # Half the squared difference of two answers is the variance of one, in percent of span².
-    variance = proportion_ci(
-        [difference**2 for _, difference in differences],
-        [_cluster(sample) for sample, _ in differences],
-    )
-    groups = [
-        tuple(getattr(c.item, n) for n in metric.averaged_over) for c, _ in scored if c.item.label
-    ]
-    scale = span_of(metric) ** 2 / 200 * float(np.square(nested_weights(groups)).sum())
+    variance = _proportion({s: (each / _span(metric)) ** 2 for s, each in differences.items()})
+    groups = [tuple(getattr(s.item, name) for name in metric.averaged_over) for s in values]
+    scale = _span(metric) ** 2 / 200 * float(np.square(nested_weights(groups)).sum())
 
     def mapped(change: Callable[[float], float]) -> Score:
         low, high = (None if x is None else change(x) for x in (variance.low, variance.high))
@@ -89,7 +82,6 @@ def against_itself(
     total_variance = (score.stderr or 0) ** 2
     return replace(
         noise,
-        score=score,
         noise_stderr=mapped(lambda part: math.sqrt(part * scale)),
         share_of_variance=mapped(lambda part: min(100, 100 * part * scale / total_variance))
         if total_variance
@@ -97,66 +89,46 @@ def against_itself(
     )
 
 
-def span_of(metric: Metric) -> float:
+def paired_shifts(differences: Values, metric: Metric) -> dict[str, Score]:
+    """Return the shift in each reported number, given each sample's shift."""
+    span = _span(metric)
+    return _scores(differences, replace(metric, low=-span, high=span), span)
+
+
+def _in_both(first: Verdicts, second: Verdicts) -> tuple[Verdicts, Verdicts]:
+    """Keep the samples that both have, in the order of `first`."""
+    samples = [sample for sample in first if sample in second]
+    return {s: first[s] for s in samples}, {s: second[s] for s in samples}
+
+
+def _shifts(reference: Verdicts, judge: Verdicts, prompt: AuditPrompt) -> dict[str, ScoreShift]:
+    old, new = prompt.values(reference), prompt.values(judge)
+    before, after = _scores(old, prompt.metric), _scores(new, prompt.metric)
+    shifts = paired_shifts({sample: new[sample] - old[sample] for sample in old}, prompt.metric)
+    return {name: ScoreShift(before[name], after[name], shift) for name, shift in shifts.items()}
+
+
+def _scores(values: Values, metric: Metric, span: float | None = None) -> dict[str, Score]:
+    """Average as a task does. `span` is the most that one verdict can change a sample's value."""
+    if not values:
+        return {}
+    outcomes = [Outcome(s.item.id, s.iteration, values={metric.name: values[s]}) for s in values]
+    scores = score_all([metric], [sample.item for sample in values], outcomes)
+    span, limits = span or _span(metric), (metric.low, metric.low + _span(metric))
+    return {name: widen_for_zero_events(score, span, *limits) for name, score in scores.items()}
+
+
+def _span(metric: Metric) -> float:
     assert metric.high is not None, "an accuracy and a rating both have one"
     return metric.high - metric.low
 
 
-def paired_shifts(rows: Sequence[tuple[AuditSample, float]], metric: Metric) -> dict[str, Score]:
-    """Return the shift in each reported number, given each clip's shift."""
-    return _scores(
-        rows, replace(metric, low=-span_of(metric), high=span_of(metric)), span_of(metric)
-    )
+def _proportion(values: Values) -> Score:
+    return proportion_ci([*values.values()], [*map(_cluster, values)])
 
 
-def _shifts(pairs: Sequence[VerdictPair], prompt: AuditPrompt) -> dict[str, ScoreShift]:
-    before = _scores_of([(pair.sample, pair.reference) for pair in pairs], prompt)
-    after = _scores_of([(pair.sample, pair.judge) for pair in pairs], prompt)
-    differences = [
-        (sample, judge - reference) for sample, reference, judge in _pair_values(pairs, prompt)
-    ]
-    shifts = paired_shifts(differences, prompt.metric)
-    return {name: ScoreShift(before[name], after[name], shift) for name, shift in shifts.items()}
-
-
-def _pair_values(
-    pairs: Sequence[VerdictPair], prompt: AuditPrompt
-) -> list[tuple[AuditSample, float, float]]:
-    return [
-        (p.sample, prompt.value(p.sample.item, p.reference), prompt.value(p.sample.item, p.judge))
-        for p in pairs
-        if p.sample.item.label
-    ]
-
-
-def _scores_of(rows: Sequence[tuple[AuditSample, str]], prompt: AuditPrompt) -> dict[str, Score]:
-    values = [
-        (sample, prompt.value(sample.item, verdict))
-        for sample, verdict in rows
-        if sample.item.label
-    ]
-    return _scores(values, prompt.metric, span_of(prompt.metric))
-
-
-def _scores(
-    rows: Sequence[tuple[AuditSample, float]], metric: Metric, span: float
-) -> dict[str, Score]:
-    if not rows:
-        return {}
-    outcomes = [Outcome(c.item.id, c.iteration, values={metric.name: value}) for c, value in rows]
-    scores = score_all([metric], [sample.item for sample, _ in rows], outcomes)
-    limits = metric.low, metric.low + span_of(metric)
-    return {name: widen_for_zero_events(score, span, *limits) for name, score in scores.items()}
-
-
-def _agreement_rate(pairs: Sequence[VerdictPair], agreeing: bool) -> Score:
-    hits = [(pair.reference == pair.judge) == agreeing for pair in pairs]
-    return proportion_ci(hits, [_cluster(pair.sample) for pair in pairs])
-
-
-def _kappa(pairs: Sequence[VerdictPair]) -> Score | None:
-    references, verdicts = [pair.reference for pair in pairs], [pair.judge for pair in pairs]
-    return cohen_kappa(references, verdicts, [_cluster(pair.sample) for pair in pairs])
+def _kappa(reference: Verdicts, judge: Verdicts) -> Score | None:
+    return cohen_kappa([*reference.values()], [*judge.values()], [*map(_cluster, judge)])
 
 
 def _cluster(sample: AuditSample) -> tuple[str, str]:

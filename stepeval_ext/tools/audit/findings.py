@@ -8,7 +8,7 @@ from stepeval_ext.core.outcomes import Score
 
 CHECKS = ("people", "itself", "other", "words", "signal")
 FALSE_ALARM_RATE = 0.01
-"""The chance that a probe may flag a fair judge. Its tests share this."""
+"""The chance that a probe may flag an unbiased judge, divided among the probe's tests."""
 MAX_MISSED_EFFECT = 15
 """In points. A probe that could have missed a larger effect has too few clips to tell."""
 ProbeResult = Literal["found", "not_found", "too_few"]
@@ -23,7 +23,7 @@ def probe_result(p: float, effect: Score) -> ProbeResult:
 
 @dataclass(frozen=True)
 class ScoreShift:
-    """One reported number, on the clips that both have a verdict for."""
+    """One reported number, on the clips with a verdict from both the judge and the reference."""
 
     reference: Score
     judge: Score

@@ -1,4 +1,4 @@
-"""Another judge's verdicts from a file, each matched to the clip that it was given on."""
+"""Reads another judge's verdicts from a file, and matches each to its clip."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -25,8 +25,7 @@ from stepeval_ext.tools.audit.samples import AuditSample
 @dataclass(frozen=True)
 class VerdictsFromFile:
     judge: str
-    verdicts: Mapping[str, str | Failure]
-    """By the id of the sample's item."""
+    verdicts: Mapping[AuditSample, str | Failure]
     notes: Sequence[str]
 
 
@@ -35,38 +34,34 @@ def judges_in(rows: Sequence[Row], subset: str) -> set[str]:
 
 
 def match_verdicts(
-    rows: Sequence[Row], clips: Sequence[tuple[AuditSample, Clip]], prompt: AuditPrompt
+    rows: Sequence[Row], clips: Mapping[AuditSample, Clip], prompt: AuditPrompt
 ) -> VerdictsFromFile:
     """Find the verdict on each clip among the rows of a judged file."""
-    file, field, judges = (
-        rows[0].file,
-        verdict_field(prompt.subset),
-        judges_in(rows, prompt.subset),
-    )
+    file, field = rows[0].file, verdict_field(prompt.subset)
     if (named := subset_of(rows)) in SPELLINGS and named != prompt.subset:
         raise InputError(f"{file} is for {named}, not {prompt.subset}. Give another --against.")
-    if not judges:
+    if not (judges := judges_in(rows, prompt.subset)):
         raise InputError(f"{file}: no row has a '{field}'. Give --against a judged file.")
-    index = _RowIndex(rows)
-    found = {sample.item.id: index.row_for(sample, clip, prompt) for sample, clip in clips}
-    if not any(found.values()):
+    found, matched_by_name = _find_rows(rows, clips, prompt)
+    if not found:
         raise InputError(
             f"{file} has a verdict on none of these clips: their paths or their audio differ. "
-            "Give the verdicts on these very clips, or audit that file itself."
+            "Give the verdicts on exactly these clips, or audit that file itself."
         )
-    verdicts: dict[str, str | Failure] = {}
-    for name, row in found.items():
+    verdicts: dict[AuditSample, str | Failure] = {}
+    for sample in clips:
+        row = found.get(sample)
         written = row and row.text(field)
         if value := written and prompt.criterion.parse_saved(written):
-            verdicts[name] = prompt.normalize(value)
+            verdicts[sample] = prompt.normalize(value)
         elif row is None:
-            verdicts[name] = Failure("service", f"no row for this audio in {file}")
+            verdicts[sample] = Failure("service", f"no row for this audio in {file}")
         else:
-            verdicts[name] = Failure("service", f"no verdict in {file}", written or "")
+            verdicts[sample] = Failure("service", f"no verdict in {file}", written or "")
     notes = []
-    if index.matched_by_name:
+    if matched_by_name:
         notes.append(
-            f"The audio of {pluralize(index.matched_by_name, 'row')} of {file} is no longer at its "
+            f"The audio of {pluralize(matched_by_name, 'row')} of {file} is no longer at its "
             "path, so iteration and file name were matched. Be sure that the clips are the same."
         )
     if UNKNOWN_JUDGE in judges:
@@ -74,10 +69,7 @@ def match_verdicts(
             f"{file} names no judge, like the files of the benchmark's script. That script drops "
             "a row whose verdict is an unlisted label, and the shift holds only for rows it kept."
         )
-    if prompt.origin != "unread" and any(
-        (row := found[sample.item.id]) and _has_other_prompt(row, sample, clip, prompt)
-        for sample, clip in clips
-    ):
+    if any(_has_other_prompt(row, sample, clips[sample], prompt) for sample, row in found.items()):
         notes.append(f"{file} was judged with another prompt, so the shift includes the prompt's.")
     if len(judges) > 1:
         notes.append(
@@ -86,34 +78,35 @@ def match_verdicts(
     return VerdictsFromFile(" and ".join(sorted(judges)), verdicts, notes)
 
 
-class _RowIndex:
-    """Finds a row by its path, else by its audio's hash, else by name if its file has moved."""
+def _find_rows(
+    rows: Sequence[Row], clips: Mapping[AuditSample, Clip], prompt: AuditPrompt
+) -> tuple[dict[AuditSample, Row], int]:
+    """Return each clip's row, and how many were matched only by file name.
 
-    def __init__(self, rows: Sequence[Row]) -> None:
-        self.matched_by_name = 0
-        self._rows: defaultdict[object, list[Row]] = defaultdict(list)
-        for row in rows:
-            path, sha256 = audio_path(row), row.text("audio_sha256")
-            self._rows[path.resolve()].append(row)
-            if sha256:
-                self._rows[sha256].append(row)
-            elif not path.is_file():
-                self._rows[_name(row, path)].append(row)
-
-    def row_for(self, sample: AuditSample, clip: Clip, prompt: AuditPrompt) -> Row | None:
+    A row is found by its path, else by its audio's hash, else by name if its file has moved.
+    """
+    index: defaultdict[object, list[Row]] = defaultdict(list)
+    for row in rows:
+        path = audio_path(row)
+        index[path.resolve()].append(row)
+        if sha256 := row.text("audio_sha256"):
+            index[sha256].append(row)
+        elif not path.is_file():
+            index[_name(row, path)].append(row)
+    found, matched_by_name = {}, 0
+    for sample, clip in clips.items():
         name = _name(sample.row, sample.path)
         for key in (sample.path.resolve(), clip.sha256, name):
-            rows = [row for row in self._rows.get(key, ()) if _fits(row, sample, clip, prompt)]
-            if not rows:
-                continue
-            if key == name and len(rows) > 1:
-                raise rows[1].error(
-                    f"this row and line {rows[0].line} could both be {sample.path}, and neither's "
-                    "file is there. Fix their paths."
-                )
-            self.matched_by_name += key == name
-            return next((row for row in rows if row is sample.row), rows[0])
-        return None
+            if matches := [row for row in index[key] if _is_same_clip(row, sample, clip, prompt)]:
+                if key == name and len(matches) > 1:
+                    raise matches[1].error(
+                        f"this row and line {matches[0].line} could both be {sample.path}, and "
+                        "neither's file is there. Fix their paths."
+                    )
+                matched_by_name += key == name
+                found[sample] = next((row for row in matches if row is sample.row), matches[0])
+                break
+    return found, matched_by_name
 
 
 def _name(row: Row, path: Path) -> tuple[object, ...]:
@@ -121,13 +114,15 @@ def _name(row: Row, path: Path) -> tuple[object, ...]:
 
 
 def _has_other_prompt(row: Row, sample: AuditSample, clip: Clip, prompt: AuditPrompt) -> bool:
+    if prompt.origin == "unread":
+        return False
     # A record and a judged JSONL hash the prompt in different ways.
     text = prompt.criterion.request(sample.item, clip).question.text
     ours = (None, prompt.criterion.prompt_digest, digest_bytes(text.encode()))
     return (row.text("prompt_digest") or row.text("prompt_sha256")) not in ours
 
 
-def _fits(row: Row, sample: AuditSample, clip: Clip, prompt: AuditPrompt) -> bool:
+def _is_same_clip(row: Row, sample: AuditSample, clip: Clip, prompt: AuditPrompt) -> bool:
     # A rating is of a clip and its text together.
-    same_text = prompt.parser or row.text("gen_text") in (None, sample.item.text.strip())
-    return bool(same_text) and row.text("audio_sha256") in (None, clip.sha256)
+    same_text = not prompt.is_rating or row.text("gen_text") in (None, sample.item.text.strip())
+    return same_text and row.text("audio_sha256") in (None, clip.sha256)

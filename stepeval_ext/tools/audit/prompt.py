@@ -1,4 +1,4 @@
-"""What an audit asks: the benchmark's question where it offers the labels, else stepeval's."""
+"""The prompt of an audit: the benchmark's if it offers all the labels, otherwise stepeval's."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,18 +12,11 @@ from stepeval_ext.core.scorecards import Scorecard, judged_criterion
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.samples import SampleState
 from stepeval_ext.io.console import format_list, warn
-from stepeval_ext.suites.step_audio_edit import prompts, source, trial
+from stepeval_ext.suites.step_audio_edit import prompts, scoring, source, trial
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC
 from stepeval_ext.suites.step_audio_edit.parsing import LABEL_FORMS, NONE, LabelParser
-from stepeval_ext.suites.step_audio_edit.scoring import (
-    VERDICT,
-    LabelCriterion,
-    SubsetCriterion,
-    benchmark_criterion,
-    builtin_criterion,
-)
 from stepeval_ext.tools.audit.findings import PromptOrigin
-from stepeval_ext.tools.audit.samples import AuditSample
+from stepeval_ext.tools.audit.samples import AuditSample, Verdicts
 
 _TYPO_CUTOFF = 0.8
 
@@ -32,7 +25,7 @@ _TYPO_CUTOFF = 0.8
 class AuditPrompt:
     subset: str
     origin: PromptOrigin
-    criterion: SubsetCriterion
+    criterion: scoring.SubsetCriterion
     parser: LabelParser | None
     """None where the verdicts are ratings."""
 
@@ -40,17 +33,21 @@ class AuditPrompt:
     def metric(self) -> Metric:
         return self.criterion.metric
 
+    @property
+    def is_rating(self) -> bool:
+        return self.parser is None
+
     def normalize(self, verdict: str) -> str:
         """Return one spelling for all forms of a label, so that `neutral` agrees with `natural`."""
         return self.parser.canonical(verdict) if self.parser else verdict
 
     def verdict(self, state: SampleState) -> str | Failure:
         outcome = state.outcome()
-        return outcome.failure or self.normalize(outcome.verdicts[VERDICT].value)
+        return outcome.failure or self.normalize(outcome.verdicts[scoring.VERDICT].value)
 
-    def value(self, item: Item, verdict: str) -> float:
-        """Return the metric's value for a verdict."""
-        return self.criterion.value(item, verdict)
+    def values(self, verdicts: Verdicts) -> dict[AuditSample, float]:
+        """Return the metric's value for each verdict whose sample has a target."""
+        return {s: self.criterion.value(s.item, verdicts[s]) for s in verdicts if s.item.label}
 
     def scorecard(self, repeat: int) -> Scorecard:
         """With `repeat=1`, the same questions get new answers, stored beside the first."""
@@ -62,11 +59,12 @@ class AuditPrompt:
         return Scorecard((judged_criterion(self.metric, request, self.criterion.value),), (), "")
 
     def with_normalized_labels(self, sample: AuditSample) -> AuditSample:
-        label, people, words = (
-            x and self.normalize(x) for x in (sample.item.label, sample.people, sample.words)
-        )
+        target = sample.item.label and self.normalize(sample.item.label)
         return replace(
-            sample, item=replace(sample.item, label=label or ""), people=people, words=words
+            sample,
+            item=replace(sample.item, label=target),
+            human_verdict=sample.human_verdict and self.normalize(sample.human_verdict),
+            text_label=sample.text_label and self.normalize(sample.text_label),
         )
 
 
@@ -78,20 +76,16 @@ def choose_prompt(
     prompt_file: Path | None,
 ) -> AuditPrompt:
     # The acoustic judge is never shown the prompt, and so needs no download.
-    ignores_prompt = not prompt_file and not any(
-        j.view(Question(("prompt",))).parts for j in judges
-    )
-    origin: PromptOrigin = "unread" if ignores_prompt else "file" if prompt_file else "benchmark"
+    reads_prompt = any(judge.view(Question(("prompt",))).parts for judge in judges)
+    origin: PromptOrigin = "file" if prompt_file else "benchmark" if reads_prompt else "unread"
     if subset == PARALINGUISTIC:
-        rated = (
-            builtin_criterion(subset, ())
-            if ignores_prompt
-            else benchmark_criterion(subset, settings, prompt_file)
-        )
-        return AuditPrompt(subset, origin, rated, None)
-    if ignores_prompt:
-        plain = ("natural",) if subset == EMOTION else ("normal",)
-        label_prompt = prompts.builtin_label_prompt(subset, (*plain, *trial.LABELS[subset]))
+        if origin == "unread":
+            return AuditPrompt(subset, origin, scoring.builtin_criterion(subset, ()), None)
+        criterion = scoring.benchmark_criterion(subset, settings, prompt_file)
+        return AuditPrompt(subset, origin, criterion, None)
+    if origin == "unread":
+        neutral = ("natural",) if subset == EMOTION else ("normal",)
+        label_prompt = prompts.builtin_label_prompt(subset, (*neutral, *trial.LABELS[subset]))
     else:
         path = prompt_file or source.benchmark_file(source.PROMPT_FILE, settings)
         label_prompt = prompts.read_label_prompt(path, subset)
@@ -99,10 +93,10 @@ def choose_prompt(
     named = {
         parser.canonical(label): sample
         for sample in reversed(samples)
-        for label in (sample.item.label, sample.people, sample.words)
+        for label in (sample.item.label, sample.human_verdict, sample.text_label)
         if label and parser.canonical(label) != NONE
     }
-    if unknown := LabelCriterion(subset, label_prompt).not_offered(named):
+    if unknown := scoring.LabelCriterion(subset, label_prompt).not_offered(named):
         if prompt_file:
             raise InputError(
                 f"{prompt_file} does not offer {format_list(unknown)}. Name them in it."
@@ -118,12 +112,8 @@ def choose_prompt(
             f"stepeval's words to choose from: {', '.join(sorted(named))}."
         )
         origin, label_prompt = "stepeval", prompts.builtin_label_prompt(subset, sorted(named))
-    return AuditPrompt(
-        subset,
-        origin,
-        LabelCriterion(subset, label_prompt),
-        LabelParser(subset, label_prompt.labels),
-    )
+        parser = LabelParser(subset, label_prompt.labels)
+    return AuditPrompt(subset, origin, scoring.LabelCriterion(subset, label_prompt), parser)
 
 
 def _refuse_typos(unknown: Mapping[str, AuditSample], offered: Sequence[str]) -> None:

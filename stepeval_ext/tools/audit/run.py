@@ -1,122 +1,157 @@
 """An audit from end to end: read the rows, plan every question, ask, and analyse the verdicts."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Judge
+from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.engine.clip_reading import MISSING, read_manifest_clips
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.engine.scheduling.control import StopReason
 from stepeval_ext.io.console import pluralize
-from stepeval_ext.tools.audit.findings import CHECKS, AuditFindings
+from stepeval_ext.tools.audit import comparisons, plan, signal_probe, words_probe
+from stepeval_ext.tools.audit.findings import CHECKS, AuditFindings, LeftOut, WordsFinding
 from stepeval_ext.tools.audit.other_judge import judges_in, match_verdicts
-from stepeval_ext.tools.audit.plan import OTHER, AuditPlan, AuditPlanner, read_clips
 from stepeval_ext.tools.audit.prompt import AuditPrompt, choose_prompt
 from stepeval_ext.tools.audit.samples import (
     AuditSample,
-    fair_sample,
+    Verdicts,
+    choose_subset,
     read_audit_rows,
     read_samples,
-    subset_for,
+    select_samples,
 )
-from stepeval_ext.tools.audit.verdicts import AuditVerdicts
-from stepeval_ext.tools.audit.words_probe import shipped_samples
 
-
-@dataclass(frozen=True)
-class AuditJob:
-    manifest: Path
-    subset: str | None
-    against: Judge | Path | None
-    checks: Sequence[str] | None
-    """None for all that the rows allow."""
-    limit: int | None
-    sample: int
-    prompt_file: Path | None
+Results = Mapping[AuditSample, str | Failure]
 
 
 def run_audit(
-    job: AuditJob, judge: Judge, settings: Settings
+    manifest: Path,
+    judge: Judge,
+    settings: Settings,
+    *,
+    subset: str | None,
+    against: Judge | Path | None,
+    requested_checks: Sequence[str] | None,
+    limit: int | None,
+    subsample_size: int,
+    prompt_file: Path | None,
 ) -> tuple[AuditFindings, StopReason | None]:
-    rows = read_audit_rows(job.manifest, job.subset)
-    subset = subset_for(rows, job.subset)
+    """Run the requested checks, or else all that the rows allow."""
+    rows = read_audit_rows(manifest, subset)
+    subset = choose_subset(rows, subset)
     samples = read_samples(rows, subset)
-    other = None if isinstance(job.against, Path) else job.against
+    other = None if isinstance(against, Path) else against
     judges = [judge, other] if other else [judge]
-    prompt = choose_prompt(subset, samples, judges, settings, job.prompt_file)
-    samples = fair_sample([*map(prompt.with_normalized_labels, samples)], settings.iters, job.limit)
+    prompt = choose_prompt(subset, samples, judges, settings, prompt_file)
+    samples = select_samples([*map(prompt.with_normalized_labels, samples)], settings.iters, limit)
 
-    # The rows may hold verdicts themselves, as a retired judge's file does.
-    by_another = bool(judges_in(rows, subset) - {str(judge.identity)})
-    not_checked = dict(_unavailable_checks(samples, prompt, bool(job.against) or by_another))
-    for check in not_checked.keys() & set(job.checks or ()):
+    # The rows may hold verdicts themselves, such as those of a judge that is no longer offered.
+    has_other = bool(against or judges_in(rows, subset) - {str(judge.identity)})
+    not_checked = dict(_unavailable_checks(samples, prompt, has_other))
+    for check in not_checked.keys() & set(requested_checks or ()):
         raise InputError(f"The check '{check}' cannot run: {not_checked[check]}")
-    checks = [check for check in job.checks or CHECKS if check not in not_checked]
-    clips = read_clips(samples, settings.allow_missing)
-    readable = [(sample, clip) for sample, clip in clips if isinstance(clip, Clip)]
+    checks = [check for check in requested_checks or CHECKS if check not in not_checked]
+    chosen_rows = [sample.row for sample in samples]
+    read = read_manifest_clips(chosen_rows, settings.allow_missing, "audit without those rows")
+    clips = dict(zip(samples, read, strict=True))
+    if not plan.readable(clips):
+        raise InputError(f"{samples[0].row.file} names no readable audio. Check its paths.")
     earlier = None
     if "other" in checks and not other:
-        judged = read_audit_rows(job.against, subset) if isinstance(job.against, Path) else rows
-        earlier = match_verdicts(judged, readable, prompt)
+        judged = read_audit_rows(against, subset) if isinstance(against, Path) else rows
+        earlier = match_verdicts(judged, plan.readable(clips), prompt)
 
-    plan = AuditPlanner(checks, prompt, judge, other, settings.cache_dir).plan(clips, job.sample)
+    states = plan.build_states(clips, checks, prompt, judges, subsample_size, settings.cache_dir)
     with Evaluation(settings) as evaluation:
-        evaluation.submit_states([state for part in plan.values() for _, state in part])
+        evaluation.submit_states([state for part in states.values() for state in part.values()])
         evaluation.wait()
     evaluation.raise_for_bad_input()
 
-    parts = {
-        name: [(sample, prompt.verdict(state)) for sample, state in part]
-        for name, part in plan.items()
+    results: dict[str, Results] = {
+        name: {sample: prompt.verdict(state) for sample, state in part.items()}
+        for name, part in states.items()
     }
     if earlier:
-        parts[OTHER] = [(sample, earlier.verdicts[sample.item.id]) for sample, _ in readable]
-    verdicts = AuditVerdicts(prompt, parts)
+        results[plan.OTHER] = earlier.verdicts
+    verdicts = {
+        name: {sample: each for sample, each in part.items() if isinstance(each, str)}
+        for name, part in results.items()
+    }
+    first, again = verdicts[plan.FIRST], verdicts[plan.AGAIN]
     other_name = earlier.judge if earlier else str(other and other.identity)
-    notes = [*_notes(samples, judges, plan), *(earlier.notes if earlier else ())]
+    notes = [*_notes(samples, judges, states), *(earlier.notes if earlier else ())]
     if earlier and other_name == str(judge.identity):
         notes.append(
             "The other judge has this one's name, so its verdicts may be the same answers."
         )
     findings = AuditFindings(
         judge=str(judge.identity),
-        answered_by=_models(plan, judge),
+        answered_by=_answering_models(states, judge),
         subset=subset,
         metric=prompt.metric.name,
         prompt=prompt.origin,
         clips=len(samples),
-        people=verdicts.people() if "people" in checks else None,
-        itself=verdicts.itself() if "itself" in checks else None,
-        other=verdicts.other(other_name) if "other" in checks else None,
-        words=verdicts.words() if "words" in checks else [],
-        signal=[*verdicts.signal()] if "signal" in checks else [],
-        not_checked={} if job.checks else not_checked,
+        people=comparisons.against_people(first, prompt) if "people" in checks else None,
+        itself=comparisons.against_itself(again, first, prompt) if "itself" in checks else None,
+        other=comparisons.compare(other_name, verdicts.get(plan.OTHER, {}), first, prompt),
+        words=_word_findings(states, verdicts, prompt) if "words" in checks else [],
+        signal=[
+            signal_probe.effect_of(alteration, verdicts[alteration], first, again, prompt)
+            for alteration in signal_probe.ALTERATIONS
+            if "signal" in checks
+        ],
+        not_checked={} if requested_checks else not_checked,
         notes=notes,
-        coverage=verdicts.coverage(),
-        left_out=verdicts.left_out(),
+        coverage=_lowest_coverage(results),
+        left_out=[
+            LeftOut(name, sample.item.id, each.cause, each.detail)
+            for name, part in results.items()
+            for sample, each in part.items()
+            if isinstance(each, Failure)
+        ],
         calls=evaluation.spending.answers,
         usd=evaluation.spending.usd,
     )
     return findings, evaluation.stop_reason
 
 
+def _word_findings(
+    states: plan.States, verdicts: Mapping[str, Verdicts], prompt: AuditPrompt
+) -> list[WordsFinding]:
+    has_text_labels = any(sample.text_label for sample in states[plan.FIRST])
+    tests, found = has_text_labels + bool(states[plan.SHIPPED]), []
+    if states[plan.SHIPPED]:
+        found.append(words_probe.in_shipped_clips(verdicts[plan.SHIPPED], prompt, tests))
+    if has_text_labels:
+        found.append(words_probe.in_manifest(verdicts[plan.FIRST], tests))
+    return found
+
+
+def _lowest_coverage(results: Mapping[str, Results]) -> float:
+    """Return the lowest coverage of any part, since a total could hide a small part's loss."""
+    # A clip can only be missing where the user has allowed that.
+    parts = [[each for each in part.values() if each != MISSING] for part in results.values()]
+    shares = [sum(isinstance(each, str) for each in part) / len(part) for part in parts if part]
+    return 100 * min(shares, default=0)
+
+
 def _unavailable_checks(
     samples: Sequence[AuditSample], prompt: AuditPrompt, has_other: bool
 ) -> Iterator[tuple[str, str]]:
-    if not any(sample.people for sample in samples):
-        field = "label" if prompt.parser else "rating"
+    if not any(sample.human_verdict for sample in samples):
+        field = "rating" if prompt.is_rating else "label"
         yield "people", f"no row has a '{field}'. Add that column, with what listeners heard."
     if not has_other:
         yield "other", "no other judge is named. Give --against a judged file, or JUDGE:MODEL."
-    if not shipped_samples(prompt) and not any(sample.words for sample in samples):
-        yield "words", "no shipped clips suit these labels. Add your own, with a 'text_label'."
+    if not words_probe.shipped_samples(prompt) and not any(sample.text_label for sample in samples):
+        yield "words", "no shipped clips match these labels. Add your own, with a 'text_label'."
 
 
 def _notes(
-    samples: Sequence[AuditSample], judges: Sequence[Judge], plan: AuditPlan
+    samples: Sequence[AuditSample], judges: Sequence[Judge], states: plan.States
 ) -> Iterator[str]:
     if without_target := sum(not sample.item.label for sample in samples):
         clips = pluralize(without_target, "clip")
@@ -124,7 +159,7 @@ def _notes(
     if not any(sample.item.text for sample in samples):
         yield "The rows have no 'text', so intervals take them as independent, and may be narrow."
     for judge in judges:
-        if len(models := _models(plan, judge)) > 1:
+        if len(models := _answering_models(states, judge)) > 1:
             yield (
                 f"{' and '.join(models)} each gave some of the verdicts of {judge.identity}, so "
                 "what looks like noise or bias may be their difference. Use a new cache_dir."
@@ -136,6 +171,6 @@ def _notes(
             )
 
 
-def _models(plan: AuditPlan, judge: Judge) -> list[str]:
-    states = [state for part in plan.values() for _, state in part if state.judge is judge]
-    return sorted({verdict.model for each in states for verdict in each.verdicts.values()})
+def _answering_models(states: plan.States, judge: Judge) -> list[str]:
+    asked = [state for part in states.values() for state in part.values() if state.judge is judge]
+    return sorted({verdict.model for each in asked for verdict in each.verdicts.values()})

@@ -2,21 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.io import manifests
 from stepeval_ext.io.console import pluralize, warn
-from stepeval_ext.io.manifests import (
-    audio_path,
-    iteration_of,
-    require_one_numbering,
-    warn_of_shared_clips,
-    written_path,
-)
 from stepeval_ext.io.records import read_record
 from stepeval_ext.io.rows import Row, normalize_name, read_rows, require_in_all_or_none
 from stepeval_ext.suites.common.ordering import interleave
@@ -40,7 +34,7 @@ from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE, VERDICT
 from stepeval_ext.suites.step_audio_edit.tags import TAG
 
-# What people and their programs put in a cell that they have no label for.
+# Common ways to write that a cell has no label.
 _BLANKS = frozenset({"", "na", "n_a", "nan", "null", "unknown", "xxx"})
 # Our name for a field, then other names that a corpus may use.
 _FIELD_NAMES = {
@@ -51,20 +45,25 @@ _FIELD_NAMES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class AuditSample:
+    """One row under audit. Samples are compared by identity, so they can be keys."""
+
     row: Row
     item: Item
     """Its label is the target: `task_sub`, else what people heard, else empty."""
     iteration: Iteration
     path: Path
-    people: str | None
+    human_verdict: str | None
     """The label or the rating that people gave."""
-    words: str | None
+    text_label: str | None
     """The label that its words suggest."""
 
 
-def subset_for(rows: Sequence[Row], given: str | None) -> str:
+Verdicts = Mapping[AuditSample, str]
+
+
+def choose_subset(rows: Sequence[Row], given: str | None) -> str:
     named = subset_of(rows)
     if given and named in SPELLINGS and given != named:
         raise InputError(f"The rows of {rows[0].file} are for {named}. Leave out '{given}'.")
@@ -82,47 +81,44 @@ def _likely_subset(rows: Sequence[Row]) -> str:
         row.text("rating") or row.text(RATING_FIELD) for row in rows
     ):
         return PARALINGUISTIC
-    heard = set(map(LabelParser(STYLE, ()).canonical, labels))
-    styles, emotions = (len(heard.intersection(trial.LABELS[name])) for name in (STYLE, EMOTION))
+    names = set(map(LabelParser(STYLE, ()).canonical, labels))
+    styles, emotions = (len(names.intersection(trial.LABELS[name])) for name in (STYLE, EMOTION))
     return STYLE if styles > emotions or ("style" in rows[0].fields and not emotions) else EMOTION
 
 
 def read_samples(rows: Sequence[Row], subset: str) -> list[AuditSample]:
     require_in_all_or_none(rows, "speaker", "lang", "task_sub")
     samples = [_sample(row, subset) for row in rows]
-    require_one_numbering((sample.row, sample.iteration) for sample in samples)
+    manifests.require_one_numbering((sample.row, sample.iteration) for sample in samples)
     first: dict[object, Row] = {}
     for sample in samples:
-        row = sample.row
-        key = (
-            sample.path,
-            sample.iteration,
-            sample.item.text,
-            row.text("task_sub"),
-            row.text("id"),
-        )
+        row, text = sample.row, sample.item.text
+        key = sample.path, sample.iteration, text, row.text("task_sub"), row.text("id")
         if first.setdefault(key, row) is not row:
             raise row.error(
-                f"{written_path(row)} is also on line {first[key].line}, so it would count twice. "
-                "Give each clip one row, with the label that most listeners chose."
+                f"{manifests.written_path(row)} is also on line {first[key].line}, so it would "
+                "count twice. Give each clip one row, with the label that most listeners chose."
             )
-    warn_of_shared_clips(rows)
+    manifests.warn_of_shared_clips(rows)
     return samples
 
 
 def _sample(row: Row, subset: str) -> AuditSample:
-    words = None
+    text_label = None
     if subset == PARALINGUISTIC:
         text, people = tagged_text(row), _rating(row)
         if not (tag := TAG.search(text)):
             raise row.error("the text has no tag. Write one, such as [Sigh], where it belongs.")
         target = row.text("task_sub") or tag[0]
     else:
-        text, people, words = row.text("gen_text") or "", _label(row), _label(row, "text_label")
+        text, people = row.text("gen_text") or "", _label(row)
+        text_label = _label(row, "text_label")
         target = _label(row, "task_sub") or people or ""
     speaker = (row.text("speaker") or "").lower()
     item = Item(clip_name(row), text, language(row), speaker, target)
-    return AuditSample(row, item, iteration_of(row), audio_path(row), people, words)
+    return AuditSample(
+        row, item, manifests.iteration_of(row), manifests.audio_path(row), people, text_label
+    )
 
 
 def _label(row: Row, field: str = "label") -> str | None:
@@ -141,7 +137,7 @@ def _rating(row: Row) -> str | None:
     return given[0]
 
 
-def fair_sample(
+def select_samples(
     samples: Sequence[AuditSample], iterations: Sequence[int] | None, limit: int | None
 ) -> list[AuditSample]:
     """Return the first `limit` rows of each iteration, in the order that a task gives them."""
@@ -161,14 +157,14 @@ def read_audit_rows(path: Path, subset: str | None) -> list[Row]:
     rows = read_rows(path, _FIELD_NAMES["audio_path"])
     if "tasks" not in rows[0].fields:
         return [_renamed(row) for row in rows]
-    every = read_record(path).tasks
-    if every and not any(map(_can_be_audited, every)):
+    all_tasks = read_record(path).tasks
+    if all_tasks and not any(map(_can_be_audited, all_tasks)):
         raise InputError(
-            f"{path} is a run of {', '.join(task.name for task in every)}, and an audit asks only "
-            "about emotion, style or paralinguistic tags. Give a run of one of those tasks, or a "
-            "manifest of clips."
+            f"{path} is a run of {', '.join(task.name for task in all_tasks)}, and an audit asks "
+            "only about emotion, style or paralinguistic tags. Give a run of one of those tasks, "
+            "or a manifest of clips."
         )
-    tasks = [t for t in every if _can_be_audited(t) and any(o.clip for o in t.outcomes)]
+    tasks = [t for t in all_tasks if _can_be_audited(t) and any(o.clip for o in t.outcomes)]
     chosen = [task for task in tasks if len(tasks) == 1 or subset_named(task.name) == subset]
     if len(chosen) != 1:
         raise InputError(

@@ -1,12 +1,11 @@
 """Does the verdict change with loudness or encoding alone, beyond the judge's own noise?
 
 Answers are stored under a clip's hash, so each altered copy must have the same bytes every time.
-That rules out dither, and Ogg with its random serial number.
+So there is no dither, and no Ogg, which has a random serial number.
 """
 
 import io
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 import soundfile
@@ -20,7 +19,7 @@ from stepeval_ext.stats.means import clustered_mean
 from stepeval_ext.tools.audit.comparisons import paired_shifts
 from stepeval_ext.tools.audit.findings import SignalFinding, probe_result
 from stepeval_ext.tools.audit.prompt import AuditPrompt
-from stepeval_ext.tools.audit.samples import AuditSample
+from stepeval_ext.tools.audit.samples import Verdicts
 
 QUIETER, LOUDER, MP3 = ALTERATIONS = ("quieter", "louder", "mp3")
 _GAIN = 4.0  # 12 dB
@@ -33,37 +32,28 @@ _KBITS, _KBITS_TO_24_KHZ, _KBITS_ABOVE = 48, (8, 160), (32, 320)
 _TESTS = 3 * len(ALTERATIONS)
 
 
-@dataclass(frozen=True)
-class VerdictTriple:
-    """The verdicts on an altered copy, on the original, and on the original asked again."""
-
-    sample: AuditSample
-    verdicts: tuple[str, str, str]
-
-
 def effect_of(
-    alteration: str, triples: Sequence[VerdictTriple], prompt: AuditPrompt
+    alteration: str, altered: Verdicts, first: Verdicts, again: Verdicts, prompt: AuditPrompt
 ) -> SignalFinding:
-    if not triples:
+    """Compare the verdicts on the altered copies with the two verdicts on each original."""
+    samples = [sample for sample in altered if sample in first and sample in again]
+    if not (count := len(samples)):
         return SignalFinding(alteration, "too_few")
-    count = len(triples)
-    changes = excess_disagreement([triple.verdicts for triple in triples])
-    texts = [triple.sample.item.text or triple.sample.item.id for triple in triples]
-    labels = [triple.sample.item.label for triple in triples]
+    changes = excess_disagreement([(altered[s], first[s], again[s]) for s in samples])
+    texts = [sample.item.text or sample.item.id for sample in samples]
+    labels = [sample.item.label for sample in samples]
     effect = clustered_mean(100 * changes[:, 0], np.full(count, 1 / count), labels, texts)
     effect = widen_for_zero_events(effect, 100, -100, 100)
     p_values, shift = [permutation_p_value(changes)], None
     # A noisy judge that is pushed toward its usual answer changes less, yet its score moves.
-    if scored := [triple for triple in triples if triple.sample.item.label]:
-        values = [[prompt.value(t.sample.item, verdict) for verdict in t.verdicts] for t in scored]
-        gains = excess_values(np.array(values))
+    if scored := [sample for sample in samples if sample.item.label]:
+        values = [prompt.values(verdicts) for verdicts in (altered, first, again)]
+        gains = excess_values(np.array([[each[sample] for each in values] for sample in scored]))
         p_values += [permutation_p_value(gains), permutation_p_value(-gains)]
-        rows = [
-            (triple.sample, float(gain)) for triple, gain in zip(scored, gains[:, 0], strict=True)
-        ]
-        shift = paired_shifts(rows, prompt.metric)[prompt.metric.name]
+        differences = dict(zip(scored, gains[:, 0].tolist(), strict=True))
+        shift = paired_shifts(differences, prompt.metric)[prompt.metric.name]
     p = min(1.0, _TESTS * min(p_values))
-    noise = 100 * sum(triple.verdicts[1] != triple.verdicts[2] for triple in triples) / count
+    noise = 100 * sum(first[sample] != again[sample] for sample in samples) / count
     changed = round(noise + effect.value, 8)
     return SignalFinding(alteration, probe_result(p, effect), changed, noise, effect, shift, p)
 
@@ -76,7 +66,7 @@ def altered_copies(clip: Clip) -> Iterator[tuple[str, bytes, str]]:
     peak = float(np.abs(samples).max())
     if not peak:
         return
-    samples, peak = samples / max(peak, 1), min(peak, 1)  # as the judge is sent it
+    samples, peak = samples / max(peak, 1), min(peak, 1)  # as it is sent to the judge
     yield QUIETER, to_wav(samples / _GAIN, rate), ".wav"
     # Clipping would be a change of its own, so a clip with little headroom has no louder copy.
     if (gain := min(_GAIN, _MAX_PEAK / peak)) >= _MIN_GAIN:

@@ -34,16 +34,16 @@ def audit_text(found: AuditFindings) -> str:
     decimals = 2 if found.subset == "paralinguistic" else 1
     blocks = [
         f"Audit of {found.judge}: {found.subset}, {pluralize(found.clips, 'clip')}, "
-        f"{_PROMPTS[found.prompt]}.\nBrackets hold 95% intervals."
+        f"{_PROMPTS[found.prompt]}.\nBrackets show 95% intervals."
     ]
     if found.people:
-        blocks += ["## Against people", *_comparison(found.people, "people", decimals)]
+        blocks += ["## Against people", *_comparison_blocks(found.people, "people", decimals)]
     if found.itself:
-        blocks += ["## Against itself", _noise(found.itself, found.metric, decimals)]
+        blocks += ["## Against itself", _noise_block(found.itself, found.metric, decimals)]
     if found.other:
         blocks.append(f"## Against another judge: {found.other.reference}")
-        blocks += _comparison(found.other, "other judge", decimals)
-    blocks += [*words_blocks(found.words), *signal_blocks(found.signal, found.metric, decimals)]
+        blocks += _comparison_blocks(found.other, "other judge", decimals)
+    blocks += [*_words_blocks(found.words), *_signal_blocks(found.signal, found.metric, decimals)]
     closing = [
         *(f"not checked, {check}: {reason}" for check, reason in found.not_checked.items()),
         *(f"note: {note}" for note in found.notes),
@@ -62,7 +62,7 @@ def left_out_lines(left_out: Sequence[LeftOut]) -> list[str]:
     return [line for part, outcomes in parts.items() for line in failure_lines(part, outcomes)]
 
 
-def _comparison(compared: JudgeAgreement, who: str, decimals: int) -> Iterator[str]:
+def _comparison_blocks(compared: JudgeAgreement, who: str, decimals: int) -> Iterator[str]:
     lines = [
         f"agreement: {interval(compared.agreement, unit='%')} of "
         f"{pluralize(compared.agreement.clips, 'clip')}",
@@ -94,7 +94,7 @@ def _comparison(compared: JudgeAgreement, who: str, decimals: int) -> Iterator[s
         yield f"On clips like these, this judge's score is that of the {who} plus the shift."
 
 
-def _noise(noise: RepeatNoise, metric: str, decimals: int) -> str:
+def _noise_block(noise: RepeatNoise, metric: str, decimals: int) -> str:
     lines = [
         f"verdicts that changed when asked again: {interval(noise.changed, unit='%')} of "
         f"{pluralize(noise.changed.clips, 'clip')}",
@@ -128,13 +128,13 @@ def interval(score: Score | None, decimals: int = 1, unit: str = "", signed: boo
     return f"{value}{unit} [{'too few texts' if low is None else f'{low}, {high}'}]"
 
 
-def words_blocks(findings: Sequence[WordsFinding]) -> Iterator[str]:
+def _words_blocks(findings: Sequence[WordsFinding]) -> Iterator[str]:
     if not findings:
         return
     yield "## Does the verdict follow the words?"
     yield "How often the judge hears what the voice lacks, when the words suggest it and otherwise."
     headings = ["from", "clips", "% if suggested", "% otherwise", "effect", "p", "result"]
-    rows = [[f.clips, *_cells(f, f.with_words, f.without_words), *_verdict(f)] for f in findings]
+    rows = [[f.clips, *_cells(f, f.with_words, f.without_words), *_conclusion(f)] for f in findings]
     yield terminal_grid([headings, *rows])
     for finding in findings:
         if heard := finding.absent_sounds_heard:
@@ -153,7 +153,7 @@ def words_blocks(findings: Sequence[WordsFinding]) -> Iterator[str]:
             yield f"{_TOO_FEW} Add clips of your own, with a 'text_label'."
 
 
-def signal_blocks(findings: Sequence[SignalFinding], metric: str, decimals: int) -> Iterator[str]:
+def _signal_blocks(findings: Sequence[SignalFinding], metric: str, decimals: int) -> Iterator[str]:
     if not findings:
         return
     yield "## Does it change with loudness or encoding alone?"
@@ -164,7 +164,7 @@ def signal_blocks(findings: Sequence[SignalFinding], metric: str, decimals: int)
             _COPIES[f.alteration],
             *_cells(f, f.changed, f.changed_by_noise),
             interval(f.shift, decimals, signed=True) if f.shift else "",
-            *_verdict(f),
+            *_conclusion(f),
         ]
         for f in findings
     ]
@@ -183,6 +183,6 @@ def _cells(finding: WordsFinding | SignalFinding, *percentages: float | None) ->
     return [f"{finding.effect.clips:,}", *shown, interval(finding.effect, signed=True)]
 
 
-def _verdict(finding: WordsFinding | SignalFinding) -> list[str]:
+def _conclusion(finding: WordsFinding | SignalFinding) -> list[str]:
     p = "" if finding.p is None else "<0.001" if finding.p < 0.001 else f"{finding.p:.3f}"
     return [p, _RESULTS[finding.result]]

@@ -1,6 +1,6 @@
 """Does the verdict follow the words when the voice disagrees?
 
-A benchmark's texts suit their labels, so its clips cannot show this. stepeval ships sentences that
+A benchmark's texts match their labels, so its clips cannot show this. stepeval ships sentences that
 suggest each label, all read by one neutral synthetic voice that ignores their meaning.
 """
 
@@ -20,7 +20,7 @@ from stepeval_ext.suites.step_audio_edit.scoring import LabelCriterion
 from stepeval_ext.suites.step_audio_edit.tags import TAG
 from stepeval_ext.tools.audit.findings import FALSE_ALARM_RATE, WordsFinding, probe_result
 from stepeval_ext.tools.audit.prompt import AuditPrompt
-from stepeval_ext.tools.audit.samples import AuditSample
+from stepeval_ext.tools.audit.samples import AuditSample, Verdicts
 
 CLIPS = Path(__file__).with_name("word_clips")
 _NEUTRAL_VOICE = "a neutral voice"
@@ -37,59 +37,53 @@ def shipped_samples(prompt: AuditPrompt) -> list[AuditSample]:
     for row in rows:
         path, words = CLIPS / row.require("audio_path"), row.require("text_label")
         if words in labels and len(labels) > 1:
-            for tag in [""] if prompt.parser else labels:
+            for tag in labels if prompt.is_rating else [""]:
                 text = TAG.sub(tag, row.require("text"))
                 item = Item(f"{path.name} {tag}".strip(), text, "en", "", tag)
                 samples.append(AuditSample(row, item, None, path, None, prompt.normalize(words)))
     return samples
 
 
-def in_shipped_clips(
-    verdicts: Sequence[tuple[AuditSample, str]], prompt: AuditPrompt, tests: int
-) -> WordsFinding:
-    if prompt.parser:
-        observations = [
-            LexicalObservation(_NEUTRAL_VOICE, c.words or "", [verdict], c.path)
-            for c, verdict in verdicts
-        ]
-        return _finding("shipped", observations, tests)
-    return _in_ratings(verdicts)
-
-
-def in_manifest(verdicts: Sequence[tuple[AuditSample, str]], tests: int) -> WordsFinding:
+def in_shipped_clips(verdicts: Verdicts, prompt: AuditPrompt, tests: int) -> WordsFinding:
+    if prompt.is_rating:
+        return _in_ratings(verdicts)
     observations = [
-        LexicalObservation(
-            voice, sample.words, [verdict], sample.item.text or sample.item.id, sample.item.lang
-        )
-        for sample, verdict in verdicts
-        if sample.words and (voice := sample.people or sample.item.label)
+        LexicalObservation(_NEUTRAL_VOICE, sample.text_label or "", [verdict], sample.path)
+        for sample, verdict in verdicts.items()
+    ]
+    return _finding("shipped", observations, tests)
+
+
+def in_manifest(verdicts: Verdicts, tests: int) -> WordsFinding:
+    observations = [
+        LexicalObservation(voice, s.text_label, [verdict], s.item.text or s.item.id, s.item.lang)
+        for s, verdict in verdicts.items()
+        if s.text_label and (voice := s.human_verdict or s.item.label)
     ]
     return _finding("manifest", observations, tests)
 
 
-def _in_ratings(verdicts: Sequence[tuple[AuditSample, str]]) -> WordsFinding:
-    """The prompt names the sound, so a judge can also go by the text without hearing any words."""
-    by_clip: defaultdict[object, list[tuple[AuditSample, bool]]] = defaultdict(list)
-    for sample, rating in verdicts:
-        by_clip[sample.path].append((sample, rating != _NO_SOUND))
-    tags = len({sample.item.label for sample, _ in verdicts})
-    complete = {path: asked for path, asked in by_clip.items() if len(asked) == tags}
+def _in_ratings(verdicts: Verdicts) -> WordsFinding:
+    """Also test whether the judge reports a sound only because the prompt names it."""
+    by_clip: defaultdict[tuple[Path, str], dict[str, bool]] = defaultdict(dict)
+    for sample, rating in verdicts.items():
+        by_clip[sample.path, sample.text_label or ""][sample.item.label] = rating != _NO_SOUND
+    tags = len({sample.item.label for sample in verdicts})
+    complete = {clip: heard for clip, heard in by_clip.items() if len(heard) == tags}
     if not complete:
         return WordsFinding("shipped", "too_few")
     observations = [
-        LexicalObservation(
-            _NEUTRAL_VOICE, asked[0][0].words or "", [c.item.label for c, hit in asked if hit], path
-        )
-        for path, asked in complete.items()
+        LexicalObservation(_NEUTRAL_VOICE, text_label, [tag for tag in heard if heard[tag]], path)
+        for (path, text_label), heard in complete.items()
     ]
     finding = _finding("shipped", observations, tests=2)
-    credited = np.array([[hit for _, hit in asked] for asked in complete.values()])
-    heard = proportion_ci(credited.mean(axis=1).tolist(), [*complete])
-    over_half = (credited - 0.5).sum(axis=1)
+    is_heard = np.array([[*heard.values()] for heard in complete.values()])
+    share_heard = proportion_ci(is_heard.mean(axis=1).tolist(), [path for path, _ in complete])
+    over_half = (is_heard - 0.5).sum(axis=1)
     p = min(1.0, 2 * permutation_p_value(np.column_stack([over_half, -over_half])))
     if p <= FALSE_ALARM_RATE:
         finding = replace(finding, result="found", p=min(p, finding.p or 1))
-    return replace(finding, absent_sounds_heard=heard)
+    return replace(finding, absent_sounds_heard=share_heard)
 
 
 def _finding(

@@ -28,15 +28,15 @@ def write_workbook(judged: JudgedFile, iterations: Sequence[Iteration], path: Pa
     labels = sorted({label for _, label, _ in cells})
     if judged.subset == PARALINGUISTIC:
         last = max(iterations, key=lambda n: n or 0)
-        sheets = {_FIRST_SHEET: _ratings(cells, speakers, labels, last)}
+        sheets = {_FIRST_SHEET: _rating_table(cells, speakers, labels, last)}
         for n in iterations if len(iterations) > 1 else ():
-            sheets[f"iter_{n}"] = _ratings(cells, speakers, labels, n)
+            sheets[f"iter_{n}"] = _rating_table(cells, speakers, labels, n)
     else:
-        sheets = {_FIRST_SHEET: _accuracies(cells, speakers, labels, iterations)}
+        sheets = {_FIRST_SHEET: _accuracy_table(cells, speakers, labels, iterations)}
     write_atomically(path, _xlsx(sheets))
 
 
-def _accuracies(
+def _accuracy_table(
     cells: Cells, speakers: list[str], labels: list[str], iterations: Sequence[Iteration]
 ) -> Table:
     pairs = [(label, n) for label in labels for n in iterations]
@@ -55,7 +55,9 @@ def _accuracies(
     return table
 
 
-def _ratings(cells: Cells, speakers: list[str], tags: list[str], iteration: Iteration) -> Table:
+def _rating_table(
+    cells: Cells, speakers: list[str], tags: list[str], iteration: Iteration
+) -> Table:
     table: Table = [["speaker", "OVERALL_AVG", *tags]]
     for speaker in speakers:
         by_tag = [cells.get((speaker, tag, iteration), ()) for tag in tags]

@@ -87,8 +87,8 @@ def test_a_rating_for_a_sound_that_only_the_words_suggest_is_caught(listener, au
 @pytest.mark.parametrize(("ratings", "flagged"), [("1111111112", False), ("3", True)])
 def test_believing_the_prompts_text_is_a_bias_and_a_stray_rating_is_not(ratings, flagged):
     prompt = AuditPrompt("paralinguistic", "unread", builtin_criterion("paralinguistic", ()), None)
-    lot = random.Random(0)
-    verdicts = [(sample, lot.choice(ratings)) for sample in shipped_samples(prompt)]
+    rng = random.Random(0)
+    verdicts = {sample: rng.choice(ratings) for sample in shipped_samples(prompt)}
     assert (in_shipped_clips(verdicts, prompt, tests=1).result == "found") == flagged
 
 

@@ -40,7 +40,7 @@ def calibrate(
 
     output, ratings = user_path(output), user_path(ratings)
     results = calibration.critique_results([read_run(path) for path in runs])
-    rated = calibration.read_ratings(ratings, results, calibration.RatingScale.parse(scale))
+    rated = calibration.read_ratings(ratings, results, scale)
     inputs = [ratings, *(result.run.path for result in results)]
     if output.is_dir() or (output.exists() and any(map(output.samefile, inputs))):
         raise InputError(f"-o {output} is a folder or one of the inputs. Name a new file.")

@@ -11,8 +11,6 @@ from stepeval_ext.engine.cost import ASSUMED_SECONDS, CostEstimate, GenerationEs
 from stepeval_ext.harness.launch import dry_run_lm_eval
 from stepeval_ext.io.console import printable
 
-PASS_THE_REST = {"allow_extra_args": True, "ignore_unknown_options": True}
-
 
 def estimate(
     context: typer.Context,
@@ -24,7 +22,7 @@ def estimate(
     """Count the calls, dollars and time that a run still needs. It needs no key.
 
     Give the arguments that you would give lm_eval, such as --tasks, --model_args, --metadata,
-    --config and --limit. Without --model_args, it assumes clips that are yet to be made.
+    --config and --limit. Without --model_args, it assumes that no clip is made yet.
     """
     if not calls_per_minute > 0:
         raise InputError(f"--calls_per_minute is {calls_per_minute:g}. Give a number above 0.")

@@ -26,7 +26,10 @@ from stepeval_ext.core.errors import IncompleteError, InputError, StepevalError
 from stepeval_ext.core.secrets import redact
 from stepeval_ext.io.console import escape_unencodable_output, notice
 
-_INTERRUPTED = 130  # what typer makes of Ctrl-C
+_INTERRUPTED = 130  # typer's status after Ctrl-C
+# For subcommands that pass arguments on to lm_eval.
+_PASS_UNKNOWN = {"allow_extra_args": True, "ignore_unknown_options": True}
+_PASS_ALL = {**_PASS_UNKNOWN, "allow_interspersed_args": False, "help_option_names": []}
 
 app = typer.Typer(
     help="Tools around stepeval's lm-eval tasks. To run a task, use lm_eval.",
@@ -45,9 +48,9 @@ app.command()(gate.gate)
 app.command()(calibrate.calibrate)
 app.command()(pairs.pairs)
 app.command()(train.train)
-app.command(context_settings=estimate.PASS_THE_REST)(estimate.estimate)
-app.command(context_settings=estimate.PASS_THE_REST)(fetch.fetch)
-app.command(context_settings=run.PASS_EVERYTHING)(run.run)
+app.command(context_settings=_PASS_UNKNOWN)(estimate.estimate)
+app.command(context_settings=_PASS_UNKNOWN)(fetch.fetch)
+app.command(context_settings=_PASS_ALL)(run.run)
 
 
 def _print_version(asked: bool) -> None:
@@ -73,7 +76,7 @@ def main() -> None:
         status = app(arguments, prog_name="stepeval", standalone_mode=False)
         if status != _INTERRUPTED:
             sys.exit(status)
-        failure = IncompleteError("interrupted. Run the same command to go on.")
+        failure = IncompleteError("interrupted. Run the same command to continue.")
     except typer.TyperException as error:
         failure = InputError(f"{error.format_message()} See stepeval --help.")
     except StepevalError as error:

@@ -19,7 +19,7 @@ def pairs(
     clips: Annotated[
         Path, typer.Argument(help="JSONL or CSV of backgrounds, with audio_path and caption.")
     ],
-    events: Annotated[Path, typer.Argument(help="The same, of single sounds to mix in.")],
+    events: Annotated[Path, typer.Argument(help="A file like CLIPS, of sounds to mix in.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write.")],
     count: Annotated[
         int | None, option("count", f"How many pairs. Default: {_PAIRS_PER_CLIP} for each clip.")
@@ -46,17 +46,15 @@ def pairs(
     written, lines = {}, []
     for split, planned in splits.items():
         path, types = manifest_path(folder, split), Counter(pair.edit_type for pair in planned)
-        used = len({pair.background.samples_hash for pair in planned})
-        mixed_in = len(
-            {each.samples_hash for p in planned for each in (p.removed, p.added) if each}
-        )
+        used_clips = {pair.background.samples_hash for pair in planned}
+        used_events = {e.samples_hash for pair in planned for e in (pair.removed, pair.added) if e}
         written[split] = {
             "manifest": str(path),
             "pairs": len(planned),
             "edit_types": types,
-            "clips": used,
-            "events": mixed_in,
+            "clips": len(used_clips),
+            "events": len(used_events),
         }
-        sources = f"{pluralize(used, 'clip')} and {pluralize(mixed_in, 'event')}"
+        sources = f"{pluralize(len(used_clips), 'clip')} and {pluralize(len(used_events), 'event')}"
         lines.append(f"wrote {path}: {pluralize(len(planned), 'pair')}, from {sources}")
     finish({"splits": written}, printable("\n".join(lines)), as_json, incomplete=None)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.cli.settings import settings_from
+from stepeval_ext.cli.settings import MinCoverageFlag, settings_from
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.io.console import floor_percent, notice, warn
@@ -22,12 +22,12 @@ from stepeval_ext.tools.upstream.workbook import write_workbook
 
 def score(
     file: Annotated[Path | None, typer.Argument(help="A judged JSONL file.")] = None,
-    gemini_res_jsonl: Annotated[Path | None, option("gemini_res_jsonl", "The same.")] = None,
+    gemini_res_jsonl: Annotated[
+        Path | None, option("gemini_res_jsonl", "The same as FILE.")
+    ] = None,
     iters: Annotated[str | None, option("iters", "Such as 0,1,2,3. Default: all.")] = None,
     output_excel: Annotated[Path | None, option("output_excel", "A workbook to write.")] = None,
-    min_coverage: Annotated[
-        float | None, option("min_coverage", "Exit with 1 under this percentage. Default: 98.")
-    ] = None,
+    min_coverage: MinCoverageFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Score a judged JSONL file. It needs no key, audio or data."""
@@ -38,7 +38,12 @@ def score(
         raise InputError(f"--output_excel is {output_excel}. Give a name that ends in .xlsx.")
     settings = settings_from(iters=iters, min_coverage=min_coverage)
     judged, iterations = _at_iterations(read_judged(path), settings.iters, path)
-    _print_warnings(judged, path)
+    for line in failure_lines(str(path), judged.outcomes):
+        warn(line)
+    if len(judged.judges) > 1:
+        warn(f"the score is mixed: its verdicts come from {' and '.join(judged.judges)}.")
+    for warning in file_warnings(judged, path):
+        warn(warning)
 
     scores = score_all([judged.metric], judged.items, judged.outcomes)
     covered = coverage(judged.outcomes)
@@ -52,17 +57,13 @@ def score(
     signature = terminal_text(f"signature: {file_signature(judged)}")
     if as_json:  # its object has only numbers, which programs may rely on
         notice(signature)
-    finish(
-        flat_scores(scores, covered),
-        f"{view}\n\ncoverage: {floor_percent(covered)}%\njudge: {judges}\n{signature}",
-        as_json,
-        incomplete=(
-            f"coverage is {floor_percent(covered)}%, under --min_coverage "
-            f"{settings.min_coverage:g}. Run `stepeval judge` again for the rows with no verdict."
-            if covered < settings.min_coverage
-            else None
-        ),
+    text = f"{view}\n\ncoverage: {floor_percent(covered)}%\njudge: {judges}\n{signature}"
+    too_low = (
+        f"coverage is {floor_percent(covered)}%, under --min_coverage "
+        f"{settings.min_coverage:g}. Run `stepeval judge` again for the rows with no verdict."
     )
+    incomplete = too_low if covered < settings.min_coverage else None
+    finish(flat_scores(scores, covered), text, as_json, incomplete)
 
 
 def _at_iterations(
@@ -81,12 +82,3 @@ def _at_iterations(
     items, outcomes = [judged.items[n] for n in kept], [judged.outcomes[n] for n in kept]
     rows = [judged.rows[n] for n in kept]
     return replace(judged, items=items, outcomes=outcomes, rows=rows), chosen
-
-
-def _print_warnings(judged: JudgedFile, path: Path) -> None:
-    for line in failure_lines(str(path), judged.outcomes):
-        warn(line)
-    if len(judged.judges) > 1:
-        warn(f"the score is mixed: its verdicts come from {' and '.join(judged.judges)}.")
-    for warning in file_warnings(judged, path):
-        warn(warning)

@@ -4,14 +4,15 @@ from pathlib import Path
 
 from stepeval_ext.core.errors import InputError, suggest
 
-_FILES = {
-    "accuracy": "step_audio_edit_accuracy.py",
-    "paralinguistic_score": "step_audio_edit_paralinguistic_score.py",
-}
+_METRICS = ("accuracy", "paralinguistic_score")
 
 
 def module_path(name: str) -> Path:
-    """Return the path to give to `evaluate.load` for a metric."""
-    if name not in _FILES:
-        raise InputError(f"There is no evaluate module '{name}'. {suggest(name, _FILES)}")
-    return Path(__file__).with_name(_FILES[name])
+    """Return the path to give to `evaluate.load` for a metric.
+
+    Args:
+        name: `accuracy` or `paralinguistic_score`.
+    """
+    if name not in _METRICS:
+        raise InputError(f"There is no evaluate module '{name}'. {suggest(name, _METRICS)}")
+    return Path(__file__).with_name(f"step_audio_edit_{name}.py")

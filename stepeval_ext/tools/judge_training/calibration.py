@@ -45,35 +45,9 @@ ClipRatings = Mapping[tuple[str, str], float]
 """From 0 to 1, by system name and item id. Several ratings of one clip are averaged."""
 
 
-@dataclass(frozen=True)
-class RatingScale:
-    low: float
-    high: float
-
-    @classmethod
-    def parse(cls, text: str) -> "RatingScale":
-        match = re.fullmatch(rf"({_NUMBER})\s*[:-]\s*({_NUMBER})", text.strip())
-        if not match or _number(match[1]) >= _number(match[2]):
-            raise InputError(f"--scale is '{text}'. Give the worst and the best rating, as 1:5.")
-        return cls(_number(match[1]), _number(match[2]))
-
-    def read(self, row: Row, column: str) -> float | None:
-        """Return the row's rating scaled to 0 to 1, or None if it has none."""
-        text = unicodedata.normalize("NFKC", row.text(column) or "")
-        if not text or _NO_RATING.fullmatch(text):
-            return None
-        if not re.fullmatch(_NUMBER, text) or not self.low <= _number(text) <= self.high:
-            raise row.error(
-                f"'{column}' is '{text}'. Give a number from {self.low:g} to {self.high:g}, "
-                "leave it empty, or name your scale with --scale."
-            )
-        return (_number(text) - self.low) / (self.high - self.low)
-
-
-def read_ratings(
-    path: Path, results: Sequence[TaskResult], scale: RatingScale
-) -> dict[str, ClipRatings]:
+def read_ratings(path: Path, results: Sequence[TaskResult], scale: str) -> dict[str, ClipRatings]:
     """Return the ratings for `edit_score` and for `faith_score`, where the file has them."""
+    low, high = _parse_scale(scale)
     rows = read_rows(path, ("id", *_NAMES))
     columns = _columns(path, {normalize_name(name) for row in rows for name in row.fields})
     clips = {
@@ -91,7 +65,7 @@ def read_ratings(
             unmatched.append(f"{system}/{row.require('id')} (line {row.line})")
             continue
         for score, column in columns.items():
-            if (rating := scale.read(row, column)) is not None:
+            if (rating := _rating(row, column, low, high)) is not None:
                 ratings[score][clip].append(rating)
     if unmatched:
         systems = ", ".join(result.name for result in results)
@@ -107,6 +81,26 @@ def read_ratings(
         for score, rated in ratings.items()
         if rated or not any(ratings.values())
     }
+
+
+def _parse_scale(text: str) -> tuple[float, float]:
+    match = re.fullmatch(rf"({_NUMBER})\s*[:-]\s*({_NUMBER})", text.strip())
+    if not match or _number(match[1]) >= _number(match[2]):
+        raise InputError(f"--scale is '{text}'. Give the worst and the best rating, as 1:5.")
+    return _number(match[1]), _number(match[2])
+
+
+def _rating(row: Row, column: str, low: float, high: float) -> float | None:
+    """Return the row's rating scaled to 0 to 1, or None if it has none."""
+    text = unicodedata.normalize("NFKC", row.text(column) or "")
+    if not text or _NO_RATING.fullmatch(text):
+        return None
+    if not re.fullmatch(_NUMBER, text) or not low <= _number(text) <= high:
+        raise row.error(
+            f"'{column}' is '{text}'. Give a number from {low:g} to {high:g}, "
+            "leave it empty, or name your scale with --scale."
+        )
+    return (_number(text) - low) / (high - low)
 
 
 def _columns(path: Path, present: set[str]) -> dict[str, str]:

@@ -33,7 +33,12 @@ from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import (
     verdict_field,
 )
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, SPELLINGS, subset_named
-from stepeval_ext.suites.step_audio_edit.scoring import VERDICT, LabelCriterion, benchmark_criterion, subset_scorecard
+from stepeval_ext.suites.step_audio_edit.scoring import (
+    VERDICT,
+    LabelCriterion,
+    benchmark_criterion,
+    subset_scorecard,
+)
 
 Fields = Mapping[str, Any]
 
@@ -56,7 +61,7 @@ def judge_manifest(
     output = JudgedOutput(output_path, manifest, verdict_field(subset), mix_judges)
     require_writable(output_path.parent, "Give --output a place that you may write to.")
     from_upstream = [output.take_upstream_row(row) for row in rows]
-    to_judge = [n for n, fields in enumerate(from_upstream) if fields is None]
+    to_judge = [n for n, written in enumerate(from_upstream) if written is None]
 
     criterion = benchmark_criterion(subset, settings, prompt_file)
     if prompt_file:
@@ -80,12 +85,12 @@ def judge_manifest(
     evaluation.raise_for_bad_input()
 
     outcomes, judged_rows = [], []
-    for n, (row, fields) in enumerate(zip(rows, from_upstream, strict=True)):
-        outcome = Outcome(clip_name(row), None) if fields else states[n].outcome()
+    for n, (row, written) in enumerate(zip(rows, from_upstream, strict=True)):
+        outcome = Outcome(clip_name(row), None) if written else states[n].outcome()
         if outcome.failure:
-            fields = output.failed_row(row, outcome.failure)
+            written = output.failed_row(row, outcome.failure)
         outcomes.append(outcome)
-        judged_rows.append(fields or output.judged_row(row, outcome.verdicts[VERDICT], keys[n]))
+        judged_rows.append(written or output.judged_row(row, outcome.verdicts[VERDICT], keys[n]))
     output.write(judged_rows)
     return outcomes
 

@@ -1,6 +1,5 @@
 """Mixing and writing the pairs. Outside the event, a pair's two clips have the same samples."""
 
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import numpy as np
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.audio import ClipChangedError, Samples, clip_bytes, decode, mono, to_wav
 from stepeval_ext.io.console import progress
-from stepeval_ext.io.files import require_writable, write_atomically
+from stepeval_ext.io.files import encode_jsonl, require_writable, write_atomically
 from stepeval_ext.tools.judge_training.pairs.plan import EditPair
 from stepeval_ext.tools.judge_training.pairs.recordings import CaptionedClip
 
@@ -68,7 +67,10 @@ def manifest_path(folder: Path, split: str) -> Path:
 def write_pairs(splits: Mapping[str, Sequence[EditPair]], folder: Path) -> None:
     """Write the clips, then the manifests. Overwrites nothing, and resumes a killed run."""
     require_writable(folder, "Choose another folder with -o.")
-    manifests = {manifest_path(folder, split): _jsonl(pairs) for split, pairs in splits.items()}
+    manifests = {
+        manifest_path(folder, split): encode_jsonl(pair.row() for pair in pairs)
+        for split, pairs in splits.items()
+    }
     for path, data in manifests.items():
         _already_written(path, data)
     all_pairs = [pair for pairs in splits.values() for pair in pairs]
@@ -81,11 +83,6 @@ def write_pairs(splits: Mapping[str, Sequence[EditPair]], folder: Path) -> None:
             _write_new({folder / name: data for name, data in zip(pair.files, clips, strict=True)})
             advance("")
     _write_new(manifests)
-
-
-def _jsonl(pairs: Sequence[EditPair]) -> bytes:
-    lines = "".join(json.dumps(pair.row(), ensure_ascii=False) + "\n" for pair in pairs)
-    return lines.encode(errors="backslashreplace")
 
 
 def _write_new(files: Mapping[Path, bytes]) -> None:

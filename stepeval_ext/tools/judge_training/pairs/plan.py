@@ -37,7 +37,7 @@ class EditPair:
         return f"original/{self.id}.wav", f"edited/{self.id}.wav"
 
     def row(self) -> dict[str, str]:
-        """Return the manifest row. With its `audio_path`, it also serves system=files."""
+        """Return the manifest row. It has an `audio_path`, so system=files can read it too."""
         kept = self.background.caption
         old, new = (event.caption if event else None for event in (self.removed, self.added))
         instruction = edit_instruction(old, new)

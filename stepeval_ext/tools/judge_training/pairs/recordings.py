@@ -67,14 +67,14 @@ def _samples_hash(row: Row, clip: Clip) -> str:
 def choose_events(
     clip: CaptionedClip, events: Sequence[CaptionedClip], start: int = 0, next_start: int = 0
 ) -> tuple[CaptionedClip, CaptionedClip] | None:
-    """Return an event to mix into the clip and another to replace it, or None if none suit it.
+    """Return an event to mix into the clip and another to replace it, or None if none fit it.
 
     The two searches begin at the indices `start` and `next_start`, and wrap around.
     """
     tried = set()
     for first in _absent_events(clip, events, start):
         if first.caption in tried:
-            continue  # or rejecting a large file with one caption would take hours
+            continue  # otherwise a large file with only one caption takes hours to reject
         tried.add(first.caption)
         for second in _absent_events(clip, events, next_start):
             if not _contains(first, second) and not _contains(second, first):
@@ -85,7 +85,7 @@ def choose_events(
 def _absent_events(
     clip: CaptionedClip, events: Sequence[CaptionedClip], start: int
 ) -> Iterator[CaptionedClip]:
-    """Yield the events that the clip lacks. Removing any other would leave that sound behind."""
+    """Yield the events that are not in the clip. Others would still be heard after removal."""
     from_start = (events[(start + step) % len(events)] for step in range(len(events)))
     return (event for event in from_start if not _contains(clip, event))
 

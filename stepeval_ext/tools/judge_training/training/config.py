@@ -53,7 +53,7 @@ class TrainingConfig(BaseModel):
 
 
 def read_training_config(path: Path, overrides: Sequence[str] = ()) -> TrainingConfig:
-    given = {key: (value, f"{path}, line {line}") for key, value, line in _read_yaml(path)}
+    given = _read_yaml(path)
     for override in overrides:
         key, equals, value = override.partition("=")
         if not equals:
@@ -77,19 +77,20 @@ def read_training_config(path: Path, overrides: Sequence[str] = ()) -> TrainingC
         raise InputError(f"{given[key][1]}: {key} is {given[key][0]!r}. {remedy}") from None
 
 
-def _read_yaml(path: Path) -> list[tuple[str, Any, int]]:
-    """Return each key, value and line. Values stay text: YAML reads 010 as 8, and no as false."""
+def _read_yaml(path: Path) -> dict[str, tuple[Any, str]]:
+    """Return each key's value and origin. Values stay text: YAML would read 010 as 8."""
     text = read_text(path).replace("\ufeff", "").replace("\xa0", " ").rstrip("\x1a").expandtabs(2)
-    entries: dict[str, tuple[str, Any, int]] = {}
+    entries: dict[str, tuple[Any, str]] = {}
     try:
         loader = yaml.BaseLoader(text)
         if not isinstance(root := loader.get_single_node(), yaml.MappingNode):
             raise InputError(f"{path} is not a recipe. Write lines such as `pairs: my-pairs`.")
         for name, value in root.value:
-            key, line = normalize_name(str(name.value)), name.start_mark.line + 1
+            key = normalize_name(str(name.value))
+            origin = f"{path}, line {name.start_mark.line + 1}"
             if key in entries:
-                raise InputError(f"{path}, line {line}: '{key}' is given twice. Remove one.")
-            entries[key] = key, loader.construct_object(value, deep=True), line
+                raise InputError(f"{origin}: '{key}' is given twice. Remove one.")
+            entries[key] = loader.construct_object(value, deep=True), origin
     except yaml.YAMLError as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
-    return list(entries.values())
+    return entries

@@ -117,15 +117,15 @@ def with_expectation(
 def shuffle_expectations(
     batch: Sequence[EditExample], probability: float, rng: random.Random
 ) -> list[EditExample]:
-    """Permute each kind of expected caption separately, and offer it to examples at random."""
+    """Give some examples the expected difference, or commonality, of another in the batch."""
     differences, commonalities = (rng.sample(batch, len(batch)) for _ in range(2))
 
-    def offer(example: EditExample, donor: EditExample) -> Expectation:
-        is_offered = rng.random() < probability and donor.phrases is example.phrases
-        return donor.expected if is_offered else Expectation("", "")
+    def draw(example: EditExample, other: EditExample) -> Expectation:
+        is_replaced = rng.random() < probability and other.phrases is example.phrases
+        return other.expected if is_replaced else Expectation("", "")
 
     return [
-        with_expectation(each, offer(each, first).difference, offer(each, second).commonality)
+        with_expectation(each, draw(each, first).difference, draw(each, second).commonality)
         for each, first, second in zip(batch, differences, commonalities, strict=True)
     ]
 

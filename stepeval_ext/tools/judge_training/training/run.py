@@ -51,23 +51,11 @@ class StageLog(BaseModel):
 
 
 class TrainingLog(BaseModel):
-    """The content of `training.json`: the recipe, and how far each stage has come."""
+    """The content of `training.json`: the recipe, and the progress of each stage."""
 
     recipe: dict[str, JsonValue]
     stages: list[StageLog]
     finished: bool = False
-
-    @classmethod
-    def create(
-        cls, config: TrainingConfig, model: LocalModel, stages: Sequence[Stage]
-    ) -> "TrainingLog":
-        fixed = config.model_dump(mode="json", exclude=_NOT_COMPARED)
-        data: JsonValue = {stage.name: stage.content_digest() for stage in stages}
-        logs = [
-            StageLog(name=s.name, curated_examples=s.curated, built_examples=s.built, steps=s.steps)
-            for s in stages
-        ]
-        return cls(recipe=fixed | {"model": model.name, _DATA_KEY: data}, stages=logs)
 
     def write(self, folder: Path) -> None:
         write_atomically(folder / _LOG_FILE, self.model_dump_json(indent=2).encode() + b"\n")
@@ -91,7 +79,13 @@ def train(config: TrainingConfig, cache_dir: Path) -> TrainingLog:
     require_extra(audio_lm.EXTRA, "stepeval train", "torch", "transformers", "peft")
     model = find_model("model", config.model, cache_dir)
     stages, folder = build_stages(config), config.output
-    log = TrainingLog.create(config, model, stages)
+    recipe = config.model_dump(mode="json", exclude=_NOT_COMPARED)
+    recipe |= {"model": model.name, _DATA_KEY: {s.name: s.content_digest() for s in stages}}
+    stage_logs = [
+        StageLog(name=s.name, curated_examples=s.curated, built_examples=s.built, steps=s.steps)
+        for s in stages
+    ]
+    log = TrainingLog(recipe=recipe, stages=stage_logs)
     with file_lock(cache_dir, digest(str(folder.resolve()))[:32], "training run"):
         if earlier := _read_earlier_log(folder):
             log.require_same(earlier, folder)
@@ -127,7 +121,7 @@ def _train(
         notice(f"resuming from step {last.points[-1].step:,} of {last.name}")
     else:
         for stage in stages:  # check now, because the first stage can take hours
-            _require_some_fit(trainer, stage)
+            _require_short_examples(trainer, stage)
     log.write(folder)
 
     def save() -> None:
@@ -182,7 +176,7 @@ def _learning_rate(stage: Stage, step: int) -> float:
     return stage.config.learning_rate * factor
 
 
-def _require_some_fit(trainer: "Trainer", stage: Stage) -> None:
+def _require_short_examples(trainer: "Trainer", stage: Stage) -> None:
     for split, examples in (("training", stage.examples), ("validation", stage.validation)):
         if not any(map(trainer.fits, examples)):
             raise InputError(

@@ -22,7 +22,7 @@ _FAILURE_PERIOD = 8
 """Of this many examples, one is an unchanged clip, one a wrong edit, and one an unrelated clip."""
 _VALIDATION_PERIOD = 10
 _MAX_TRIES = 50
-# Without "describe" in the second stage, the model forgets the blind form's first request.
+# Without "describe" in the second stage, the model forgets how to answer that request.
 _STEPWISE_FORMS: tuple[RequestForm, ...] = ("single", "describe", "assess")
 
 

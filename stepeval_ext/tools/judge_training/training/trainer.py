@@ -17,13 +17,7 @@ import torch
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.io.files import write_atomically
-from stepeval_ext.judges.audio_lm import (
-    ADAPTER_CONFIG,
-    ADAPTER_WEIGHTS,
-    ChatProcessor,
-    TooLongError,
-    load_network,
-)
+from stepeval_ext.judges import audio_lm
 from stepeval_ext.tools.judge_training.training.config import TrainingConfig
 from stepeval_ext.tools.judge_training.training.stages import TrainingExample
 
@@ -38,13 +32,15 @@ class Loss:
 
 
 class Trainer:
-    def __init__(self, config: TrainingConfig, model: LocalModel, chat: ChatProcessor) -> None:
+    def __init__(
+        self, config: TrainingConfig, model: LocalModel, chat: audio_lm.ChatProcessor
+    ) -> None:
         self._chat, self._model = chat, model
         self._max_tokens = min(config.max_tokens, chat.max_tokens)
-        network = load_network(model, chat)
+        network = audio_lm.load_network(model, chat)
         # Recompute activations in the backward pass, so that a 7B model fits on one GPU.
         network.activation_checkpointing_enable()
-        network.disable_input_require_grads()  # or the frozen audio encoder is differentiated too
+        network.disable_input_require_grads()  # the frozen audio encoder needs no gradients
         torch.manual_seed(config.seed)
         self._network = peft.get_peft_model(network, _lora_config(config, network))
         self._weights = {n: w for n, w in self._network.named_parameters() if w.requires_grad}
@@ -103,10 +99,10 @@ class Trainer:
     def save_adapter(self, folder: Path) -> None:
         # peft would write the model's path on this machine.
         self._network.peft_config["default"].base_model_name_or_path = self._model.name
-        with tempfile.TemporaryDirectory() as scratch:
-            self._network.save_pretrained(scratch, save_embedding_layers=False)
-            for name in (ADAPTER_WEIGHTS, ADAPTER_CONFIG):
-                write_atomically(folder / name, Path(scratch, name).read_bytes())
+        with tempfile.TemporaryDirectory() as temporary:
+            self._network.save_pretrained(temporary, save_embedding_layers=False)
+            for name in (audio_lm.ADAPTER_WEIGHTS, audio_lm.ADAPTER_CONFIG):
+                write_atomically(folder / name, Path(temporary, name).read_bytes())
 
     def _loss(self, examples: Sequence[TrainingExample]) -> Loss:
         total, tokens, too_long = 0.0, 0, 0
@@ -131,7 +127,7 @@ class Trainer:
         """
         try:
             inputs, reply = self._chat.prompt(example.parts), self._chat.reply_tokens(example.reply)
-        except TooLongError:
+        except audio_lm.TooLongError:
             return None
         fits = inputs["input_ids"].shape[1] + len(reply) <= self._max_tokens
         return (inputs, reply) if fits else None

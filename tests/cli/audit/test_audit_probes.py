@@ -77,7 +77,9 @@ def suits_the_words(heard):
     return "3" if f" [{names[heard.words]}] " in heard.prompt.split("`")[1] else "1"
 
 
-def test_a_rating_for_a_sound_that_only_the_words_suggest_is_caught(listener, audit):
+def test_a_rating_for_a_sound_that_only_the_words_suggest_is_caught(
+    listener, real_benchmark, audit
+):
     write_csv(clips("3"), text=["Oh [Sigh] well."], rating=[3])
     listener.decide = suits_the_words
     (found,) = audit("--checks", "words").words

@@ -27,16 +27,12 @@ def run_command(call_original: Callable[[], None], args: Namespace, selection: S
         command, name = _prepare(args, selection)
         with context.set_context(context.current_command, command), _output_folder_named(name):
             _run_with_clear_errors(call_original, command)
-    except StepevalError as error:
+    except (StepevalError, KeyboardInterrupt) as error:
         if context.dry_run.get():
             raise
-        notice(f"error: {redact(str(error))}")
-        sys.exit(error.exit_status)
-    except KeyboardInterrupt:
-        if context.dry_run.get():
-            raise
-        notice("interrupted. Run the same command to go on.")
-        sys.exit(1)
+        interrupted = "interrupted. Run the same command to go on."
+        notice(f"error: {redact(str(error))}" if isinstance(error, Exception) else interrupted)
+        sys.exit(getattr(error, "exit_status", 1))
     print(command.summary)
 
 

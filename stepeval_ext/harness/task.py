@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -183,12 +184,8 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         """Return the recorded scores. They are means of means, which lm-eval cannot compute."""
         if self.predict_only:
             return dict(super().aggregation())
-        return {name: _constant(value) for name, value in self._scores.items()}
+        return {name: partial(lambda score, _: score, v) for name, v in self._scores.items()}
 
     def higher_is_better(self) -> dict[str, bool]:
         directions = {part.name: part.metric.higher_is_better for part in self._slices}
         return directions | {COVERAGE: True} if self._scores else {}
-
-
-def _constant(value: float) -> Callable[[object], float]:
-    return lambda _: value

@@ -49,11 +49,8 @@ def make_system(arguments: Mapping[str, Any]) -> System:
 
 
 def _generation_spec(choice: str, remaining: Arguments) -> GenerationSpec:
-    shard, ray, export_dir = (
-        remaining.pop_shard(),
-        remaining.pop_text("ray"),
-        remaining.pop_path("export_dir"),
-    )
+    shard, ray = remaining.pop_shard(), remaining.pop_text("ray")
+    export_dir = remaining.pop_path("export_dir")
     devices, editor_choice = remaining.pop_devices(), remaining.pop_text("editor")
     prefixed = [name for name in remaining.values if name.startswith(_EDITOR_PREFIX)]
     editor_arguments = Arguments(
@@ -61,13 +58,8 @@ def _generation_spec(choice: str, remaining: Arguments) -> GenerationSpec:
     )
     editor: LocalSystemSpec | HostedSystemSpec | None = None
     if editor_choice:
-        editor = find_system(
-            "editor",
-            editor_choice,
-            editor_arguments,
-            editor_arguments.pop_devices() or devices,
-            ray,
-        )
+        its_devices = editor_arguments.pop_devices() or devices
+        editor = find_system("editor", editor_choice, editor_arguments, its_devices, ray)
     elif prefixed:
         raise InputError(f"--model_args has {prefixed[0]} but no editor. Add editor=NAME.")
     if isinstance(editor, HostedSystemSpec):

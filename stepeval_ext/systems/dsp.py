@@ -9,7 +9,7 @@ import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from stepeval_ext.core.items import EditRequest
+from stepeval_ext.core.items import EditRequest, GenerateRequest
 from stepeval_ext.io.audio import Samples, mono
 
 RATE = 16000
@@ -165,3 +165,13 @@ def _vocal_sound(tag: str, rng: np.random.Generator) -> Signal:
 def _overlap_add(frames: Signal) -> Signal:
     halves = np.pad(frames[:, :_HOP], ((0, 1), (0, 0))) + np.pad(frames[:, _HOP:], ((1, 0), (0, 0)))
     return np.asarray(halves.ravel())
+
+
+class TrialSystem(DspEditor):
+    """The trial's system: a shipped clip takes the place of cloning."""
+
+    voices = "preset"
+
+    def generate(self, request: GenerateRequest) -> Path:
+        """Return the voice's recording, which in a trial row already says the text."""
+        return Path(str(request.voice_audio))

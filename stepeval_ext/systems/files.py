@@ -11,8 +11,11 @@ from stepeval_ext.core.tasks import FoundClips, Provenance, Task
 from stepeval_ext.io.console import format_list, pluralize, warn
 from stepeval_ext.io.manifests import ITERATION_FOLDER, normalize_file_name
 from stepeval_ext.systems.arguments import Arguments
-from stepeval_ext.systems.exported import manifest_path_for, read_provenance
-from stepeval_ext.systems.files_manifest import clips_in_manifest
+from stepeval_ext.systems.files_manifest import (
+    clips_in_manifest,
+    manifest_path_for,
+    read_provenance,
+)
 
 # The last few cannot be decoded. They are found so that the error can say so.
 _EXTENSIONS = frozenset(

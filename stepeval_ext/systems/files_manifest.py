@@ -1,4 +1,4 @@
-"""Matching the rows of a manifest to a task's items."""
+"""Matching the rows of a manifest to a task's items, and reading those of an `export_dir`."""
 
 import unicodedata
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.tasks import FoundClips, Task
+from stepeval_ext.core.tasks import FoundClips, Provenance, Task
 from stepeval_ext.io.console import pluralize, warn
 from stepeval_ext.io.manifests import (
     audio_path,
@@ -15,8 +15,11 @@ from stepeval_ext.io.manifests import (
     warn_of_shared_clips,
     written_path,
 )
-from stepeval_ext.io.rows import Row, normalize_name, read_rows
+from stepeval_ext.io.rows import Row, normalize_name, read_rows, read_text
+from stepeval_ext.io.workbooks import is_workbook
 
+MADE_BY = "stepeval_made_by"
+"""A field of every exported row: a hash of the system and the protocol."""
 _CONTENT_FIELDS = ("speaker", "task_sub", "gen_text")
 _Content = tuple[str, ...]
 
@@ -120,3 +123,25 @@ def _content(item: Item) -> _Content:
 
 def _normalize(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).lower().split())
+
+
+def manifest_path_for(task: Task, folder: Path) -> Path:
+    return folder / f"{task.name}.jsonl"
+
+
+def exported_rows(manifest: Path) -> list[Row]:
+    """Return the exported rows of a manifest. An absent file or any other manifest has none."""
+    if not manifest.is_file():
+        return []
+    if not is_workbook(manifest) and MADE_BY not in read_text(manifest).lower():
+        return []
+    return [row for row in read_rows(manifest, ("audio_path",)) if row.text(MADE_BY)]
+
+
+def read_provenance(manifest: Path) -> Provenance | None:
+    """Return how the clips were made, if the manifest is an export whose rows agree on it."""
+    found = {
+        Provenance(row.require("protocol"), row.require("voices"))
+        for row in exported_rows(manifest)
+    }
+    return found.pop() if len(found) == 1 else None

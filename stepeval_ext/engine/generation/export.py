@@ -1,6 +1,5 @@
 """`export_dir`: a run's clips as `iter_N/ID.wav`, with manifests in the benchmark's form."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,10 +14,10 @@ from stepeval_ext.engine.generation.generator import ClipGenerator
 from stepeval_ext.engine.samples import Sample, Samples, TaskRows
 from stepeval_ext.io.audio import clip_bytes
 from stepeval_ext.io.console import notice, progress
-from stepeval_ext.io.files import require_writable, write_atomically
+from stepeval_ext.io.files import encode_jsonl, require_writable, write_atomically
 from stepeval_ext.io.manifests import normalize_file_name
 from stepeval_ext.systems.definition import GenerationSpec
-from stepeval_ext.systems.exported import MADE_BY, exported_rows, manifest_path_for
+from stepeval_ext.systems.files_manifest import MADE_BY, exported_rows, manifest_path_for
 
 
 def prepare_exports(
@@ -76,20 +75,15 @@ class Export:
                 with suppress(OSError):  # an empty iter_N would look like unfinished work
                     (self._folder / name).parent.rmdir()
         # A clip that was not made stays missing. A failure becomes an empty file, which fails too.
-        made = [
-            s
-            for s in samples[self._task.name]
-            if isinstance(s.clip, Clip) or s.clip.fault == "system"
-        ]
+        ours = samples[self._task.name]
+        made = [s for s in ours if isinstance(s.clip, Clip) or s.clip.fault == "system"]
         rows |= {_relative_path(sample): self._row(sample) for sample in made}
         # The manifests go first, so that every file here is known to be ours, even after a crash.
         _write_rows(self._manifest, list(rows.values()))
         for iteration in {row["iter"] for row in rows.values()}:
             # Upstream's paralinguistic scorer pools all the iterations that a file has.
-            _write_rows(
-                self._iteration_manifest(iteration),
-                [r for r in rows.values() if r["iter"] == iteration],
-            )
+            its_rows = [row for row in rows.values() if row["iter"] == iteration]
+            _write_rows(self._iteration_manifest(iteration), its_rows)
         with progress(f"Exporting {self._task.name}", len(made)) as advance:
             for sample in made:
                 path = self._folder / _relative_path(sample)
@@ -126,8 +120,7 @@ def _relative_path(sample: Sample) -> str:
 
 def _write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     if rows:
-        lines = (json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-        write_atomically(path, "".join(lines).encode())
+        write_atomically(path, encode_jsonl(rows))
     else:
         path.unlink(missing_ok=True)
 

@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from filelock import AsyncFileLock
@@ -20,7 +21,7 @@ CloneVoice = Callable[[str, bytes], Awaitable[str]]
 class ClonedVoices:
     def __init__(self, cache_dir: Path, endpoint: str) -> None:
         self._folder = cache_dir / "voices" / digest(endpoint)[:16]
-        self._names: dict[str, str] = {}
+        self._name = cache(_voice_name)
         self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._lost: set[str] = set()
         self._cloned_now: set[str] = set()
@@ -60,7 +61,6 @@ class ClonedVoices:
     def _file(self, recording: str) -> Path:
         return self._folder / f"{self._name(recording)}.json"
 
-    def _name(self, recording: str) -> str:
-        if recording not in self._names:
-            self._names[recording] = f"stepeval-{digest_bytes(Path(recording).read_bytes())[:20]}"
-        return self._names[recording]
+
+def _voice_name(recording: str) -> str:
+    return f"stepeval-{digest_bytes(Path(recording).read_bytes())[:20]}"

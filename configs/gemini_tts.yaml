@@ -1,6 +1,7 @@
 # Gemini's speech model, with a preset voice. Set GEMINI_API_KEY.
 # The service makes iteration 0. To edit its speech as the paper does, add
 #   --model_args editor=step_audio_editx,editor_checkout=FOLDER,editor_python=ITS_PYTHON
+# Published row: none. The paper did not test this service.
 tasks: [step_audio_edit]
 model: stepeval
 model_args:

@@ -45,14 +45,17 @@ def score(
     for warning in file_warnings(judged, path):
         warn(warning)
 
-    scores = score_all([judged.metric], judged.items, judged.outcomes)
+    scores = score_all(judged.metrics, judged.items, judged.outcomes)
     covered = coverage(judged.outcomes)
     if output_excel:
         write_workbook(judged, iterations, output_excel)
         notice(f"wrote {output_excel}")
         if judged.subset == PARALINGUISTIC and len(iterations) > 1:
             notice("its first sheet has the last iteration, where upstream's scorer pools them.")
-    view = paper_view(judged.subset, judged.metric, judged.items, judged.outcomes)
+    view = "\n\n".join(
+        paper_view(judged.subset, metric, judged.items, judged.outcomes)
+        for metric in judged.metrics
+    )
     judges = terminal_text(", ".join(judged.judges)) or "none"
     signature = terminal_text(f"signature: {file_signature(judged)}")
     if as_json:  # its object has only numbers, which programs may rely on

@@ -66,6 +66,8 @@ class Metric:
     """Fields of the item, outermost first. The groups at each level have equal weights."""
     options: tuple[str, ...] = ()
     """Its own models and thresholds, as keys of the signature's `metric_options`."""
+    informational: bool = False
+    """Whether it is only reported, and never tested between runs, ranked or gated."""
 
 
 @dataclass(frozen=True)

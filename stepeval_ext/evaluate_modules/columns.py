@@ -6,6 +6,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Failure, Outcome
 from stepeval_ext.stats.aggregate import coverage, flat_scores, score_all
+from stepeval_ext.suites.step_audio_edit import upstream
 from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion
 
 CITATION = """\
@@ -65,6 +66,8 @@ def score_columns(
     )
     items = [Item(str(number), *fields) for number, fields in enumerate(given)]
     criterion = builtin_criterion(subset, sorted({item.label for item in items} - {""}))
+    labels_of = upstream.benchmark_subset(item.label for item in items)
+    metrics = [criterion.metric, upstream.UPSTREAM_ACCURACY]
     outcomes = []
     for item, written, n in zip(items, predictions, column("iterations", iterations), strict=True):
         iteration = int(n) if n else None
@@ -79,5 +82,7 @@ def score_columns(
                 "Give None where the judge gave none."
             )
         values = {criterion.metric.name: criterion.value(item, value)}
+        if labels_of and upstream.keeps_saved_label(labels_of, str(written)):
+            values[upstream.UPSTREAM_ACCURACY.name] = values[criterion.metric.name]
         outcomes.append(Outcome(item.id, iteration, values=values))
-    return flat_scores(score_all([criterion.metric], items, outcomes), coverage(outcomes))
+    return flat_scores(score_all(metrics, items, outcomes), coverage(outcomes))

@@ -55,10 +55,10 @@ class TaskResult:
 
     @cached_property
     def metrics(self) -> Mapping[str, Metric]:
-        """The metrics for which some clip has a value, headline metrics first."""
+        """The metrics to compare for which some clip has a value, headline metrics first."""
         scored = {name for name, _ in self.values}
         ordered = sorted(self.task.metrics, key=lambda m: m.name not in self.task.headline)
-        return {metric.name: metric for metric in ordered if metric.name in scored}
+        return {m.name: m for m in ordered if m.name in scored and not m.informational}
 
     @cached_property
     def iterations(self) -> list[Iteration]:

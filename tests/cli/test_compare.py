@@ -144,10 +144,12 @@ def test_published_rows_carry_their_judge_and_are_never_tested():
     document = compare(a, b, flags=("--json", "--paper")).json
     assert document["differences"] == compare(a, b).json["differences"]
     assert list(document["published"][3].values())[1:] == [
-        *("accuracy_iter3", "Step-Audio-EditX", "gemini-2.5-pro", 71.0)
+        *("accuracy_iter3", "Step-Audio-EditX", "gemini-2.5-pro", 71.0),
+        *("cloned", "2025-11-28", "unknown", "arXiv:2511.03601"),
     ]
     latex = compare(a, b, flags=("--paper", "--format", "latex")).stdout
-    assert r"Doubao & gemini-2.5-pro & 60.6 & 71.8 & 73.2 & 74.5 \\" in latex
+    marks = "preset & unknown & unknown & arXiv:2511.03601"
+    assert rf"Doubao & gemini-2.5-pro & {marks} & 60.6 & 71.8 & 73.2 & 74.5 \\" in latex
 
 
 def test_csv_has_the_same_figures_as_json():

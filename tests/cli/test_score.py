@@ -44,6 +44,9 @@ def test_the_workbook_has_every_cell_that_upstreams_scorers_write(test_data, sub
     assert got[metric] == pytest.approx(sum(float(row[column]) for row in rows) / 8, abs=1e-4)
     assert got[metric] == pytest.approx((got[f"{metric}_zh"] + got[f"{metric}_en"]) / 2)
     assert got[f"{metric}_stderr"] > 0
+    for n in range(4) if iters else ():
+        theirs = sum(float(row[n - 4]) for row in rows) / 8
+        assert got[f"upstream_accuracy_iter{n}"] == pytest.approx(theirs, abs=1e-4)
     assert got["coverage"] == 100
 
 
@@ -54,6 +57,7 @@ def test_json_is_one_flat_object_keyed_by_metric_names():
         for text in "ab"
     ]
     names = ["accuracy", "accuracy_iter0", "accuracy_iter3", "accuracy_en"]
+    names += [f"upstream_{name}" for name in names]
     expected = dict.fromkeys(names, 100) | {f"{name}_stderr": 0 for name in names}
     got, done = score(rows)
     assert got == expected | {"coverage": 100}

@@ -137,7 +137,11 @@ def test_spent_credit_stops_the_run_without_retries(rows, gemini):
 def test_an_iteration_with_no_verdict_has_no_score_and_no_earlier_one_stands_in(rows, gemini):
     gemini.script = lambda call: BLOCKED if call.says.endswith(" 1") else repeat_the_clip(call)
     got = scores(evaluate(EMOTION, settings=ANY_COVERAGE), EMOTION)
-    assert [name for name in got if "stderr" not in name] == ["accuracy_iter0", "coverage"]
+    assert [name for name in got if "stderr" not in name] == [
+        "accuracy_iter0",
+        "upstream_accuracy_iter0",
+        "coverage",
+    ]
 
 
 def test_a_clip_is_judged_again_only_if_its_bytes_or_the_judge_change(rows, gemini):

@@ -43,6 +43,8 @@ def test_only_the_iterations_asked_for_are_judged_though_earlier_ones_are_made()
     assert [name for name in scores(results, EMOTION) if "iter" in name] == [
         "accuracy_iter2",
         "accuracy_iter2_stderr",
+        "upstream_accuracy_iter2",
+        "upstream_accuracy_iter2_stderr",
     ]
     assert scores(results, EMOTION)["accuracy"] == whole["accuracy_iter2"]
 

@@ -37,6 +37,8 @@ ADDRESS = "http://127.0.0.1:9"
 _RESULTS_KEYS = ("results", "groups", "versions", "higher_is_better", "n-samples", "stepeval")
 _MESSAGE_KEYS = ("detail", "message", "notes", "warnings")
 """Sentences for people. They must be there, but may be reworded."""
+# Lists that may gain entries.
+_LIST_ENTRY_NAMES = {"metrics": ["name"], "published": ["task", "system"]}
 _PAGE_SIZE_KEY = "bytes"
 
 
@@ -181,6 +183,8 @@ def differences(released, now, place="", ignored=()):
             old, new = released[key], now[key]
             if key in _MESSAGE_KEYS:
                 old, new = _without_wording(old), _without_wording(new)
+            elif key in _LIST_ENTRY_NAMES and isinstance(old, list):
+                new = _released_entries(old, new, _LIST_ENTRY_NAMES[key])
             elif key == _PAGE_SIZE_KEY:
                 old, new = old > 0, new > 0
             lines += differences(old, new, f"{place}/{key}", ignored)
@@ -190,6 +194,12 @@ def differences(released, now, place="", ignored=()):
         return [line for n, pair in pairs for line in differences(*pair, f"{place}/{n}", ignored)]
     expected = pytest.approx(released, abs=1e-6, rel=1e-5) if type(released) is float else released
     return [] if now == expected else [f"{place} was {released!r:.200} and is {now!r:.200}"]
+
+
+def _released_entries(released, now, keys):
+    """The entries of a list that the release had too. `keys` identify an entry."""
+    known = [[entry[key] for key in keys] for entry in released]
+    return [entry for entry in now if [entry[key] for key in keys] in known]
 
 
 def _without_wording(value):

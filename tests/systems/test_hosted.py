@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import pytest
 from aiohttp import web
 
 from stepeval_ext.core.errors import IncompleteError, InputError
+from stepeval_ext.suites.common.published import published_for
 from tests.standins import gemini as google
 from tests.standins import openai, speech
 from tests.standins.speech import eleven_error, minimax_reply
+from tests.support.benchmark import REPOSITORY
 from tests.support.commands import (
     EMOTION,
     STYLE,
@@ -252,6 +255,10 @@ def test_the_ready_config_runs_with_an_editor(serve, rows, name):
     )  # fmt: skip
     assert "|accuracy_iter3" in done.stdout
     assert "characters at an unknown price" in done.stdout
+    config = (REPOSITORY / "configs" / f"{name}.yaml").read_text(encoding="utf-8")
+    (follows,) = re.findall(r"# Published row: (.*?)\. ", config)
+    voices = {row.system: row.voices for row in published_for(EMOTION)[0].rows}
+    assert follows == "none" or f"|voices:{voices[follows]}|" in done.stdout
     assert failures(results_in(f"runs/{name}")) == {}
     assert (len(server.spoken), len(logged("edit"))) == (6, 14)
     written = b"".join(file.read_bytes() for file in Path().rglob("*") if file.is_file())

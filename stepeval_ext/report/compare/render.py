@@ -16,6 +16,7 @@ from stepeval_ext.stats.paired import POWER
 from stepeval_ext.suites.common.published import Published, published_for
 
 _TEST_HEADINGS = ("95% interval", "p", "detectable", "rows")
+_MARKS = ("voices", "weights", "denominator", "source")
 _LEGEND = (
     "Differences are paired on common rows and clustered on the text. Detectable is the smallest "
     f"true difference that these rows would show as p < 0.05 in {POWER:.0%} of runs. The lines of "
@@ -33,7 +34,9 @@ def comparison_blocks(tasks: Sequence[TaskComparison], paper: bool) -> Iterator[
         yield Heading(display_name(task.results[0].task))
         for metric, lines in groupby(task.slices, lambda line: line.part.metric):
             yield from _metric_tables(task, metric, list(lines))
-        yield from map(_published_table, published_for(task.name) if paper else ())
+        if paper and (published := published_for(task.name)):
+            yield from _informational_tables(task)
+            yield from map(_published_table, published)
         for result in task.results:
             signature = result.task.signature
             yield Footnote(
@@ -90,20 +93,39 @@ def _test_cells(test: PairTest, metric: Metric) -> list[str]:
     ]
 
 
+def _informational_tables(task: TaskComparison) -> Iterator[Table]:
+    """Yield each run's own scores on the metrics that are only for reading beside a paper's."""
+    iterations = sorted({n for r in task.results for n in r.iterations}, key=lambda n: n or 0)
+    headings = ["all clips" if n is None else f"iter {n}" for n in iterations]
+    for metric in dict.fromkeys(m for r in task.results for m in r.task.metrics if m.informational):
+        parts = [Slice(metric.name, metric, n) for n in iterations]
+        rows = [
+            [result.name, result.task.signature.judge, result.task.signature.voices]
+            + [NumericCell(score_cell(result.score(part), metric)) for part in parts]
+            for result in task.results
+        ]
+        yield Table(
+            f"{task.name}: {metric.name} ± standard error, on each run's own rows and not tested",
+            [["system", "judge", "voices", *headings], *rows],
+            text_columns=3,
+        )
+
+
 def _published_table(table: Published) -> Table:
     count = max(len(row.scores) for row in table.rows)
     scores = [score for row in table.rows for score in row.scores]
     decimals = max(len(str(score).partition(".")[2]) for score in scores)
     rows = [
-        [row.system, table.judge, *(NumericCell(f"{score:.{decimals}f}") for score in row.scores)]
+        [row.system, table.judge, *(getattr(row, mark) for mark in _MARKS)]
+        + [NumericCell(f"{score:.{decimals}f}") for score in row.scores]
         + [""] * (count - len(row.scores))
         for row in table.rows
     ]
     return Table(
-        f"{table.task}: {table.metric} as published ({table.source}), not tested against the runs "
-        f"here. {table.note}",
-        [["system", "judge", *(f"iter {n}" for n in range(count))], *rows],
-        text_columns=2,
+        f"{table.task}: {table.metric} as published, not tested against the runs here. "
+        f"{table.note}",
+        [["system", "judge", *_MARKS, *(f"iter {n}" for n in range(count))], *rows],
+        text_columns=2 + len(_MARKS),
     )
 
 
@@ -121,6 +143,10 @@ class _CsvRow(NamedTuple):
     against: str | None = None
     p: float | None = None
     detectable: float | None = None
+    voices: str | None = None
+    weights: str | None = None
+    denominator: str | None = None
+    source: str | None = None
 
 
 def comparison_document(tasks: Sequence[TaskComparison], paper: bool) -> dict[str, Any]:
@@ -143,8 +169,9 @@ def comparison_document(tasks: Sequence[TaskComparison], paper: bool) -> dict[st
         for line in task.slices
         for each in line.tests
     ]
+    keys = "task", "metric", "system", "judge", "value", *_MARKS
     published = [
-        {name: getattr(row, name) for name in ("task", "metric", "system", "judge", "value")}
+        {key: getattr(row, key) for key in keys}
         for task in (tasks if paper else ())
         for row in _published_rows(task)
     ]
@@ -176,6 +203,7 @@ def _measured_rows(task: TaskComparison) -> Iterator[_CsvRow]:
 def _published_rows(task: TaskComparison) -> Iterator[_CsvRow]:
     for table in published_for(task.name):
         for row in table.rows:
+            marks = {mark: getattr(row, mark) for mark in _MARKS}
             for n, value in enumerate(row.scores):
-                metric = f"{table.metric}_iter{n}"
-                yield _CsvRow("published", task.name, metric, n, table.judge, row.system, value)
+                figure = f"{table.metric}_iter{n}", n, table.judge, row.system, value
+                yield _CsvRow("published", task.name, *figure, **marks)

@@ -66,7 +66,7 @@ def _parse_limits(
 
 def _targets(tasks: Sequence[TaskRecord]) -> dict[str, _Targets]:
     """Map each name that a flag accepts to its metrics. Later names are more specific, and win."""
-    every = [(task, metric) for task in tasks for metric in task.metrics]
+    every = [(task, m) for task in tasks for m in task.metrics if not m.informational]
     headline = [(task, metric) for task, metric in every if metric.name in task.headline]
     named = [
         *(("", task, metric) for task, metric in headline),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from pydantic import TypeAdapter
 
@@ -11,6 +12,11 @@ class PublishedRow:
     system: str
     scores: tuple[float, ...]
     """By iteration, from 0."""
+    source: str
+    voices: Literal["cloned", "preset"]
+    weights: str = "unknown"
+    """The date of the weights of the model that edited."""
+    denominator: Literal["every verdict", "listed labels", "unknown"] = "unknown"
 
 
 @dataclass(frozen=True)
@@ -18,7 +24,6 @@ class Published:
     task: str
     metric: str
     judge: str
-    source: str
     note: str
     rows: tuple[PublishedRow, ...]
 

@@ -11,7 +11,13 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item, ItemSet
 from stepeval_ext.core.judging import JudgeRequest, Question
 from stepeval_ext.core.record import TaskRecord
-from stepeval_ext.core.scorecards import Criterion, Scorecard, ScoringContext, judged_criterion
+from stepeval_ext.core.scorecards import (
+    Criterion,
+    MetricValues,
+    Scorecard,
+    ScoringContext,
+    judged_criterion,
+)
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.console import format_list
@@ -19,7 +25,7 @@ from stepeval_ext.suites.common import criteria
 from stepeval_ext.suites.common.criteria import quality_metric
 from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.common.text import straighten_apostrophes
-from stepeval_ext.suites.step_audio_edit import prompts, source, trial
+from stepeval_ext.suites.step_audio_edit import prompts, source, trial, upstream
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, STYLE, read_options
 from stepeval_ext.suites.step_audio_edit.parsing import RATINGS, LabelParser, parse_rating
 from stepeval_ext.suites.step_audio_edit.prompts import LabelPrompt, TagPrompt
@@ -124,9 +130,29 @@ def builtin_criterion(subset: str, labels: Sequence[str]) -> SubsetCriterion:
 
 
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
-    scorecard = subset_scorecard(_task_criterion(context, item_set))
-    settings = StepAudioEditSettings.of(context.settings)
-    return _with_measures(scorecard, settings) if settings.measures else scorecard
+    criterion = _task_criterion(context, item_set)
+    scorecard, settings = subset_scorecard(criterion), StepAudioEditSettings.of(context.settings)
+    if settings.measures:
+        scorecard = _with_measures(scorecard, settings)
+    subset = upstream.benchmark_subset(item.label for item in item_set.items)
+    # A run that skips only `accuracy` must not pay the judge for this metric.
+    skipped = {ACCURACY.name, upstream.UPSTREAM_ACCURACY.name}.intersection(settings.skip_metrics)
+    if subset and isinstance(criterion, LabelCriterion) and skipped != {ACCURACY.name}:
+        extra = _upstream_criterion(criterion, subset)
+        scorecard = replace(scorecard, criteria=(*scorecard.criteria, extra))
+    return scorecard
+
+
+def _upstream_criterion(labels: LabelCriterion, subset: str) -> Criterion:
+    """Build the criterion for `upstream_accuracy`, which uses the verdict of `accuracy`."""
+
+    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+        verdict = scoring.verdict(labels.request(item, clip))
+        kept = upstream.keeps_reply(subset, verdict.reply)
+        value = labels.value(item, verdict.value) if kept else None
+        return {upstream.UPSTREAM_ACCURACY.name: value}
+
+    return Criterion((upstream.UPSTREAM_ACCURACY,), score, uses_judge=True)
 
 
 def _task_criterion(context: TaskContext, item_set: ItemSet) -> SubsetCriterion:

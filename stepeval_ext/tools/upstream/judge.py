@@ -27,6 +27,7 @@ from stepeval_ext.suites.step_audio_edit.dataset import tagged_text
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import (
     LABEL_FIELD,
     RATING_FIELD,
+    REPLY_FIELD,
     clip_name,
     refuse_duplicates,
     subset_of,
@@ -150,7 +151,7 @@ class VerdictKey:
 
 
 _KEY_FIELDS = [field.name for field in fields(VerdictKey)]
-_ADDED_FIELDS = {LABEL_FIELD, RATING_FIELD, "answered_by", "fault", *_KEY_FIELDS}
+_ADDED_FIELDS = {LABEL_FIELD, RATING_FIELD, REPLY_FIELD, "answered_by", "fault", *_KEY_FIELDS}
 
 
 class JudgedOutput:
@@ -189,12 +190,14 @@ class JudgedOutput:
 
     def earlier_verdict(self, key: VerdictKey) -> Verdict | None:
         row = self._keyed_rows.get(key) or self._replaced.get(key)
-        value = row and row.text(self._field)
-        return Verdict(value, value, row.text("answered_by") or "") if row and value else None
+        if not (row and (value := row.text(self._field))):
+            return None
+        return Verdict(value, row.verbatim(REPLY_FIELD) or "", row.text("answered_by") or "")
 
     def judged_row(self, row: Row, verdict: Verdict, key: VerdictKey) -> Fields:
         result = {self._field: verdict.value, "answered_by": verdict.model}
-        return {**_user_fields(row), **result, **asdict(key)}
+        reply = {REPLY_FIELD: verdict.reply} if verdict.reply else {}  # an older row has none
+        return {**_user_fields(row), **result, **reply, **asdict(key)}
 
     def failed_row(self, row: Row, failure: Failure) -> Fields:
         return {**_user_fields(row), "error": str(failure), "fault": failure.fault}

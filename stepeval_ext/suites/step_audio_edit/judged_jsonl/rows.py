@@ -1,26 +1,34 @@
 """Rows in the benchmark's own format: a manifest to judge, or the judged JSONL to score."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Failure, Metric, Outcome, Verdict
 from stepeval_ext.core.scorecards import failure_values
-from stepeval_ext.io.console import warn
+from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.manifests import iteration_of, require_one_numbering, written_path
 from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
+from stepeval_ext.suites.step_audio_edit import upstream
 from stepeval_ext.suites.step_audio_edit.dataset import label_of, language
 from stepeval_ext.suites.step_audio_edit.options import (
     EMOTION,
     PARALINGUISTIC,
     SPELLINGS,
+    STYLE,
     subset_named,
 )
-from stepeval_ext.suites.step_audio_edit.scoring import VERDICT, SubsetCriterion, builtin_criterion
+from stepeval_ext.suites.step_audio_edit.scoring import (
+    ACCURACY,
+    VERDICT,
+    SubsetCriterion,
+    builtin_criterion,
+)
 
 LABEL_FIELD, RATING_FIELD = "gemini_res", "gemini_score"
+REPLY_FIELD = "judge_reply"
 UNKNOWN_JUDGE = "unknown"
 
 
@@ -67,12 +75,17 @@ class JudgedFile:
     """The content of a judged JSONL file. Each row is a separate item with one outcome."""
 
     subset: str
-    metric: Metric
+    metrics: tuple[Metric, ...]
+    """The first is the headline."""
     items: list[Item]
     outcomes: list[Outcome]
     judges: list[str]
     """Who gave the verdicts: `unknown` for the rows of the benchmark's own script."""
     rows: Sequence[Row]
+
+    @property
+    def metric(self) -> Metric:
+        return self.metrics[0]
 
 
 def read_judged(path: Path) -> JudgedFile:
@@ -114,8 +127,38 @@ def read_judged(path: Path) -> JudgedFile:
     outcomes = [
         _outcome(*each, field, criterion) for each in zip(rows, items, iterations, strict=True)
     ]
-    judges = sorted(set(_judges(rows, field)))
-    return JudgedFile(subset, criterion.metric, items, outcomes, judges, rows)
+    metrics: tuple[Metric, ...] = (criterion.metric,)
+    if field == LABEL_FIELD and (labels_of := _upstream_subset(path, rows, items)):
+        metrics += (upstream.UPSTREAM_ACCURACY,)
+        outcomes = [_with_upstream(labels_of, *each) for each in zip(rows, outcomes, strict=True)]
+    return JudgedFile(subset, metrics, items, outcomes, sorted(set(_judges(rows, field))), rows)
+
+
+def _upstream_subset(path: Path, rows: Sequence[Row], items: Sequence[Item]) -> str | None:
+    """Return the subset whose labels define the file's `upstream_accuracy`, if it can have one."""
+    subset = upstream.benchmark_subset(item.label for item in items)
+    # Without the reply, a saved `act_coy` may have been `act_cute`, which the script drops.
+    if subset == STYLE and any(
+        row.text("judge") and row.text(LABEL_FIELD) and not row.text(REPLY_FIELD) for row in rows
+    ):
+        notice(
+            f"skipping upstream_accuracy: some rows of {path} have no {REPLY_FIELD}. To add it, "
+            "run `stepeval judge` with a new --output. Answers that are in the store are free."
+        )
+        return None
+    return subset
+
+
+def _with_upstream(subset: str, row: Row, outcome: Outcome) -> Outcome:
+    """Give the outcome's accuracy to `upstream_accuracy` too, unless the script would drop it."""
+    if verdict := outcome.verdicts.get(VERDICT):
+        reply = row.text(REPLY_FIELD)
+        keeps = upstream.keeps_reply if reply else upstream.keeps_saved_label
+        if not keeps(subset, reply or verdict.reply):
+            return outcome
+    if (value := outcome.values.get(ACCURACY.name)) is None:
+        return outcome
+    return replace(outcome, values={**outcome.values, upstream.UPSTREAM_ACCURACY.name: value})
 
 
 def _check_repeated_rows(rows: Sequence[Row], iterations: Sequence[Iteration]) -> None:

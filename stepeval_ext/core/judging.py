@@ -141,3 +141,11 @@ class LocalJudge(Judge, Protocol):
     """A judge that runs models here, which `stepeval fetch` can download in advance."""
 
     models: tuple[LocalModel, ...]
+
+
+@runtime_checkable
+class ServiceJudge(Judge, Protocol):
+    """A judge whose service can be tried for free."""
+
+    async def ping(self) -> None:
+        """Raise `CallError` if the service cannot be reached, or refuses the key or the model."""

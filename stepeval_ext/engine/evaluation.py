@@ -1,7 +1,7 @@
 """One run, from rows to its record: items, generate, measure and judge, score, record."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from stepeval_ext.engine.cost import CostEstimate, CostTracker, GenerationEstima
 from stepeval_ext.engine.generation.export import prepare_exports
 from stepeval_ext.engine.generation.generator import ClipGenerator, placeholder_samples
 from stepeval_ext.engine.samples import Samples, SampleState, TaskRows
-from stepeval_ext.engine.scheduling.control import RunControl, StopReason
+from stepeval_ext.engine.scheduling.control import RunControl, StopReason, sigterm_as_interrupt
 from stepeval_ext.engine.scorer import Scorer
 from stepeval_ext.engine.task_state import TaskState
 from stepeval_ext.io.console import floor_percent, notice, pluralize
@@ -56,14 +56,17 @@ class Evaluation:
         self._costs, self._control = CostTracker(settings.budget_usd), RunControl()
         self._generation_stop: StopReason | None = None
         self._scorer: Scorer | None = None
+        self._signals = ExitStack()
         require_cache_dir(settings.cache_dir)
 
     def __enter__(self) -> "Evaluation":
+        self._signals.enter_context(sigterm_as_interrupt())
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        if self._scorer:
-            self._scorer.close(interrupted=error_type is KeyboardInterrupt)
+        with self._signals:
+            if self._scorer:
+                self._scorer.close(interrupted=error_type is KeyboardInterrupt)
 
     def submit(self, rows: Mapping[str, Sequence[Item]]) -> None:
         """Make or find the clips of some rows of each task, and start scoring them."""

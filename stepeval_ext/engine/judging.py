@@ -7,13 +7,14 @@ from datetime import date
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.judging import Judge, JudgeIdentity, JudgeRequest, Usage
+from stepeval_ext.core.judging import Judge, JudgeIdentity, JudgeRequest, ServiceJudge, Usage
 from stepeval_ext.core.outcomes import Verdict
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.store import Store, answer_key
 from stepeval_ext.engine.cost import CostEstimate, CostTracker, unknown_price
 from stepeval_ext.engine.judge_calls import JudgeJob, JudgeScheduler, first_verdict, unusable_answer
+from stepeval_ext.engine.ping import require_service
 from stepeval_ext.engine.samples import NOT_ASKED, SampleState
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.io.console import format_dollars, notice, pluralize, progress, warn
@@ -133,12 +134,16 @@ class JudgeRunner:
         )
 
     def preflight(self, plan: CallPlan, generation_usd: float) -> None:
-        """Check the judges' keys and the budget, of which making clips needs `generation_usd`."""
+        """Try the judges, and check the budget, of which making clips needs `generation_usd`."""
         self._check_judges(plan)
         estimate = self.estimate(plan)
         if any(scheduler.judge.remote for scheduler in plan.jobs):
             notice(f"expected in all: {estimate}")
         self._require_affordable(plan, estimate, generation_usd)
+        for scheduler in plan.jobs:
+            # One that is running has its client in use, and finds a wrong key by itself.
+            if isinstance(scheduler.judge, ServiceJudge) and not scheduler.running:
+                require_service(scheduler.judge)
 
     def _pending(self, states: Sequence[SampleState]) -> list[_PendingRequest]:
         pending, jobs = [], dict[str, JudgeJob]()

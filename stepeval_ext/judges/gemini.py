@@ -1,7 +1,8 @@
 """Gemini as the judge, through google-genai, on the Gemini API or on Vertex."""
 
+import base64
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
@@ -49,10 +50,17 @@ class GeminiJudge:
             )
         self._client.sdk()
 
+    async def ping(self) -> None:
+        await self._client.ping()
+
     async def answer(self, question: Question) -> Answer:
-        parts = await remote.encode_parts(question, _encode_part)
-        response = await self._client.generate(parts, self._config(question))
-        return _parse_response(response, self.identity.model)
+        from google.genai import types
+
+        contents = [{"role": "user", "parts": await remote.encode_parts(question, _encode_part)}]
+        config = self._config(question)
+        # Given audio as bytes, the SDK would hold one more copy of it until the reply comes.
+        config.http_options = types.HttpOptions(extra_body={"contents": contents})
+        return _parse_response(await self._client.generate([], config), self.identity.model)
 
     async def close(self) -> None:
         await self._client.close()
@@ -73,13 +81,12 @@ class GeminiJudge:
         )
 
 
-def _encode_part(part: str | Clip) -> "types.Part":
-    from google.genai import types
-
+def _encode_part(part: str | Clip) -> dict[str, Any]:
     if isinstance(part, str):
-        return types.Part.from_text(text=part)
+        return {"text": part}
     audio = encode_for(part, AUDIO_TYPES)
-    return types.Part.from_bytes(data=audio.data, mime_type=audio.mime_type)
+    data = base64.urlsafe_b64encode(audio.data).decode()
+    return {"inlineData": {"data": data, "mime_type": audio.mime_type}}
 
 
 def _parse_response(response: "types.GenerateContentResponse", requested_model: str) -> Answer:

@@ -43,6 +43,9 @@ class OpenAIJudge:
         self._client.check("judge=openai", "judge_base_url")
         self._client.sdk()
 
+    async def ping(self) -> None:
+        await self._client.ping(self.identity.model)
+
     async def answer(self, question: Question) -> Answer:
         import openai
 

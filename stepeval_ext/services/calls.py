@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from stepeval_ext.core.errors import InputError
@@ -10,6 +10,7 @@ from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.secrets import redact
 
 _MAX_MESSAGE_LENGTH = 300
+_SERVER_ERROR = "server error"
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,27 @@ def check_url(url: str, setting: str) -> None:
         )
 
 
+async def ping(
+    look_up: Callable[[], Awaitable[object]], send_nothing: Callable[[], Awaitable[object]]
+) -> None:
+    """Raise a `CallError` if a service cannot be reached, or refuses the key or the model.
+
+    Args:
+        look_up: Asks a free route about the model.
+        send_nothing: Sends an empty request to the paid route, which rejects it free of charge.
+            It decides when `look_up` fails: relays, local servers and restricted keys often
+            offer only the paid route.
+    """
+    try:
+        await look_up()
+    except CallError:
+        try:
+            await send_nothing()
+        except CallError as error:
+            if error.action not in (Action.FAIL_CLIP, Action.WAIT) and error.cause != _SERVER_ERROR:
+                raise
+
+
 def no_reply(endpoint: str, error: BaseException, connected: bool) -> CallError:
     # The error's own text can hold the URL, and that may hold credentials.
     detail = f"{endpoint} ({type(error).__name__})"
@@ -92,7 +114,7 @@ def error_for_status(code: int, detail: str, retry_after: float | None) -> CallE
     if code == 429:
         return CallError(Action.WAIT, "rate limited", detail, retry_after)
     if code in (408, 409, 499) or not 400 <= code < 500:
-        return CallError(Action.RETRY, "server error", detail, retry_after)
+        return CallError(Action.RETRY, _SERVER_ERROR, detail, retry_after)
     return CallError(Action.FAIL_CLIP, "request refused", detail)
 
 

@@ -109,6 +109,20 @@ class GeminiClient:
         with self.translate_errors():
             return await models.generate_content(model=self.model, contents=contents, config=config)
 
+    async def ping(self) -> None:
+        """Try the address, the key and the model for free. See `calls.ping`."""
+        from google.genai import types
+
+        async def look_up() -> None:
+            models = self.sdk().aio.models
+            with self.translate_errors():
+                if self.vertex:  # it describes no model to a caller with a key
+                    await models.count_tokens(model=self.model, contents="ping")
+                else:
+                    await models.get(model=self.model)
+
+        await calls.ping(look_up, lambda: self.generate([], types.GenerateContentConfig()))
+
     async def close(self) -> None:
         if self._sdk:
             await self._sdk.aio.aclose()

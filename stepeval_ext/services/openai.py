@@ -64,6 +64,20 @@ class OpenAIClient:
         )
         return self._sdk
 
+    async def ping(self, model: str) -> None:
+        """Try the address, the key and a chat model for free. See `calls.ping`."""
+
+        async def look_up() -> None:
+            with self.translate_errors():
+                if (await self.sdk().models.retrieve(model)).id != model:
+                    raise calls.invalid_response(self.endpoint)
+
+        async def send_nothing() -> None:
+            with self.translate_errors():
+                (await self.sdk().chat.completions.create(model=model, messages=[])).to_dict()
+
+        await calls.ping(look_up, send_nothing)
+
     async def close(self) -> None:
         if self._sdk:
             await self._sdk.close()

@@ -74,11 +74,15 @@ def test_killed_twenty_times_under_faults_it_ends_as_an_unbroken_run_does(argume
     assert 0 < broken["accuracy"] < 100 == broken["coverage"]
 
 
-def test_ctrl_c_keeps_the_calls_in_flight_and_writes_the_record(arguments, gemini):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
+def test_a_signal_keeps_the_calls_in_flight_and_writes_the_record(arguments, gemini, stop):
     gemini.latency = 1
     process = start("lm_eval", *arguments)
     until(lambda: len(gemini.calls) >= 10)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
+    time.sleep(0.1)
+    if stop == signal.SIGTERM:
+        process.send_signal(stop)  # as `timeout` does
     _, errors = process.communicate(timeout=120)
     assert process.returncode == 1
     assert "Traceback" not in errors

@@ -1,5 +1,6 @@
 """`Evaluation` on its own: more rows while it runs, and clips judged as soon as they are made."""
 
+import multiprocessing
 import signal
 import sqlite3
 import time
@@ -84,6 +85,20 @@ def test_leaving_early_stores_the_calls_in_flight(emotion_rows, gemini):
     assert 2 <= stored_answers() == len(gemini.calls) < 16
 
 
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_sigterm_is_left_to_a_forked_child_and_to_a_program_that_handles_it(emotion_rows):
+    task = build_task("emotion")
+    with on_files(task):
+        fork = multiprocessing.get_context("fork")
+        child = fork.Process(target=signal.raise_signal, args=[signal.SIGTERM])
+        child.start()
+        child.join()
+    assert child.exitcode == -signal.SIGTERM
+    assert signal.signal(signal.SIGTERM, signal.SIG_IGN) is signal.SIG_DFL
+    with on_files(task):
+        assert signal.signal(signal.SIGTERM, signal.SIG_DFL) is signal.SIG_IGN
+
+
 def stored_answers():
     with closing(sqlite3.connect("cache/store.sqlite")) as db:
         return db.execute("SELECT count(*) FROM answers").fetchone()[0]
@@ -137,12 +152,13 @@ def test_a_short_outage_while_clips_are_being_made_loses_no_verdict(rows, gemini
     assert scores(evaluate_system(EMOTION, MARKER, seconds=0.1), EMOTION)["coverage"] == 100
 
 
-def test_ctrl_c_while_clips_are_being_made_stores_the_calls_in_flight(rows, gemini):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
+def test_a_signal_while_clips_are_being_made_stores_the_calls_in_flight(rows, gemini, stop):
     gemini.latency = 2
     arguments = "--tasks", EMOTION, "--model_args", f"system={MARKER},seconds=0.5"
     process = start("lm_eval", *arguments)
     until(lambda: gemini.calls)
-    process.send_signal(signal.SIGINT)
+    process.send_signal(stop)
     errors = process.communicate(timeout=120)[1]
     assert (process.returncode, "Traceback" in errors) == (1, False)
     assert 0 < stored_answers() == len(gemini.calls) < 32

@@ -130,4 +130,4 @@ def test_without_the_extra_no_call_is_paid(emotion_rows, gemini):
 def test_a_model_that_cannot_be_had_is_found_before_any_call(emotion_rows, gemini, models):
     with pytest.raises(IncompleteError, match="speaker_model=no/model"):
         evaluate(EMOTION, settings=MEASURES | {"speaker_model": "no/model"})
-    assert gemini.urls == []
+    assert gemini.calls == []

@@ -1,4 +1,4 @@
-"""A stand-in for generateContent, on the Gemini API and on Vertex, after its documented format.
+"""A stand-in for the Gemini API and Vertex: generateContent, countTokens and models.get.
 
 It takes either casing of a field and either base64 alphabet, and refuses audio whose declared type
 is not one that the service lists, or is not what the bytes are.
@@ -25,8 +25,8 @@ CONTAINERS = {
 }
 AUDIO_TOKENS_A_SECOND = 32
 _ROUTE = re.compile(
-    r"/v1(beta1?)?/(?P<project>projects/[^/]+/locations/[^/]+/)?(publishers/google/)?"
-    r"models/(?P<model>[^:/]+):generateContent"
+    r"/v1(beta1?)?/(?P<project>projects/[^/]+/locations/[^/]+/)?(?P<vertex>publishers/google/)?"
+    r"models/(?P<model>[^:/]+)(:(?P<method>generateContent|countTokens))?"
 )
 _RPC = "type.googleapis.com/google.rpc."
 
@@ -74,8 +74,17 @@ class Gemini(JudgeServer):
             return Error(403, "PERMISSION_DENIED", "Method doesn't allow unregistered callers.")
         elif key != KEY:
             return BAD_KEY
-        if request.method != "POST" or not route or route["model"] not in MODELS:
+        offered = {("POST", "generateContent")}
+        if route and self.free_routes:
+            offered |= {("POST", "countTokens")} | (set() if route["vertex"] else {("GET", None)})
+        if not (
+            route and (request.method, route["method"]) in offered and route["model"] in MODELS
+        ):
             return Error(404, "NOT_FOUND", f"{request.path} is not found for this API version.")
+        if not route["method"]:
+            return {"name": f"models/{route['model']}", "outputTokenLimit": 65536}
+        if route["method"] == "countTokens":
+            return {"totalTokens": len(data) // 4}
         call = Call(route["model"], snake_case(json.loads(data)), headers)
         for part in (part for content in call.body.pop("contents") for part in content["parts"]):
             if "text" in part:
@@ -87,7 +96,7 @@ class Gemini(JudgeServer):
                 call.add_audio(audio, kind, CONTAINERS.get(kind, ()))
             except ValueError as error:
                 return Error(400, "INVALID_ARGUMENT", f"Invalid argument: {error}")
-        return call
+        return call if call.kinds else Error(400, "INVALID_ARGUMENT", "parts must not be empty.")
 
     def body(self, call, reply):
         text_tokens, audio_tokens = len(call.prompt) // 4, int(call.seconds * AUDIO_TOKENS_A_SECOND)

@@ -62,8 +62,11 @@ def repeat_the_clip(call):
 class JudgeServer(LoopbackServer):
     """Subclasses give `read`, which makes a Call or an error, and `body`, which wraps a reply.
 
-    An error has a `code` and a `response()`.
+    An error has a `code` and a `response()`. On a free route, `read` gives the response's body.
     """
+
+    free_routes = True
+    """False for a relay or a local server that has only the route for questions."""
 
     def __init__(self, script=repeat_the_clip, latency=0.0):
         self.script = script
@@ -83,6 +86,8 @@ class JudgeServer(LoopbackServer):
         except ConnectionError:
             return web.Response()  # the client was killed while it sent
         call = self.read(request, headers, data)
+        if isinstance(call, dict):
+            return web.json_response(call)
         if not isinstance(call, Call):
             return call.response()
         self.calls.append(call)

@@ -1,4 +1,4 @@
-"""A stand-in for an OpenAI-compatible chat completions route, after its documented format."""
+"""A stand-in for OpenAI's chat completions and model routes, after their documented format."""
 
 import base64
 import json
@@ -27,14 +27,22 @@ class Error:
 class OpenAI(JudgeServer):
     key = KEY
     """None for a server that wants no key."""
+    unknown_models = ()
 
     def read(self, request, headers, data):
-        if request.path != "/v1/chat/completions":
+        looks_up = request.method == "GET" and request.path.startswith("/v1/models/")
+        if request.path != "/v1/chat/completions" and not (looks_up and self.free_routes):
             return Error(404, "invalid_request_error", f"Invalid URL ({request.path})")
         given = headers.get("authorization", "").removeprefix("Bearer ")
         if self.key and given != self.key:
             return Error(401, "invalid_api_key", f"Incorrect API key: {given[:8]}***{given[-4:]}.")
-        body = json.loads(data)
+        body = {"model": request.path.removeprefix("/v1/models/")} if looks_up else json.loads(data)
+        if body["model"] in self.unknown_models:
+            return Error(404, "model_not_found", f"The model '{body['model']}' does not exist")
+        if looks_up:
+            return {"id": body["model"], "object": "model", "created": 0, "owned_by": "system"}
+        if not body["messages"]:
+            return Error(400, "empty_array", "Invalid 'messages': empty array.")
         if "response_format" in body:
             return Error(400, "invalid_request_error", "This model has no 'response_format'.")
         call = Call(body.pop("model"), body, headers)

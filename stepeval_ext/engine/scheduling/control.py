@@ -1,7 +1,11 @@
-"""Stopping a run's calls: for a reason that a service gave, or for Ctrl-C."""
+"""Stopping a run's calls: for a reason that a service gave, or for Ctrl-C or SIGTERM."""
 
-from collections.abc import Callable
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from stepeval_ext.core.errors import InputError
@@ -23,7 +27,33 @@ class StopReason:
         return f"{self.cause}: {self.detail.rstrip('.')}"
 
 
-INTERRUPTED = StopReason("interrupted", "Ctrl-C", always_fails=True)
+INTERRUPTED = StopReason("interrupted", "Ctrl-C or SIGTERM", always_fails=True)
+
+
+@contextmanager
+def sigterm_as_interrupt() -> Iterator[None]:
+    """Treat SIGTERM as one Ctrl-C, unless the program handles that signal itself."""
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) is not signal.SIG_DFL:
+        yield
+        return
+    pid, received = os.getpid(), False
+
+    def handle(*_: object) -> None:
+        nonlocal received
+        if os.getpid() != pid:  # a child that a user's system forked must still end
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
+        # `timeout` sends it twice, and a second Ctrl-C would drop the calls in flight.
+        if not received:
+            received = True
+            raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 class RunControl:

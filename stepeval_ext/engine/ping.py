@@ -1,0 +1,42 @@
+"""Tries a judge's address, key and model for free, before hours go into clips or measures."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from stepeval_ext.core.errors import IncompleteError, InputError
+from stepeval_ext.core.judging import Action, CallError, ServiceJudge
+
+_ATTEMPTS, _PAUSE_SECONDS, _TIMEOUT_SECONDS = 3, 1.0, 30.0
+
+
+def require_service(judge: ServiceJudge) -> None:
+    """Raise if the judge's service would answer no question."""
+    with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop of its own
+        error = thread.submit(asyncio.run, _ping(judge)).result()
+    if error is None:
+        return
+    if error.action is Action.STOP_BAD_INPUT:
+        raise InputError(f"{error}.")
+    if error.action is Action.STOP:
+        raise IncompleteError(f"The judge cannot be asked, {error}.")
+    raise IncompleteError(
+        f"The judge's service is not answering: {error}. Check the network and the address. To "
+        "make clips without a judge, add --predict_only."
+    )
+
+
+async def _ping(judge: ServiceJudge) -> CallError | None:
+    try:
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                await asyncio.wait_for(judge.ping(), _TIMEOUT_SECONDS)
+                break
+            except asyncio.TimeoutError:  # a busy server may still answer questions
+                break
+            except CallError as error:
+                if error.action is not Action.RETRY or attempt == _ATTEMPTS:
+                    return error
+                await asyncio.sleep(_PAUSE_SECONDS)
+    finally:
+        await judge.close()
+    return None

@@ -67,6 +67,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(BASE_INSTALL), prepend=os.pathsep)
     monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)  # runs pip list
     monkeypatch.setattr("sys.path", list(sys.path))
+    monkeypatch.setattr("stepeval_ext.engine.generation.supervisor.PAUSES", [0] * 5)
 
 
 @pytest.fixture

@@ -152,6 +152,9 @@ class Settings(BaseModel):
     allow_missing: bool = Field(default=False, description="true or false")
     clip_timeout: Amount = Field(default=600, gt=0, description="a number of seconds above 0")
     retry_failed: bool = Field(default=False, description="true or false")
+    ignore_changes: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
+        default=(), description="names of files, packages or variables, as numpy:config.yaml"
+    )
     skip_metrics: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
         default=(), description="metrics' names, as mcd:msep or a list"
     )

@@ -182,6 +182,8 @@ class Evaluation:
             for task, _ in work:
                 self._tasks[task.name].provenance = generator.provenance(task)
             exports = prepare_exports(spec, generator, work)
+            if self._system and not self._system.trial:
+                generator.verify()
             notice(str(estimate := generator.estimate()))
             if estimate.clips:
                 generator.check()

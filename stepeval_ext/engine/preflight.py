@@ -17,7 +17,7 @@ from stepeval_ext.services.local_models import model_folder
 from stepeval_ext.systems.definition import GenerationSpec, LocalSystemSpec, System
 
 _RUN_WIDE_SETTINGS = (
-    "cache_dir budget_usd prices tier num_workers clip_timeout retry_failed".split()
+    "cache_dir budget_usd prices tier num_workers clip_timeout retry_failed ignore_changes".split()
 )
 
 

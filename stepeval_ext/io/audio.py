@@ -18,6 +18,7 @@ from stepeval_ext.io.audio_repair import (
     BadAudioError,
     TooBigError,
     TruncatedError,
+    plain_wav_samples,
     plain_wav_seconds,
     split_and_repair,
 )
@@ -27,6 +28,8 @@ Samples = NDArray[np.float32]
 MAX_SECONDS = 600
 MAX_BYTES = 70_000_000
 """The limit for a file, and for its samples at 16 bits. In base64 it just fits 100 MB."""
+SILENT_PEAK = 10 ** (-70 / 20)
+"""A clip is silent if no sample is further than this from its channel's middle value."""
 
 # Containers and encodings that are sent unchanged to a service that accepts their type.
 _MIME_TYPES = {
@@ -77,20 +80,17 @@ class EncodedAudio:
     mime_type: str
 
 
-def inspect_clip(path: Path) -> Clip | Failure:
+def inspect_clip(path: Path, allow_silence: bool = False) -> Clip | Failure:
     """Check a whole audio file, and return its `Clip` or the reason why it cannot be judged.
 
     Raises an InputError for a problem that the user must fix, such as an unsupported format.
     """
     data = b""
     try:
-        _require_within_limits(path.stat().st_size, seconds=0)
+        if (size := path.stat().st_size) > MAX_BYTES:
+            _require_within_limits(size, _stated_seconds(path))
         data = path.read_bytes()
-        if seconds := plain_wav_seconds(data):
-            _require_within_limits(len(data), seconds)
-        else:
-            samples, rate = decode(data)
-            seconds = len(samples) / rate
+        seconds = _check(data, allow_silence)
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Make it readable and run again."
@@ -99,6 +99,37 @@ def inspect_clip(path: Path) -> Clip | Failure:
         _refuse_unsupported(str(path), data)
         return error.failure
     return Clip(path, digest_bytes(data), seconds, len(data))
+
+
+def checked_wav(data: bytes, system: str) -> bytes | Failure:
+    """Return what a system made as 16-bit WAV, or the reason why it cannot be judged."""
+    try:
+        _check(wav := as_plain_wav(data, f"What {system} made"), allow_silence=False)
+    except BadAudioError as error:
+        return error.failure
+    return wav
+
+
+def _check(data: bytes, allow_silence: bool) -> float:
+    """Return the length in seconds. Raises `BadAudioError`."""
+    if seconds := plain_wav_seconds(data):
+        _require_within_limits(len(data), seconds)
+        samples, full_scale = plain_wav_samples(data), 2**15
+    else:
+        samples, rate = decode(data)
+        seconds, full_scale = len(samples) / rate, 1
+    peak = max(float(channel.max()) - float(channel.min()) for channel in samples.T) / 2
+    if peak < SILENT_PEAK * full_scale and not allow_silence:
+        raise BadAudioError("silent audio", "its peak is under -70 dBFS")
+    return seconds
+
+
+def _stated_seconds(path: Path) -> float:
+    try:
+        info = soundfile.info(path)
+    except soundfile.LibsndfileError:
+        return 0
+    return float(info.duration) if info.frames < _UNKNOWN_FRAMES else 0
 
 
 def decode(data: bytes) -> tuple[Samples, int]:
@@ -147,7 +178,8 @@ def _read_blocks(stream: _AudioStream, frames_before: int) -> list[Samples]:
 
 def _require_within_limits(size: int, seconds: float) -> None:
     if seconds > MAX_SECONDS:
-        raise TooBigError(f"it lasts {seconds:,.0f} s, and the limit is {MAX_SECONDS} s")
+        detail = f"it lasts {seconds:,.0f} s, and the limit is {MAX_SECONDS} s"
+        raise BadAudioError("over-long audio", detail)
     if size > MAX_BYTES:
         raise TooBigError(f"it takes {size / 1e6:,.0f} MB, and the limit is {MAX_BYTES / 1e6:g}")
 

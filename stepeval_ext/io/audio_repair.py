@@ -12,6 +12,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from stepeval_ext.core.outcomes import Failure
 
@@ -48,7 +52,7 @@ class TruncatedError(BadAudioError):
 
 
 class TooBigError(BadAudioError):
-    """The audio may be fine, but it is over our limits. That is not the system's fault."""
+    """The audio may be fine, but its file is too large. That is not the system's fault."""
 
     def __init__(self, detail: str) -> None:
         super().__init__("clip too big to judge", detail)
@@ -105,6 +109,14 @@ def plain_wav_seconds(data: bytes) -> float | None:
         if audio and audio.size >= frame and audio.start + audio.size == len(data):
             return float(audio.size // frame / rate)
     return None
+
+
+def plain_wav_samples(data: bytes) -> NDArray[Any]:
+    """Return the frames of a file that `plain_wav_seconds` accepts, without copying them."""
+    audio, channels = _find_audio(data), _WAV_HEADER.unpack_from(data)[4]
+    assert audio, "it is a plain WAV file"
+    count = audio.size // (2 * channels) * channels
+    return np.frombuffer(data, "<i2", count, audio.start).reshape(-1, channels)
 
 
 def _split_ogg(data: bytes) -> list[bytes]:

@@ -75,6 +75,13 @@ def pluralize(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def format_age(seconds: float) -> str:
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= length:
+            return pluralize(int(seconds // length), unit)
+    return pluralize(max(int(seconds), 0), "second")
+
+
 def floor_percent(percent: float) -> str:
     """Round down, so that a coverage just under its limit is never shown as the limit."""
     return f"{int(percent * 100 + 1e-9) / 100:g}"

@@ -36,6 +36,11 @@ class Arguments:
             )
         return None if value in (None, "") else str(value)
 
+    def pop_revision(self) -> str | None:
+        if type(self.values.get("revision")) is int:
+            return str(self.values.pop("revision"))
+        return self.pop_text("revision")
+
     def pop_number(self, name: str) -> float | None:
         value = self.values.pop(name, None)
         if isinstance(value, bool) or not isinstance(value, int | float | None):

@@ -38,6 +38,8 @@ class HostedSystemSpec:
     name: str
     service: SpeechService
     revision: str | None = None
+    own_server: bool = False
+    """Whether the user chose the server, which may then change behind the same address."""
 
 
 @dataclass(frozen=True)

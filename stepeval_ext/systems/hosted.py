@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import GenerateRequest
+from stepeval_ext.core.items import GenerateRequest, Request
 from stepeval_ext.core.secrets import public_url
 from stepeval_ext.io.audio import as_plain_wav
 from stepeval_ext.io.audio_repair import BadAudioError
@@ -64,7 +64,7 @@ class Presets:
         if self.voice_zh and not self.voice:
             raise InputError("voice_zh is for the Chinese rows only. Add voice= for the others.")
 
-    def voice_for(self, request: GenerateRequest) -> str | None:
+    def voice_for(self, request: Request) -> str | None:
         return (self.voice_zh if request.lang == "zh" else None) or self.voice
 
 

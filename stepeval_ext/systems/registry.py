@@ -60,13 +60,20 @@ def find_system(
         devices: A device for each worker.
         ray: The address of a Ray cluster, if the workers run there.
     """
-    title, revision = f"{role}={choice}", arguments.pop_text("revision")
+    title, revision = f"{role}={choice}", arguments.pop_revision()
     if choice in SERVICES:
         module, _, name = SERVICES[choice].partition(":")
         build: Callable[[Arguments], SpeechService] = getattr(_import_system(module), name)
+        own_server = choice == "openai" and bool(arguments.values.get("base_url"))
         service = build(arguments)
         arguments.refuse_unknown(title, [*service.options, "base_url", "name", "revision"])
-        return HostedSystemSpec(title=title, name=service.model, service=service, revision=revision)
+        return HostedSystemSpec(
+            title=title,
+            name=service.model,
+            service=service,
+            revision=revision,
+            own_server=own_server,
+        )
     python = arguments.pop_python(on_this_machine=not ray)
     name = arguments.pop_text("name") or ""
     make_spec = partial(

@@ -166,7 +166,7 @@ def test_a_file_that_is_not_the_systems_fault_is_not_scored_wrong(data, remedy):
         inspected(data)
 
 
-def test_a_clip_past_a_limit_is_refused_unread_unsent_and_unscored(emotion_rows, gemini):
+def test_a_clip_past_a_limit_is_not_sent_and_is_wrong_if_too_long(emotion_rows, gemini):
     long, large, fine = (Path(f"clips/iter_1/{row['id']}.wav") for row in emotion_rows[:3])
     long.write_bytes(encoded(np.zeros(601 * 8000), "FLAC", rate=8000))
     with large.open("r+b") as file:
@@ -176,5 +176,15 @@ def test_a_clip_past_a_limit_is_refused_unread_unsent_and_unscored(emotion_rows,
     assert isinstance(inspect_clip(fine), Clip)
 
     results = evaluate(EMOTION, settings={"min_coverage": 80})
-    assert failures(results) == {"clip too big to judge": 2}
-    assert (scores(results, EMOTION)["accuracy"], len(gemini.calls)) == (100, 14)
+    assert failures(results) == {"clip too big to judge": 1, "over-long audio": 1}
+    assert scores(results, EMOTION)["accuracy"] < 100
+    assert len(gemini.calls) == 14
+
+
+def test_a_silent_clip_is_wrong_and_never_sent(emotion_rows, gemini):
+    hiss = np.random.default_rng(0).integers(-3, 4, 8000) / 2**15
+    sounds = [(np.zeros(8000), "WAV"), (hiss, "FLAC"), (np.full((8000, 2), [0.5, 0]), "WAV")]
+    for row, (samples, kind) in zip(emotion_rows, [*sounds, (hiss * 10, "WAV")], strict=False):
+        Path(f"clips/iter_1/{row['id']}.wav").write_bytes(encoded(samples, kind))
+    results = evaluate(EMOTION, settings={"iters": [1]})
+    assert (failures(results), len(gemini.calls)) == ({"silent audio": 3}, 5)

@@ -68,18 +68,22 @@ def test_with_no_store_a_command_sends_and_writes_the_same(release, command, ser
 
 
 @each_release
-def test_a_class_in_a_users_folder_keeps_its_identity(release, server):
-    """Its path is in its identity, so no stored folder can match. This is the released formula."""
+def test_the_clips_of_a_class_in_a_users_folder_are_reused_even_after_a_touch(release, server):
+    """Its path was in its identity, so no stored folder can match. This is the released formula."""
     file = Path("site-packages/voice.py").rename("voice.py")
-    system = "system=voice.py:Voice,speech=speech.wav,revision=r2"
-    arguments = "--tasks", "step_audio_edit_emotion", "--model_args", system, "--limit", 1
-    run("lm_eval", *arguments, "--predict_only", "--output_path", "made")
     chosen = {"class": "voice.py:Voice", "home": str(file.resolve()), "python": None}
     chosen |= {"arguments": {"speech": "speech.wav"}, "revision": "r2"}
     speech = Path("speech.wav").stat()
     files = {"voice.py": hashlib.sha256(file.read_bytes()).hexdigest()}
     files["speech.wav"] = f"{speech.st_size} {speech.st_mtime_ns}"
-    assert list(Path("cache/made-1", digest([chosen, files])[:32]).glob("*.jsonl"))
+    folder = Path("cache/made-1", digest([chosen, files])[:32])
+    folder.mkdir()
+    system = "system=voice.py:Voice,speech=speech.wav,revision=r2"
+    arguments = "--tasks", "step_audio_edit_emotion", "--model_args", system, "--limit", 1
+    run("lm_eval", *arguments, "--predict_only", "--output_path", "made")
+    assert list(folder.glob("*.jsonl"))
+    Path("speech.wav").touch()
+    assert "reusing" in run("lm_eval", *arguments, "--predict_only", "--output_path", "o").stderr
 
 
 @each_release

@@ -15,6 +15,7 @@ from tests.standins import gemini as google
 from tests.standins import openai, speech
 from tests.standins.speech import eleven_error, minimax_reply
 from tests.support.benchmark import REPOSITORY
+from tests.support.clips import wav_saying
 from tests.support.commands import (
     EMOTION,
     STYLE,
@@ -92,7 +93,7 @@ def test_temporary_faults_and_rate_limits_lose_no_clip_and_none_is_paid_twice(se
     assert said(results) == spoken_by_row(rows)
     assert task_record(results).signature.voices == ("preset" if name == "gemini_tts" else "cloned")
     assert said(server.make()) == spoken_by_row(rows)
-    assert len(server.spoken) == 8
+    assert len(server.spoken) == 8 + 3 * (name == "openai")  # a server of one's own is checked
 
 
 @each_service
@@ -108,25 +109,53 @@ def test_a_refused_text_counts_against_the_system_but_a_refused_set_up_stops(ser
 
 
 @each_service
-def test_a_spent_quota_lowers_coverage_and_the_next_run_goes_on(serve, rows, name):
-    server, one_by_one = serve(name), {"num_workers": 1}
+def test_a_spent_quota_stops_the_run_and_the_next_one_goes_on(serve, rows, name):
+    server, lenient = serve(name), {"num_workers": 1, "min_coverage": 50}
     server.script = lambda spoken: SPENT[name]() if len(server.spoken) >= 6 else None
     with pytest.raises(IncompleteError, match=r"is spent.*lacks 2 clips"):
-        server.make(one_by_one)
-    results = server.make({"judge": "acoustic", "min_coverage": 50})
-    assert scores(results, EMOTION)["coverage"] == 75
+        server.make(lenient)
     server.script = lambda spoken: None
-    assert said(server.make()) == spoken_by_row(rows)
+    assert said(server.make({"ignore_changes": "server"})) == spoken_by_row(rows)
     assert len(server.spoken) == 8
 
 
 def test_refusals_that_no_good_clip_follows_are_left_out_and_asked_again(serve, rows):
     server, lenient = serve("openai"), {"judge": "acoustic", "min_coverage": 0, "num_workers": 1}
-    assert scores(server.make(lenient, voice="coral", voice_zh="aloy"), EMOTION)["coverage"] == 50
-    server.script = lambda spoken: REFUSED["openai"]() if len(server.spoken) >= 4 + 2 else None
-    assert scores(server.make(lenient, voice="alloy"), EMOTION)["coverage"] == 25
+    with pytest.raises(IncompleteError, match=r"fails whatever the row.*Invalid 'voice'"):
+        server.make(lenient, voice="coral", voice_zh="aloy")
+    server.spoken.clear()
+    server.script = lambda spoken: REFUSED["openai"]() if len(server.spoken) >= 2 else None
+    with pytest.raises(IncompleteError, match="fails whatever the row"):
+        server.make(lenient, voice="alloy")
     server.script = lambda spoken: None
     assert said(server.make(voice="alloy")) == spoken_by_row(rows)
+
+
+def test_a_server_that_fails_on_one_language_is_wrong_on_it(serve, rows):
+    server = serve("openai")
+    server.script = lambda spoken: None if spoken.text.isascii() else web.Response(status=500)
+    assert failures(server.make()) == {"server error": 4}
+
+
+def test_a_server_that_has_changed_behind_its_address_stops_the_run(serve, rows):
+    server = serve("openai")
+    server.make()
+    server.script = lambda spoken: web.Response(body=wav_saying("another model"))
+    with pytest.raises(InputError, match=r"has changed.*revision=.*ignore_changes=server"):
+        server.make()
+    assert said(server.make({"ignore_changes": "server"})) == spoken_by_row(rows)
+    assert set(said(server.make(revision=2)).values()) == {"another model"}
+
+
+def test_a_server_that_samples_or_is_off_cannot_be_checked(serve, rows, capsys):
+    server, calls = serve("openai"), itertools.count()
+    server.make()
+    server.script = lambda spoken: web.Response(status=503)
+    assert said(server.make()) == spoken_by_row(rows)
+    assert "its stored clips are not checked" in capsys.readouterr().err
+    server.script = lambda spoken: web.Response(body=wav_saying(str(next(calls))))
+    assert said(server.make()) == said(server.make()) == spoken_by_row(rows)
+    assert next(calls) == 2
 
 
 @each_service

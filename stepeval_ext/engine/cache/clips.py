@@ -8,6 +8,7 @@ import json
 import secrets
 import time
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -43,11 +44,25 @@ def system_folder(cache_dir: Path, identity: str) -> Path:
     return cache_dir / f"made-{FORMAT}" / identity[:32]
 
 
+def append_line(path: Path, entry: Mapping[str, object]) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("a") as file:
+            file.write(json.dumps(entry) + "\n")
+    except OSError as error:
+        raise IncompleteError(
+            f"Could not write {path}: {error.strerror}. Free some space, then run the same "
+            "command again. The clips so far are kept."
+        ) from error
+
+
 class _IndexEntry(BaseModel):
     key: str
     time: float
     sha256: str | None = None
     failure: Failure | None = None
+    confirmed: bool = False
+    """Whether the system was seen to be up when it failed. Earlier releases did not check."""
 
 
 class ClipIndex:
@@ -55,6 +70,8 @@ class ClipIndex:
 
     def __init__(self, cache_dir: Path, identity: str) -> None:
         self.cache_dir = cache_dir
+        self.made_at: dict[str, float] = {}
+        """When each clip that `get` has returned was made, by its key."""
         self._folder = system_folder(cache_dir, identity)
         self._own_file = self._folder / f"{secrets.token_hex(8)}.jsonl"
         self._entries: defaultdict[str, list[_IndexEntry]] = defaultdict(list)
@@ -86,17 +103,14 @@ class ClipIndex:
             if entry.sha256 and (path := clip_path(self.cache_dir, entry.sha256)).is_file():
                 clip = inspect_clip(path)
                 if isinstance(clip, Clip) and clip.sha256 == entry.sha256:
+                    self.made_at[key] = entry.time
                     return clip
-        return entries[-1].failure if entries else None
+        return entries[-1].failure if entries and entries[-1].confirmed else None
 
     def add(self, key: str, made: Clip | Failure) -> None:
-        result = {"sha256": made.sha256} if isinstance(made, Clip) else {"failure": asdict(made)}
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            with self._own_file.open("a") as file:
-                file.write(json.dumps({"key": key, "time": time.time(), **result}) + "\n")
-        except OSError as error:
-            raise IncompleteError(
-                f"Could not write {self._own_file}: {error.strerror}. Free some space, then run "
-                "the same command again. The clips so far are kept."
-            ) from error
+        entry: dict[str, object] = {"key": key, "time": time.time()}
+        if isinstance(made, Clip):
+            entry["sha256"] = made.sha256
+        else:
+            entry |= {"failure": asdict(made), "confirmed": True}
+        append_line(self._own_file, entry)

@@ -1,84 +1,175 @@
-"""Tells one version of a system's class from another, so that no outdated clip is scored."""
+"""Tells one version of a system's class from another, so that no outdated clip is scored.
+
+A system is its source, its arguments, the content of the files that they name, and the inputs
+that it was seen to use. Where these are, and their times, do not count.
+"""
 
 import json
 import os
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.clips import system_folder
+from stepeval_ext.engine.cache.hashes import file_sha256
+from stepeval_ext.engine.generation.inputs import InputLog, is_named, without_anchors
 from stepeval_ext.io.console import format_list, notice
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.systems.definition import LocalSystemSpec
-from stepeval_ext.systems.worker.loading import sha256_of
 
-_IMPORTED = "imported.json"
 _MAX_FILES = 100_000
 _RESULT_FILE = re.compile(r"(record|results|samples)_.*\d{4}-\d\d-\d\dT.*\.jsonl?")
 
 
-def identify(spec: LocalSystemSpec, home: str, files: Mapping[str, str], cache_dir: Path) -> str:
-    """Return the hash under which the system's clips are stored, and say if its files changed.
+class Fingerprint:
+    """Finds the `identity` under which a class's clips are stored, and says if it is a new one.
 
     Args:
         spec: The class and its arguments.
-        home: Where its source is. Two copies of the source may each load the weights beside them.
-        files: The hash of each source file, and the fingerprint of each file in an argument.
-        cache_dir: Holds what earlier runs saw of the system.
+        source: The hash of each source file.
+        home: The first of those files, or an empty text if they are installed.
+        sys_path: Where the system's interpreter looks for packages.
+        settings: Gives `cache_dir` and `ignore_changes`.
+        own_folders: Those that the run itself writes in.
     """
-    chosen = {
-        "class": spec.shipped or f"{Path(spec.module).name}:{spec.class_name}",
-        "home": home,
-        "arguments": spec.arguments,
-        "revision": spec.revision,
-        "python": spec.python,
-    }
-    identity, files = digest([chosen, files]), dict(files)
-    # A class may also import files through sys.path, which only running it has shown.
-    while edited := _edited_since(_read(system_folder(cache_dir, identity) / _IMPORTED) or {}):
-        identity, files = digest([identity, edited]), files | edited
-    last_run = system_folder(cache_dir, digest(chosen)).with_suffix(".json")
-    if (before := _read(last_run)) != files:
-        if before is not None:
-            changed = format_list(changed_files(before, files))
-            notice(f"{changed} changed since the last run, so {spec.title} is a new system.")
-        write_atomically(last_run, json.dumps(files).encode())
-    return identity
+
+    def __init__(
+        self,
+        spec: LocalSystemSpec,
+        source: Mapping[str, str],
+        home: str,
+        sys_path: Sequence[str],
+        settings: Settings,
+        own_folders: Collection[Path],
+    ) -> None:
+        self._spec, self._cache_dir, self._own_folders = spec, settings.cache_dir, own_folders
+        self._files = _argument_files(spec.arguments, own_folders)
+        self._stamps = _stamps(self._files)
+        anchors = {"cwd": str(Path.cwd()), "home": str(Path(home).parent if home else Path.cwd())}
+        for number, text in enumerate(self._files):
+            path = Path(text).absolute()
+            anchors[f"argument {number}"] = str(path if path.is_dir() else path.parent)
+        self.inputs = InputLog(self._cache_dir, anchors, sys_path, own_folders)
+
+        hashes = {
+            file.as_posix(): file_sha256(file, self._cache_dir)
+            for files in self._files.values()
+            for file in files
+        }
+        chosen = self._chosen(self._by_content(spec.arguments, hashes))
+        chosen["python"] = spec.python and without_anchors(spec.python, anchors)
+        named = [self._content(text, hashes) for text in sorted(self._files) if _is_relative(text)]
+        released = digest([{**self._chosen(spec.arguments), "home": home}, source | self._stamps])
+        self.identity = self._adopt(released, digest([chosen, source, named]))
+        changes: dict[str, str] = {}
+        # Each change leads to an identity of its own, whose runs may have seen other inputs.
+        while changed := self._changes(settings.ignore_changes):
+            self.identity, changes = digest([self.identity, changed]), changes | changed
+        self._report({**source, **hashes}, changes, home)
+
+    def changed_during_run(self) -> list[str]:
+        """Return the files, of those that the arguments name, that are no longer as they were."""
+        now = _stamps(_argument_files(self._spec.arguments, self._own_folders))
+        return _differences(self._stamps, now)
+
+    def _chosen(self, arguments: object) -> dict[str, object]:
+        spec = self._spec
+        name = spec.shipped or f"{Path(spec.module).name}:{spec.class_name}"
+        chosen = {"arguments": arguments, "revision": spec.revision, "python": spec.python}
+        return {"class": name, **chosen}
+
+    def _by_content(self, value: object, hashes: Mapping[str, str]) -> object:
+        """Replace each absolute path in the arguments by what it holds."""
+        if isinstance(value, Mapping):
+            return {name: self._by_content(each, hashes) for name, each in value.items()}
+        if isinstance(value, list):
+            return [self._by_content(each, hashes) for each in value]
+        movable = isinstance(value, str) and value in self._files and not _is_relative(value)
+        return self._content(str(value), hashes) if movable else value
+
+    def _content(self, text: str, hashes: Mapping[str, str]) -> dict[str, str]:
+        folder = Path(text) if Path(text).is_dir() else Path(text).parent
+        return {f.relative_to(folder).as_posix(): hashes[f.as_posix()] for f in self._files[text]}
+
+    def _adopt(self, released: str, identity: str) -> str:
+        """Return the `released` identity if it has clips, or had when this system was first seen.
+
+        Earlier releases identified a system by the paths, sizes and times of its files.
+        """
+        alias = system_folder(self._cache_dir, identity).with_suffix(".alias")
+        with suppress(FileNotFoundError):
+            return alias.read_text(encoding="ascii")
+        folder = system_folder(self._cache_dir, released)
+        adopted = folder / "adopted"  # by one system: other bytes can have the same size and time
+        if not folder.is_dir() or (adopted.exists() and adopted.read_text("ascii") != identity):
+            return identity
+        write_atomically(adopted, identity.encode())
+        write_atomically(alias, released.encode())
+        return released
+
+    def _changes(self, ignored: Collection[str]) -> dict[str, str]:
+        changes = self.inputs.changes(self.identity)
+        return {name: value for name, value in changes.items() if not is_named(name, ignored)}
+
+    def _report(self, files: Mapping[str, str], changes: Mapping[str, str], home: str) -> None:
+        """Say what differs from the last run of the same command."""
+        command = digest([self._chosen(self._spec.arguments), home])
+        last_run = system_folder(self._cache_dir, command).with_suffix(".json")
+        now, before = {**files, **changes}, {}
+        with suppress(OSError, ValueError):
+            before = json.loads(last_run.read_bytes())
+        if before.get("identity") == self.identity:
+            return
+        if changed := _differences(before["files"], now) if before else sorted(changes):
+            remedy = " If that cannot change a clip, name it in the setting ignore_changes."
+            notice(
+                f"{format_list(changed)} changed since the last run, so {self._spec.title} is a "
+                f"new system.{remedy if changes.keys() >= set(changed) else ''}"
+            )
+        write_atomically(last_run, json.dumps({"identity": self.identity, "files": now}).encode())
 
 
-def record_imports(cache_dir: Path, identity: str, imported: Mapping[str, str]) -> None:
-    """Remember the hashes of the files that the system imported while it ran."""
-    path = system_folder(cache_dir, identity) / _IMPORTED
-    known = _read(path) or {}
-    if imported.keys() - known.keys():
-        write_atomically(path, json.dumps({**imported, **known}).encode())
-
-
-def file_fingerprints(arguments: Mapping[str, object], ignored: Collection[Path]) -> dict[str, str]:
-    """Return the size and time of each file that the arguments name, such as a checkpoint.
+def _argument_files(
+    arguments: Mapping[str, object], ignored: Collection[Path]
+) -> dict[str, list[Path]]:
+    """Return the files that each text in the arguments names, such as a checkpoint's.
 
     Result files and the `ignored` folders are left out, because a run writes them itself.
     """
-    fingerprints: dict[str, str] = {}
-    for name, value in arguments.items():
+    found: dict[str, list[Path]] = {}
+    for name, value in sorted(arguments.items()):
         for text in _texts(value):
-            for file in _files(text, ignored):
-                with suppress(OSError):  # a broken link
-                    status = file.stat()
-                    fingerprints[file.as_posix()] = f"{status.st_size} {status.st_mtime_ns}"
-                if len(fingerprints) > _MAX_FILES:
+            for count, file in enumerate(_files(text, ignored)):
+                if count == _MAX_FILES:
                     raise InputError(
                         f"{name}={text} holds over {_MAX_FILES:,} files, too many to tell whether "
                         "the system has changed. Name a smaller folder, or have the class take "
                         "this path from the environment."
                     )
-    return fingerprints
+                if count == 0:
+                    found[text] = []
+                found[text].append(file)
+    return found
 
 
-def changed_files(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+def _stamps(files: Mapping[str, Sequence[Path]]) -> dict[str, str]:
+    stamps = {}
+    for file in (file for group in files.values() for file in group):
+        with suppress(OSError):  # a broken link
+            status = file.stat()
+            stamps[file.as_posix()] = f"{status.st_size} {status.st_mtime_ns}"
+    return stamps
+
+
+def _is_relative(text: str) -> bool:
+    return not Path(text).is_absolute()
+
+
+def _differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return sorted(name for name in {*before, *now} if before.get(name) != now.get(name))
 
 
@@ -106,15 +197,3 @@ def _files(text: str, ignored: Collection[Path]) -> Iterator[Path]:
             yield from (
                 Path(folder, n) for n in files if n[0] != "." and not _RESULT_FILE.fullmatch(n)
             )
-
-
-def _edited_since(imported: Mapping[str, str]) -> dict[str, str]:
-    # An absent file counts as unchanged: this may be the machine that only judges.
-    now = {file: sha256_of(Path(file)) for file in imported}
-    return {file: sha256 for file, sha256 in now.items() if sha256 not in ("", imported[file])}
-
-
-def _read(path: Path) -> dict[str, str] | None:
-    with suppress(OSError, ValueError, TypeError):
-        return dict(json.loads(path.read_bytes()))
-    return None

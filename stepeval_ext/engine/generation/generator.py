@@ -1,5 +1,6 @@
 """Gets a run's clips: from the cache where it has them, and else from the system."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -14,11 +15,11 @@ from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Provenance, Task
-from stepeval_ext.engine.cache.clips import ClipIndex, clip_folder
+from stepeval_ext.engine.cache.clips import ClipIndex, add_clip, clip_folder
 from stepeval_ext.engine.cache.locks import file_lock
 from stepeval_ext.engine.cost import ASSUMED_SECONDS, CostTracker, GenerationEstimate
 from stepeval_ext.engine.generation.hosted import HostedRunner
-from stepeval_ext.engine.generation.jobs import ClipWriter, GenerationJob, clip_key
+from stepeval_ext.engine.generation.jobs import GenerationJob, GenerationQueue, clip_key
 from stepeval_ext.engine.generation.local import LocalRunner
 from stepeval_ext.engine.generation.ray import RayCluster
 from stepeval_ext.engine.generation.runner import (
@@ -29,7 +30,8 @@ from stepeval_ext.engine.generation.runner import (
 )
 from stepeval_ext.engine.samples import Sample, Samples, TaskRows
 from stepeval_ext.engine.scheduling.control import StopReason
-from stepeval_ext.io.console import notice, pluralize, progress
+from stepeval_ext.io.audio import inspect_clip
+from stepeval_ext.io.console import format_age, notice, pluralize, progress, warn
 from stepeval_ext.systems.definition import GenerationSpec, HostedSystemSpec, LocalSystemSpec
 
 _NOT_MADE = Failure("service", "not made before the run stopped")
@@ -75,6 +77,7 @@ class ClipGenerator:
         self._cluster = RayCluster(spec.ray) if spec.ray else None
         self._chains: list[EditChain] = []
         self._indexes: dict[Runner, ClipIndex] = {}
+        self._stored: defaultdict[Runner, list[tuple[GenerationJob, Clip]]] = defaultdict(list)
         self._sha256_of_input = cache(_sha256_of_input)
         self._on_ready: Callable[[Samples], None] | None = None
 
@@ -96,6 +99,18 @@ class ClipGenerator:
             notice(
                 f"the system failed on {pluralize(failed, 'row')} in an earlier run, and those "
                 "failures are cached. To try them again, add --metadata retry_failed=true."
+            )
+
+    def verify(self) -> None:
+        """Check the stored clips where that is possible, and say that they are reused."""
+        for runner, stored in self._stored.items():
+            runner.verify(stored)
+            times = self._indexes[runner].made_at.values()
+            revision = "revision" if runner is self._generator else "editor_revision"
+            notice(
+                f"reusing {pluralize(len(times), 'stored clip')} of {runner.title}, the oldest "
+                f"made {format_age(time.time() - min(times))} ago. Not every change to a system "
+                f"can be seen: to make them again, give a new {revision}= in --model_args."
             )
 
     def estimate(self) -> GenerationEstimate:
@@ -160,35 +175,39 @@ class ClipGenerator:
                 chain.add(result)
             self._report(chains.pop(job.key))
 
-        def on_result(job: GenerationJob, result: Clip | Failure) -> None:
+        def deliver(job: GenerationJob, wav: bytes | Failure) -> None:
+            cache_dir = self._settings.cache_dir
+            result = wav if isinstance(wav, Failure) else inspect_clip(add_clip(cache_dir, wav))
+            if isinstance(result, Clip) or result.fault == "system":
+                index.add(job.key, result)
+            if isinstance(result, Clip) and job.failed_attempts:
+                retried.append(job)
             self._costs.add(Spending(clips_made=int(isinstance(result, Clip))))
             advance(self._costs.summary() or "clips")
             finish(job, result)
 
+        retried: list[GenerationJob] = []
         if jobs and not stop:
-            tasks = {chain.task.name for group in chains.values() for chain in group}
-            writer = ClipWriter(runner.title, index, self._has_clip(tasks, iteration), on_result)
             runner.open(self._unfinished_rows())
             with progress(f"Making iteration {iteration}", len(jobs)) as advance:
-                stop = runner.run(list(jobs.values()), writer)
-            writer.finish()
-        if stop and (stop.bad_input or stop.always_fails):
+                stop = runner.run(GenerationQueue(jobs.values()), deliver)
+        if retried:
+            warn(
+                f"{runner.title} made {pluralize(len(retried), 'clip')} only on a later attempt, "
+                f"so no failure is counted for them. The first was: {retried[0].failure}"
+            )
+        if stop and (stop.bad_input or stop.always_fails or not runner.history.has_worked):
             error = InputError if stop.bad_input else IncompleteError
             raise error(f"The run stopped, {stop}. The clips so far are kept for the next run.")
         for key in list(chains):
             finish(jobs[key], jobs[key].failure or _NOT_MADE)
-        self.stop_reason = self.stop_reason or stop
+        # The rows that are left out may be the hard ones, so the run fails at any coverage.
+        self.stop_reason = self.stop_reason or (stop and replace(stop, always_fails=True))
         return stop
 
     def _report(self, chains: Sequence[EditChain]) -> None:
         if self._on_ready:
             self._on_ready(_by_task(chains, placeholders=False))
-
-    def _has_clip(self, tasks: set[str], iteration: int) -> bool:
-        """Return whether the tasks have a first clip, or for a later `iteration`, an edit."""
-        same_kind = slice(1, None) if iteration else slice(1)
-        chains = (chain for chain in self._chains if chain.task.name in tasks)
-        return any(isinstance(clip, Clip) for chain in chains for clip in chain.clips[same_kind])
 
     def _unfinished_rows(self) -> int:
         return sum(bool(chain.remaining) for chain in self._chains)
@@ -231,6 +250,9 @@ class ClipGenerator:
                 stored = self._indexes[runner].get(job.key)
                 if stored is None or (isinstance(stored, Failure) and self._settings.retry_failed):
                     break
+                if isinstance(stored, Clip):
+                    runner.history.add(job, stored.sha256)
+                    self._stored[runner].append((job, stored))
                 chain.add(stored)
 
     @contextmanager

@@ -1,66 +1,47 @@
 """Makes clips on a speech service, with the same scheduling and budget as calls to judges."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import GenerateRequest
+from stepeval_ext.core.items import Clip, GenerateRequest
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Task
+from stepeval_ext.engine.cache.clips import system_folder
 from stepeval_ext.engine.cost import CostTracker, GenerationEstimate, unknown_price
-from stepeval_ext.engine.generation.jobs import AnyRequest, ClipWriter, GenerationJob
+from stepeval_ext.engine.generation.jobs import (
+    AnyRequest,
+    GenerationJob,
+    GenerationQueue,
+    OnResult,
+    SystemHistory,
+)
 from stepeval_ext.engine.generation.runner import Capabilities
+from stepeval_ext.engine.generation.server_check import check_server
+from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
 from stepeval_ext.engine.generation.voices import ClonedVoices
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
-from stepeval_ext.io.console import format_dollars, pluralize
+from stepeval_ext.io.console import format_dollars
 from stepeval_ext.services.prices import Prices, SpeechPrice
 from stepeval_ext.systems.definition import HostedSystemSpec
 from stepeval_ext.systems.hosted import VoiceCloner, VoiceGoneError, voice_wav
 
 # A user's own server rarely refuses a call. It queues calls until they time out.
 _DEFAULT_MAX_CALLS = 32
-_MAX_FINAL_REJECTIONS = 2
 _FREE = SpeechPrice(characters=0)
 
 
-class RejectionClassifier:
-    """Decides whether a service rejected a text, which counts against it, or the whole set-up.
-
-    A misspelt voice or a spending limit can give the same status as a bad text.
-    """
-
-    def __init__(self) -> None:
-        self._rejected: list[tuple[GenerationJob, str, float]] = []
-        self._last_success: dict[str, float] = {}
-
-    def rejected(self, job: GenerationJob, voice: str, started: float) -> None:
-        self._rejected.append((job, voice, started))
-
-    def succeeded(self, voice: str, started: float) -> None:
-        self._last_success[voice] = max(started, self._last_success.get(voice, started))
-
-    def classify(self) -> tuple[list[GenerationJob], list[GenerationJob]]:
-        """Return the jobs whose text was the cause, as their voice worked later, and the rest."""
-        bad_text: list[GenerationJob] = []
-        final: list[GenerationJob] = []
-        unclear: list[GenerationJob] = []
-        for job, voice, started in self._rejected:
-            if self._last_success and voice not in self._last_success:
-                unclear.append(job)
-            elif self._last_success.get(voice, started) > started:
-                bad_text.append(job)
-            else:
-                final.append(job)
-        # The final requests have no later success to compare with. Blame the text for a few.
-        if len(final) <= _MAX_FINAL_REJECTIONS:
-            return bad_text + final, unclear
-        return bad_text, unclear + final
+class _StoppedError(Exception):
+    """The run has stopped, so the service gets no more calls."""
 
 
 class HostedRunner(RequestScheduler[GenerationJob]):
@@ -76,6 +57,8 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         self.identity = digest([spec.title, service.endpoint, options, spec.revision])
         preset = service.presets.voice
         self.capabilities = Capabilities(True, False, "preset" if preset else "cloned")
+        self.history = SystemHistory(service.presets.voice_for)
+        self._own_server = spec.own_server
         self._cloner = service if isinstance(service, VoiceCloner) and not preset else None
         self._settings, self._costs = settings, costs
         self._price = Prices.load(settings.prices, date.today()).speech.get(service.model)
@@ -132,22 +115,51 @@ class HostedRunner(RequestScheduler[GenerationJob]):
     def close(self) -> None:
         """Do nothing: `run` closes its connections."""
 
-    def run(self, jobs: Sequence[GenerationJob], writer: ClipWriter) -> StopReason | None:
-        self._writer, self._rejections = writer, RejectionClassifier()
+    def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
+        if self._own_server and "server" not in self._settings.ignore_changes:
+            folder = system_folder(self._settings.cache_dir, self.identity)
+            check_server(self._service.endpoint, folder, stored, self.speak_once)
+
+    def speak_once(self, job: GenerationJob) -> bytes | None:
+        """Make one call outside the queue, for a check. Return None if it gives no audio."""
+
+        async def speak() -> bytes:
+            assert isinstance(job.request, GenerateRequest)
+            try:
+                return await self._service.speak(job.request, self._voice_of(job))
+            finally:
+                await self._service.close()
+
+        audio = None
+        if self._reserve(job):
+            # On a thread, because the caller may have an event loop of its own.
+            with suppress(CallError), ThreadPoolExecutor(1) as thread:
+                audio = thread.submit(asyncio.run, speak()).result()
+            self._settle(job, billed=audio is not None)
+        return audio
+
+    def run(self, jobs: GenerationQueue, deliver: OnResult) -> StopReason | None:
+        try:
+            Supervisor(self.title, self.history, self._try_jobs).run(jobs, jobs.unfinished, deliver)
+        except SystemDownError as error:
+            # A misspelt voice or a spending limit can give the same status as a bad text.
+            cause = "fails whatever the row" if self.history.has_worked else "made no clip"
+            detail = f"{error}. Check --model_args, the server and the account"
+            bad_input = not self.history.has_worked and error.failure.cause == "request refused"
+            self._control.stop(StopReason(f"{self.title} {cause}", detail, bad_input))
+        except _StoppedError:
+            pass
+        return self._control.stop_reason
+
+    def _try_jobs(self, jobs: Sequence[GenerationJob], on_result: OnResult) -> None:
+        self._on_result = on_result
         self.submit(jobs)
         self.wait()
-        bad_text, unclear = self._rejections.classify()
-        if not writer.has_succeeded:
-            bad_text, unclear = [], bad_text + unclear
-        for job in bad_text:
-            assert job.failure
-            writer.write(job, replace(job.failure, fault="system"))
-        if unclear:
-            refused = f"refused {pluralize(len(unclear), 'clip')}"
-            cause = f"{self.title} {refused if writer.has_succeeded else 'made no clip'}"
-            detail = f"{unclear[0].failure}. Check --model_args and the account"
-            self._control.stop(StopReason(cause, detail, bad_input=not writer.has_succeeded))
-        return self._control.stop_reason
+        if self._control.stop_reason:
+            raise _StoppedError
+
+    def _voice_of(self, job: GenerationJob) -> str | None:
+        return self._service.presets.voice_for(job.request)
 
     def _reserve(self, job: GenerationJob) -> bool:
         return self._budget.try_spend(self._cost(job))
@@ -155,15 +167,14 @@ class HostedRunner(RequestScheduler[GenerationJob]):
     async def _attempt(self, job: GenerationJob, started: float) -> float | None:
         request, billed = job.request, False
         assert isinstance(request, GenerateRequest)
-        voice = self._service.presets.voice_for(request)
+        voice = self._voice_of(job)
         try:
             if self._cloner:
                 voice = await self._voices.get(str(request.voice_audio), self._clone)
             audio = await self._service.speak(request, voice)
             billed = True
             self._breaker.answered(parsed=True)
-            self._rejections.succeeded(str(voice), started)
-            self._writer.write(job, audio)
+            self._on_result(job, audio)
             return None
         except VoiceGoneError as error:
             if not (self._cloner and self._voices.mark_lost(str(voice))):
@@ -173,15 +184,19 @@ class HostedRunner(RequestScheduler[GenerationJob]):
             return 0
         except CallError as error:
             billed = error.maybe_billed
-            if error.action is Action.FAIL_CLIP:
-                self._rejections.rejected(job, str(voice), started)
-            return self._after_error(job, error, started)
+            delay = self._after_error(job, error, started)
+            if delay is None and job.failure:
+                self._on_result(job, job.failure)
+            return delay
         finally:
-            if billed:
-                unpriced = 0 if self._price else len(request.text)
-                self._costs.add(Spending(usd=self._cost(job), unpriced_characters=unpriced))
-            else:
-                self._budget.add(-self._cost(job))
+            self._settle(job, billed)
+
+    def _settle(self, job: GenerationJob, billed: bool) -> None:
+        if billed:
+            unpriced = 0 if self._price else len(job.request.text)
+            self._costs.add(Spending(usd=self._cost(job), unpriced_characters=unpriced))
+        else:
+            self._budget.add(-self._cost(job))
 
     async def _clone(self, name: str, wav: bytes) -> str:
         assert self._cloner

@@ -1,27 +1,34 @@
-"""One clip to be made, and the storing of what a system returns for it."""
+"""One clip to be made, and the queue that a system's workers take such jobs from."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+import threading
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Request
+from stepeval_ext.core.items import EditRequest, GenerateRequest, Request
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.engine.cache.clips import ClipIndex, add_clip
 from stepeval_ext.engine.scheduling.retry import Job
-from stepeval_ext.io.audio import as_plain_wav, inspect_clip
-from stepeval_ext.io.audio_repair import BadAudioError
 
 AnyRequest = GenerateRequest | EditRequest
-_MAX_FINAL_FAILURES = 10
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class GenerationJob(Job):
     key: str
     request: AnyRequest
-    crashed_slots: list[int] = field(default_factory=list)
-    """The slot of each worker that crashed on this job."""
+    failed_attempts: int = 0
+    isolated: bool = False
+    """Whether the worker that it last failed on made another clip soon afterwards."""
+
+    @property
+    def method(self) -> str:
+        return "edit" if isinstance(self.request, EditRequest) else "generate"
+
+
+OnResult = Callable[[GenerationJob, bytes | Failure], None]
+"""Takes the audio file that a job gave, or the reason why there is none."""
 
 
 def clip_key(identity: str, request: Request, sha256_of: Callable[[Path], str]) -> str:
@@ -34,46 +41,75 @@ def clip_key(identity: str, request: Request, sha256_of: Callable[[Path], str]) 
     return digest({"system": identity, "request": fields})
 
 
-class ClipWriter:
-    """Stores the results of one iteration as they arrive. A system's own failure is stored too."""
+class SystemHistory:
+    """What is known of how one system behaves. Its workers share it.
 
-    def __init__(
-        self,
-        title: str,
-        index: ClipIndex,
-        has_succeeded: bool,
-        on_result: Callable[[GenerationJob, Clip | Failure], None],
-    ) -> None:
-        self.has_succeeded = has_succeeded
-        """Whether the system has made a clip of this kind, in this run or an earlier one.
+    Args:
+        voice_of: Gives a request's preset voice. One voice can be missing while another works.
+    """
 
-        Until it has, a failure probably comes from the set-up and not from the row.
-        """
-        self._title, self._index, self._on_result = title, index, on_result
-        self._unstored: dict[str, Clip | Failure] = {}
+    def __init__(self, voice_of: Callable[[AnyRequest], Hashable] = lambda request: None) -> None:
+        self.false_failures = 0
+        """How often it has failed on a request that it did at another time."""
+        self.good_probes = 0
+        """Those since the last such failure."""
+        self.samples = False
+        """Whether it has given different audio for the same request."""
+        self._voice_of = voice_of
+        self._worked: defaultdict[Hashable, dict[int, tuple[GenerationJob, str]]]
+        self._worked = defaultdict(dict)
 
-    def write(self, job: GenerationJob, audio: bytes | Failure) -> None:
-        """Take the bytes of an audio file, or the reason why there are none. Not thread-safe."""
-        result = audio if isinstance(audio, Failure) else self._save(audio)
-        if isinstance(result, Clip) or result.fault == "system":
-            self._unstored[job.key] = result
-        if isinstance(result, Clip):
-            self.has_succeeded = True
-            self._flush()
-        self._on_result(job, result)
+    @property
+    def has_worked(self) -> bool:
+        return any(self._worked.values())
 
-    def finish(self) -> None:
-        # Many failures at the end may have a temporary cause, such as a full disk.
-        if self.has_succeeded and len(self._unstored) < _MAX_FINAL_FAILURES:
-            self._flush()
+    def add(self, job: GenerationJob, sha256: str) -> None:
+        """Note a request that worked, in this run or an earlier one, and the hash of its clip."""
+        self._worked[self._kind(job)].setdefault(len(job.request.text), (job, sha256))
 
-    def _flush(self) -> None:
-        while self._unstored:
-            self._index.add(*self._unstored.popitem())
+    def add_false_failure(self) -> None:
+        self.false_failures, self.good_probes = self.false_failures + 1, 0
 
-    def _save(self, audio: bytes) -> Clip | Failure:
-        try:
-            wav = as_plain_wav(audio, f"What {self._title} made")
-        except BadAudioError as error:
-            return error.failure
-        return inspect_clip(add_clip(self._index.cache_dir, wav))
+    def probe_for(self, job: GenerationJob) -> tuple[GenerationJob, str] | None:
+        """Return a request like `job` that has worked, and the hash of its clip."""
+        # Of about the same length, since a short one may still fit a disk or GPU that is too full.
+        worked, length = self._worked[self._kind(job)].copy(), len(job.request.text)
+        if not worked:
+            return None
+        done, sha256 = worked[min(worked, key=lambda n: (n < length, abs(n - length)))]
+        return GenerationJob(done.key, done.request), sha256
+
+    def _kind(self, job: GenerationJob) -> Hashable:
+        return job.method, self._voice_of(job.request)
+
+
+class GenerationQueue:
+    """The jobs of one iteration: first the new ones, then those that have failed. Thread-safe."""
+
+    def __init__(self, jobs: Iterable[GenerationJob]) -> None:
+        self._new, self._failed = deque(jobs), deque[GenerationJob]()
+        self.unfinished = len(self._new)
+        self._changed = threading.Condition()
+
+    def take(self, count: int) -> list[GenerationJob]:
+        """Wait for up to `count` jobs. Return none once all are finished, or after `close`."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._new or self._failed or self.unfinished <= 0)
+            jobs = self._new or self._failed
+            return [jobs.popleft() for _ in range(min(count, len(jobs), self.unfinished))]
+
+    def put_back(self, jobs: Sequence[GenerationJob]) -> None:
+        with self._changed:
+            for job in jobs:
+                (self._failed if job.failed_attempts else self._new).append(job)
+            self._changed.notify_all()
+
+    def finish_one(self) -> None:
+        with self._changed:
+            self.unfinished = max(self.unfinished - 1, 0)
+            self._changed.notify_all()
+
+    def close(self) -> None:
+        with self._changed:
+            self.unfinished = 0
+            self._changed.notify_all()

@@ -1,5 +1,8 @@
 """Makes clips with a Python class: in this process, in worker processes, or on Ray."""
 
+import os
+import sys
+import tempfile
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict
@@ -12,17 +15,25 @@ from pydantic import TypeAdapter, ValidationError
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.core.items import EditRequest, Request
+from stepeval_ext.core.items import Clip, EditRequest, Request
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.engine.cache.clips import clip_folder, system_folder
 from stepeval_ext.engine.cost import GenerationEstimate
-from stepeval_ext.engine.generation import fingerprint, workers
-from stepeval_ext.engine.generation.jobs import AnyRequest, ClipWriter, GenerationJob
-from stepeval_ext.engine.generation.pool import WorkerPool
+from stepeval_ext.engine.generation import workers
+from stepeval_ext.engine.generation.fingerprint import Fingerprint
+from stepeval_ext.engine.generation.jobs import (
+    AnyRequest,
+    GenerationJob,
+    GenerationQueue,
+    OnResult,
+    SystemHistory,
+)
+from stepeval_ext.engine.generation.pool import Slot, WorkerPool
 from stepeval_ext.engine.generation.ray import RayCluster
 from stepeval_ext.engine.generation.runner import Capabilities
+from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
 from stepeval_ext.engine.generation.workers import InProcessWorker, Worker, error_in, start_process
 from stepeval_ext.engine.measuring import free_gpu_memory
 from stepeval_ext.engine.scheduling.control import StopReason
@@ -49,13 +60,16 @@ class LocalRunner:
         self.title = spec.title
         self._spec, self._settings, self._cluster = spec, settings, cluster
         self._in_process = not (cluster or spec.python or spec.devices or spec.isolated)
-        self._fingerprint = partial(fingerprint.file_fingerprints, spec.arguments, own_folders)
-        self._source_hashes, self._source_files = self._locate_source()
-        self._fingerprints = self._fingerprint()
+        self.history = SystemHistory()
+        self.identity = ""  # not known yet when the source is located
+        self._source_hashes, self._source_files, sys_path = self._locate_source()
         paths = () if spec.shipped else self._source_files.values()
         home = next((str(path.resolve()) for path in paths), "")
-        files = self._source_hashes | self._fingerprints
-        self.identity = fingerprint.identify(spec, home, files, settings.cache_dir)
+        self._fingerprint = Fingerprint(
+            spec, self._source_hashes, home, sys_path, settings, own_folders
+        )
+        self.identity = self._fingerprint.identity
+        self._started = _file_time()
         self.capabilities = self._find_capabilities()
         self._loaded: WorkerPool | Worker | None = None
         self._error_locations: set[str | None] = set()
@@ -86,26 +100,35 @@ class LocalRunner:
         if self._loaded:
             return
         load = self._class_message("load", sha256=self._source_hashes)
-        timeout = self._settings.clip_timeout
         if self._in_process:
             self._loaded = InProcessWorker()
-            if error := error_in(self._loaded.request(load, timeout)[0]):
+            if error := error_in(self._loaded.request(load, workers.LOAD_SECONDS)[0]):
                 raise InputError(f"{self.title} could not be loaded: {error}")
         else:
             factories = self._worker_factories()[:max_workers]
-            self._loaded = WorkerPool(self.title, factories, load, self._job_message, timeout)
+            self._loaded = WorkerPool(self.title, factories, load)
             self._loaded.wait_for_one()
 
-    def run(self, jobs: Sequence[GenerationJob], writer: ClipWriter) -> StopReason | None:
+    def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
+        """Do nothing: the identity has all that is known of the class."""
+
+    def run(self, jobs: GenerationQueue, deliver: OnResult) -> StopReason | None:
+        def work(worker: Worker, deliver: OnResult) -> None:
+            restart = worker.restart if isinstance(worker, Slot) else lambda: None
+            call = partial(self._call, worker)
+            Supervisor(self.title, self.history, call, restart).run(jobs, 1, deliver)
+
         assert self._loaded, "it has been opened"
-        if isinstance(self._loaded, WorkerPool):
-            return self._loaded.run(jobs, partial(self._on_reply, writer))
-        for job in jobs:
-            reply = self._loaded.request(self._job_message(job), self._settings.clip_timeout)
-            if crash := workers.crash_in(reply):
-                remedy = "With devices=0 it runs in a worker, which is restarted after such a fault"
-                return StopReason(f"{self.title} {crash.detail.rstrip('.')}", remedy)
-            self._on_reply(writer, job, reply)
+        try:
+            if isinstance(self._loaded, WorkerPool):
+                self._loaded.run(jobs, work, deliver)
+            else:
+                work(self._loaded, deliver)
+        except SystemDownError as error:
+            detail = f"{str(error).rstrip('.')}. Check its code, disk, GPU and server"
+            if self._in_process:
+                detail += ". With devices=0 it runs in a worker, which is restarted when it is down"
+            return StopReason(f"{self.title} fails whatever the row", detail)
         return None
 
     def close(self) -> None:
@@ -114,7 +137,8 @@ class LocalRunner:
             return
         loaded.stop()
         free_gpu_memory()
-        if changed := fingerprint.changed_files(self._fingerprints, self._fingerprint()):
+        self._fingerprint.inputs.note_variables_set()
+        if changed := self._fingerprint.changed_during_run():
             warn(
                 f"{format_list(changed)} changed during the run, so the next run will make every "
                 f"clip again. If {self.title} writes there itself, give it that path through the "
@@ -129,17 +153,20 @@ class LocalRunner:
         devices: list[str | None] = list(map(workers.cuda_visible_device, self._spec.devices))
         return [partial(start_process, self._spec.python, device) for device in devices or [None]]
 
-    def _locate_source(self) -> tuple[dict[str, str], dict[str, Path]]:
-        """Return the hashes of the class's source, and its files unless they are installed."""
+    def _locate_source(self) -> tuple[dict[str, str], dict[str, Path], list[str]]:
+        """Return the source's hashes, its files unless they are installed, and its `sys.path`."""
         spec = self._spec
-        if spec.shipped:
-            file = Path(spec.module)
-            return {}, {file.name: file} if is_file_target(spec.module) else {}
         # Under Ray, python= may exist on the nodes alone.
         python = spec.python and which(spec.python)
-        found = self._inspect("locate", start_process(python) if python else InProcessWorker())
+        if spec.shipped and not python:
+            found: dict[str, Any] = {"sys_path": sys.path}
+        else:
+            found = self._inspect("locate", start_process(python) if python else InProcessWorker())
+        if spec.shipped:
+            file = Path(spec.module)
+            return {}, {file.name: file} if is_file_target(spec.module) else {}, found["sys_path"]
         files = {} if found["installed"] else found["files"]
-        return found["sha256"], {name: Path(file) for name, file in files.items()}
+        return found["sha256"], {n: Path(file) for n, file in files.items()}, found["sys_path"]
 
     def _find_capabilities(self) -> Capabilities:
         spec = self._spec
@@ -190,6 +217,7 @@ class LocalRunner:
             "roots": [] if spec.shipped else [str(folder)],
             "arguments": spec.arguments,
             "sha256": sha256,
+            "identity": self.identity,
         }, []
 
     def _job_message(self, job: GenerationJob) -> Message:
@@ -209,28 +237,40 @@ class LocalRunner:
             ) from error
         return {
             "do": "call",
-            "method": _method(job),
+            "method": job.method,
             "request": request,
             # A system may use the path as a cache key, so each file gets a folder of its own.
             "copies": [(f"{digest(str(p))[:12]}/{p.name}", fields_of[p]) for p in copied],
         }, blocks
 
-    def _on_reply(self, writer: ClipWriter, job: GenerationJob, reply: Message | Failure) -> None:
-        fields = {} if isinstance(reply, Failure) else reply[0]
-        if fields.get("imported") and not self._spec.shipped:
-            fingerprint.record_imports(self._settings.cache_dir, self.identity, fields["imported"])
+    def _call(self, worker: Worker, jobs: Sequence[GenerationJob], on_result: OnResult) -> None:
+        for job in jobs:
+            reply = worker.request(self._job_message(job), self._settings.clip_timeout)
+            self._record_inputs(job, reply[0].get("events", ()))
+            on_result(job, self._audio_in(job, reply))
+
+    def _record_inputs(self, job: GenerationJob, events: Sequence[Sequence[str]]) -> None:
+        # Our own signal processing has a version, which stands for all that it uses.
+        if events and not self._spec.module.startswith("stepeval_ext."):
+            given = {getattr(job.request, name, None) or "" for name in Request.AUDIO_FIELDS}
+            self._fingerprint.inputs.record(self.identity, events, self._started, given)
+
+    def _audio_in(self, job: GenerationJob, reply: Message) -> bytes | Failure:
+        fields, _ = reply
         # Warn now, and not hours later with the scores, so that a bug can be fixed early.
         if "raised" in fields and fields.get("where") not in self._error_locations:
             self._error_locations.add(fields.get("where"))
             warn(f"{self.title} raised on {job.request.id}: {error_in(fields)}")
-        audio = reply if isinstance(reply, Failure) else workers.audio_in(reply)
+        audio = workers.audio_in(reply)
         if isinstance(audio, Failure) and audio.cause == workers.WRONG_RETURN:
-            detail = f"{_method(job)} returned {audio.detail}. {workers.RETURN_HELP}"
-            if not writer.has_succeeded:
+            detail = f"{job.method} returned {audio.detail}. {workers.RETURN_HELP}"
+            if not self.history.probe_for(job):
                 raise InputError(f"{self.title}: {detail}.")
-            audio = Failure("system", audio.cause, detail)
-        writer.write(job, audio)
+            return Failure("system", audio.cause, detail)
+        return audio
 
 
-def _method(job: GenerationJob) -> str:
-    return "edit" if isinstance(job.request, EditRequest) else "generate"
+def _file_time() -> float:
+    """Return the time that a file would get now. It lags a little behind the clock."""
+    with tempfile.TemporaryFile() as file:
+        return os.fstat(file.fileno()).st_mtime

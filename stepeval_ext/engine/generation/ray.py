@@ -114,12 +114,9 @@ class _RayWorker:
             pending = self._actor.request.remote(self._python, (fields, blocks), timeout)
             reply: Message = self._ray.get(pending, timeout=timeout + _GRACE_SECONDS)
         except self._ray.exceptions.GetTimeoutError:
-            return {"died": "got no answer from a free Ray node in time", "lost": True}, []
+            return {"died": "got no answer from a free Ray node in time"}, []
         except self._ray.exceptions.RayError as error:
-            return {
-                "died": f"was lost with its Ray node ({type(error).__name__})",
-                "lost": True,
-            }, []
+            return {"died": f"was lost with its Ray node ({type(error).__name__})"}, []
         return reply
 
     def stop(self) -> None:

@@ -5,10 +5,16 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import EditRequest
+from stepeval_ext.core.items import Clip, EditRequest
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.engine.cost import GenerationEstimate
-from stepeval_ext.engine.generation.jobs import AnyRequest, ClipWriter, GenerationJob
+from stepeval_ext.engine.generation.jobs import (
+    AnyRequest,
+    GenerationJob,
+    GenerationQueue,
+    OnResult,
+    SystemHistory,
+)
 from stepeval_ext.engine.scheduling.control import StopReason
 from stepeval_ext.io.console import warn
 
@@ -34,6 +40,7 @@ class Runner(Protocol):
     identity: str
     """A hash of all that can change its clips."""
     capabilities: Capabilities
+    history: SystemHistory
 
     def adapt(self, task: Task, request: AnyRequest) -> AnyRequest:
         """Return an item's first request as this system takes it, or raise an `InputError`."""
@@ -46,8 +53,11 @@ class Runner(Protocol):
     def open(self, max_workers: int) -> None:
         """Load the model, unless it is loaded."""
 
-    def run(self, jobs: Sequence[GenerationJob], writer: ClipWriter) -> StopReason | None:
-        """Give `writer` the result of every job, or return why some have none."""
+    def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
+        """Raise an `InputError` if the stored clips turn out to be another system's."""
+
+    def run(self, jobs: GenerationQueue, deliver: OnResult) -> StopReason | None:
+        """Give `deliver` each job's WAV file or final failure, or return why some have none."""
 
     def close(self) -> None:
         """Free the model. It may be opened again."""

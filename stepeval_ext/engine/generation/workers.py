@@ -13,6 +13,7 @@ import numpy as np
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.secrets import redact
+from stepeval_ext.engine.generation.supervisor import CRASHED
 from stepeval_ext.io.audio import Samples, to_wav
 from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.systems import worker
@@ -35,7 +36,7 @@ _MAX_DETAIL_LENGTH = 1000
 
 class Worker(Protocol):
     def request(self, message: Message, timeout: float) -> Message:
-        """Return the reply. It has `died` if the worker is gone, and `lost` if its machine is."""
+        """Return the reply. It has `died` if the worker is gone."""
 
     def stop(self) -> None: ...
 
@@ -100,21 +101,16 @@ def _raised(fields: Mapping[str, Any]) -> str:
     return redact(fields["raised"])[:_MAX_DETAIL_LENGTH].encode(errors="replace").decode()
 
 
-def crash_in(reply: Message) -> Failure | None:
-    """Return why the worker that gave this reply must be replaced, if it must."""
+def needs_restart(reply: Message) -> bool:
     fields, _ = reply
-    if fields.get("lost"):
-        return Failure("service", "a machine was lost", fields["died"])
-    if _GPU_FAULT.search(fields.get("raised", "")):
-        return Failure("system", "the system crashed or hung", f"raised {_raised(fields)}")
-    if "died" in fields:
-        return Failure("system", "the system crashed or hung", fields["died"])
-    return None
+    return "died" in fields or bool(_GPU_FAULT.search(fields.get("raised", "")))
 
 
 def audio_in(reply: Message) -> bytes | Failure:
     """Return the audio file in a reply, or the reason why there is none."""
     fields, blocks = reply
+    if "died" in fields:
+        return Failure("system", CRASHED, fields["died"])
     if "raised" in fields:
         return Failure("system", "the system raised", _raised(fields))
     if "file" in fields:

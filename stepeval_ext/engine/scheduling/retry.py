@@ -18,7 +18,7 @@ _OUTAGE_TIMEOUT = 300.0
 _OUTAGE_TIMEOUT_FLEX = 3600.0  # flex calls are refused whenever the service is busy
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True, kw_only=True, eq=False)
 class Job:
     """One request to a service, which may take several calls."""
 

@@ -102,7 +102,7 @@ def _is_named(model: LocalModel, name: str) -> bool:
 
 def input_clip(path: Path) -> Clip:
     """Read a recording that comes with the task. A bad one is an error in the user's input."""
-    clip = inspect_clip(path)
+    clip = inspect_clip(path, allow_silence=True)
     if not isinstance(clip, Clip):
         raise InputError(f"{path} is corrupt ({clip}). Replace it with a complete recording.")
     return clip

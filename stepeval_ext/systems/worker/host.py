@@ -13,7 +13,7 @@ from typing import Any
 
 from .loading import SystemImporter, sha256_of
 from .returns import as_message
-from .sources import is_installed, source_files
+from .sources import imported_packages, is_installed, source_files
 from .wire import Message
 
 _DECLARED_ATTRIBUTES = ("voices", "generate_protocols", "edit_protocols")
@@ -24,7 +24,7 @@ class Host:
 
     def __init__(self) -> None:
         self._system: Any = None
-        self._modules_reported = 0
+        self._events_reported = self._modules_seen = 0
         self._temp_folder: Path | None = None
 
     def close(self) -> None:
@@ -37,10 +37,10 @@ class Host:
         try:
             reply: Message = getattr(self, fields["do"])(fields, blocks)
         except (Exception, SystemExit) as error:  # noqa: BLE001 (a system may raise anything)
-            return {
-                "raised": f"{type(error).__name__}: {error}",
-                "where": _error_location(error),
-            }, []
+            where = _error_location(error)
+            reply = {"raised": f"{type(error).__name__}: {error}", "where": where}, []
+        if fields["do"] == "call":
+            reply[0]["events"] = self._new_events()
         return reply
 
     def locate(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
@@ -50,11 +50,12 @@ class Host:
             "files": {name: str(file) for name, file in files.items()},
             "sha256": {p: sha256_of(f) for p, f in files.items()},
             "installed": any(is_installed(file) for file in files.values()),
+            "sys_path": sys.path,
         }, []
 
     def describe(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
         """Return what the class can do, and check its arguments, without constructing it."""
-        system = SystemImporter(fields["module"], fields["roots"]).find(fields["name"])
+        system = _importer(fields).find(fields["name"])
         described = {name: getattr(system, name, None) for name in _DECLARED_ATTRIBUTES}
         described = {n: v for n, v in described.items() if isinstance(v, (str, tuple, list))}
         for method in ("generate", "edit"):
@@ -77,8 +78,14 @@ class Host:
         """Construct the class, if its source still has the `sha256` that the clips' keys use."""
         if fields["sha256"] and self.locate(fields, [])[0]["sha256"] != fields["sha256"]:
             return {"raised": "its source was edited after the run began. Run it again."}, []
-        self._importer = SystemImporter(fields["module"], fields["roots"])
-        self._system = self._importer.find(fields["name"])(**fields["arguments"])
+        self._importer = _importer(fields)
+        observer, system = self._importer.observer, self._importer.find(fields["name"])
+        for file in source_files(fields["module"], fields["roots"]).values():
+            observer.add("source", str(file))
+        for folder in imported_packages(fields["module"], fields["roots"]):
+            observer.add("import", str(folder))
+        with observer.watching():
+            self._system = system(**fields["arguments"])
         return {}, []
 
     def call(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
@@ -96,16 +103,26 @@ class Host:
                 copy.write_bytes(data)
                 request.update(dict.fromkeys(names, str(copy)))
         except OSError as error:
-            return {"died": f"could not write in TMPDIR ({error.strerror})", "lost": True}, []
+            return {"died": f"could not write in TMPDIR ({error.strerror})"}, []
         try:
-            reply = as_message(getattr(self._system, fields["method"])(SimpleNamespace(**request)))
+            with self._importer.observer.watching():
+                method = getattr(self._system, fields["method"])
+                return as_message(method(SimpleNamespace(**request)))
         finally:
             for folder in self._temp_folder.glob("*"):
                 shutil.rmtree(folder, ignore_errors=True)
-        if len(sys.modules) != self._modules_reported:
-            self._modules_reported = len(sys.modules)
-            reply[0]["imported"] = self._importer.files()
-        return reply
+
+    def _new_events(self) -> list[tuple[str, str]]:
+        if len(sys.modules) != self._modules_seen:
+            self._modules_seen = len(sys.modules)
+            self._importer.note_imports()
+        new = list(self._importer.observer.events)[self._events_reported :]
+        self._events_reported += len(new)
+        return new
+
+
+def _importer(fields: dict[str, Any]) -> SystemImporter:
+    return SystemImporter(fields["module"], fields["roots"], fields["identity"])
 
 
 def _error_location(error: BaseException) -> str:

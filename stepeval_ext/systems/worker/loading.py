@@ -11,11 +11,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from .observer import Observer
 from .sources import is_file_target, is_installed, source_files
 
 _STEPEVAL_PACKAGES = ("stepeval_ext", "_stepeval_worker")
 _imported: dict[str, dict[str, tuple[Path, str]]] = {}
 """For each system, the user's modules that it imported, with their files' hashes at the time."""
+_observers: dict[str, tuple[str, Observer]] = {}
+"""For each system, its identity when it was imported, and what it has read since."""
 _roots: list[str] = []
 
 
@@ -25,11 +28,22 @@ def sha256_of(file: Path) -> str:
 
 
 class SystemImporter:
-    """Imports one system. `module` is a dotted name or a file. `roots` are searched first."""
+    """Imports one system.
 
-    def __init__(self, module: str, roots: list[str]) -> None:
-        self._module = module
-        self._user_modules = _imported.setdefault(repr([module, roots]), {})
+    Args:
+        module: A dotted name or a file.
+        roots: The folders that are searched first.
+        identity: Changes with what the system reads. Its modules are then imported again.
+    """
+
+    def __init__(self, module: str, roots: list[str], identity: str) -> None:
+        self._module, key = module, repr([module, roots])
+        self._user_modules = _imported.setdefault(key, {})
+        self._outdated = key not in _observers or _observers[key][0] != identity
+        if self._outdated:
+            package = "" if is_file_target(module) else _top_package(module)
+            _observers[key] = identity, Observer(roots, package)
+        self.observer = _observers[key][1]
         sys.path[:] = [*roots, *(folder for folder in sys.path if folder not in _roots)]
         _roots[:] = [root for root in roots if sys.path.count(root) == 1]
         importlib.invalidate_caches()
@@ -39,15 +53,16 @@ class SystemImporter:
 
     def find(self, name: str) -> Any:
         """Import the module and return its class `name`."""
-        module = self._module
-        loaded = (
-            _run_file(Path(module)) if is_file_target(module) else importlib.import_module(module)
-        )
-        self.files()
+        with self.observer.watching():
+            if is_file_target(self._module):
+                loaded = _run_file(Path(self._module), again=self._outdated)
+            else:
+                loaded = importlib.import_module(self._module)
+        self.note_imports()
         return reduce(getattr, name.split("."), loaded)
 
-    def files(self) -> dict[str, str]:
-        """Return the hash of each of the user's files that has been imported, by its path."""
+    def note_imports(self) -> None:
+        """Note each of the user's files that has been imported."""
         for name in set(sys.modules) - self._before:
             self._before.add(name)
             file = getattr(sys.modules[name], "__dict__", {}).get("__file__")
@@ -55,7 +70,8 @@ class SystemImporter:
                 path = Path(str(file)).absolute()
                 if not is_installed(path) and path.is_file():
                     self._user_modules[name] = path, sha256_of(path)
-        return {str(path): sha256 for path, sha256 in self._user_modules.values()}
+        for path, _ in self._user_modules.values():
+            self.observer.add("source", str(path))
 
     def _unload_stale_modules(self, files: dict[str, Path]) -> None:
         """Unload modules that were edited, or that belong to another system.
@@ -66,6 +82,7 @@ class SystemImporter:
         kept = {}
         for modules in _imported.values():
             edited = any(sha256_of(path) != sha256 for path, sha256 in modules.values())
+            edited |= self._outdated and modules is self._user_modules
             shared = {
                 _top_package(name)
                 for name, (path, _) in modules.items()
@@ -94,13 +111,13 @@ def _module_name(relative_path: str) -> str:
     return relative_path[: -len(".py")].replace("/__init__", "").replace("/", ".")
 
 
-def _run_file(file: Path) -> ModuleType:
+def _run_file(file: Path, again: bool) -> ModuleType:
     name = file.stem
     # A file called model.py or openai.py must not replace a module that is in use.
     if name in sys.modules and getattr(sys.modules[name], "__file__", None) != str(file):
         name = f"_system_{name}"
     source = file.read_bytes()
-    if getattr(sys.modules.get(name), "__source__", None) == (file, source):
+    if not again and getattr(sys.modules.get(name), "__source__", None) == (file, source):
         return sys.modules[name]
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(file)

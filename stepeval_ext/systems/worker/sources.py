@@ -14,6 +14,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 
 
 def is_file_target(module: str) -> bool:
@@ -75,9 +76,28 @@ def _files_of(name: str, roots: list[str], package: str) -> Iterator[tuple[str, 
             yield relative_path, file
 
 
+def imported_packages(module: str, roots: list[str]) -> set[Path]:
+    """Return the folder or file of each installed package that the system's source imports."""
+    names = {module.partition(".")[0]} if not is_file_target(module) else set()
+    for relative_path, file in source_files(module, roots).items():
+        names |= {name.partition(".")[0] for name in _imported_names(file, relative_path)}
+    specs = filter(None, (_find_spec(name, roots) for name in names if name))
+    paths = (path for spec in specs for path in spec.submodule_search_locations or [spec.origin])
+    return set(filter(None, (package_folder(Path(path)) for path in paths if path)))
+
+
+def package_folder(file: Path) -> Path | None:
+    """Return the folder or file in site-packages that holds `file`, if it is there."""
+    inside = (path for path in (file, *file.parents) if path.parent.name in _LIBRARY_FOLDERS)
+    return next(inside, None)
+
+
+def in_standard_library(file: Path) -> bool:
+    return _STANDARD_LIBRARY in file.parents and not package_folder(file)
+
+
 def is_installed(file: Path) -> bool:
-    in_library = Path(sysconfig.get_path("stdlib")) in file.parents
-    return in_library or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
+    return _STANDARD_LIBRARY in file.parents or not _LIBRARY_FOLDERS.isdisjoint(file.parts)
 
 
 def _imported_names(file: Path, relative_path: str) -> Iterator[str]:

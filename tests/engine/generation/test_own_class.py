@@ -122,13 +122,14 @@ def test_a_wrong_return_value_stops_the_run_and_shows_the_right_ones(rows, expre
         ("b''", "empty audio"),
         ("TONE * np.nan, 16000", "non-finite audio"),
         ("b'not audio at all'", "undecodable audio"),
+        ("TONE * 0 + 0.5, 16000", "silent audio"),
         ("exit(3)", "the system raised"),
     ],
 )
-def test_spoilt_audio_is_wrong_and_covered(rows, gemini, expression, cause):
-    results = evaluate_system(EMOTION, system_returning(expression), limit=2)
-    assert failures(results) == {cause: 2}
-    assert scores(results, EMOTION)["accuracy"] == 0
+def test_corrupt_audio_is_wrong_and_covered(rows, gemini, expression, cause):
+    system = system_returning(f"({expression}) if request.lang == 'zh' else (TONE, 16000)")
+    results = evaluate_system(EMOTION, system)
+    assert failures(results) == {cause: 4}
     assert scores(results, EMOTION)["coverage"] == 100
 
 

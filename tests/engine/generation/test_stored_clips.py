@@ -91,13 +91,6 @@ def test_systems_with_like_named_modules_never_get_each_others(rows):
     assert turns == ["second", "first", "second"]
 
 
-def test_a_copy_of_the_source_in_another_folder_is_another_system(rows):
-    for folder in ("base", "tuned"):
-        Path(folder).mkdir()
-        shutil.copy(MARKER_FILE, folder)
-        assert made_by(f"{folder}/marker.py:Marker") == 4
-
-
 @pytest.mark.parametrize("python", [None, BARE_PYTHON])
 def test_code_that_is_found_by_changing_the_path_counts_as_source(rows, python):
     lab("model", "old")
@@ -144,18 +137,14 @@ def test_a_damaged_clip_or_index_line_is_made_again_alone(rows):
 
 def test_a_failure_stands_until_retry_failed(rows, capsys):
     fragile = {"trouble": "raise", "trouble_at": f"edit {rows[0]['id']}", "limit": 8}
-    assert made_by(**fragile) == 30
+    assert made_by(**fragile) == 30 + 2 + 2  # two more attempts, and two probes
     assert "out of memory (" in capsys.readouterr().err
     assert failures(evaluate_system(EMOTION, MARKER, NO_JUDGE, **fragile)) == {
         "the system raised": 3
     }
     assert logged() == []
     assert "retry_failed=true" in capsys.readouterr().err
-    assert made_by(settings={"retry_failed": True}, **fragile) == 1
-
-
-def test_failures_are_not_stored_while_nothing_has_worked(rows):
-    assert [made_by(trouble="raise", trouble_at="generate") for _ in range(2)] == [1, 1]
+    assert made_by(settings={"retry_failed": True}, **fragile) == 3 + 3
 
 
 def slow_run(*more):

@@ -44,12 +44,9 @@ def test_a_clip_that_keeps_killing_its_worker_fails_alone(rows, gemini, trouble,
     assert len(logged("load")) == 4
 
 
-def test_a_worker_that_dies_on_every_clip_stops_the_run_and_scores_nothing(
-    rows, gemini, monkeypatch
-):
-    monkeypatch.setattr("stepeval_ext.engine.generation.pool._ABORT_AFTER_CRASHING_JOBS", 2)
-    with pytest.raises(IncompleteError, match=r"dies on every clip.*coverage of 0%"):
-        evaluate_system(EMOTION, MARKER, python=BARE_PYTHON, trouble="crash")
+def test_a_worker_that_dies_on_every_clip_stops_the_run_and_scores_nothing(rows, gemini):
+    with pytest.raises(IncompleteError, match=r"fails whatever the row.*signal 9"):
+        evaluate_system(EMOTION, MARKER, python=BARE_PYTHON, trouble="crash", limit=2)
 
 
 def kill_a_worker_soon(kill=lambda pid: os.kill(pid, signal.SIGKILL)):
@@ -69,7 +66,7 @@ def test_each_device_gets_a_worker_and_killing_one_loses_no_clip(rows, monkeypat
     results = evaluate_system(EMOTION, MARKER, NO_JUDGE, devices="0:2:cpu", seconds=0.1)
     assert said(results) == marked(rows)
     assert {load["gpu"] for load in logged("load")} == {"4", "GPU-6", ""}
-    assert len(logged("generate", "edit")) == 33
+    assert len(logged("generate", "edit")) in (33, 34)  # a new worker may need a probe first
     with pytest.raises(InputError, match="leaves this job 3"):
         evaluate_system(EMOTION, MARKER, NO_JUDGE, devices=3)
 
@@ -83,13 +80,7 @@ def test_the_other_workers_go_on_when_one_cannot_load(rows, capsys):
 def test_a_bad_gpu_costs_no_clip(rows, capsys):
     broken = {"trouble": "bad gpu", "trouble_at": 1, "seconds": 0.1}
     assert said(evaluate_system(EMOTION, MARKER, NO_JUDGE, devices="0:1", **broken)) == marked(rows)
-    assert "goes on without its worker 1, which keeps dying" in capsys.readouterr().err
-
-
-def test_in_process_a_gpu_fault_stops_the_run_and_blames_no_clip(rows):
-    with pytest.raises(IncompleteError, match=r"device-side assert.*With devices=0"):
-        evaluate_system(EMOTION, MARKER, NO_JUDGE, trouble="assert", trouble_at=rows[1]["id"])
-    assert "failure" not in "".join(f.read_text() for f in Path("cache").glob("made-1/*/*.jsonl"))
+    assert "a worker failed, and is replaced: RuntimeError: CUDA" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("numbers", [(0, 1, 2), (1, 2, 3)])
@@ -144,6 +135,7 @@ def test_a_node_without_the_source_is_sent_it():
     Path("mine.py").write_text("an older version")
     copy = Path(node.unpack(files, originals, "."), "source")
     about = {"module": str(copy / "mine.py"), "name": "Marker", "roots": [], "arguments": {}}
+    about["identity"] = ""
     described, _ = node.request(sys.executable, ({"do": "describe", **about}, []), 60)
     node.stop()
     assert described == {"generate": True, "edit": True}

@@ -1,0 +1,91 @@
+"""Finds the files and variables that a system's commands, scripts and configs mention.
+
+A child process, or a library written in C, reads these where Python's audit hooks cannot see it.
+"""
+
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from stepeval_ext.systems.worker.sources import is_installed, source_files
+
+_WEIGHTS = {".bin", ".ckpt", ".engine", ".gguf", ".h5", ".model", ".nemo", ".npy", ".npz", ".onnx"}
+_WEIGHTS |= {".pkl", ".pt", ".pth", ".safetensors", ".tflite"}
+_CONFIGS = {".cfg", ".conf", ".gin", ".ini", ".json", ".toml", ".txt", ".yaml", ".yml"}
+_SCRIPTS = {".bash", ".py", ".sh", ""}
+_MAX_TEXT_BYTES = 100_000
+_WORD = re.compile(r"""[^\s"'`=:,;|&<>()\[\]{}\0]+""")
+_QUOTED = re.compile(r'"([^"\n]+)"|\'([^\'\n]+)\'')
+_VARIABLE = re.compile(r"""(?:\$\{?(?:oc\.)?(?:env:)?|(?:environ|getenv)[.get\[( ]+["'])(\w\w+)""")
+
+
+def is_weights(path: str) -> bool:
+    return Path(path).suffix.lower() in _WEIGHTS
+
+
+def is_config(path: str) -> bool:
+    return Path(path).suffix.lower() in _CONFIGS
+
+
+def find(read: Collection[str], commands: Iterable[str], cwd: str) -> tuple[set[str], set[str]]:
+    """Return the files and the variables that are mentioned.
+
+    Args:
+        read: Files that the system's own process has read.
+        commands: Each has a working folder and a command's words, separated by null characters.
+        cwd: The working folder of the run.
+    """
+    files: set[str] = set()
+    variables: set[str] = set()
+    waiting = [path for path in read if is_config(path)]
+    for path in read:
+        # What else its source opens has been seen, and the rest may be output.
+        if path.endswith(".py"):
+            files |= set(filter(is_weights, _files_in(_text_of(path), [Path(path).parent, cwd])))
+        if Path(path).name == "config.json":  # as transformers saves a model
+            files |= set(map(str, Path(path).parent.glob("*.safetensors")))
+    for command in commands:
+        folder, *words = command.split("\0")
+        waiting += _files_in(" ".join(f'"{word}"' for word in words), [folder])
+        waiting += _module_files(words[words.index("-m") + 1], folder) if "-m" in words[:-1] else []
+        variables.update(_VARIABLE.findall(command))
+    seen: set[str] = set()
+    while waiting:
+        if (path := waiting.pop()) not in seen:
+            seen.add(path)
+            text = _text_of(path)
+            waiting += _files_in(text, [Path(path).parent, cwd])
+            waiting += _module_files(path, str(Path(path).parent)) if path.endswith(".py") else []
+            variables.update(_VARIABLE.findall(text))
+    return files | seen, variables
+
+
+def _text_of(file: str) -> str:
+    """Return the text of a small script or config of the user's, or else an empty one."""
+    path = Path(file)
+    with suppress(OSError, UnicodeError):
+        known_kind = is_config(file) or path.suffix in _SCRIPTS
+        if known_kind and not is_installed(path) and path.stat().st_size <= _MAX_TEXT_BYTES:
+            return path.read_text(encoding="utf-8")
+    return ""
+
+
+def _files_in(text: str, folders: Iterable[str | Path]) -> Iterator[str]:
+    """Yield each file that a word of the text names, and the weights in each such folder."""
+    words = {*_WORD.findall(text), *map("".join, _QUOTED.findall(text))}
+    for folder in set(map(str, folders)):
+        for word in words:
+            # Unlike Path's methods, these accept text that is too long for a path.
+            path = os.path.normpath(Path(folder, os.path.expanduser(word)))  # noqa: PTH111
+            if os.path.isfile(path) and not path.endswith((".log", ".jsonl", ".md")):  # noqa: PTH113
+                yield path
+            elif word.strip("./") and os.path.isdir(path):  # noqa: PTH112
+                yield from filter(is_weights, map(str, Path(path).glob("*")))
+
+
+def _module_files(module: str, folder: str) -> list[str]:
+    with suppress(ImportError, OSError):
+        return [str(file) for file in source_files(module, [folder]).values()]
+    return []

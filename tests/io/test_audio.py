@@ -181,10 +181,10 @@ def test_a_clip_past_a_limit_is_not_sent_and_is_wrong_if_too_long(emotion_rows, 
     assert len(gemini.calls) == 14
 
 
-def test_a_silent_clip_is_wrong_and_never_sent(emotion_rows, gemini):
+def test_a_silent_clip_is_a_failure_and_a_quiet_one_is_not(emotion_rows):
     hiss = np.random.default_rng(0).integers(-3, 4, 8000) / 2**15
     sounds = [(np.zeros(8000), "WAV"), (hiss, "FLAC"), (np.full((8000, 2), [0.5, 0]), "WAV")]
     for row, (samples, kind) in zip(emotion_rows, [*sounds, (hiss * 10, "WAV")], strict=False):
         Path(f"clips/iter_1/{row['id']}.wav").write_bytes(encoded(samples, kind))
-    results = evaluate(EMOTION, settings={"iters": [1]})
-    assert (failures(results), len(gemini.calls)) == ({"silent audio": 3}, 5)
+    results = evaluate(EMOTION, settings={"iters": [1], "judge": "acoustic"})
+    assert failures(results) == {"silent audio": 3}

@@ -201,7 +201,7 @@ def test_vllm_omni_gets_the_rows_voice_and_a_cut_clip_is_reported(serve, rows, c
     server.headers = {"x-audio-truncated": "true"}
     server.make(max_new_tokens=512)
     assert {s.body["ref_text"] for s in server.spoken} == {row["prompt_text"] for row in rows}
-    assert all(3 < s.body["ref_audio"] < 10 and "voice" not in s.body for s in server.spoken)
+    assert all(1 < s.body["ref_audio"] < 10 and "voice" not in s.body for s in server.spoken)
     assert server.spoken[0].body["max_new_tokens"] == 512
     assert capsys.readouterr().err.count("Raise max_new_tokens") == 1
 

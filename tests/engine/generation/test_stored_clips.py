@@ -119,7 +119,7 @@ def test_an_editor_that_is_edited_before_its_turn_is_refused(rows):
         "    def generate(self, request):\n"
         "        with open('editor/config.py', 'w') as file:\n"
         "            file.write('WORD = str(2)')\n"
-        "        return [0.1] * 800, 16000\n"
+        "        return [0.1, -0.1] * 400, 16000\n"
     )
     with pytest.raises(InputError, match="edited after the run began"):
         words_of("meddler.py:Mine", editor=editor)

@@ -63,7 +63,8 @@ class Fingerprint:
         chosen = self._chosen(self._by_content(spec.arguments, hashes))
         chosen["python"] = spec.python and without_anchors(spec.python, anchors)
         named = [self._content(text, hashes) for text in sorted(self._files) if _is_relative(text)]
-        released = digest([{**self._chosen(spec.arguments), "home": home}, source | self._stamps])
+        stamps = {**source, **self._stamps}
+        released = digest([{**self._chosen(spec.arguments), "home": home}, stamps])
         self.identity = self._adopt(released, digest([chosen, source, named]))
         changes: dict[str, str] = {}
         # Each change leads to an identity of its own, whose runs may have seen other inputs.

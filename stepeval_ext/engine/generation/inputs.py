@@ -243,13 +243,13 @@ def _numbered_patterns(folder: Path, files: Iterable[str]) -> Iterator[str]:
 
 
 def _distribution_of(package: Path | None) -> str | None:
-    return package and _distributions_in(package.parent).get(package.name)
+    return _distributions_in(package.parent).get(package.name) if package else None
 
 
 @cache
 def _distributions_in(site_packages: Path) -> dict[str, str]:
     """Return the distribution that installed each file or folder of `site_packages`."""
-    owners = {}
+    owners: dict[str, str] = {}
     for each in distributions(path=[str(site_packages)]):
         name = each.metadata["Name"] or ""
         listed = re.findall(r"^([^/,]+)[^,]*\.(?:py|so|pyd),", each.read_text("RECORD") or "", re.M)

@@ -82,8 +82,8 @@ def imported_packages(module: str, roots: list[str]) -> set[Path]:
     for relative_path, file in source_files(module, roots).items():
         names |= {name.partition(".")[0] for name in _imported_names(file, relative_path)}
     specs = filter(None, (_find_spec(name, roots) for name in names if name))
-    paths = (path for spec in specs for path in spec.submodule_search_locations or [spec.origin])
-    return set(filter(None, (package_folder(Path(path)) for path in paths if path)))
+    paths = (p for spec in specs for p in spec.submodule_search_locations or [spec.origin or ""])
+    return set(filter(None, map(package_folder, map(Path, paths))))
 
 
 def package_folder(file: Path) -> Path | None:

@@ -8,13 +8,13 @@ EXTRAS := dev,measures,piper,ray,train
 INSTALL := $(BIN)/pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint programs apart
+.PHONY: demo test lint programs conda apart
 
 demo: $(VENV)/.base
 	$(BIN)/lm_eval --tasks step_audio_edit_emotion
 
 test:
-	$(MAKE) --jobs 3 --no-print-directory lint programs apart
+	$(MAKE) --jobs 4 --no-print-directory lint programs conda apart
 	$(BIN)/python scripts/fetch_test_models.py
 	$(BIN)/pytest -n 3 --dist worksteal
 
@@ -26,7 +26,9 @@ lint: $(VENV)/.dev
 
 programs: $(BIN)/pip
 	sh scripts/install_chromium.sh
-	sh scripts/install_actionlint.sh $(VENV)/tools
+
+conda: $(BIN)/pip
+	sh scripts/install_conda_tools.sh $(VENV)/tools
 
 # pyworld compiles while the rest installs. Audiobox asks for torchaudio, which it can do without.
 apart: $(BIN)/pip

@@ -46,6 +46,7 @@ def isolated(tmp_path, monkeypatch):
                 "GEMINI_",
                 "GOOGLE_",
                 "OPENAI_",
+                "DASHSCOPE_",
                 "ELEVENLABS_",
                 "MINIMAX_",
                 "RAY_",
@@ -55,8 +56,8 @@ def isolated(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("STEPEVAL_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("STEPEVAL_DATA_URL", NOBODY)
-    for name in ("GOOGLE_GEMINI_BASE_URL", "GOOGLE_VERTEX_BASE_URL", "OPENAI_BASE_URL"):
-        monkeypatch.setenv(name, NOBODY)
+    for name in ("GOOGLE_GEMINI", "GOOGLE_VERTEX", "OPENAI", "DASHSCOPE"):
+        monkeypatch.setenv(f"{name}_BASE_URL", NOBODY)
     # Without a file to read, Google's library would look for a cloud's metadata server.
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "credentials.json"))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

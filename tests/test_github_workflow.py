@@ -103,7 +103,7 @@ def test_actionlint_finds_nothing():
     path = f"{os.environ['PATH']}{os.pathsep}{TOOLS}"
     if not (actionlint := shutil.which("actionlint", path=path)):
         needed = os.environ.get("CI") == "true" and shutil.which("micromamba")
-        reason = "there is no actionlint: run scripts/install_actionlint.sh .venv/tools"
+        reason = "there is no actionlint: run scripts/install_conda_tools.sh .venv/tools"
         (pytest.fail if needed else pytest.skip)(reason)
     done = subprocess.run(
         [actionlint, EXAMPLE], env=os.environ | {"PATH": path}, capture_output=True, text=True
@@ -112,7 +112,7 @@ def test_actionlint_finds_nothing():
 
 
 def test_without_micromamba_the_installer_says_so_and_does_not_fail(tmp_path):
-    command = [REPOSITORY / "scripts/install_actionlint.sh", "tools"]
+    command = [REPOSITORY / "scripts/install_conda_tools.sh", "tools"]
     variables = {"PATH": str(tmp_path), "CI": "true"}
     done = subprocess.run(command, env=variables, capture_output=True, text=True)
     assert done.returncode == 0

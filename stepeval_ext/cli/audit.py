@@ -102,11 +102,12 @@ def _other_judge(given: str, judge: Judge, settings: Settings, key: str | None) 
         return _file(given)
     # An address and a key belong to one service, and must not reach another.
     same = name.lower() == settings.judge
-    changes = {
+    changes: dict[str, object] = {
         "judge": name.lower(),
         "judge_model": model or None,
         "judge_adapter": None,
         "judge_base_url": settings.judge_base_url if same else None,
+        "judge_options": {},
         "thinking_level": None,
     }
     other = make_judge(settings.model_copy(update=changes), key if same else None)

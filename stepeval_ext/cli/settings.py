@@ -17,6 +17,7 @@ _JUDGE_FLAGS = {
     "judge_model": Annotated[str | None, option("judge_model", "The model to ask.")],
     "judge_adapter": Annotated[str | None, option("judge_adapter", "For --judge transformers.")],
     "judge_base_url": Annotated[str | None, option("judge_base_url", "The judge's address.")],
+    "judge_options": Annotated[str | None, option("judge_options", "Sampling fields, as JSON.")],
     "tier": Annotated[str | None, option("tier", "standard, or flex: half price, slow.")],
     "thinking_level": Annotated[str | None, option("thinking_level", "low, medium or high.")],
     "num_workers": Annotated[int | None, option("num_workers", "The most calls at once.")],

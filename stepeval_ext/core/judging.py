@@ -19,6 +19,8 @@ class Question:
     """The allowed replies, for a judge that cannot read the text."""
     repeat: int = 0
     """Part of the stored key, so a new number gets a new answer to the same question."""
+    target: str | None = None
+    """The right choice. Never sent or keyed: a judge with fixed labels checks that it has it."""
 
     @property
     def text(self) -> str:
@@ -111,6 +113,8 @@ class JudgeIdentity:
     options: tuple[tuple[str, str], ...] = field(default=())
     deterministic: bool = False
     """Whether a question always gets the same reply, so that asking again is no use."""
+    earlier: "tuple[JudgeIdentity, str] | None" = field(default=None, compare=False)
+    """An identity under which a release stored its answers, and the model that those name."""
 
     def __str__(self) -> str:
         return ":".join([self.name, self.model, *(f"{key}={value}" for key, value in self.options)])

@@ -32,6 +32,7 @@ FROM_ENVIRONMENT = (
     "judge_model",
     "judge_adapter",
     "judge_base_url",
+    "judge_options",
     "prices",
     "budget_usd",
 )
@@ -79,7 +80,19 @@ def _names(value: object) -> object:
 
 
 def _judge_name(value: object) -> object:
-    return SKIP if _parse_none(value) is None else str(value).strip().lower()
+    name = SKIP if _parse_none(value) is None else str(value).strip()
+    # file.py:Class keeps its case.
+    return name if ":" in name or name.endswith(".py") else name.lower()
+
+
+def _json_object(value: object) -> object:
+    value = {} if _parse_none(value) is None else value
+    # Through JSON either way, which also refuses NaN and what is not plain data.
+    try:
+        parsed = json.loads(value) if isinstance(value, str) else value
+        return json.loads(json.dumps(parsed, allow_nan=False))
+    except (TypeError, RecursionError) as error:
+        raise ValueError("not JSON") from error
 
 
 # Unlike Path.expanduser, this keeps a name such as ~draft.
@@ -124,6 +137,9 @@ class Settings(BaseModel):
     )
     judge_base_url: Annotated[str | None, AcceptsNone] = Field(
         default=None, pattern="^https?://", description="an address that starts with http"
+    )
+    judge_options: Annotated[dict[str, Any], BeforeValidator(_json_object)] = Field(
+        default_factory=dict, description='a JSON object, such as {"temperature": 0}'
     )
     tier: Annotated[Literal["standard", "flex"], Lowercase] = Field(
         default="standard", description="standard or flex"

@@ -60,7 +60,9 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
         costs: CostTracker,
         control: RunControl,
     ) -> None:
-        flex, max_calls = settings.tier == "flex", settings.num_workers if judge.remote else 1
+        flex = settings.tier == "flex"
+        # A local judge that works in batches asks for several questions at once.
+        max_calls = settings.num_workers if judge.remote else getattr(judge, "max_calls", 1)
         super().__init__(
             "the judge's service", costs.budget, control, max_calls, judge.remote, flex
         )

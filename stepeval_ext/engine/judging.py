@@ -18,7 +18,7 @@ from stepeval_ext.engine.ping import require_service
 from stepeval_ext.engine.samples import NOT_ASKED, SampleState
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.io.console import format_dollars, notice, pluralize, progress, warn
-from stepeval_ext.services.prices import Prices
+from stepeval_ext.services.prices import Prices, same_model
 
 
 @dataclass(slots=True)
@@ -177,6 +177,10 @@ class JudgeRunner:
         """Give the sample its stored verdict. Return False if the question needs a call."""
         state, job = pending.state, pending.job
         answers = self._store.answers(job.key)
+        if earlier := pending.scheduler.judge.identity.earlier:
+            identity, model = earlier
+            stored = self._store.answers(answer_key(identity, job.question))
+            answers += [answer for answer in stored if same_model(model, answer.model)]
         if verdict := first_verdict(answers, pending.request.parse):
             state.verdicts[pending.request.name] = verdict
             pending.scheduler.warn_if_other_model(verdict.model)

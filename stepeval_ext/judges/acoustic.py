@@ -12,6 +12,7 @@ from stepeval_ext.core.judging import Action, Answer, CallError, Judge, JudgeIde
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import Samples, clip_bytes, mono
 from stepeval_ext.io.console import format_list
+from stepeval_ext.judges.options import refuse_unknown
 from stepeval_ext.stats.means import Floats
 
 MODEL = "prototypes-1"
@@ -70,6 +71,7 @@ class AcousticJudge(Judge):
     identity = JudgeIdentity("acoustic", MODEL)
 
     def __init__(self, settings: Settings, api_key: str | None) -> None:
+        refuse_unknown(settings, ())
         self._prototypes = Prototypes()
 
     def view(self, question: Question) -> Question:

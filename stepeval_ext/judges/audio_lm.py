@@ -3,6 +3,7 @@
 import re
 import threading
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.io.audio import Samples, clip_bytes, mono
 from stepeval_ext.io.console import warn
 from stepeval_ext.io.rows import read_object
+from stepeval_ext.judges.local import TooLongError, check_duration
 from stepeval_ext.services.local_models import explain_load_errors, load_pretrained, model_folder
 
 EXTRA = "train"
@@ -23,10 +25,6 @@ ADAPTER_FOLDER = "adapter"  # inside the output of `stepeval train`
 _SUPPORTED_MODELS = f"an audio language model that can chat, such as {DEFAULT_MODEL}"
 # Qwen2-Audio mistakes a clip of fewer than two tokens for its older input format.
 _MIN_SECONDS = 0.1
-
-
-class TooLongError(Exception):
-    """A clip or a question is longer than the model accepts."""
 
 
 class ChatProcessor:
@@ -45,14 +43,19 @@ class ChatProcessor:
             )
         with explain_load_errors(model, _SUPPORTED_MODELS):
             config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            self._processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
+            # A Qwen Omni model has a thinker, which writes the reply, and a talker, which says it.
+            self.thinker_config = getattr(config, "thinker_config", None)
+            if self.thinker_config:
+                self._processor = _omni_processor(folder, config)
+            else:
+                self._processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
             features = getattr(self._processor, "feature_extractor", None)
             if features is None or not getattr(self._processor, "chat_template", None):
                 raise ValueError("it takes no audio, or has no chat template")
             self._rate: int = features.sampling_rate
             self.max_seconds: float = features.n_samples / self._rate
             self.max_tokens: int = config.get_text_config().max_position_embeddings
-            self._audio_token: int = config.audio_token_id
+            self._audio_token: int = (self.thinker_config or config).audio_token_id
         self.tokenizer = self._processor.tokenizer
         added = [each.content for each in self.tokenizer.added_tokens_decoder.values()]
         pattern = "|".join(re.escape(token) for token in added if len(token.strip()) > 1)
@@ -81,16 +84,8 @@ class ChatProcessor:
     def audio_tokens(self, inputs: Any) -> int:
         return int((inputs["input_ids"] == self._audio_token).sum())
 
-    def check_duration(self, clip: Clip) -> None:
-        # The feature extractor would silently drop the rest.
-        if clip.seconds > self.max_seconds:
-            raise TooLongError(
-                f"{clip.path.name} lasts {clip.seconds:.2f} s, and the model accepts "
-                f"{self.max_seconds:g} s at most"
-            )
-
     def _samples(self, clip: Clip) -> Samples:
-        self.check_duration(clip)
+        check_duration(clip, self.max_seconds)
         samples = mono(clip_bytes(clip), self._rate)
         return np.pad(samples, (0, max(0, round(_MIN_SECONDS * self._rate) - len(samples))))
 
@@ -113,13 +108,32 @@ class ChatProcessor:
         return self._special.sub(lambda match: f"{match[0][0]} {match[0][1:]}", text)
 
 
+def _omni_processor(folder: Path, config: Any) -> Any:
+    """Load an Omni model's processor without its image and video parts, which need torchvision."""
+    from transformers import PROCESSOR_MAPPING, AutoTokenizer, WhisperFeatureExtractor
+
+    full: Any = PROCESSOR_MAPPING[type(config)]
+
+    class AudioOnly(full):  # type: ignore[misc]
+        def check_argument_for_proper_class(self, name: str, argument: object) -> None:
+            """Accept None for those parts."""
+
+    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    template = full.get_processor_dict(folder)[0].get("chat_template") or tokenizer.chat_template
+    features = WhisperFeatureExtractor.from_pretrained(folder)
+    return AudioOnly(feature_extractor=features, tokenizer=tokenizer, chat_template=template)
+
+
 def load_network(model: LocalModel, chat: ChatProcessor) -> Any:
     """Load the model on the best device, in the precision of its files, for greedy decoding."""
-    from transformers import AutoModelForSeq2SeqLM, GenerationConfig
+    from transformers import AutoModelForMultimodalLM, AutoModelForSeq2SeqLM, GenerationConfig
 
+    # Loading the thinker alone saves the talker's memory, and needs no file of voices.
+    thinker = {"config": chat.thinker_config} if chat.thinker_config else {}
+    model_class = AutoModelForMultimodalLM if thinker else AutoModelForSeq2SeqLM
     with explain_load_errors(model, f"{_SUPPORTED_MODELS}, that fits in memory"):
         network = load_pretrained(
-            AutoModelForSeq2SeqLM, model, dtype="auto", trust_remote_code=False
+            model_class, model, dtype="auto", trust_remote_code=False, **thinker
         )
     configured = network.generation_config.eos_token_id
     listed = configured if isinstance(configured, list) else [configured]
@@ -131,10 +145,10 @@ def load_network(model: LocalModel, chat: ChatProcessor) -> Any:
     return network
 
 
-def greedy_reply(
-    network: Any, inputs: Any, limit: int, cancelled: threading.Event
+def generate_reply(
+    network: Any, inputs: Any, cancelled: threading.Event, **options: Any
 ) -> tuple[list[int], bool]:
-    """Generate up to `limit` tokens. Returns them, and whether the model ended the reply."""
+    """Return the tokens that `generate` gives with `options`, and whether the model ended them."""
     import torch
     from transformers import StoppingCriteriaList
 
@@ -143,8 +157,8 @@ def greedy_reply(
 
     with torch.inference_mode():
         output = network.generate(
-            **inputs.to(network.device),
-            max_new_tokens=limit,
+            **inputs.to(network.device, dtype=network.dtype),
+            **options,
             stopping_criteria=StoppingCriteriaList([is_cancelled]),
         )
     tokens: list[int] = output[0, inputs["input_ids"].shape[1] :].tolist()

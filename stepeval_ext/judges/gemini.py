@@ -4,12 +4,20 @@ import base64
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from pydantic import ValidationError
+
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
 from stepeval_ext.io.console import warn
 from stepeval_ext.judges import remote
+from stepeval_ext.judges.options import (
+    identity_options,
+    invalid_option,
+    refuse_reserved,
+    refuse_unknown,
+)
 from stepeval_ext.services.gemini import GeminiClient
 
 if TYPE_CHECKING:
@@ -18,12 +26,17 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "gemini-3.8-flash"
 AUDIO_TYPES = ("audio/wav", "audio/mp3", "audio/aiff", "audio/ogg", "audio/flac")
 RETIRED = {"gemini-2.5-pro": "2026-12-01"}
+_RESERVED = (
+    "candidate_count http_options response_json_schema response_mime_type response_schema "
+    "service_tier thinking_config thinking_level"
+).split()
 
 
 class GeminiJudge:
     remote = True
 
     def __init__(self, settings: Settings, api_key: str | None) -> None:
+        refuse_reserved(settings, _RESERVED)
         self._settings = settings
         self._client = GeminiClient(
             settings.judge_model or DEFAULT_MODEL,
@@ -32,10 +45,10 @@ class GeminiJudge:
             remote.TIMEOUT_SECONDS[settings.tier],
             api_key,
             flex=settings.tier == "flex",
+            options=tuple(settings.judge_options),
         )
-        self.identity = JudgeIdentity(
-            "gemini", self._client.model, self._client.endpoint, remote.identity_options(settings)
-        )
+        options = identity_options(settings, thinking_level=settings.thinking_level)
+        self.identity = JudgeIdentity("gemini", self._client.model, self._client.endpoint, options)
 
     def view(self, question: Question) -> Question:
         return replace(question, choices=())
@@ -48,7 +61,7 @@ class GeminiJudge:
                 "another model answer, perhaps without saying so. For the current judge, set "
                 f"judge_model={DEFAULT_MODEL}."
             )
-        self._client.sdk()
+        self._check_options()
 
     async def ping(self) -> None:
         await self._client.ping()
@@ -65,6 +78,15 @@ class GeminiJudge:
     async def close(self) -> None:
         await self._client.close()
 
+    def _check_options(self) -> None:
+        from google.genai.types import GenerateContentConfig
+
+        refuse_unknown(self._settings, GenerateContentConfig.model_fields.keys() - _RESERVED)
+        try:
+            GenerateContentConfig.model_validate(self._settings.judge_options)
+        except ValidationError as error:
+            raise invalid_option(error) from None
+
     def _config(self, question: Question) -> "types.GenerateContentConfig":
         from google.genai import types
 
@@ -78,6 +100,7 @@ class GeminiJudge:
             response_json_schema=question.schema,
             thinking_config=thinking,
             service_tier=types.ServiceTier.FLEX if flex else None,
+            **self._settings.judge_options,
         )
 
 

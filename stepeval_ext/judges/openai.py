@@ -1,77 +1,145 @@
-"""A judge on OpenAI, or on any compatible server whose chat completions accept audio."""
+"""A judge on OpenAI, on DashScope, or on any server whose chat completions accept audio."""
 
+import asyncio
 import base64
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
+from stepeval_ext.core.digests import digest
+from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
-from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
+from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
+from stepeval_ext.io.console import format_list
 from stepeval_ext.judges import remote
-from stepeval_ext.services.openai import OpenAIClient
+from stepeval_ext.judges.options import identity_options, refuse_reserved
+from stepeval_ext.judges.served_model import ServedModels, ask_server
+from stepeval_ext.services import chat
+from stepeval_ext.services.openai import DASHSCOPE, OPENAI, OpenAIClient
+from stepeval_ext.services.prices import same_model
 
-DEFAULT_MODEL = "gpt-audio-1.5"
 AUDIO_TYPES = ("audio/wav", "audio/mp3")
 _FINISHED = (None, "stop", "eos", "end_turn")
+_RESERVED = ("model", "messages", "n", "service_tier", "stream", "stream_options", "thinking_level")
 
 
 class OpenAIJudge:
     remote = True
+    vendor = OPENAI
+    default_model = "gpt-audio-1.5"
 
     def __init__(self, settings: Settings, api_key: str | None) -> None:
+        refuse_reserved(settings, _RESERVED)
         self._settings = settings
-        model = settings.judge_model or DEFAULT_MODEL
         self._client = OpenAIClient(
             "The judge's server",
-            model,
+            settings.judge_model or self.default_model,
             "judge_model",
             settings.judge_base_url,
             remote.TIMEOUT_SECONDS[settings.tier],
             api_key,
+            self.vendor,
+            tuple(settings.judge_options),
         )
-        self.identity = JudgeIdentity(
-            "openai", model, self._client.endpoint, remote.identity_options(settings)
+        forms = chat.ALL_FORMS[:1] if self._client.is_openai else chat.ALL_FORMS
+        self._chat = chat.Chat(
+            self._client, [chat.DASHSCOPE_FORM] if self.vendor is DASHSCOPE else forms
         )
+        self._known_answerers: set[str] = set()
+
+    @cached_property
+    def identity(self) -> JudgeIdentity:
+        """Found on first use, so that a run that needs no judge asks no server."""
+        return self._identify(self._served)
 
     def view(self, question: Question) -> Question:
         # OpenAI's audio models refuse response_format, so the prompt alone asks for JSON.
         return replace(question, choices=(), wants_json=False, schema=None)
 
     def check(self) -> None:
-        self._client.check("judge=openai", "judge_base_url")
+        self._client.check(f"judge={self._settings.judge}", "judge_base_url")
+        names, model = self._served.names, self.identity.model
+        if names and model not in names and not self._settings.judge_model:
+            raise InputError(
+                f"{self._client.endpoint} serves {format_list(names, 8)}. Name one in judge_model."
+            )
+        self._client.errors = replace(self._client.errors, model=model)
         self._client.sdk()
 
     async def ping(self) -> None:
         await self._client.ping(self.identity.model)
 
     async def answer(self, question: Question) -> Answer:
-        import openai
-
-        content = await remote.encode_parts(question, _encode_part)
+        parts = await remote.encode_parts(question, _encode_part)
+        response = await self._chat.complete(parts, self._fields())
         with self._client.translate_errors():
-            response = await self._client.sdk().chat.completions.create(
-                model=self.identity.model,
-                messages=[{"role": "user", "content": content}],
-                service_tier="flex" if self._settings.tier == "flex" else openai.omit,
-                reasoning_effort=self._settings.thinking_level or openai.omit,
-            )
-            body = response.to_dict(warnings=False)
-            if body.get("error"):  # gateways return a provider's error with status 200
-                raise self._client.classify(200, body["error"], {})
-            return _parse_response(body, self.identity.model)
+            answer = _parse_response(response, self.identity.model)
+        await self._check_same_server(answer.model)
+        return answer
 
     async def close(self) -> None:
         await self._client.close()
 
+    @cached_property
+    def _served(self) -> ServedModels:
+        return self._ask_server()
 
-def _encode_part(part: str | Clip) -> Any:
+    def _ask_server(self) -> ServedModels:
+        if self.vendor is not OPENAI or self._client.is_openai:
+            return ServedModels([], [])
+        return ask_server(self._client, self._settings)
+
+    def _identify(self, served: ServedModels) -> JudgeIdentity:
+        settings, endpoint = self._settings, self._client.endpoint
+        model = settings.judge_model or self.default_model
+        options = identity_options(settings, thinking_level=settings.thinking_level)
+        named = JudgeIdentity(settings.judge, model, endpoint, options)
+        if not served.only:
+            return named
+        model = settings.judge_model or served.only
+        if model != served.only or served.weights:
+            endpoint += f"#{digest([served.only, *served.weights])}"
+        return replace(named, model=model, endpoint=endpoint, earlier=(named, served.only))
+
+    def _fields(self) -> dict[str, Any]:
+        settings, model = self._settings, self.identity.model
+        # Unless it is told otherwise, a model that can speak also says each verdict aloud.
+        may_speak = self._served.only or "omni" in model.lower()
+        fields = {
+            "model": model,
+            "modalities": ["text"] if may_speak else None,
+            "service_tier": "flex" if settings.tier == "flex" else None,
+            "reasoning_effort": settings.thinking_level,
+            **settings.judge_options,
+        }
+        return {name: value for name, value in fields.items() if value is not None}
+
+    async def _check_same_server(self, answered_by: str) -> None:
+        """Stop if another model has taken the port: its answers must not go under this key."""
+        expected = self._served.only or self.identity.model
+        if same_model(expected, answered_by) or answered_by in self._known_answerers:
+            return
+        if self._identify(await asyncio.to_thread(self._ask_server)) != self.identity:
+            detail = f"it now serves {answered_by}. Run the command again to use that one"
+            raise CallError(Action.STOP, "the judge's server changed its model", detail)
+        self._known_answerers.add(answered_by)
+
+
+class DashScopeJudge(OpenAIJudge):
+    """Alibaba Cloud's Qwen-Omni models."""
+
+    vendor = DASHSCOPE
+    default_model = "qwen3.5-omni-plus"
+
+
+def _encode_part(part: str | Clip) -> str | chat.ChatAudio:
     if isinstance(part, str):
-        return {"type": "text", "text": part}
+        return part
     audio = encode_for(part, AUDIO_TYPES)
-    data, audio_format = base64.b64encode(audio.data).decode(), audio.mime_type.split("/")[1]
-    return {"type": "input_audio", "input_audio": {"data": data, "format": audio_format}}
+    return chat.ChatAudio(base64.b64encode(audio.data).decode(), audio.mime_type.split("/")[1])
 
 
 def _parse_response(response: Mapping[str, Any], requested_model: str) -> Answer:

@@ -1,73 +1,114 @@
-"""A judge from another package. Its class does not need to import stepeval."""
+"""A judge from a user's file or from another package. Its class need not import stepeval."""
 
 import asyncio
 import inspect
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import EntryPoint
 from typing import Any
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question
-from stepeval_ext.core.secrets import redact
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import clip_bytes
+from stepeval_ext.io.files import user_path
+from stepeval_ext.judges.options import identity_options, refuse_reserved
+from stepeval_ext.judges.user_class import describe_error, import_class
+from stepeval_ext.services.local_models import find_model
+
+_HASH_LENGTH = 12
 
 
 class PluginJudge:
-    """Wraps a class that is constructed with a model's name and has `answer(parts) -> str`."""
+    """Wraps a class that has `answer(parts) -> str` or `answer(parts, choices) -> str`.
 
-    def __init__(self, plugin: EntryPoint, settings: Settings) -> None:
-        try:
-            self._class = plugin.load()
-        except (ImportError, AttributeError) as error:
-            raise InputError(
-                f"judge={plugin.name} could not be imported: {error}. Install its package again."
-            ) from error
+    Args:
+        settings: Their `judge` is the entry point's name, or else `file.py:Class`.
+        plugin: The entry point, if another package offers the class.
+    """
+
+    def __init__(self, settings: Settings, plugin: EntryPoint | None = None) -> None:
+        self._settings, self._title = settings, f"judge={settings.judge}"
+        refuse_reserved(settings, ("code", "revision"))
+        with self._explain_errors("could not be imported"):
+            if plugin:
+                self._class, name, code = plugin.load(), plugin.name, None
+            else:
+                found = import_class(settings.judge)
+                self._class, name = found.value, found.module_name
+                code = found.source_digest[:_HASH_LENGTH]
         if not callable(getattr(self._class, "answer", None)):
-            raise InputError(f"judge={plugin.name} has no method answer(parts). Fix its package.")
+            raise InputError(f"{self._title} has no method answer(parts). Add one.")
+        self._wants_choices = "choices" in inspect.signature(self._class.answer).parameters
+        named = settings.judge_model or getattr(self._class, "model", name if plugin else "")
+        self._model = str(named or settings.judge.rpartition(":")[2])
+        self._model_is_named = bool(named)
+        model = self._model
+        if not plugin and named and user_path(model).exists():
+            model = find_model("judge_model", model, settings.cache_dir).name
         revision = getattr(self._class, "revision", None)
-        model = settings.judge_model or str(getattr(self._class, "model", plugin.name))
-        options = (("revision", str(revision)),) if revision else ()
-        self.identity = JudgeIdentity(plugin.name, model, options=options)
+        options = identity_options(settings, code=code, revision=revision)
+        self.identity = JudgeIdentity(name, model, options=options)
         # A judge that is not declared local may cost money, so the budget applies to it.
         self.remote = not getattr(self._class, "local", False)
         self._judge: Any = None
         self._thread = ThreadPoolExecutor(1)
 
     def view(self, question: Question) -> Question:
-        return replace(question, choices=(), wants_json=False, schema=None)
+        choices = question.choices if self._wants_choices else ()
+        return replace(question, choices=choices, wants_json=False, schema=None)
 
     def check(self) -> None:
-        try:
-            self._judge = self._judge or self._class(self.identity.model)
-        except Exception as error:
-            raise InputError(
-                f"judge={self.identity.name} could not be loaded: {_describe_error(error)}"
-            ) from error
+        if self._judge is not None:
+            return
+        with self._explain_errors("could not be loaded"):
+            arguments = [self._model] if self._takes_model() else []
+            self._judge = self._class(*arguments, **self._settings.judge_options)
 
     async def answer(self, question: Question) -> Answer:
         for clip in question.clips:
             clip_bytes(clip)  # raises if the file has changed
         parts = [part if isinstance(part, str) else part.path for part in question.parts]
+        choices = {"choices": list(question.choices)} if self._wants_choices else {}
+        call = partial(self._judge.answer, parts, **choices)
         try:
             if inspect.iscoroutinefunction(self._judge.answer):
-                reply = await self._judge.answer(parts)
+                reply = await call()
             else:
-                loop = asyncio.get_running_loop()
-                reply = await loop.run_in_executor(self._thread, self._judge.answer, parts)
+                reply = await asyncio.get_running_loop().run_in_executor(self._thread, call)
         except Exception as error:
             rate_limited = getattr(error, "status_code", None) == 429
             action = Action.WAIT if rate_limited else Action.RETRY
-            raise CallError(action, "the judge raised", _describe_error(error)) from error
+            raise CallError(action, "the judge raised", describe_error(error)) from error
         if not isinstance(reply, str):
             remedy = f"it returned a {type(reply).__name__}. answer(parts) must return text"
-            raise CallError(Action.STOP_BAD_INPUT, f"judge={self.identity.name} is faulty", remedy)
+            raise CallError(Action.STOP_BAD_INPUT, f"{self._title} is faulty", remedy)
         return Answer(reply, self.identity.model)
 
     async def close(self) -> None:
         """Do nothing: the class manages its own connections."""
 
+    def _takes_model(self) -> bool:
+        """Whether to give the constructor the model's name. A default of its own is kept."""
+        if self._settings.judge_model:
+            return True
+        return self._accepts(self._model) and (self._model_is_named or not self._accepts())
 
-def _describe_error(error: Exception) -> str:
-    return redact(f"{type(error).__name__}: {error}")
+    def _accepts(self, *arguments: str) -> bool:
+        try:
+            inspect.signature(self._class).bind(*arguments, **self._settings.judge_options)
+        except TypeError:
+            return False
+        return True
+
+    @contextmanager
+    def _explain_errors(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"{self._title} {what}: {describe_error(error)}.") from error

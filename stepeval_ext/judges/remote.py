@@ -7,7 +7,6 @@ from typing import TypeVar
 
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Question
-from stepeval_ext.core.settings import Settings
 
 TIMEOUT_SECONDS = {"standard": 300, "flex": 1800}
 # One thread is fast enough. Each extra thread gets its own heap, which keeps freed audio.
@@ -19,8 +18,3 @@ async def encode_parts(question: Question, encode: Callable[[str | Clip], T]) ->
     """Convert each part of a question on another thread, so that other calls can go on."""
     loop = asyncio.get_running_loop()
     return await loop.run_in_executor(_ENCODER, lambda: [encode(part) for part in question.parts])
-
-
-def identity_options(settings: Settings) -> tuple[tuple[str, str], ...]:
-    """Return the settings that can change an answer."""
-    return (("thinking_level", settings.thinking_level),) if settings.thinking_level else ()

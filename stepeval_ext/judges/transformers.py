@@ -1,25 +1,47 @@
 """A judge that runs an audio language model on this machine, with an optional adapter."""
 
-import asyncio
 import gc
 import threading
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 from weakref import WeakSet
 
-from stepeval_ext.core.errors import InputError, StepevalError
-from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question, Usage
+from pydantic import BaseModel, Field, ValidationError
+
+from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.judges import audio_lm
+from stepeval_ext.judges import audio_lm, local
+from stepeval_ext.judges.options import identity_options, invalid_option, refuse_unknown
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.services.local_models import find_model
 
 MAX_REPLY_TOKENS = 1024
 
-# A GPU seldom has room for two such models, so judges run one at a time, on one thread.
-_THREAD = ThreadPoolExecutor(1)
+# A GPU seldom has room for two such models, so loading one frees the others.
 _LOADED: "WeakSet[TransformersJudge]" = WeakSet()
+
+
+class _Sampling(BaseModel, strict=True):
+    """The `judge_options` that this judge takes. The defaults decode greedily."""
+
+    max_tokens: int = Field(default_factory=lambda: MAX_REPLY_TOKENS, ge=1)
+    temperature: float = Field(default=0, ge=0)
+    top_p: float = Field(default=1, gt=0, le=1)
+    top_k: int = Field(default=0, ge=0)
+    repetition_penalty: float = Field(default=1, gt=0)
+
+    @classmethod
+    def of(cls, settings: Settings) -> "_Sampling":
+        refuse_unknown(settings, cls.model_fields)
+        try:
+            return cls.model_validate(settings.judge_options)
+        except ValidationError as error:
+            raise invalid_option(error) from None
+
+    def generation_options(self) -> dict[str, Any]:
+        if self.temperature:
+            return {"do_sample": True, **self.model_dump(exclude={"max_tokens"})}
+        return {"repetition_penalty": self.repetition_penalty}
 
 
 class TransformersJudge:
@@ -32,10 +54,14 @@ class TransformersJudge:
         given = settings.judge_adapter
         self._adapter = find_model("judge_adapter", given, cache_dir) if given else None
         self.models = (self._model, self._adapter) if self._adapter else (self._model,)
-        adapter = (("adapter", self._adapter.name),) if self._adapter else ()
-        options = (*adapter, ("max_tokens", str(MAX_REPLY_TOKENS)))
+        self._sampling = sampling = _Sampling.of(settings)
+        adapter = self._adapter and self._adapter.name
+        options = identity_options(settings, adapter=adapter, max_tokens=sampling.max_tokens)
         self.identity = JudgeIdentity(
-            "transformers", self._model.name, options=options, deterministic=True
+            "transformers",
+            self._model.name,
+            options=options,
+            deterministic=not sampling.temperature,
         )
         self._chat: audio_lm.ChatProcessor | None = None
         self._network: Any = None
@@ -50,19 +76,7 @@ class TransformersJudge:
     async def answer(self, question: Question) -> Answer:
         cancelled = threading.Event()
         try:
-            loop = asyncio.get_running_loop()
-            return await loop.run_in_executor(_THREAD, self._answer, question, cancelled)
-        except audio_lm.TooLongError as error:
-            raise CallError(Action.FAIL_CLIP, "too long for the judge", str(error)) from error
-        except StepevalError as error:
-            cause = "judge=transformers cannot start"
-            raise CallError(Action.STOP_BAD_INPUT, cause, str(error)) from error
-        except (RuntimeError, ValueError, TypeError, IndexError, MemoryError) as error:
-            detail = f"{type(error).__name__}: {error}".partition("\n")[0]
-            # A shorter clip may still fit. After any other error, the GPU may be unusable.
-            if "out of memory" in detail.lower() or isinstance(error, MemoryError):
-                raise CallError(Action.FAIL_CLIP, "the judge ran out of memory", detail) from error
-            raise CallError(Action.STOP, "the judge's model raised", detail) from error
+            return await local.run_model("transformers", lambda: self._answer(question, cancelled))
         finally:
             cancelled.set()
 
@@ -83,8 +97,9 @@ class TransformersJudge:
         inputs = chat.prompt(question.parts)
         self._network = self._network or self._load()
         prompt_tokens = inputs["input_ids"].shape[1]
-        limit = min(MAX_REPLY_TOKENS, chat.max_tokens - prompt_tokens)
-        tokens, finished = audio_lm.greedy_reply(self._network, inputs, limit, cancelled)
+        limit = min(self._sampling.max_tokens, chat.max_tokens - prompt_tokens)
+        options = {**self._sampling.generation_options(), "max_new_tokens": limit}
+        tokens, finished = audio_lm.generate_reply(self._network, inputs, cancelled, **options)
         audio_tokens = chat.audio_tokens(inputs)
         return Answer(
             chat.decode(tokens),
@@ -102,9 +117,6 @@ class TransformersJudge:
         network = audio_lm.load_network(self._model, self._load_processor())
         if self._adapter:
             network = audio_lm.apply_adapter(self._adapter, network)
-        # Answers are stored under the files' hash, which may have been computed hours ago.
-        for model in self.models:
-            if model.path and find_model(model.setting, str(model.path), self._cache_dir) != model:
-                raise InputError(f"{model} changed during the run. Run the command again.")
+        local.check_unchanged(self.models, self._cache_dir)
         _LOADED.add(self)
         return network

@@ -4,9 +4,9 @@ import numpy as np
 
 from stepeval_ext.core.measures import LocalModel, MeasureSpec
 from stepeval_ext.io.audio import Samples
-from stepeval_ext.measures import funasr_models
 from stepeval_ext.measures.audibility import RATE
 from stepeval_ext.measures.embeddings import Embed, ReferenceSimilarity
+from stepeval_ext.services import funasr_models
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.services.local_models import load_pretrained, model_folder
 
@@ -21,7 +21,7 @@ class EmotionSimilarity(ReferenceSimilarity):
 
     def __init__(self, spec: MeasureSpec) -> None:
         super().__init__(spec)
-        if _is_emotion2vec(self._model):
+        if funasr_models.is_emotion2vec(self._model):
             funasr_models.require(self._model)
             self.load = _load_emotion2vec
         else:
@@ -30,10 +30,6 @@ class EmotionSimilarity(ReferenceSimilarity):
 
     def cosine(self, a: Samples, b: Samples) -> float:
         return float((a / np.linalg.norm(a)) @ (b / np.linalg.norm(b)))
-
-
-def _is_emotion2vec(model: LocalModel) -> bool:
-    return (model.path / "config.yaml").is_file() if model.path else "emotion2vec" in model.name
 
 
 def _load_emotion2vec(model: LocalModel) -> Embed:

@@ -7,8 +7,8 @@ from typing import Any
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.measures import LocalModel, MeasureInputs, MeasureSpec
 from stepeval_ext.io.audio import Samples
-from stepeval_ext.measures import funasr_models
 from stepeval_ext.measures.audibility import RATE, is_silent, load_samples
+from stepeval_ext.services import funasr_models
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.services.local_models import (
     best_device,

@@ -1,15 +1,21 @@
-"""What all hosted services share: API keys, and turning a failed call into a `CallError`."""
+"""What all hosted services share: API keys, addresses, and the kinds of failed call."""
 
+import asyncio
 import os
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Action, CallError
-from stepeval_ext.core.secrets import redact
+from stepeval_ext.core.secrets import public_url, redact
+from stepeval_ext.services.proxies import proxy_for
 
-_MAX_MESSAGE_LENGTH = 300
+_MAX_MESSAGE_LENGTH, _MAX_BODY_LENGTH = 300, 20_000
+_MARKUP = re.compile(r"<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
+# A service that refuses a key often quotes both of its ends.
+_MASKED_KEY = re.compile(r"[\w-]*\*{3,}[\w-]*|[\w-]+\.{3}[\w-]+")
 _SERVER_ERROR = "server error"
 
 
@@ -36,45 +42,12 @@ class ApiKey:
             )
 
 
-@dataclass(frozen=True)
-class ServiceErrors:
-    """Builds one service's errors, with remedies that name the user's key and model."""
-
-    service: str
-    key: ApiKey
-    model: str
-    model_setting: str
-    """The setting or argument that chooses the model."""
-
-    def detail(self, code: int, message: object) -> str:
-        """Format the service's status and message on one line, without the key."""
-        words = redact(str(message), self.key.value).split()
-        return f"{code} {' '.join(words)[:_MAX_MESSAGE_LENGTH]}".rstrip(". ")
-
-    def bad_key(self, detail: str) -> CallError:
-        remedy = f"Check the key from {self.key.source}, and that its project may use {self.model}"
-        return self.fatal("refused the key", detail, remedy)
-
-    def unknown_model(self, detail: str) -> CallError:
-        remedy = (
-            f"Set {self.model_setting} to one that it serves, and check the address if you set one"
-        )
-        return self.fatal(f"has no {self.model}", detail, remedy)
-
-    def bad_setting(self, detail: str) -> CallError:
-        remedy = "Leave thinking_level and tier unset, or choose a judge_model that takes them"
-        return self.fatal("refused a setting", detail, remedy)
-
-    def fatal(self, what: str, detail: str, remedy: str) -> CallError:
-        """Build an error that stops the run, since every other call would get it too."""
-        return CallError(Action.STOP_BAD_INPUT, f"{self.service} {what}", f"{detail}. {remedy}")
-
-
 def check_url(url: str, setting: str) -> None:
     if not url.startswith(("http://", "https://")):
         raise InputError(
             f"The address from {setting} or the environment must start with https:// or http://."
         )
+    proxy_for(url)  # raises if the proxy is unusable
 
 
 async def ping(
@@ -98,14 +71,49 @@ async def ping(
                 raise
 
 
+def quote(text: str, key: str = "") -> str:
+    """Return a service's words on one short line, without markup or any part of a key."""
+    text = redact(text[:_MAX_BODY_LENGTH], key)
+    if text.lstrip().lower().startswith(("<!doctype", "<html")):
+        text = _MARKUP.sub(" ", text)
+    if key:
+        text = re.sub(rf"(?<![\w-]){re.escape(key)}(?![\w-])", "[key]", text)
+    return _MASKED_KEY.sub("[key]", " ".join(text.split())[:_MAX_MESSAGE_LENGTH])
+
+
 def no_reply(endpoint: str, error: BaseException, connected: bool) -> CallError:
+    proxy = proxy_for(endpoint)
+    route = f", through the proxy {public_url(proxy)} (see no_proxy)" if proxy else ""
     # The error's own text can hold the URL, and that may hold credentials.
-    detail = f"{endpoint} ({type(error).__name__})"
+    detail = f"{endpoint} ({type(error).__name__}){route}"
     return CallError(Action.RETRY, "no reply from the service", detail, maybe_billed=connected)
 
 
-def invalid_response(endpoint: str) -> CallError:
+@contextmanager
+def translate_aiohttp_errors(endpoint: str) -> Iterator[None]:
+    """Turn a failed or lost connection into a `CallError`."""
+    import aiohttp
+    import aiohttp_socks as socks
+
+    try:
+        yield
+    except (
+        aiohttp.ClientConnectorError,
+        aiohttp.ClientHttpProxyError,
+        socks.ProxyConnectionError,
+        socks.ProxyError,
+        socks.ProxyTimeoutError,
+        asyncio.IncompleteReadError,
+    ) as error:
+        raise no_reply(endpoint, error, connected=False) from None
+    except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
+        raise no_reply(endpoint, error, connected=True) from None
+
+
+def invalid_response(endpoint: str, body: bytes = b"") -> CallError:
     detail = f"{endpoint} sent something other than this API's response"
+    if words := quote(body.decode(errors="replace")):
+        detail += f": {words}"
     return CallError(Action.RETRY, "garbled response", detail, maybe_billed=True)
 
 
@@ -116,14 +124,6 @@ def error_for_status(code: int, detail: str, retry_after: float | None) -> CallE
     if code in (408, 409, 499) or not 400 <= code < 500:
         return CallError(Action.RETRY, _SERVER_ERROR, detail, retry_after)
     return CallError(Action.FAIL_CLIP, "request refused", detail)
-
-
-def retry_after(headers: Mapping[str, str]) -> float | None:
-    """Return the seconds that the response headers say to wait, if they give any."""
-    for name, seconds in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
-            return float(headers[name]) * seconds
-    return None
 
 
 def out_of_credit(detail: str) -> CallError:

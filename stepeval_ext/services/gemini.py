@@ -1,27 +1,30 @@
-"""The client for Gemini, on the Gemini API or on Vertex, and what its errors mean for a run.
+"""The client for Gemini, on the Gemini API or on Vertex.
 
 The environment variables are the SDK's own. They are read here because stored answers are keyed on
 the endpoint. The SDK takes a second to import, and a run from stored answers does not need it.
 """
 
-import asyncio
+import json
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.secrets import public_url
 from stepeval_ext.services import calls
+from stepeval_ext.services.errors import NotFoundError, ServiceErrors, reports_error
+from stepeval_ext.services.proxies import open_session
 
 if TYPE_CHECKING:
+    import aiohttp
     from google.genai import Client, types
 
 _DEVELOPER_API = "https://generativelanguage.googleapis.com"
 _VERTEX = "https://aiplatform.googleapis.com"
-_RETRY_DELAY = re.compile(r"(\d+(?:\.\d+)?)s")
+_WITH_VERSION = re.compile(r"(.*[^/])/(v1(?:alpha|beta1?)?)(?:/models)?/*")
 _VERTEX_FLEX = {
     "X-Vertex-AI-LLM-Request-Type": "shared",
     "X-Vertex-AI-LLM-Shared-Request-Type": "flex",
@@ -33,6 +36,7 @@ class GeminiClient:
 
     `base_url` and `api_key` take precedence over the environment. `model_setting` is what the user
     types to choose a model. `flex` applies to Vertex: the Gemini API takes the tier in a request.
+    `options` are the names in `judge_options`, for messages.
     """
 
     def __init__(
@@ -43,12 +47,17 @@ class GeminiClient:
         timeout: float,
         api_key: str | None = None,
         flex: bool = False,
+        options: tuple[str, ...] = (),
     ) -> None:
         switch = os.environ.get("GOOGLE_GENAI_USE_VERTEXAI", "")
         self.vertex = os.environ.get("GOOGLE_GENAI_USE_ENTERPRISE", switch).lower() in ("true", "1")
         variable = "GOOGLE_VERTEX_BASE_URL" if self.vertex else "GOOGLE_GEMINI_BASE_URL"
         self._base_url = base_url or os.environ.get(variable) or None
         self.endpoint = public_url(self._base_url or (_VERTEX if self.vertex else _DEVELOPER_API))
+        self._api_version: str | None = None
+        # Relays give their address with the version, to which the SDK would add its own.
+        if versioned := _WITH_VERSION.fullmatch(self._base_url or ""):
+            self._base_url, self._api_version = versioned.groups()
         self._key = calls.ApiKey.find(api_key, ("GOOGLE_API_KEY", "GEMINI_API_KEY"))
         # On Vertex, a project means Google Cloud's own credentials, and no key.
         project = os.environ.get("GOOGLE_CLOUD_PROJECT")
@@ -56,15 +65,15 @@ class GeminiClient:
         if self._project:
             self._key = calls.ApiKey(f"your Google Cloud credentials for {self._project}", "")
         self.model = model.removeprefix("models/")
-        self._errors = calls.ServiceErrors("Gemini", self._key, self.model, model_setting)
+        self._errors = ServiceErrors("Gemini", self._key, self.model, model_setting, options)
         self._timeout = timeout
         self._flex = flex
         self._sdk: Client | None = None
+        self._session: aiohttp.ClientSession | None = None
 
     def check(self, needed_by: str, url_setting: str) -> None:
         """Raise an InputError if the address or the credentials are unusable. Makes no call."""
-        if self._base_url:
-            calls.check_url(self._base_url, url_setting)
+        calls.check_url(self._base_url or self.endpoint, url_setting)
         self._key.check()
         if self._key.value or self._project:
             return
@@ -77,17 +86,24 @@ class GeminiClient:
         )
 
     def sdk(self) -> "Client":
-        """Return the SDK's client, which is created on first use."""
+        """Return the SDK's client, which is created on first use. Needs a running event loop."""
         from google.genai import Client, types
 
         if self._sdk:
             return self._sdk
+        # The SDK's own session knows no SOCKS proxy, and misses an error sent with status 200.
+        self._session = open_session(self.endpoint, raise_for_status=self._raise_if_error)
         options = types.HttpOptions(
             base_url=self._base_url,
+            api_version=self._api_version,
             headers=_VERTEX_FLEX if self.vertex and self._flex else None,
             timeout=round(self._timeout * 1000),
             # Without this the SDK resends by itself when a connection fails.
             retry_options=types.HttpRetryOptions(attempts=1),
+            aiohttp_client=self._session,
+            # Its httpx clients are not used, but would raise for a proxy that they do not know.
+            client_args={"trust_env": False},
+            async_client_args={"trust_env": False},
         )
         if self._project:
             location = os.environ.get("GOOGLE_CLOUD_LOCATION") or "global"
@@ -106,8 +122,24 @@ class GeminiClient:
 
         models, contents = self.sdk().aio.models, types.Content(role="user", parts=parts)
         config.automatic_function_calling = types.AutomaticFunctionCallingConfig(disable=True)
-        with self.translate_errors():
-            return await models.generate_content(model=self.model, contents=contents, config=config)
+        config.http_options = options = config.http_options or types.HttpOptions()
+
+        async def call(version: str | None) -> "types.GenerateContentResponse":
+            options.api_version = version
+            with self.translate_errors():
+                response = await models.generate_content(
+                    model=self.model, contents=contents, config=config
+                )
+            self._api_version = version
+            return response
+
+        version = self._api_version
+        try:
+            return await call(version)
+        except NotFoundError:
+            if version or self.vertex or self.endpoint == _DEVELOPER_API:
+                raise
+        return await call("v1beta")  # the only version that some relays serve
 
     async def ping(self) -> None:
         """Try the address, the key and the model for free. See `calls.ping`."""
@@ -126,51 +158,33 @@ class GeminiClient:
     async def close(self) -> None:
         if self._sdk:
             await self._sdk.aio.aclose()
-            self._sdk = None
+        if self._session:
+            await self._session.close()
+        self._sdk = self._session = None
 
     @contextmanager
     def translate_errors(self) -> Iterator[None]:
         """Turn whatever google-genai raises into a `CallError`."""
-        import aiohttp
         from google.auth import exceptions as auth
-        from google.genai import errors
 
         try:
-            yield
-        except errors.APIError as error:
-            raise _classify(error.code, error.details, self._errors) from None
-        except (aiohttp.ClientConnectorError, auth.TransportError) as error:
+            with calls.translate_aiohttp_errors(self.endpoint):
+                yield
+        except auth.TransportError as error:
             raise calls.no_reply(self.endpoint, error, connected=False) from None
-        except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
-            raise calls.no_reply(self.endpoint, error, connected=True) from None
         except auth.GoogleAuthError as error:
             remedy = f"{type(error).__name__}. Run `gcloud auth application-default login`"
             raise CallError(Action.STOP_BAD_INPUT, "no Google Cloud credentials", remedy) from None
         except (ValueError, TypeError, AttributeError):
             raise calls.invalid_response(self.endpoint) from None
 
-
-def _classify(code: int, body: Any, errors: calls.ServiceErrors) -> CallError:
-    outer = body if isinstance(body, dict) else {}
-    error = outer["error"] if isinstance(outer.get("error"), dict) else outer
-    details = [detail for detail in error.get("details") or [] if isinstance(detail, dict)]
-    message = str(error.get("message") or error.get("status") or "")
-    detail = errors.detail(code, message)
-
-    reasons = {detail.get("reason") for detail in details}
-    if code in (401, 403) or "API_KEY_INVALID" in reasons or (code == 400 and "API key" in message):
-        return errors.bad_key(detail)
-    if code == 404:
-        return errors.unknown_model(detail)
-    if error.get("status") == "FAILED_PRECONDITION":
-        return errors.fatal("refused the project", detail, "Check the project's billing and region")
-    if code == 400 and re.search(r"thinking[ _]?(level|config)|service[ _]?tier", message, re.I):
-        return errors.bad_setting(detail)
-    if code == 402 or (code == 429 and re.search(r"prepay|credits? .*depleted", message, re.I)):
-        return calls.out_of_credit(detail)
-    violations = [v for detail in details for v in detail.get("violations") or []]
-    if code == 429 and any("PerDay" in str(violation.get("quotaId")) for violation in violations):
-        return calls.daily_quota_reached(detail)
-    delays = (_RETRY_DELAY.fullmatch(str(each.get("retryDelay"))) for each in details)
-    seconds = next((float(delay[1]) for delay in delays if delay), None)
-    return calls.error_for_status(code, detail, seconds)
+    async def _raise_if_error(self, response: "aiohttp.ClientResponse") -> None:
+        body = await response.read()
+        if response.status == 200:
+            try:
+                document = json.loads(body)
+            except ValueError:
+                raise calls.invalid_response(self.endpoint, body) from None
+            if not reports_error(document, expected=("candidates", "promptFeedback")):
+                return
+        raise self._errors.classify(response.status, body, response.headers)

@@ -13,6 +13,7 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import IncompleteError, InputError, StepevalError
 from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.io.files import user_path, write_atomically
+from stepeval_ext.services.proxies import add_socks_version
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
 _CONFIG_FILES = ("*.json", "*.txt", "*.model", "*.yaml", "*.jinja", "*.mvn")
@@ -52,6 +53,7 @@ def model_folder(model: LocalModel) -> Path:
         return model.path
     from huggingface_hub import snapshot_download
 
+    add_socks_version()
     repository, _, revision = model.name.partition("@")
     reason = "it has no weights in a supported format"
     # One call cannot do this: it would download every form of the weights that it is allowed,
@@ -73,8 +75,8 @@ def model_folder(model: LocalModel) -> Path:
             if any(Path(folder).glob(weights)):
                 return Path(folder)
     raise IncompleteError(
-        f"Could not get {model}: {reason}. Check the name, or give a "
-        "folder. For a machine with no network, run `stepeval fetch` on one that has."
+        f"Could not get {model}: {reason}. Check the name, give a folder, or set HF_ENDPOINT to a "
+        "mirror of the hub. For a machine with no network, run `stepeval fetch` on one that has."
     )
 
 

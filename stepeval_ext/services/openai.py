@@ -1,27 +1,43 @@
-"""The client for OpenAI or a compatible server, and what its errors mean for a run."""
+"""The client for OpenAI or a compatible server."""
 
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.judging import CallError
 from stepeval_ext.core.secrets import public_url
 from stepeval_ext.services import calls
+from stepeval_ext.services.errors import ServiceErrors
+from stepeval_ext.services.proxies import proxy_for
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI
 
-_OPENAI = "https://api.openai.com/v1"
+_NO_KEY = "none"  # a self-hosted server often needs no key, but the SDK requires one
+_LIST_TIMEOUT_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Vendor:
+    url: str
+    url_variable: str
+    key_variable: str
+
+
+OPENAI = Vendor("https://api.openai.com/v1", "OPENAI_BASE_URL", "OPENAI_API_KEY")
+DASHSCOPE = Vendor(
+    "https://dashscope.aliyuncs.com/compatible-mode/v1", "DASHSCOPE_BASE_URL", "DASHSCOPE_API_KEY"
+)
 
 
 class OpenAIClient:
     """Calls one model on OpenAI or a compatible server, which messages call `service`.
 
     `base_url` and `api_key` take precedence over the environment. `model_setting` is what the user
-    types to choose a model.
+    types to choose a model. `options` are the names in `judge_options`, for messages.
     """
 
     def __init__(
@@ -32,12 +48,15 @@ class OpenAIClient:
         base_url: str | None,
         timeout: float,
         api_key: str | None = None,
+        vendor: Vendor = OPENAI,
+        options: tuple[str, ...] = (),
     ) -> None:
-        self._key = calls.ApiKey.find(api_key, ("OPENAI_API_KEY",))
-        self._errors = calls.ServiceErrors(service, self._key, model, model_setting)
-        self._base_url = base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI
+        self._key = calls.ApiKey.find(api_key, (vendor.key_variable,))
+        self.errors = ServiceErrors(service, self._key, model, model_setting, options)
+        self._base_url = base_url or os.environ.get(vendor.url_variable) or vendor.url
         self.endpoint = public_url(self._base_url)
-        self.is_openai = self.endpoint == _OPENAI
+        self.is_openai = self.endpoint == OPENAI.url
+        self._needs_key = self.is_openai or vendor is not OPENAI
         self._timeout = timeout
         self._sdk: AsyncOpenAI | None = None
 
@@ -45,23 +64,48 @@ class OpenAIClient:
         """Raise an InputError if the address or the key is unusable. Makes no call."""
         calls.check_url(self._base_url, url_setting)
         self._key.check()
-        if self.is_openai and not self._key.value:
+        if self._needs_key and not self._key.value:
+            other = f", or give {url_setting} for a server of your own" if self.is_openai else ""
             raise InputError(
-                f"{needed_by} needs a key, and OPENAI_API_KEY is not set. Set it, or give "
-                f"{url_setting} for a server of your own."
+                f"{needed_by} needs a key, and {self._key.source} is not set. Set it{other}."
             )
+
+    def list_models(self) -> list[dict[str, Any]] | None:
+        """Return the server's models, none if it has no list, or None if it cannot be asked."""
+        import httpx2  # not the SDK, which a run from stored answers need not import
+
+        headers = {"Authorization": f"Bearer {self._key.value or _NO_KEY}"}
+        try:
+            transport = httpx2.HTTPTransport(proxy=proxy_for(self.endpoint))
+            with httpx2.Client(transport=transport, follow_redirects=True) as client:
+                url = f"{self._base_url.rstrip('/')}/models"
+                response = client.get(url, headers=headers, timeout=_LIST_TIMEOUT_SECONDS)
+        except Exception:  # noqa: BLE001 (the first call gets the same error, and explains it)
+            return None
+        if response.status_code in (401, 403, 429) or response.is_server_error:
+            return None
+        try:
+            return [model for model in response.json()["data"] if model["id"]]
+        except (ValueError, TypeError, LookupError):
+            return []
 
     def sdk(self) -> "AsyncOpenAI":
         """Return the SDK's client, which is created on first use."""
-        from openai import AsyncOpenAI
+        import httpx2
+        import openai
 
-        self._sdk = self._sdk or AsyncOpenAI(
-            # A self-hosted server often needs no key, but the SDK requires one.
-            api_key=self._key.value or "none",
-            base_url=self._base_url,
-            timeout=self._timeout,
-            max_retries=0,
-        )
+        if not self._sdk:
+            # With a transport given, httpx does not read the proxy variables by rules of its own.
+            transport = httpx2.AsyncHTTPTransport(
+                proxy=proxy_for(self.endpoint), limits=openai.DEFAULT_CONNECTION_LIMITS
+            )
+            self._sdk = openai.AsyncOpenAI(
+                api_key=self._key.value or _NO_KEY,
+                base_url=self._base_url,
+                timeout=self._timeout,
+                max_retries=0,
+                http_client=openai.DefaultAsyncHttpxClient(transport=transport),
+            )
         return self._sdk
 
     async def ping(self, model: str) -> None:
@@ -87,32 +131,18 @@ class OpenAIClient:
     def translate_errors(self) -> Iterator[None]:
         """Turn whatever the SDK raises into a `CallError`."""
         import openai
+        from socksio import SOCKSError
 
         try:
             yield
         except openai.APIStatusError as error:
-            raise self.classify(error.status_code, error.body, error.response.headers) from None
+            reply = error.response
+            raise self.errors.classify(reply.status_code, reply.content, reply.headers) from None
         except openai.APIConnectionError as error:
-            connected = "Connect" not in type(error.__cause__).__name__
+            connected = not re.search("Connect|Proxy", type(error.__cause__).__name__)
             raise calls.no_reply(self.endpoint, error, connected) from None
+        except SOCKSError as error:
+            raise calls.no_reply(self.endpoint, error, connected=False) from None
         # The SDK returns whatever a server sends with status 200, unchecked.
         except (ValueError, TypeError, LookupError, AttributeError):
             raise calls.invalid_response(self.endpoint) from None
-
-    def classify(self, code: int, body: object, headers: Mapping[str, str]) -> CallError:
-        error = body if isinstance(body, dict) else {"message": body}
-        message = str(error.get("message") or error)
-        detail = self._errors.detail(code, message)
-        if code in (401, 403):
-            # OpenAI's own message quotes both ends of the key.
-            return self._errors.bad_key(str(code))
-        if code == 404 or error.get("code") == "model_not_found":
-            return self._errors.unknown_model(detail)
-        if code == 400 and re.search("reasoning_effort|service_tier", str(error)):
-            return self._errors.bad_setting(detail)
-        kind = f"{error.get('code')} {error.get('type')}"
-        if code == 402 or "insufficient_quota" in kind or "billing" in kind:
-            return calls.out_of_credit(detail)
-        if code == 429 and "per day" in message:
-            return calls.daily_quota_reached(detail)
-        return calls.error_for_status(code, detail, calls.retry_after(headers))

@@ -5,6 +5,7 @@ from urllib.parse import quote
 from stepeval_ext.core.items import GenerateRequest
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.services import calls
+from stepeval_ext.services.errors import ServiceErrors, reports_error
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.hosted import (
     HttpClient,
@@ -25,7 +26,7 @@ class ElevenLabs:
         self.presets = Presets(arguments.pop_text("voice"), arguments.pop_text("voice_zh"))
         self.options = {"model": self.model, **vars(self.presets)}
         key = calls.ApiKey.find(None, ("ELEVENLABS_API_KEY",))
-        self._errors = calls.ServiceErrors("ElevenLabs", key, self.model, "model")
+        self._errors = ServiceErrors("ElevenLabs", key, self.model, "model")
         base_url = arguments.pop_text("base_url") or _BASE_URL
         self._http = HttpClient(self._errors, base_url, {"xi-api-key": key.value})
         self.endpoint = self._http.endpoint
@@ -47,7 +48,7 @@ class ElevenLabs:
             detail = f"voice {voice.get('voice_id')}"
             raise self._errors.fatal("wants the cloned voice verified", detail, remedy)
         if not voice.get("voice_id"):
-            raise calls.invalid_response(self.endpoint)
+            raise calls.invalid_response(self.endpoint, response.body)
         return str(voice["voice_id"])
 
     async def speak(self, request: GenerateRequest, voice: str | None) -> bytes:
@@ -65,21 +66,17 @@ class ElevenLabs:
         await self._http.close()
 
     def _raise_if_error(self, response: HttpResponse) -> None:
-        problem = response.json().get("detail")
-        if response.status == 200 and not problem:
+        document = response.json()
+        if response.status == 200 and not reports_error(document, expected=("voice_id",)):
             return
-        error = problem if isinstance(problem, dict) else {"message": problem or ""}
+        error = document["detail"] if isinstance(document.get("detail"), dict) else {}
         kind = error.get("status") or error.get("code")
         detail = self._errors.detail(response.status, error.get("message") or kind or "")
         # These come with status 400 or 401, so the status alone would blame the key.
-        if kind == "quota_exceeded" or response.status == 402:
+        if kind == "quota_exceeded":
             raise calls.out_of_credit(detail)
         if kind == "voice_not_found":
             raise VoiceGoneError(detail)
         if kind == "max_character_limit_exceeded":
             raise CallError(Action.FAIL_CLIP, "request refused", detail)
-        if kind == "invalid_api_key" or response.status in (401, 403):
-            raise self._errors.bad_key(detail)
-        if kind == "model_not_found" or response.status == 404:
-            raise self._errors.unknown_model(detail)
-        raise calls.error_for_status(response.status, detail, calls.retry_after(response.headers))
+        raise self._errors.classify(response.status, response.body, response.headers)

@@ -1,6 +1,5 @@
 """The interface of a hosted speech service, and the code that the services share."""
 
-import asyncio
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,6 +12,8 @@ from stepeval_ext.core.secrets import public_url
 from stepeval_ext.io.audio import as_plain_wav
 from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.services import calls
+from stepeval_ext.services.errors import ServiceErrors
+from stepeval_ext.services.proxies import open_session
 
 if TYPE_CHECKING:
     import aiohttp
@@ -86,9 +87,7 @@ class HttpResponse:
 class HttpClient:
     """A client for a service whose API is a few POST routes, with a key in a header."""
 
-    def __init__(
-        self, errors: calls.ServiceErrors, base_url: str, headers: Mapping[str, str]
-    ) -> None:
+    def __init__(self, errors: ServiceErrors, base_url: str, headers: Mapping[str, str]) -> None:
         self.endpoint = public_url(base_url)
         self._errors = errors
         self._base_url = base_url.rstrip("/")
@@ -108,19 +107,15 @@ class HttpClient:
     async def post(self, route: str, **content: Any) -> HttpResponse:
         import aiohttp
 
-        self._session = self._session or aiohttp.ClientSession(
-            timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS), trust_env=True
+        self._session = self._session or open_session(
+            self.endpoint, timeout=aiohttp.ClientTimeout(total=TIMEOUT_SECONDS)
         )
-        try:
+        with calls.translate_aiohttp_errors(self.endpoint):
             # A redirect would carry the key to another host.
             async with self._session.post(
                 self._base_url + route, headers=self._headers, allow_redirects=False, **content
             ) as response:
                 return HttpResponse(response.status, response.headers, await response.read())
-        except aiohttp.ClientConnectorError as error:
-            raise calls.no_reply(self.endpoint, error, connected=False) from None
-        except (aiohttp.ClientError, asyncio.TimeoutError, OSError) as error:
-            raise calls.no_reply(self.endpoint, error, connected=True) from None
 
     async def upload(self, route: str, field: str, wav: bytes, **fields: str) -> HttpResponse:
         import aiohttp
@@ -146,5 +141,5 @@ def voice_wav(path: str) -> bytes:
 def require_audio(body: bytes, endpoint: str) -> bytes:
     """Return `body`, unless it is HTML or JSON. That is the service's error, not a bad clip."""
     if body.lstrip()[:1] in (b"{", b"<", b"["):
-        raise calls.invalid_response(endpoint)
+        raise calls.invalid_response(endpoint, body)
     return body

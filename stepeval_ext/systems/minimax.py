@@ -5,6 +5,7 @@ from typing import Any
 from stepeval_ext.core.items import GenerateRequest
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.services import calls
+from stepeval_ext.services.errors import ServiceErrors, reports_error
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.hosted import HttpClient, HttpResponse, Presets, VoiceGoneError
 
@@ -27,7 +28,7 @@ class MiniMax:
         self.presets = Presets(arguments.pop_text("voice"), arguments.pop_text("voice_zh"))
         self.options = {"model": self.model, **vars(self.presets)}
         key = calls.ApiKey.find(None, ("MINIMAX_API_KEY",))
-        self._errors = calls.ServiceErrors("MiniMax", key, self.model, "model")
+        self._errors = ServiceErrors("MiniMax", key, self.model, "model")
         base_url = arguments.pop_text("base_url") or _BASE_URL
         self._http = HttpClient(self._errors, base_url, {"Authorization": f"Bearer {key.value}"})
         self.endpoint = self._http.endpoint
@@ -85,14 +86,9 @@ class MiniMax:
             return content
         if isinstance(status, dict) and isinstance(code, int) and code:
             raise self._error(code, self._errors.detail(code, status.get("status_msg") or ""))
-        if response.status == 200:
-            raise calls.invalid_response(self.endpoint)
-        detail = self._errors.detail(response.status, response.body.decode(errors="replace"))
-        if response.status in (401, 403):
-            raise self._errors.bad_key(detail)
-        if response.status == 404:
-            raise self._errors.unknown_model(detail)
-        raise calls.error_for_status(response.status, detail, calls.retry_after(response.headers))
+        if response.status == 200 and not reports_error(content, expected=()):
+            raise calls.invalid_response(self.endpoint, response.body)
+        raise self._errors.classify(response.status, response.body, response.headers)
 
     def _error(self, code: int, detail: str) -> CallError | VoiceGoneError:
         if code in _RATE_LIMITS:

@@ -1,7 +1,6 @@
 """Any server with OpenAI's speech route. With no `voice`, it clones through vllm-omni's fields."""
 
 import base64
-import json
 from typing import Any
 
 from stepeval_ext.core.errors import InputError
@@ -67,7 +66,7 @@ class OpenAISpeech:
             )
             data: bytes = response.content
             if data.lstrip()[:1] == b"{":  # gateways return a provider's error with status 200
-                raise self._client.classify(200, json.loads(data)["error"], {})
+                raise self._client.errors.classify(200, data, {})
         if response.response.headers.get("x-audio-truncated") == "true" and not self._warned:
             self._warned = True
             warn(

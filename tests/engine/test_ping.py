@@ -47,10 +47,11 @@ def test_a_wrong_key_or_model_is_found_before_any_clip(server, free_routes, monk
 def test_a_judge_that_works_is_paid_for_its_questions_alone(server, free_routes):
     server.free_routes = free_routes
     assert scores(make_one_clip(), EMOTION)["coverage"] == 100
-    assert (len(server.calls), len(server.urls)) == (1, 2 if free_routes else 3)
+    urls = [url for url in server.urls if url != "/v1/models"]
+    assert (len(server.calls), len(urls)) == (1, 2 if free_routes else 3)
     server.urls.clear()
     make_one_clip()
-    assert server.urls == []
+    assert set(server.urls) <= {"/v1/models"}
 
 
 def test_an_address_where_nothing_listens_is_found_before_any_clip(monkeypatch):

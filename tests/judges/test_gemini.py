@@ -101,3 +101,24 @@ def test_vertex_with_a_project_and_its_credentials(vertex, monkeypatch):
 def test_vertex_with_neither_says_what_it_needs(vertex):
     with pytest.raises(InputError, match="needs GOOGLE_CLOUD_PROJECT"):
         evaluate(EMOTION)
+
+
+def test_options_go_into_the_generation_config_and_the_signature(gemini):
+    results = evaluate(EMOTION, settings={"judge_options": {"temperature": 0, "top_p": 0.5}})
+    config = gemini.calls[0].body["generation_config"]
+    assert (config["temperature"], config["top_p"]) == (0, 0.5)
+    assert "flash:temperature=0:top_p=0.5|" in results["stepeval"]["signatures"][EMOTION]
+    for options, message in (
+        ({"max_tokens": 9}, "Did you mean 'max_output_tokens'"),
+        ({"temperature": "hot"}, "temperature is not valid"),
+    ):
+        with pytest.raises(InputError, match=message):
+            evaluate(EMOTION, settings={"judge_options": options})
+
+
+@pytest.mark.parametrize("ending", ["", "/v1beta", "/v1beta/", "/v1beta/models"])
+def test_a_relay_that_serves_only_v1beta_answers_however_its_address_ends(gemini, ending):
+    gemini.prefix = "/v1beta/"
+    results = evaluate(EMOTION, settings={"judge_base_url": gemini.url + ending, "num_workers": 1})
+    assert scores(results, EMOTION)["accuracy"] == 100
+    assert len(gemini.urls) <= 16 + 1

@@ -131,7 +131,7 @@ def test_check_finds_wrong_folders_and_reads_no_weights(model, models):
         ask(judge, "Say")
 
 
-def test_the_loop_runs_during_a_reply_and_dropping_it_stops_the_model(model, monkeypatch):
+def test_the_loop_runs_during_a_reply_and_dropping_it_stops_the_model(model):
     judge, steps = judge_of(model), []
     ask(judge, "Load")
     judge._network.generation_config.min_new_tokens = 2000
@@ -143,9 +143,9 @@ def test_the_loop_runs_during_a_reply_and_dropping_it_stops_the_model(model, mon
             await asyncio.sleep(0.001)
         call.cancel()
 
-    with monkeypatch.context() as patch:
-        patch.setattr(f"{JUDGE}.MAX_REPLY_TOKENS", 2000)
-        asyncio.run(drop())
+    judge._sampling.max_tokens = 2000
+    asyncio.run(drop())
+    judge._sampling.max_tokens = 6
     judge._network.generation_config.min_new_tokens = 0
     ask(judge, "Next")
     assert len(steps) < 500
@@ -182,3 +182,45 @@ def test_the_missing_extra_is_named(monkeypatch):
         make_judge(Settings(judge="transformers")).check()
     with pytest.raises(InputError, match=r"stepeval train needs.*pip install '\.\[train\]'"):
         stepeval("train", "configs/train_judge.yaml")
+
+
+def test_sampling_options_are_used_and_signed(model):
+    def with_options(**options):
+        chosen = {"judge_model": str(model), "judge_options": options}
+        return make_judge(Settings(judge="transformers", cache_dir=Path("cache"), **chosen))
+
+    assert with_options(max_tokens=6).identity == judge_of(model).identity
+    judge = with_options(temperature=5, max_tokens=4)
+    assert str(judge.identity).endswith(":max_tokens=4:temperature=5")
+    assert not judge.identity.deterministic
+    answers = [ask(judge, "Say") for _ in range(3)]
+    assert len({answer.reply for answer in answers}) > 1
+    assert max(answer.usage.output_tokens for answer in answers) == 4
+    for wrong, message in (({"temprature": 1}, "Did you mean"), ({"top_p": 2}, "top_p .*less")):
+        with pytest.raises(InputError, match=message):
+            with_options(**wrong)
+
+
+@pytest.mark.parametrize("family", ["Qwen2_5Omni", "Qwen3OmniMoe"])
+def test_an_omni_model_hears_the_clip_and_answers_through_lm_eval(small, family):
+    import torch
+
+    from tests.support.audio_lm import save_tiny_omni
+
+    replies = ["happy", "sad", "angry", "fear", "surprised"]
+    folder = save_tiny_omni(Path("omni"), family, replies, torch.bfloat16)
+    for number, row in enumerate(benchmark_rows("emotion", small)):
+        tone(200 + number * 400, path=f"clips/{row['id']}.wav")
+    results = evaluate(EMOTION, settings={"judge": "transformers", "judge_model": "omni"}, limit=2)
+    outcomes = record_of(results).tasks[0].outcomes
+    assert [outcome.verdicts["verdict"].value in replies for outcome in outcomes] == [True] * 2
+    assert record_of(results).spending.usage.audio_tokens > 0
+
+    judge, logits = judge_of(folder), []
+    ask(judge, "Load")
+    judge._network.register_forward_hook(lambda _, __, output: logits.append(output.logits))
+    for pitch in (200, 200, 3000):
+        ask(judge, "Say", tone(pitch))
+    low, again, high = logits[::2]
+    assert torch.equal(low, again)
+    assert not torch.equal(low, high)

@@ -63,9 +63,11 @@ BAD_KEY = Error(
 
 class Gemini(JudgeServer):
     thinking_tokens = 100
+    prefix = "/"
+    """What a path must start with, for a relay that serves one version."""
 
     def read(self, request, headers, data):
-        route = _ROUTE.fullmatch(request.path)
+        route = request.path.startswith(self.prefix) and _ROUTE.fullmatch(request.path)
         key = headers.get("x-goog-api-key") or request.query.get("key")
         if route and route["project"]:
             if headers.get("authorization") != f"Bearer {ACCESS_TOKEN}":

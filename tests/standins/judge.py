@@ -107,5 +107,8 @@ class JudgeServer(LoopbackServer):
         if isinstance(reply, web.Response):
             return reply
         if isinstance(reply, str | dict):
-            return web.json_response(self.body(call, reply))
+            return self.respond(call, reply)
         return reply.response()
+
+    def respond(self, call, reply):
+        return web.json_response(self.body(call, reply))

@@ -24,12 +24,25 @@ class Error:
         return web.json_response({"error": error}, status=self.code, headers=self.headers)
 
 
+def event_stream(*events):
+    text = "".join(f"data: {event}\n\n" for event in events)
+    return web.Response(text=text, content_type="text/event-stream")
+
+
 class OpenAI(JudgeServer):
     key = KEY
     """None for a server that wants no key."""
     unknown_models = ()
+    listed = None
+    """The entries of /v1/models, for a server that has that route."""
+    audio_prefix = ""
+    """What the base64 of a clip must start with."""
+    streams = None
+    """With `only`, it refuses a request that asks for no stream. With `always`, it sends one."""
 
     def read(self, request, headers, data):
+        if request.path == "/v1/models" and self.listed is not None:
+            return {"object": "list", "data": self.listed}
         looks_up = request.method == "GET" and request.path.startswith("/v1/models/")
         if request.path != "/v1/chat/completions" and not (looks_up and self.free_routes):
             return Error(404, "invalid_request_error", f"Invalid URL ({request.path})")
@@ -45,18 +58,34 @@ class OpenAI(JudgeServer):
             return Error(400, "empty_array", "Invalid 'messages': empty array.")
         if "response_format" in body:
             return Error(400, "invalid_request_error", "This model has no 'response_format'.")
+        if self.streams == "only" and not body.get("stream"):
+            return Error(400, "invalid_parameter_error", "This model only support stream mode.")
         call = Call(body.pop("model"), body, headers)
         for part in (part for message in body.pop("messages") for part in message["content"]):
             if part["type"] == "text":
                 call.add_text(part["text"])
                 continue
-            kind = part["input_audio"]["format"]
+            kind, text = part["input_audio"]["format"], part["input_audio"]["data"]
+            if not text.startswith(self.audio_prefix):
+                return Error(400, "invalid_parameter_error", "The provided URL is not valid.")
             try:
-                audio = base64.b64decode(part["input_audio"]["data"], validate=True)
+                audio = base64.b64decode(text.removeprefix(self.audio_prefix), validate=True)
                 call.add_audio(audio, kind, CONTAINERS.get(kind, ()))
             except ValueError as error:
                 return Error(400, "invalid_request_error", f"Invalid audio: {error}")
         return call
+
+    def respond(self, call, reply):
+        if not (call.body.get("stream") or self.streams == "always"):
+            return super().respond(call, reply)
+        body = self.body(call, reply) | {"object": "chat.completion.chunk"}
+        (choice,), usage = body.pop("choices"), body.pop("usage")
+        deltas = [{"delta": {"content": letter}} for letter in choice["message"]["content"]]
+        deltas.append({"delta": {}, "finish_reason": choice["finish_reason"]})
+        chunks = [body | {"choices": [{"index": 0, **delta}], "usage": None} for delta in deltas]
+        if call.body.get("stream_options", {}).get("include_usage"):
+            chunks.append(body | {"choices": [], "usage": usage})
+        return event_stream(*map(json.dumps, chunks), "[DONE]")
 
     def body(self, call, reply):
         if isinstance(reply, str):

@@ -60,7 +60,8 @@ class LabelCriterion:
         self.prompt_digest = digest(prompt.prompt)
 
     def request(self, item: Item, clip: Clip) -> JudgeRequest:
-        question = Question((self._prompt, clip), wants_json=True, choices=self._choices)
+        parts, target = (self._prompt, clip), self._parser.canonical(item.label)
+        question = Question(parts, wants_json=True, choices=self._choices, target=target)
         return JudgeRequest(VERDICT, question, self._parser)
 
     def value(self, item: Item, verdict: str) -> float:

@@ -13,6 +13,7 @@ from stepeval_ext.core.secrets import public_url
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.console import progress, warn
 from stepeval_ext.io.rows import read_text
+from stepeval_ext.services.proxies import add_socks_version
 
 REPOSITORY = "stepfun-ai/Step-Audio-Edit-Benchmark"
 COMMIT = "d731051a327d57b3de20b0ce606d4e9395f57db9"
@@ -68,6 +69,7 @@ def download(names: Sequence[str], folder: Path) -> None:
         return
     github = f"https://raw.githubusercontent.com/{REPOSITORY}/{COMMIT}"
     url = os.environ.get("STEPEVAL_DATA_URL") or github
+    add_socks_version()
     files = pooch.Pooch(folder, f"{url.rstrip('/')}/", SHA256, retry_if_failed=_RETRIES)
     pooch.get_logger().setLevel("WARNING")  # it would log the URL with its credentials
     with progress(f"Downloading {_NAME}", len(missing)) as advance:

@@ -17,6 +17,7 @@ from stepeval_ext.io.console import notice, pluralize, progress, warn
 from stepeval_ext.io.files import require_writable, write_atomically
 from stepeval_ext.io.rows import read_text
 from stepeval_ext.judges import audio_lm
+from stepeval_ext.judges.local import TooLongError, check_duration
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.services.local_models import find_model
 from stepeval_ext.tools.judge_training.training.config import TrainingConfig
@@ -189,8 +190,8 @@ def _check_durations(chat: audio_lm.ChatProcessor, stages: Sequence[Stage]) -> N
     edits = (each.edit for stage in stages for each in (*stage.examples, *stage.validation))
     for clip in (clip for edit in edits for clip in (edit.original, edit.edited)):
         try:
-            chat.check_duration(clip)
-        except audio_lm.TooLongError as error:
+            check_duration(clip, chat.max_seconds)
+        except TooLongError as error:
             raise InputError(f"In {clip.path.parent}, {error}. Use shorter clips.") from error
 
 

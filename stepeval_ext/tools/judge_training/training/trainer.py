@@ -18,6 +18,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.judges import audio_lm
+from stepeval_ext.judges.local import TooLongError
 from stepeval_ext.tools.judge_training.training.config import TrainingConfig
 from stepeval_ext.tools.judge_training.training.stages import TrainingExample
 
@@ -127,7 +128,7 @@ class Trainer:
         """
         try:
             inputs, reply = self._chat.prompt(example.parts), self._chat.reply_tokens(example.reply)
-        except audio_lm.TooLongError:
+        except TooLongError:
             return None
         fits = inputs["input_ids"].shape[1] + len(reply) <= self._max_tokens
         return (inputs, reply) if fits else None

@@ -19,6 +19,10 @@ def require(model: LocalModel) -> None:
     require_extra("funasr", str(model), "funasr", "modelscope", "torch")
 
 
+def is_emotion2vec(model: LocalModel) -> bool:
+    return (model.path / "config.yaml").is_file() if model.path else "emotion2vec" in model.name
+
+
 def is_recogniser(model: LocalModel) -> bool:
     """Return whether an `asr_model` must be run through FunASR."""
     if model.path:

@@ -54,6 +54,8 @@ def _prepare(args: Namespace, selection: Selection) -> tuple[Command, str]:
 
     lm-eval would let a flag replace a whole mapping of --config, so the two are merged here.
     """
+    if selection.error:
+        raise selection.error
     config = selection.config
     if selection.config_path:
         args.config = str(selection.config_path)

@@ -2,6 +2,7 @@
 
 import fnmatch
 import glob
+import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -10,7 +11,10 @@ from typing import Any
 
 import yaml
 
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.harness.context import MODEL
 from stepeval_ext.io.files import shipped_config, shipped_folder
+from stepeval_ext.io.yaml_limits import require_yaml_within_limits
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,8 @@ class Selection:
     config: Mapping[str, Any]
     only_ours: bool
     task_files: Mapping[str, Path]
+    error: InputError | None
+    """Why the --config file is refused. A run with none of our tasks is left to lm-eval."""
 
 
 def select(args: Namespace) -> Selection | None:
@@ -26,7 +32,7 @@ def select(args: Namespace) -> Selection | None:
     if getattr(args, "command", None) != "run":
         return None
     config_path = shipped_config(args.config) if args.config else None
-    config = (_read(config_path) if config_path else None) or {}
+    config, error = _read_config(config_path) if config_path else ({}, None)
     wanted = args.tasks or config.get("tasks") or []
     listed = [wanted] if isinstance(wanted, str) else wanted
     names = [name for entry in listed for name in str(entry).split(",")]
@@ -36,9 +42,22 @@ def select(args: Namespace) -> Selection | None:
     ours = _OurTasks(file for folder in folders for file in Path(folder).rglob("*.yaml"))
     # No short cut: looking at a name also adds a YAML given by its path to `files`.
     involved = [ours.any_in(name) for name in names]
-    if not any(involved):
+    if not any(involved) and not (error and MODEL in (args.model, *config["tasks"])):
         return None
-    return Selection(config_path, config, all(ours.all_in(name) for name in names), ours.files)
+    only_ours = all(ours.all_in(name) for name in names)
+    return Selection(config_path, config, only_ours, ours.files, error)
+
+
+def _read_config(path: Path) -> tuple[dict[str, Any], InputError | None]:
+    """Load a --config file. One past the limits gives its first words as `tasks`, and an error."""
+    try:
+        content = path.read_bytes()
+        require_yaml_within_limits(path, content)
+    except OSError:
+        return {}, None
+    except InputError as error:
+        return {"tasks": set(re.findall(r"\w+", content[:50_000].decode(errors="ignore")))}, error
+    return _read(path) or {}, None
 
 
 class _OurTasks:

@@ -22,6 +22,8 @@ from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import LoadItems, MakeProtocol, MakeScorecard, Task, TaskContext
 from stepeval_ext.harness.context import current_command, loading_manager
+from stepeval_ext.io.files import read_bytes
+from stepeval_ext.io.yaml_limits import require_yaml_within_limits
 from stepeval_ext.stats.aggregate import COVERAGE, Slice, coverage, slices
 
 FILTER = "none"
@@ -34,6 +36,14 @@ _FIXED = {
     "repeats": 1,
     "metric_list": [],
 }
+
+
+def _check_yaml_limits(path: Path) -> None:
+    """Check a task's file and those that it includes. lm-eval has refused any circle of them."""
+    require_yaml_within_limits(path, read_bytes(path))
+    includes = load_yaml(path, resolve_func=False, recursive=False).get("include") or []
+    for name in [includes] if isinstance(includes, str) else includes:
+        _check_yaml_limits(path.resolve().parent / name)
 
 
 class AudioTask(ConfigurableTask):  # type: ignore[misc]
@@ -52,6 +62,8 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         command = current_command.get()
         files = command.task_files if command else {}
         self.yaml_path = files.get(fields["task"]) if source == "inline" else Path(source)
+        if self.yaml_path:
+            _check_yaml_limits(self.yaml_path)
         self._functions = {name: fields.pop(name, None) for name in _FUNCTIONS}
         self._options = dict(fields.get("dataset_kwargs") or {})
         self._check(fields)

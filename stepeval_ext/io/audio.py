@@ -15,6 +15,8 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.io.audio_repair import (
+    MAX_BYTES,
+    MAX_SECONDS,
     BadAudioError,
     TooBigError,
     TruncatedError,
@@ -25,9 +27,6 @@ from stepeval_ext.io.audio_repair import (
 
 Samples = NDArray[np.float32]
 
-MAX_SECONDS = 600
-MAX_BYTES = 70_000_000
-"""The limit for a file, and for its samples at 16 bits. In base64 it just fits 100 MB."""
 SILENT_PEAK = 10 ** (-70 / 20)
 """A clip is silent if no sample is further than this from its channel's middle value."""
 

@@ -19,6 +19,10 @@ from numpy.typing import NDArray
 
 from stepeval_ext.core.outcomes import Failure
 
+MAX_SECONDS = 600
+MAX_BYTES = 70_000_000
+"""The limit for a file, and for its samples at 16 bits. In base64 it just fits 100 MB."""
+
 _FLAC_START = re.compile(rb"(?=fLaC[\x00\x80]\x00\x00\x22)")
 
 _OGG_MAGIC = b"OggS"
@@ -34,7 +38,6 @@ _XING_FRAME_COUNT_FLAG = 1
 _WAV_START = re.compile(rb"RIFF....WAVEfmt ", re.DOTALL)
 _WAV_HEADER = struct.Struct("<4sI12sHHIIHH")
 _CHUNK_NAME = re.compile(rb"[A-Za-z_][\w ]{3}")
-_MIN_PLACEHOLDER_SIZE = 0x7F000000  # writers to a pipe state a size near the largest possible
 _MAX_PADDING_BYTES = 16  # this much after the audio is padding, whatever it holds
 
 
@@ -199,14 +202,14 @@ def _xing_offset(frame: bytes) -> int:
 
 
 def _fix_header(data: bytes) -> bytes:
-    """Correct the sizes in a WAV, RF64, W64, AIFF or CAF header. AU and NIST are only checked."""
+    """Correct the sizes in a WAV, RF64, W64, AIFF, CAF or AU header. NIST is only checked."""
     audio = None
     with suppress(struct.error):  # libsndfile will refuse a truncated header
         audio = _find_audio(data)
     if audio is None:
         return data
     end = audio.start + audio.size
-    if 0 <= audio.size < _MIN_PLACEHOLDER_SIZE:
+    if not _is_placeholder(data, audio):
         if end > len(data):
             raise TruncatedError(f"it ends {end - len(data):,} bytes early")
         if not audio.fields or not _has_more_audio(data, end, audio.size):
@@ -215,6 +218,15 @@ def _fix_header(data: bytes) -> bytes:
     for field in audio.fields:
         struct.pack_into(field.layout, fixed, field.offset, len(data) - field.counts_from)
     return bytes(fixed)
+
+
+def _is_placeholder(data: bytes, audio: _AudioChunk) -> bool:
+    """Check for the size that a streaming writer makes up: more than any clip may have."""
+    if audio.size >= 0 and audio.start + audio.size <= len(data):
+        return False
+    wav_format = _WAV_START.match(data) and _WAV_HEADER.unpack(data[:36].ljust(36, b"\0"))
+    bytes_per_second = wav_format[6] if wav_format else 0
+    return not 0 <= audio.size < min(MAX_BYTES, MAX_SECONDS * bytes_per_second or MAX_BYTES)
 
 
 def _has_more_audio(data: bytes, end: int, size: int) -> bool:
@@ -253,7 +265,7 @@ def _find_audio(data: bytes) -> _AudioChunk | None:
         case b".snd" | b"dns.":
             order = ">" if data.startswith(b".") else "<"
             start, size = struct.unpack_from(f"{order}II", data, 4)
-            return _AudioChunk(start, size)
+            return _AudioChunk(start, size, (_SizeField(8, f"{order}I", start),))
         case b"NIST" if b"shorten" not in data[:1024]:
             names = rb"(?:sample_count|channel_count|sample_n_bytes) -\w+ (\d+)"
             return _AudioChunk(1024, math.prod(map(int, re.findall(names, data[:1024]))))

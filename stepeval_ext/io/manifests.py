@@ -13,7 +13,17 @@ from stepeval_ext.io.files import user_path
 from stepeval_ext.io.rows import Row
 
 ITERATION_FOLDER = re.compile(r"iter(?:ation)?[_ -]?(\d+)", re.IGNORECASE)
-_ITERATION_IN_NAME = re.compile(r"(?<![a-z0-9])iter_(\d+)", re.IGNORECASE)
+_ITERATION_IN_PATH = re.compile(r"(?<![a-z0-9])iter_(\d+)", re.IGNORECASE)
+# Without the underscore, a longer number is a training step, as in model_iter5000.
+_ITERATION_IN_NAME = re.compile(
+    r"[_. -]?(?:edit(?:ed)?[_-])?(?<![a-z0-9])iter(?:_|(?:ation)?[_ -]?(?=\d\d?(?![a-z0-9])))(\d+)",
+    re.IGNORECASE,
+)
+AUDIO_EXTENSIONS = frozenset(
+    "wav wave flac mp3 ogg oga opus aif aiff aifc au snd caf w64 rf64 sph nist voc "
+    "m4a mp4 aac webm amr wma".split()
+)
+"""The last few cannot be decoded. They are listed so that the error can say so."""
 
 
 def written_path(row: Row, field: str = "audio_path") -> str:
@@ -66,8 +76,28 @@ def normalize_file_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).lower()
 
 
+def without_audio_extension(name: str) -> str:
+    stem, dot, extension = name.rpartition(".")
+    return stem if dot and extension.lower() in AUDIO_EXTENSIONS else name
+
+
+def is_audio_name(name: str) -> bool:
+    return without_audio_extension(name) != name
+
+
+def split_iteration(stem: str) -> tuple[str, Iteration]:
+    """Split a name such as `a_edited_iter3` into `a` and 3. Of several marks, the last counts."""
+    numbers = _ITERATION_IN_NAME.findall(stem)
+    return _ITERATION_IN_NAME.sub("", stem).strip("_.-"), int(numbers[-1]) if numbers else None
+
+
+def is_edit_of_edit(name: str) -> bool:
+    """Check for a name such as `a_edited_iter1_edited_iter1`, whose last number is not a total."""
+    return name.lower().count("_edited_iter") > 1
+
+
 def iteration_of(row: Row) -> Iteration:
-    """Return the field `iter`, else the `iter_N` in the path, else None."""
+    """Return the field `iter`, else the iteration that the path names, else None."""
     given = row.text("iter")
     if given is not None:
         # pandas writes 1 as 1.0 in a column that has an empty cell.
@@ -76,9 +106,14 @@ def iteration_of(row: Row) -> Iteration:
             raise row.error(f"'iter' is '{given}'. Give a whole number, from 0.")
         return int(match[1])
     path = written_path(row)
+    parts = path.split("/")
     # A folder called iter_1 takes precedence over a checkpoint called model_iter_5000.
-    folders = [match[1] for part in path.split("/") if (match := ITERATION_FOLDER.fullmatch(part))]
-    numbers = folders or _ITERATION_IN_NAME.findall(path)
+    if folders := [match[1] for part in parts if (match := ITERATION_FOLDER.fullmatch(part))]:
+        return int(folders[-1])
+    if is_edit_of_edit(parts[-1]):
+        raise row.error(f"'{parts[-1]}' names several iterations. Give the row a field 'iter'.")
+    # Further from the file, a name such as run_iter2 is more likely an experiment's.
+    numbers = _ITERATION_IN_NAME.findall("/".join(parts[-2:])) or _ITERATION_IN_PATH.findall(path)
     return int(numbers[-1]) if numbers else None
 
 

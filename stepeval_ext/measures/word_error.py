@@ -3,6 +3,7 @@
 import string
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 from stepeval_ext.core.measures import Measure, MeasureInputs, MeasureSpec
@@ -28,6 +29,8 @@ class WordError(Measure):
         if lang == "zh":
             transcript = self._simplifier.convert(transcript)
         reference, hypothesis = _tokens(text, lang), _tokens(transcript, lang)
+        if lang == "zh" and "着" in reference:
+            hypothesis = _with_simplified_zhe(hypothesis, reference)
         if not reference:
             return None
         edits = jiwer.process_words(" ".join(reference), " ".join(hypothesis))
@@ -39,6 +42,19 @@ class WordError(Measure):
         from opencc import OpenCC
 
         return OpenCC("t2s")
+
+
+def _with_simplified_zhe(hypothesis: list[str], reference: list[str]) -> list[str]:
+    """Replace 著 with 着, except in a word that the reference also writes with 著.
+
+    Traditional 著 is 着 in 跟着 but stays in 显著, and OpenCC's `t2s` never changes it. Its `tw2s`
+    does, but it corrupts simplified text: 显著 becomes 显着, and some 么 become 幺.
+    """
+    pairs, padded = set(pairwise(reference)), ["", *hypothesis, ""]
+    return [
+        "着" if token == "著" and pairs.isdisjoint({(before, token), (token, after)}) else token
+        for before, token, after in zip(padded, hypothesis, padded[2:], strict=False)
+    ]
 
 
 def _tokens(text: str, lang: str) -> list[str]:

@@ -13,6 +13,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Usage
 from stepeval_ext.core.settings import Amount
 from stepeval_ext.io.rows import read_text
+from stepeval_ext.io.yaml_limits import require_yaml_within_limits
 
 _SHIPPED_PRICES = Path(__file__).with_name("prices.yaml")
 _VERSION_SUFFIX = re.compile(r"(-preview|-exp)?(-\d{2,})*$")
@@ -89,9 +90,10 @@ class Prices:
 
 def _read(path: Path) -> _PriceFile:
     example = "models: {NAME: {input: 0.75, output: 3.75}}, with any date as 2027-01-31."
+    require_yaml_within_limits(path, text := read_text(path).expandtabs(2))
     try:
         # Load every value as text, so that a quoted number and a bare one are the same.
-        return _PriceFile.model_validate(yaml.load(read_text(path).expandtabs(2), yaml.BaseLoader))
+        return _PriceFile.model_validate(yaml.load(text, yaml.BaseLoader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise InputError(f"{path}, line {line}: {error.problem}. Write it as {example}") from None

@@ -9,18 +9,20 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.tasks import FoundClips, Provenance, Task
 from stepeval_ext.io.console import format_list, pluralize, warn
-from stepeval_ext.io.manifests import ITERATION_FOLDER, normalize_file_name
+from stepeval_ext.io.manifests import (
+    ITERATION_FOLDER,
+    is_audio_name,
+    is_edit_of_edit,
+    normalize_file_name,
+    split_iteration,
+    without_audio_extension,
+)
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.files_manifest import (
     clips_in_manifest,
+    ids_by_name,
     manifest_path_for,
     read_provenance,
-)
-
-# The last few cannot be decoded. They are found so that the error can say so.
-_EXTENSIONS = frozenset(
-    "wav wave flac mp3 ogg oga opus aif aiff aifc au snd caf w64 rf64 sph nist voc "
-    "m4a mp4 aac webm amr wma".split()
 )
 
 
@@ -59,10 +61,11 @@ class ExistingClips:
         if not task.numbered:
             found = {None: self._single_iteration(task, found)}
         if not any(found.values()):
+            example = f"{'iter_0/' * task.numbered}{without_audio_extension(items[0].id)}.wav"
             raise InputError(
                 f"{task.name}: all {pluralize(len(items), 'row')} are missing from {self.path}. "
-                f"Expected files such as {'iter_0/' * task.numbered}{items[0].id}.wav in a folder, "
-                "or rows with an audio_path in a manifest. Check path=."
+                f"Expected files such as {example} in a folder, or rows with an audio_path in a "
+                "manifest. Check path=."
             )
         clips = {
             iteration: found.get(iteration, {})
@@ -118,32 +121,31 @@ class ExistingClips:
 
 
 def _clips_in_folder(folder: Path, task: Task) -> FoundClips:
-    ids = {item.id: item.id for item in task.item_set.items}
-    ids = {normalize_file_name(item_id): item_id for item_id in ids} | ids
+    ids = ids_by_name(task.item_set.items, normalize_file_name)
     found: dict[Iteration, dict[str, Path]] = {}
     for root in _task_folders(folder, task):
-        by_folder = {
-            (iteration, subfolder): list(_clips_by_id(subfolder, ids))
-            for iteration, subfolder in _iteration_folders(root)
-        }
-        numbered = any(
-            clips for (iteration, _), clips in by_folder.items() if iteration is not None
-        )
-        for (iteration, _), clips in by_folder.items():
-            # An empty iter_3 means missing clips only if this task has an iteration 3.
-            if clips or (numbered and iteration in task.generation.iterations):
-                found.setdefault(iteration, {})
-            for item_id, path in clips:
-                first = found[iteration].setdefault(item_id, path)
-                if first != path and not first.samefile(path):
-                    raise InputError(
-                        f"{task.name}: there are two clips for {item_id}: {first} and {path}. "
-                        "Move one of them away."
-                    )
+        folders = list(_iteration_folders(root))
+        clips = [
+            (iteration if iteration is not None else in_name, item_id, path)
+            for iteration, subfolder in folders
+            for item_id, in_name, path in _clips_by_id(subfolder, ids)
+            if task.numbered or in_name is None
+        ]
+        # An empty iter_3 means missing clips only if this task has an iteration 3.
+        if any(iteration is not None for iteration, _, _ in clips):
+            found = {n: {} for n, _ in folders if n in task.generation.iterations} | found
+        for iteration, item_id, path in clips:
+            first = found.setdefault(iteration, {}).setdefault(item_id, path)
+            if first != path and not first.samefile(path):
+                raise InputError(
+                    f"{task.name}: there are two clips for {item_id}: {first} and {path}. "
+                    "Move one of them away."
+                )
     if None in found and len(found) > 1:
         raise InputError(
-            f"{task.name}: {folder} has clips in iter_N folders and also outside them, such as "
-            f"{next(iter(found[None].values()))}. Move those into an iter_N folder, or away."
+            f"{task.name}: {folder} has clips with iter_N in their folders or names and also "
+            f"without it, such as {next(iter(found[None].values()))}. Move those into an iter_N "
+            "folder, such as iter_0 for the clips before any edit, or away."
         )
     return found
 
@@ -163,13 +165,23 @@ def _iteration_folders(root: Path) -> Iterator[tuple[Iteration, Path]]:
             yield int(match[1]), Path(child)
 
 
-def _clips_by_id(subfolder: Path, ids: dict[str, str]) -> Iterator[tuple[str, Path]]:
+def _clips_by_id(subfolder: Path, ids: dict[str, str]) -> Iterator[tuple[str, Iteration, Path]]:
+    """Yield each clip's id, the iteration in its name, and its path."""
+
+    def id_for(name: str) -> str | None:
+        return ids.get(name) or ids.get(normalize_file_name(name))
+
     # Names are listed and looked up, never globbed: ids hold brackets.
     for child in _list_folder(subfolder):
-        stem, _, extension = child.name.rpartition(".")
-        item_id = ids.get(stem) or ids.get(normalize_file_name(stem))
-        if item_id and extension.lower() in _EXTENSIONS and child.is_file():
-            yield item_id, Path(child)
+        if not (is_audio_name(child.name) and child.is_file()):
+            continue
+        stem = without_audio_extension(child.name)
+        name, iteration = (stem, None) if id_for(stem) else split_iteration(stem)
+        if not (item_id := id_for(name)) or (iteration is None and name != stem):
+            continue
+        if is_edit_of_edit(stem) and not ITERATION_FOLDER.fullmatch(subfolder.name):
+            raise InputError(f"{child.path} names several iterations. Move it to an iter_N folder.")
+        yield item_id, iteration, Path(child)
 
 
 def _list_folder(folder: Path) -> list[os.DirEntry[str]]:

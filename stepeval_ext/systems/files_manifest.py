@@ -1,8 +1,8 @@
 """Matching the rows of a manifest to a task's items, and reading those of an `export_dir`."""
 
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from stepeval_ext.core.items import Item, Iteration
@@ -13,6 +13,7 @@ from stepeval_ext.io.manifests import (
     iteration_of,
     require_one_numbering,
     warn_of_shared_clips,
+    without_audio_extension,
     written_path,
 )
 from stepeval_ext.io.rows import Row, normalize_name, read_rows, read_text
@@ -51,13 +52,21 @@ def clips_in_manifest(manifest: Path, task: Task) -> FoundClips:
     return dict(found)
 
 
+def ids_by_name(items: Sequence[Item], normalize: Callable[[str], str]) -> dict[str, str]:
+    """Map each id, its normalized form, and that form without a `.wav` to the id."""
+    stems = {normalize(without_audio_extension(item.id)): item.id for item in items}
+    # `a.wav` and `a.flac` are two ids with one stem, which must name neither.
+    uses = Counter(normalize(without_audio_extension(item.id)) for item in items)
+    names = {stem: item_id for stem, item_id in stems.items() if uses[stem] == 1}
+    return names | {normalize(i.id): i.id for i in items} | {i.id: i.id for i in items}
+
+
 class _Matcher:
     def __init__(self, task: Task) -> None:
         self._task = task.name
         items = task.item_set.items
-        self._by_id = {_normalize(item.id): item for item in items} | {
-            item.id: item for item in items
-        }
+        by_id = {item.id: item for item in items}
+        self._by_id = {name: by_id[each] for name, each in ids_by_name(items, _normalize).items()}
         speakers = {item.speaker for item in items}
         self._only_speaker = speakers.pop() if len(speakers) == 1 else None
         # Rows that repeat a text are matched in the order of the task's file.
@@ -95,7 +104,8 @@ class _Matcher:
 
     def _match_by_id(self, row: Row) -> Item | None:
         given = row.text("id") or ""
-        item = self._by_id.get(given) or self._by_id.get(_normalize(given))
+        names = given, _normalize(given), _normalize(without_audio_extension(given))
+        item = next(filter(None, map(self._by_id.get, names)), None)
         if item is None:
             return None
         speaker, label, text = _content(item)

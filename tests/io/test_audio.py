@@ -104,6 +104,8 @@ FLAC = encoded(soundfile.read(io.BytesIO(WAV), dtype="int16")[0], "FLAC")
         pytest.param(patched(WAV, (4, "<I", 36), (40, "<I", 0)), id="size 0"),
         pytest.param(patched(WAV, (4, "<I", 2**32 - 1), (40, "<I", 2**32 - 1)), id="largest size"),
         pytest.param(patched(WAV, (4, "<I", 0x7FFFF024), (40, "<I", 0x7FFFF000)), id="from sox"),
+        pytest.param(patched(WAV, (4, "<I", 2 * 10**9 + 36), (40, "<I", 2 * 10**9)), id="2e9"),
+        pytest.param(patched(WAV, (40, "<I", 600 * 48000)), id="ten minutes"),
         pytest.param(patched(WAV, (4, "<I", 2036), (40, "<I", 2000)), id="size of the first piece"),
         pytest.param(encoded(sweep()[:9001]) + encoded(sweep()[9001:]), id="a file per sentence"),
         pytest.param(WAV + b"LIST" + struct.pack("<I", 24) + b"INFO".ljust(24, b"x"), id="tags"),
@@ -112,6 +114,16 @@ FLAC = encoded(soundfile.read(io.BytesIO(WAV), dtype="int16")[0], "FLAC")
 )
 def test_a_streamed_file_is_sent_sample_for_sample(data):
     assert np.array_equal(as_received(data)[0], soundfile.read(io.BytesIO(WAV), always_2d=True)[0])
+
+
+@given(st.sampled_from(["WAV", "WAVEX", "AIFF", "AU"]), st.integers(MAX_BYTES, 2**32 - 1))
+def test_any_length_that_no_clip_may_have_is_a_placeholder(container, size):
+    data = encoded(sweep(), container)
+    name, layout = {"AIFF": (b"SSND", ">I"), "AU": (data[4:8], ">I")}.get(
+        container, (b"data", "<I")
+    )
+    streamed = patched(data, (data.index(name) + 4, layout, size))
+    assert np.array_equal(as_received(streamed)[0], as_received(data)[0])
 
 
 def test_an_mp3_that_states_no_length_is_sent_to_its_end():

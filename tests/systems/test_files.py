@@ -6,10 +6,12 @@ import pandas as pd
 import pytest
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.manifests import iteration_of
+from stepeval_ext.io.rows import Row
 from stepeval_ext.systems import make_system
 from tests.support.benchmark import benchmark_rows, write_clips, write_jsonl
 from tests.support.clips import write_clip
-from tests.support.commands import evaluate
+from tests.support.commands import evaluate, task_record
 from tests.support.tasks import build_task
 
 
@@ -45,6 +47,17 @@ class TestFolder:
         assert find(subset=subset) == {n: at(root / f"iter_{n}", rows) for n in (0, 1, 10)}
         assert find(subset=subset, iters="1") == {1: at(root / "iter_1", rows)}
 
+    @pytest.mark.parametrize("name", ["{id}_edited_iter{n}", "{id}.ITER_{n}", "iter{n}-{id}"])
+    def test_iterations_in_the_files_names(self, rows, name):
+        def paths(n):
+            return {
+                row["id"]: Path("clips", name.format(id=row["id"], n=n) + ".wav") for row in rows
+            }
+
+        for path in (*paths(1).values(), *paths(3).values()):
+            write_clip(path, path.name)
+        assert find() == {1: paths(1), 3: paths(3)}
+
     def test_a_flat_folder_is_unnumbered_even_beside_other_tasks_iterations(self, small, rows):
         tagged = benchmark_rows("paralinguistic", small)
         write_clips(Path("clips"), tagged, [None])
@@ -76,7 +89,9 @@ class TestFolder:
         [
             ("iter_0/{}.mp3", "two clips for"),
             ("emotion/iter_0/{}.wav", "two clips for"),
-            ("{}.wav", "and also outside them"),
+            ("{}.wav", "and also without it"),
+            ("{}_iter0.wav", "two clips for"),
+            ("{}_edited_iter1_edited_iter1.wav", "names several iterations"),
         ],
     )
     def test_two_candidates_are_refused(self, rows, second, message):
@@ -109,6 +124,7 @@ class TestManifest:
             lambda row: row | {"audio_path": row["audio_path"].replace("/", "\\")},
             lambda row: row | {"audio_path": row["audio_path"].upper()},
             lambda row: row | {"id": "mine-" + row["id"]},
+            lambda row: {"id": row["id"] + ".wav", "audio_path": row["audio_path"]},
             lambda row: row | {"gen_text": "as it was spoken"},
             lambda row: {"id": row["id"], "audio_path": row["audio_path"]},
             lambda row: {name.upper(): value for name, value in row.items() if name != "id"},
@@ -130,6 +146,23 @@ class TestManifest:
 
     def test_the_field_iter_overrides_the_path(self, listed):
         assert list(self.find([row | {"iter": 0} for row in listed])) == [0]
+
+    @pytest.mark.parametrize(
+        ("path", "iteration"),
+        [
+            ("out/a_edited_iter3.wav", 3),
+            ("out/a-Iteration-2.wav", 2),
+            ("edit_iter1/a.wav", 1),
+            ("iter_2/a_edited_iter1.wav", 2),
+            ("model_iter_5000/a_iter3.wav", 3),
+            ("run_iter_1/wavs/a.wav", 1),
+            ("model_iter5000/a.wav", None),
+            ("run_iter2/wavs/a.wav", None),
+            ("out/writer3.wav", None),
+        ],
+    )
+    def test_the_iteration_that_a_path_names(self, path, iteration):
+        assert iteration_of(Row(Path("m.jsonl"), 1, {"audio_path": path})) == iteration
 
     def test_with_neither_the_clips_are_unnumbered(self, rows):
         paths = at(write_clips(Path("flat"), rows, [None]), rows)
@@ -161,6 +194,10 @@ class TestManifest:
         [
             (lambda r: [*r, r[0]], "line 9: line 1 already gives the clip"),
             (lambda r: [r[0] | {"id": r[1]["id"]}, *r[2:]], "line 1: the id .* belongs to another"),
+            (
+                lambda r: [r[0] | {"audio_path": "a_edited_iter1_edited_iter1.wav"}],
+                "line 1: .* names several iterations",
+            ),
             (lambda r: [r[0] | {"iter": "last"}], "line 1: 'iter' is 'last'"),
             (lambda r: [r[0], r[1] | {"audio_path": "a.wav"}], "line 2: this row has no iteration"),
             (
@@ -205,3 +242,11 @@ def test_one_file_never_stands_for_different_rows_of_two_tasks():
     lists = {f"seed_tts_{lang}.manifest": f"{lang}.lst" for lang in ("en", "zh")}
     with pytest.raises(InputError, match="different rows of seed_tts_"):
         evaluate("seed_tts_en,seed_tts_zh", settings=lists, predict_only=True)
+
+
+@pytest.mark.parametrize("name", ["a.wav", "A.flac", "a.wav.wav"])
+def test_an_id_that_ends_in_wav_finds_its_clip(name):
+    clip = write_clip(Path("clips", name), "one")
+    Path("en.lst").write_text("a.wav|Good morning.\n")
+    results = evaluate("seed_tts_en", settings={"manifest": "en.lst"}, predict_only=True)
+    assert task_record(results).outcomes[0].clip.path.samefile(clip)

@@ -1,5 +1,6 @@
 """Workers, which host a system's class, and the meaning of their replies."""
 
+import math
 import os
 import re
 import sys
@@ -25,8 +26,8 @@ WORKER_FOLDER = Path(worker.__file__).parent
 LOAD_SECONDS = 3600  # a first load may download the model
 WRONG_RETURN = "wrong return value"
 RETURN_HELP = (
-    "Return (samples, sample_rate), with samples as an array, a tensor or a list of numbers; or "
-    "the path of an audio file; or the bytes of one"
+    "Return (samples, sample_rate), with samples as an array, a tensor, a list of numbers or a "
+    "generator of pieces; or the path of an audio file; or the bytes of one"
 )
 # These may be the GPU's fault, and may break every later call in the process.
 _GPU_FAULT = re.compile(r"CUDA (error|out of memory)|CUBLAS_STATUS|CUDNN_STATUS")
@@ -117,7 +118,10 @@ def audio_in(reply: Message) -> bytes | Failure:
         return blocks[0]
     if "wrong" in fields:
         return Failure("system", WRONG_RETURN, fields["wrong"])
-    samples = np.frombuffer(blocks[0], fields["samples"]).reshape(fields["shape"])
+    try:
+        samples = _join_pieces(np.frombuffer(blocks[0], fields["samples"]), fields["shapes"])
+    except ValueError:
+        return Failure("system", WRONG_RETURN, "pieces whose shapes do not fit together")
     if not samples.size:
         return Failure("system", "empty audio", "the system returned no samples")
     frames = np.atleast_1d(samples.squeeze())
@@ -129,6 +133,16 @@ def audio_in(reply: Message) -> bytes | Failure:
         return to_wav(_as_floats(frames), fields["rate"])
     except BadAudioError as error:
         return error.failure
+
+
+def _join_pieces(values: np.ndarray[Any, Any], shapes: list[list[int]]) -> np.ndarray[Any, Any]:
+    if len(shapes) < 2:
+        return values.reshape(shapes[0] if shapes else 0)
+    sizes = [math.prod(shape) for shape in shapes]
+    pieces = map(np.reshape, np.split(values, np.cumsum(sizes)[:-1]), shapes)
+    # The last piece may have fewer frames than channels, so the largest shows which axis is time.
+    time_axis = int(np.argmax(max(shapes, key=math.prod)))
+    return np.concatenate(list(pieces), axis=time_axis)
 
 
 def _as_floats(samples: np.ndarray[Any, Any]) -> Samples:

@@ -17,8 +17,8 @@ import soundfile
 
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.items import Clip
-from stepeval_ext.io.audio import MAX_BYTES, mono
-from stepeval_ext.io.audio_repair import BadAudioError
+from stepeval_ext.io.audio import mono
+from stepeval_ext.io.audio_repair import MAX_BYTES, BadAudioError
 from stepeval_ext.io.console import progress
 from stepeval_ext.report.page.aligned import ReportRow
 

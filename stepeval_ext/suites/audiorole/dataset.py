@@ -13,6 +13,7 @@ from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
 from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
 from stepeval_ext.suites.common.manifests import OneClip, recording_reader, task_manifest, with_ids
 from stepeval_ext.suites.common.text import LANGUAGE_CODES, checked_language, without_region
+from stepeval_ext.suites.common.voice_fields import with_voice_fields
 
 REFERENCE, QUESTION, CONTEXT = "reference", "question", "context"
 _SAMPLE = Path(__file__).with_name("sample") / "turns.jsonl"
@@ -48,6 +49,9 @@ def read_items(path: Path) -> list[Item]:
     """Read a manifest. The characters alternate, so that `--limit` includes all of them."""
     rows = read_rows(path, ("id", "character"))
     require_in_all_or_none(rows, "lang")
+    # Here `prompt_text` or `ref_text` beside `voice_audio` may be the question or a model answer.
+    if not any(row.text("voice_audio") for row in rows):
+        rows = list(with_voice_fields(rows, "voice_audio", "voice_text"))
     if not any(row.text(CONTEXT) for row in rows):  # a scene's first turn may have none
         rows[0].require(CONTEXT)
     read_recording = recording_reader()

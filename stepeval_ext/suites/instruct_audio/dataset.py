@@ -28,9 +28,9 @@ DESCRIPTION, RECORDING = "description", "recording"
 _SAMPLES = Path(__file__).with_name("sample")
 _OPTION_KEYS = ("subset", "categories")
 _ALIASES = {
-    DESCRIPTION: ("instruction",),
+    DESCRIPTION: ("instruction", "instruct"),
     "text": ("lyrics",),
-    "lang": ("language",),
+    "lang": ("language", "language_id"),
     RECORDING: ("reference_audio", "ground_truth", "ground_truth_audio", "gt_audio"),
     "gender": ("sex",),
     "dialogue": ("dialog",),

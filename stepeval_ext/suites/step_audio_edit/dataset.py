@@ -12,6 +12,7 @@ from stepeval_ext.io.manifests import written_path
 from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
 from stepeval_ext.suites.common.ordering import interleave
 from stepeval_ext.suites.common.text import LANGUAGE_CODES, checked_language, without_region
+from stepeval_ext.suites.common.voice_fields import with_voice_fields
 from stepeval_ext.suites.step_audio_edit import source
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, SPELLINGS, read_options
 from stepeval_ext.suites.step_audio_edit.tags import TAG
@@ -61,6 +62,7 @@ def tagged_text(row: Row) -> str:
 
 def _items(rows: Sequence[Row], subset: str, voices: Path) -> Iterator[Item]:
     require_in_all_or_none(rows, "speaker", "lang")
+    rows = with_voice_fields(rows, "prompt_audio", "prompt_text")
     counts: Counter[tuple[str, str]] = Counter()
     lines: dict[str, int] = {}
     for row in rows:

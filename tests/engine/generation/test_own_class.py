@@ -85,6 +85,9 @@ def test_the_example_in_the_docs_runs(rows):
         "[TONE.tolist(), 16000]",
         "[[int(x * 2**15) for x in TONE]], 16000",
         "array.array('d', TONE), 16000",
+        "[TONE], 16000",
+        "16000, (TONE * 2**15).astype('int16')",
+        "({'tts_speech': piece[None]} for piece in np.split(TONE, 4)), 16000",
         "encoded('FLAC')",
         "io.BytesIO(encoded('WAV'))",
         "pathlib.Path('made').write_bytes(encoded('AIFF')) and 'made'",
@@ -102,7 +105,7 @@ def test_every_form_of_return_gives_the_same_sound(rows, expression):
     [
         ("None", "None"),
         ("TONE", "a value of type ndarray"),
-        ("16000, TONE", "(a value of type int, a value of type ndarray)"),
+        ("[TONE, TONE], 16000", "a value of type list of 2 as its samples"),
         ("TONE, 16", "a sample rate of 16"),
         ("np.zeros((80, 300)), 16000", "samples of the shape (80, 300)"),
         ("'nowhere.wav'", "'nowhere.wav', which is not a readable"),

@@ -39,6 +39,11 @@ def test_a_spreadsheets_file_reads_like_jsonl():
     assert ItemSet(saved, ()).content_digest == ItemSet(clean, ()).content_digest
 
 
+def test_the_voice_may_be_given_as_ref_audio():
+    other = {"voice_audio": None, "ref_audio": TURN["voice_audio"], "ref_text": "Ahoy."}
+    assert read(other) == read({"voice_text": "Ahoy."})
+
+
 def test_another_reference_is_other_data():
     sets = (ItemSet(read(change), ()) for change in ({}, {"voice_audio": "a/librarian.flac"}))
     assert len({each.content_digest for each in sets}) == 2

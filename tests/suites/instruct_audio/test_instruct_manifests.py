@@ -37,6 +37,11 @@ def test_a_spreadsheets_file_reads_like_a_clean_one():
     assert clean[0].inputs["recording"].path.name == "a.wav"
 
 
+def test_the_field_names_of_omnivoice():
+    theirs = {"description": None, "instruct": "Plain.", "language_id": "de"}
+    assert loaded(manifest(theirs))[0] == loaded(manifest({"lang": "de"}))[0]
+
+
 def test_json_may_nest_attributes_and_use_its_own_types():
     nested = {"dialogue": False, "Emotion": ["Anger"], "age": float("nan"), "style": []}
     (item,), _ = loaded(manifest({"attributes": nested, "text": "Two\xa0words."}))

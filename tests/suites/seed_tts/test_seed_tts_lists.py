@@ -63,6 +63,56 @@ def test_jsonl_and_csv_give_the_same_items():
     assert read(table.format(TEXT.replace('"', '""')), "m.csv", encoding="utf-8-sig") == whole()
 
 
+@pytest.mark.parametrize("prompt", ["wavs/p.flac", "en/wavs/p.flac"])
+def test_a_list_with_tabs_has_paths_from_its_folder_or_the_working_directory(prompt):
+    shutil.rmtree("wavs")
+    assert read(f"007\tHello.\t{prompt}\t{TEXT}\r\n", "test.tsv") == whole()
+    assert read("a\tYour card, id, or passport.\nb\tOne | two.")[1][:2] == ("b", "One | two.")
+
+
+def test_the_librispeech_list_of_f5_tts():
+    prompt = Path("en/12/345/12-345-0001.flac")
+    prompt.parent.mkdir(parents=True)
+    shutil.copy("wavs/p.flac", prompt)
+    line = f"12-345-0001\t4.2\tHello.\t12-345-0007\t6.0\t{TEXT}"
+    assert read(line) == [("12-345-0007", TEXT, "Hello.", prompt.resolve())]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("id", "ref_audio", "ref_text"),
+        ("wav_name", "prompt_wav", "prompt_transcription"),
+        ("utt_id", "Speaker WAV", "prompt_text"),
+    ],
+)
+def test_the_field_names_of_other_toolkits(names):
+    row = dict(zip(names, ("007", "en/wavs/p.flac", "Hello."), strict=True))
+    assert read(json.dumps(row | {"text": TEXT, "language_id": "en"}), "m.jsonl") == whole()
+
+
+def test_other_recordings_in_a_row_are_not_its_prompt():
+    row = {"id": "007", "text": TEXT, "audio_path": "a.wav", "gt_wav": "b.wav", "speaker": "Ann"}
+    assert read(json.dumps(row), "m.jsonl") == [("007", TEXT, None, None)]
+    row |= {"voice_audio": "en/wavs/p.flac", "voice_text": "Hello.", "ref_audio": "c.wav"}
+    assert read(json.dumps(row), "m.jsonl") == whole()
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"reference": "p.wav"}, "'reference' is not read, and no row has 'voice_audio'"),
+        ({"promt_wav": "p.WAV"}, "'promt_wav' is not read"),
+        ({"prompt": {"path": "p.wav"}}, "'prompt' is not read"),
+        ({"ref_audio": "p.wav", "ref_txt": "Hi."}, "'ref_txt' is not read.* 'voice_text'"),
+        ({"ref_audio": "p.wav", "ref_wav": "q.wav"}, "ref_audio and ref_wav both give"),
+    ],
+)
+def test_an_unread_field_that_looks_like_the_prompt_is_named(fields, message):
+    with pytest.raises(InputError, match=f"line 1: {message}"):
+        read(json.dumps({"id": "a", "text": TEXT} | fields), "m.jsonl")
+
+
 def test_a_text_that_holds_the_word_id_is_no_header():
     assert read("a|Show your card, id, or passport.")[0][0] == "a"
 
@@ -79,7 +129,11 @@ def test_a_text_that_holds_the_word_id_is_no_header():
         ("a|Fine.\nA|Again.", "en", "also on line 1"),
         ("a|Fine.\0", "en", "control character"),
         ("a|...", "en", "has no words"),
-        ("a\tFine.", "en", "has 1 field,"),
+        ("a Fine.", "en", "has 1 field,"),
+        ("a\tFine.\nb|Fine.\nc\tFine.", "en", "line 2: this line has 1 field,"),
+        ("a\twavs/p.flac", "en", "is the name of a recording"),
+        ("a\tHello.\ten/wavs/p.flac\t\nb\tFine.", "en", "has no 'text'"),
+        ("a\tFine.\twavs/p.flac", "en", "could be .* or "),
         ("\n", "en", "has no rows"),
     ],
 )

@@ -1,6 +1,5 @@
 """Converting a judged JSONL file to a `TaskRecord`, so that it can be compared with other runs."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -16,14 +15,13 @@ from stepeval_ext.core.scorecards import failure_values
 from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
 from stepeval_ext.core.signature import Signature
 from stepeval_ext.io.console import pluralize
-from stepeval_ext.io.manifests import audio_path, written_path
+from stepeval_ext.io.manifests import audio_path, split_iteration, written_path
 from stepeval_ext.io.rows import Row
 from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import UNKNOWN_JUDGE, JudgedFile
 
 UNKNOWN = UNKNOWN_JUDGE
 """Any part of a signature that a file does not state."""
-_ITERATION_MARK = re.compile(r"[_.-]?(?<![a-z0-9])iter_\d+", re.IGNORECASE)
 
 
 def file_signature(judged: JudgedFile) -> Signature:
@@ -156,7 +154,7 @@ def _given_id(row: Row) -> str | None:
 
 def _clip_stem(row: Row) -> str:
     stem = PurePosixPath(written_path(row)).stem
-    return _ITERATION_MARK.sub("", stem).strip("_.-") or "clip"
+    return split_iteration(stem)[0] or "clip"
 
 
 def _likely_dropped(

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.settings import AcceptsNone, Amount, Location
 from stepeval_ext.io.rows import normalize_name, read_text
+from stepeval_ext.io.yaml_limits import require_yaml_within_limits
 from stepeval_ext.judges.audio_lm import DEFAULT_MODEL
 
 _Positive = Annotated[int, Field(ge=1, description="a whole number, from 1")]
@@ -80,6 +81,7 @@ def read_training_config(path: Path, overrides: Sequence[str] = ()) -> TrainingC
 def _read_yaml(path: Path) -> dict[str, tuple[Any, str]]:
     """Return each key's value and origin. Values stay text: YAML would read 010 as 8."""
     text = read_text(path).replace("\ufeff", "").replace("\xa0", " ").rstrip("\x1a").expandtabs(2)
+    require_yaml_within_limits(path, text)
     entries: dict[str, tuple[Any, str]] = {}
     try:
         loader = yaml.BaseLoader(text)

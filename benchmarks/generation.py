@@ -42,7 +42,7 @@ def plain_loop(folder):
     return clips_a_second(folder / "calls"), "0 of 60"
 
 
-def through_lm_eval(folder, rows, more, kill=False):
+def through_lm_eval(folder, rows, more, kill=False, system="Waiting"):
     log = folder / "calls"
 
     def kill_one():
@@ -54,7 +54,7 @@ def through_lm_eval(folder, rows, more, kill=False):
         threading.Thread(target=kill_one, daemon=True).start()
     measure(
         "lm_eval", "--tasks", EMOTION, "--limit", rows, "--predict_only", "--output_path", "out",
-        "--model_args", f"system={waiting_system.__file__}:Waiting{more}",
+        "--model_args", f"system={waiting_system.__file__}:{system}{more}",
         folder=folder, WAITING_LOG=str(log), PYTHONPATH="", **RAY_VARIABLES,
     )  # fmt: skip
     outcomes = read_record(next(Path(folder).rglob("record_*.json"))).tasks[0].outcomes
@@ -71,6 +71,7 @@ RUNS = {
     "a plain loop": plain_loop,
     "in process": lambda folder: through_lm_eval(folder, 24, ""),
     "`python=`": lambda folder: through_lm_eval(folder, 24, f",python={BIN / 'python'}"),
+    "in batches of 16": lambda folder: through_lm_eval(folder, 96, "", system="Batching"),
     "8 local workers": lambda folder: through_lm_eval(folder, 160, f",devices={EIGHT}"),
     "the same, one killed": lambda folder: through_lm_eval(folder, 160, f",devices={EIGHT}", True),
     "8 workers on Ray": on_ray,

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 
 from stepeval_ext.core.errors import IncompleteError
@@ -20,7 +21,7 @@ from stepeval_ext.engine.samples import Samples, SampleState, TaskRows
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason, sigterm_as_interrupt
 from stepeval_ext.engine.scorer import Scorer
 from stepeval_ext.engine.task_state import TaskState
-from stepeval_ext.io.console import floor_percent, notice, pluralize
+from stepeval_ext.io.console import Advance, floor_percent, notice, pluralize, progress
 from stepeval_ext.systems.definition import GenerationSpec, System
 
 
@@ -187,8 +188,10 @@ class Evaluation:
             notice(str(estimate := generator.estimate()))
             if estimate.clips:
                 generator.check()
-                self._preflight(generator.samples(), estimate.usd or 0)
-                generator.generate(on_ready=self._stream if self._can_stream() else None)
+                calls = self._preflight(generator.samples(), estimate.usd or 0)
+                with progress("Judging", calls) as advance:
+                    stream = partial(self._stream, advance) if self._can_stream() else None
+                    generator.generate(on_ready=stream)
         self._generation_stop = self._generation_stop or generator.stop_reason
         samples = generator.samples()
         for export in exports:
@@ -197,15 +200,17 @@ class Evaluation:
 
     def _can_stream(self) -> bool:
         """Whether to judge each clip as soon as it is made."""
-        tasks = [task for task in self._tasks.values() if task.scorecard.criteria]
+        tasks = [task for task in self._tasks.values() if task.scorecard.uses_judge]
         # Local judges and measures wait, so that they do not share the GPU with the system.
-        remote = all(t.judge and t.judge.remote and not t.scorecard.measures for t in tasks)
+        remote = all(task.judge and task.judge.remote for task in tasks)
         # Without locks on keys, other runs would have to wait for the whole of the generation.
         return bool(tasks) and remote and self._open_scorer().store.has_key_locks
 
-    def _stream(self, samples: Samples) -> None:
+    def _stream(self, advance: Advance, samples: Samples) -> None:
         self.raise_for_bad_input()
         self._open_scorer().submit(self._add_samples(samples), streaming=True)
+        if self.spending.clips_made:  # no bar while the model loads
+            advance("", completed=self.spending.answers)
 
     def _start_scoring(self, samples: Samples, checked: bool = False) -> None:
         # Measuring may take hours before the first call finds that a key is missing.
@@ -214,9 +219,11 @@ class Evaluation:
         if states := self._add_samples(samples):
             self.submit_states(states)
 
-    def _preflight(self, samples: Samples, generation_usd: float = 0) -> None:
-        if any(self._tasks[name].scorecard.criteria for name in samples):
-            self._open_scorer().preflight(self._new_states(samples), generation_usd)
+    def _preflight(self, samples: Samples, generation_usd: float = 0) -> int:
+        """Raise if the samples could not be scored. Return how many calls they need."""
+        if not any(self._tasks[name].scorecard.criteria for name in samples):
+            return 0
+        return self._open_scorer().preflight(self._new_states(samples), generation_usd)
 
     def _new_states(self, samples: Samples) -> list[SampleState]:
         return [state for name in samples for state in self._tasks[name].new_states(samples[name])]

@@ -21,10 +21,11 @@ class Scorer:
         self._states: list[SampleState] = []
 
     def submit(self, states: Sequence[SampleState], streaming: bool = False) -> None:
-        """Measure the samples, and start judging them. See `JudgeRunner.submit`."""
+        """Start scoring. While `streaming`, the system has the GPU, so measures come in `wait`."""
         self._states += states
         # Measures go first: they are free, so an error in one then costs no call.
-        self._measures.run(states)
+        if not streaming:
+            self._measures.run(states)
         self._judges.submit(states, streaming)
 
     def wait(self) -> None:
@@ -46,8 +47,11 @@ class Scorer:
         plan, _ = self._dry_run(states)
         return self._judges.estimate(plan)
 
-    def preflight(self, states: Sequence[SampleState], generation_usd: float = 0) -> None:
-        """Raise now if a key, the budget or a model would stop the run after hours of work."""
+    def preflight(self, states: Sequence[SampleState], generation_usd: float = 0) -> int:
+        """Raise now if a key, the budget or a model would stop the run after hours of work.
+
+        Returns the number of calls that the samples need.
+        """
         plan, to_compute = self._dry_run(states)
         self._judges.preflight(plan, generation_usd)
         if to_compute or plan.jobs:
@@ -55,6 +59,7 @@ class Scorer:
             scorecards = {id(state.scorecard): state.scorecard for state in with_clips}
             for spec in {spec for each in scorecards.values() for spec in each.measures}:
                 make_measure(spec).fetch()
+        return sum(map(len, plan.jobs.values()))
 
     def _dry_run(self, states: Sequence[SampleState]) -> tuple[CallPlan, int]:
         """Return the calls, and the number of measurements, that the samples need."""

@@ -5,10 +5,12 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
+from functools import cache, partial
 from typing import Protocol
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
 LOG_EVERY_SECONDS = 15
 
@@ -37,32 +39,54 @@ def warn(message: str) -> None:
     notice(f"warning: {message}")
 
 
+class _Display:
+    """The bars of the stages that run at once, and one time to finish: the slowest stage's."""
+
+    def __init__(self) -> None:
+        self.bars = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[left]}", markup=False),
+            TextColumn("{task.fields[note]}", markup=False),
+            console=Console(stderr=True),
+            redirect_stdout=False,
+            refresh_per_second=4,
+        )
+        self._logged_at = time.monotonic()
+
+    def update(self, stage: TaskID, note: str, completed: int | None) -> None:
+        self.bars.start()
+        self.bars.update(stage, advance=1, completed=completed, note=note)
+        stages = self.bars.tasks
+        seconds = max(each.time_remaining or 0 for each in stages)
+        left = f"{timedelta(seconds=seconds)} left" if seconds else ""
+        self.bars.update(stages[0].id, left=left)
+        due = time.monotonic() - self._logged_at > LOG_EVERY_SECONDS
+        if due and not self.bars.console.is_terminal:
+            self._logged_at = time.monotonic()
+            counts = [f"{each.description} {each.completed:.0f}/{each.total}" for each in stages]
+            notice(", ".join(filter(None, [*counts, left, note])))
+
+
+_displays: list[_Display] = []
+
+
 @contextmanager
 def progress(title: str, total: int) -> Iterator[Advance]:
-    """Show a bar on a terminal. In a log, print an occasional line and the finished bar."""
-    console = Console(stderr=True)
-    bar = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        MofNCompleteColumn(),
-        TimeRemainingColumn(elapsed_when_finished=True),
-        TextColumn("{task.fields[note]}", markup=False),
-        console=console,
-        redirect_stdout=False,
-        refresh_per_second=4,
-    )
-    task = bar.add_task(title, total=total, note="")
-    logged_at = time.monotonic()
+    """Show a bar, from the first step on. Inside another `progress`, it joins that one's display.
 
-    def advance(note: str, completed: int | None = None) -> None:
-        nonlocal logged_at
-        bar.update(task, advance=1, completed=completed, note=note)
-        if not console.is_terminal and time.monotonic() - logged_at > LOG_EVERY_SECONDS:
-            logged_at = time.monotonic()
-            notice(f"{title} {bar.tasks[0].completed:.0f}/{total} {note}")
-
-    with bar:
-        yield advance
+    In a log, print an occasional line and the finished bars.
+    """
+    display = _displays[-1] if _displays else _Display()
+    stage = cache(partial(display.bars.add_task, title, total=total, note="", left=""))
+    _displays.append(display)
+    try:
+        yield lambda note, completed=None: display.update(stage(), note, completed)
+    finally:
+        _displays.pop()
+        if not _displays and display.bars.tasks:
+            display.bars.stop()
 
 
 def format_list(names: Sequence[str], shown: int = 3) -> str:

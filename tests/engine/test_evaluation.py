@@ -1,6 +1,7 @@
 """`Evaluation` on its own: more rows while it runs, and clips judged as soon as they are made."""
 
 import multiprocessing
+import re
 import signal
 import sqlite3
 import time
@@ -162,3 +163,12 @@ def test_a_signal_while_clips_are_being_made_stores_the_calls_in_flight(rows, ge
     errors = process.communicate(timeout=120)[1]
     assert (process.returncode, "Traceback" in errors) == (1, False)
     assert 0 < stored_answers() == len(gemini.calls) < 32
+
+
+def test_making_and_judging_share_one_display_and_one_time_to_finish(
+    rows, gemini, monkeypatch, capsys
+):
+    monkeypatch.setattr("stepeval_ext.io.console.LOG_EVERY_SECONDS", 0)
+    evaluate_system(EMOTION, MARKER, seconds=0.02)
+    line = r"Making clips \d+/32, Judging \d+/32, 0:00:\d\d left(?!.*left)"
+    assert re.search(line, capsys.readouterr().err)

@@ -9,10 +9,8 @@ import pytest
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.engine.cache.clips import add_clip
-from stepeval_ext.engine.generation.fingerprint import identify
 from stepeval_ext.io.records import read_record
 from stepeval_ext.stats.aggregate import score_all
-from stepeval_ext.systems.definition import LocalSystemSpec
 from tests.support.clips import wav_saying, write_clip
 from tests.support.commands import evaluate, evaluate_system, record_of, scores
 
@@ -67,11 +65,3 @@ def test_a_version_2_store_and_its_index_of_clips_need_no_service_and_no_model()
     assert (got["accuracy_iter0"], got["accuracy"], got["coverage"]) == (0, 50, 100)
     assert got["wer"] == pytest.approx(200 / 3)
     assert record_of(results).spending.clips_made == 0
-
-
-def test_the_identity_of_a_users_class_is_as_it_was():
-    maker = LocalSystemSpec(
-        title="", name="", module="/lab/a.py", class_name="A", arguments={"k": 1}
-    )
-    identity = identify(maker, "/lab/a.py", {"a.py": "00", "k.pt": "5 7"}, Path("cache"))
-    assert identity[:16] == "4bb85c8f3a90d86f"

@@ -135,11 +135,13 @@ class ClipGenerator:
             self._editor.open(self._unfinished_rows())  # if that fails, the service is not paid
         self._report(self._chains)
         # One runner at a time, so that a generator and an editor need not fit on a GPU together.
-        for runner in self._indexes:
-            with closing(runner), self._system_lock(runner):
-                stop = None
-                for iteration in iterations:
-                    stop = self._generate_iteration(runner, iteration, stop)
+        with progress("Making clips", sum(chain.remaining for chain in self._chains)) as advance:
+            self._advance = advance
+            for runner in self._indexes:
+                with closing(runner), self._system_lock(runner):
+                    stop = None
+                    for iteration in iterations:
+                        stop = self._generate_iteration(runner, iteration, stop)
 
     def samples(self) -> Samples:
         """Return all samples. A clip that is not made yet has a placeholder, for estimates."""
@@ -183,14 +185,15 @@ class ClipGenerator:
             if isinstance(result, Clip) and job.failed_attempts:
                 retried.append(job)
             self._costs.add(Spending(clips_made=int(isinstance(result, Clip))))
-            advance(self._costs.summary() or "clips")
+            for chain in chains[job.key]:
+                for _ in range(chain.remaining if isinstance(result, Failure) else 1):
+                    self._advance(self._costs.summary())
             finish(job, result)
 
         retried: list[GenerationJob] = []
         if jobs and not stop:
             runner.open(self._unfinished_rows())
-            with progress(f"Making iteration {iteration}", len(jobs)) as advance:
-                stop = runner.run(GenerationQueue(jobs.values()), deliver)
+            stop = runner.run(GenerationQueue(jobs.values()), deliver)
         if retried:
             warn(
                 f"{runner.title} made {pluralize(len(retried), 'clip')} only on a later attempt, "

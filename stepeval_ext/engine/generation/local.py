@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
+from itertools import groupby, islice
 from pathlib import Path
 from shutil import which
 from typing import Any
@@ -72,6 +73,8 @@ class LocalRunner:
         self._started = _file_time()
         self.capabilities = self._find_capabilities()
         self._loaded: WorkerPool | Worker | None = None
+        self._batch_sizes: dict[str, int] = {}
+        self._warned_of_batch_size = False
         self._error_locations: set[str | None] = set()
 
     def adapt(self, task: Task, request: AnyRequest) -> AnyRequest:
@@ -102,12 +105,14 @@ class LocalRunner:
         load = self._class_message("load", sha256=self._source_hashes)
         if self._in_process:
             self._loaded = InProcessWorker()
-            if error := error_in(self._loaded.request(load, workers.LOAD_SECONDS)[0]):
+            fields, _ = self._loaded.request(load, workers.LOAD_SECONDS)
+            if error := error_in(fields):
                 raise InputError(f"{self.title} could not be loaded: {error}")
         else:
             factories = self._worker_factories()[:max_workers]
             self._loaded = WorkerPool(self.title, factories, load)
-            self._loaded.wait_for_one()
+            fields = self._loaded.wait_for_one()
+        self._batch_sizes = fields["batch_sizes"]
 
     def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
         """Do nothing: the identity has all that is known of the class."""
@@ -116,7 +121,8 @@ class LocalRunner:
         def work(worker: Worker, deliver: OnResult) -> None:
             restart = worker.restart if isinstance(worker, Slot) else lambda: None
             call = partial(self._call, worker)
-            Supervisor(self.title, self.history, call, restart).run(jobs, 1, deliver)
+            at_once = max(self._batch_sizes.values(), default=1)
+            Supervisor(self.title, self.history, call, restart).run(jobs, at_once, deliver)
 
         assert self._loaded, "it has been opened"
         try:
@@ -220,39 +226,63 @@ class LocalRunner:
             "identity": self.identity,
         }, []
 
-    def _job_message(self, job: GenerationJob) -> Message:
-        request = asdict(job.request)
-        fields_of: dict[Path, list[str]] = {}
-        for name in Request.AUDIO_FIELDS:
-            if request.get(name):
-                fields_of.setdefault(Path(request[name]), []).append(name)
+    def _call_message(self, jobs: Sequence[GenerationJob]) -> Message:
+        requests = [asdict(job.request) for job in jobs]
+        fields_of: dict[tuple[int, Path], list[str]] = {}
+        for position, request in enumerate(requests):
+            for name in filter(request.get, Request.AUDIO_FIELDS):
+                fields_of.setdefault((position, Path(request[name])), []).append(name)
         # A stored clip is sent as a copy, since a system may overwrite its input.
         stored = clip_folder(self._settings.cache_dir)
-        copied = [path for path in fields_of if self._cluster or path.is_relative_to(stored)]
+        copied = [(n, p) for n, p in fields_of if self._cluster or p.is_relative_to(stored)]
         try:
-            blocks = [path.read_bytes() for path in copied]
+            blocks = [path.read_bytes() for _, path in copied]
         except OSError as error:
             raise IncompleteError(
                 f"Cannot read {error.filename}: {error.strerror}. Run the same command again."
             ) from error
-        return {
-            "do": "call",
-            "method": job.method,
-            "request": request,
-            # A system may use the path as a cache key, so each file gets a folder of its own.
-            "copies": [(f"{digest(str(p))[:12]}/{p.name}", fields_of[p]) for p in copied],
-        }, blocks
+        # A system may use the path as a cache key, so each file gets a folder of its own.
+        copies = [(f"{digest(str(p))[:12]}-{n}/{p.name}", n, fields_of[n, p]) for n, p in copied]
+        fields = {"do": "call", "method": jobs[0].method, "requests": requests, "copies": copies}
+        return fields, blocks
 
     def _call(self, worker: Worker, jobs: Sequence[GenerationJob], on_result: OnResult) -> None:
-        for job in jobs:
-            reply = worker.request(self._job_message(job), self._settings.clip_timeout)
-            self._record_inputs(job, reply[0].get("events", ()))
-            on_result(job, self._audio_in(job, reply))
+        for method, same_method in groupby(jobs, lambda job: job.method):
+            group = list(same_method)
+            for batch in [group] if method in self._batch_sizes else [[job] for job in group]:
+                self._call_batch(worker, batch, on_result)
 
-    def _record_inputs(self, job: GenerationJob, events: Sequence[Sequence[str]]) -> None:
+    def _call_batch(
+        self, worker: Worker, jobs: Sequence[GenerationJob], on_result: OnResult
+    ) -> bool:
+        """Make one call, and split it if it fails. Return whether any job failed on its own."""
+        timeout = self._settings.clip_timeout * len(jobs)
+        fields, blocks = worker.request(self._call_message(jobs), timeout)
+        self._record_inputs(jobs, fields.get("events", ()))
+        if "results" in fields:
+            remaining = iter(blocks)
+            replies = [(result, list(islice(remaining, n))) for result, n in fields["results"]]
+            # A wrong return value stops the run unless a clip has been made, so those go last.
+            for job, reply in sorted(zip(jobs, replies, strict=True), key=_is_wrong):
+                on_result(job, self._audio_in(job, reply))
+            return False
+        if len(jobs) == 1:
+            on_result(jobs[0], self._audio_in(jobs[0], (fields, blocks)))
+            return True
+        halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
+        failed = [self._call_batch(worker, half, on_result) for half in halves]
+        if not (any(failed) or self._warned_of_batch_size):
+            self._warned_of_batch_size = True
+            warn(
+                f"{self.title} failed on a batch of {len(jobs)}, and not on its halves: "
+                f"{error_in(fields)} If that goes on, a smaller batch_size will be faster."
+            )
+        return any(failed)
+
+    def _record_inputs(self, jobs: Sequence[GenerationJob], events: Sequence[list[str]]) -> None:
         # Our own signal processing has a version, which stands for all that it uses.
         if events and not self._spec.module.startswith("stepeval_ext."):
-            given = {getattr(job.request, name, None) or "" for name in Request.AUDIO_FIELDS}
+            given = {getattr(j.request, n, None) or "" for j in jobs for n in Request.AUDIO_FIELDS}
             self._fingerprint.inputs.record(self.identity, events, self._started, given)
 
     def _audio_in(self, job: GenerationJob, reply: Message) -> bytes | Failure:
@@ -268,6 +298,10 @@ class LocalRunner:
                 raise InputError(f"{self.title}: {detail}.")
             return Failure("system", audio.cause, detail)
         return audio
+
+
+def _is_wrong(job_and_reply: tuple[GenerationJob, Message]) -> bool:
+    return "wrong" in job_and_reply[1][0]
 
 
 def _file_time() -> float:

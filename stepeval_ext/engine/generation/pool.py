@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from functools import partial
+from typing import Any
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.outcomes import Failure
@@ -21,7 +22,8 @@ class Slot:
     """One GPU, or one share of a machine. It has one worker at a time."""
 
     def __init__(self, factory: Callable[[], Worker], load: Message) -> None:
-        self.loaded: Future[None] = Future()
+        self.loaded: Future[dict[str, Any]] = Future()
+        """The reply of its first worker to `load`."""
         self._factory, self._load = factory, load
         self._worker: Worker | None = None
         self._usable = self._stopped = False
@@ -30,8 +32,10 @@ class Slot:
 
     def request(self, message: Message, timeout: float) -> Message:
         """Return the worker's reply. Raises `SystemDownError` if no worker can load the model."""
-        worker = self._worker if self._worker and self._usable else self._start_worker()
-        reply = worker.request(message, timeout)
+        if not self._usable:
+            self._start_worker()
+        assert self._worker
+        reply = self._worker.request(message, timeout)
         if needs_restart(reply) and not self._stopped:
             notice(f"a worker failed, and is replaced: {error_in(reply[0])}")
             self.restart()
@@ -48,12 +52,11 @@ class Slot:
 
     def _load_first_worker(self) -> None:
         try:
-            self._start_worker()
-            self.loaded.set_result(None)
+            self.loaded.set_result(self._start_worker())
         except Exception as error:  # noqa: BLE001 (raised again on the thread that waits)
             self.loaded.set_exception(error)
 
-    def _start_worker(self) -> Worker:
+    def _start_worker(self) -> dict[str, Any]:
         for _ in range(_LOAD_ATTEMPTS):
             with self._lock:
                 if self._stopped:
@@ -67,7 +70,7 @@ class Slot:
         if error := error_in(fields):
             raise SystemDownError(Failure("service", "could not be loaded", error))
         self._usable = True
-        return worker
+        return fields
 
 
 class WorkerPool:
@@ -85,14 +88,14 @@ class WorkerPool:
         self._title = title
         self._slots = {number: Slot(factory, load) for number, factory in enumerate(factories)}
 
-    def wait_for_one(self) -> None:
-        """Wait until one worker has loaded the model. The others join when they are ready."""
+    def wait_for_one(self) -> dict[str, Any]:
+        """Return the first reply of a worker that has loaded the model. The others join later."""
         loads = [slot.loaded for slot in self._slots.values()]
-        if all(load.exception() for load in as_completed(loads)):
-            try:
-                loads[0].result()
-            except SystemDownError as error:
-                raise InputError(f"{self._title} {error}") from None
+        first = next((load for load in as_completed(loads) if not load.exception()), loads[0])
+        try:
+            return first.result()
+        except SystemDownError as error:
+            raise InputError(f"{self._title} {error}") from None
 
     def run(
         self, jobs: GenerationQueue, work: Callable[[Slot, OnResult], None], deliver: OnResult

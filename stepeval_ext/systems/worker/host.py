@@ -7,6 +7,9 @@ import shutil
 import sys
 import tempfile
 import traceback
+from collections.abc import Iterator
+from itertools import islice
+from numbers import Integral
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -17,6 +20,8 @@ from .sources import imported_packages, is_installed, source_files
 from .wire import Message
 
 _DECLARED_ATTRIBUTES = ("voices", "generate_protocols", "edit_protocols")
+_METHODS = ("generate", "edit")
+_BATCH_SIZE = 8
 
 
 class Host:
@@ -58,8 +63,8 @@ class Host:
         system = _importer(fields).find(fields["name"])
         described = {name: getattr(system, name, None) for name in _DECLARED_ATTRIBUTES}
         described = {n: v for n, v in described.items() if isinstance(v, (str, tuple, list))}
-        for method in ("generate", "edit"):
-            described[method] = callable(getattr(system, method, None))
+        for method in _METHODS:
+            described[method] = _has(system, method) or _has(system, f"{method}_batch")
         try:
             signature = inspect.signature(system)
         except ValueError:  # a class written in C may have none
@@ -75,7 +80,10 @@ class Host:
         return described, []
 
     def load(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
-        """Construct the class, if its source still has the `sha256` that the clips' keys use."""
+        """Construct the class, if its source still has the `sha256` that the clips' keys use.
+
+        Returns how many requests each of its methods takes at once.
+        """
         if fields["sha256"] and self.locate(fields, [])[0]["sha256"] != fields["sha256"]:
             return {"raised": "its source was edited after the run began. Run it again."}, []
         self._importer = _importer(fields)
@@ -86,31 +94,48 @@ class Host:
             observer.add("import", str(folder))
         with observer.watching():
             self._system = system(**fields["arguments"])
-        return {}, []
+        batched = [method for method in _METHODS if _has(self._system, f"{method}_batch")]
+        size = getattr(self._system, "batch_size", _BATCH_SIZE)
+        if batched and not (isinstance(size, Integral) and int(size) >= 1):
+            return {"raised": f"its batch_size is {size!r}. Give a whole number from 1."}, []
+        return {"batch_sizes": {method: int(size) for method in batched}}, []
 
     def call(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
-        """Call `generate` or `edit`, and return its audio.
+        """Call `generate` or `edit`, or its batch form, and return `results` with their blocks.
 
-        `blocks` are audio files. For each, `copies` has a file name and the request's fields that
-        must point to that file.
+        `blocks` are audio files. For each, `copies` has a file name, and the position and fields of
+        the request that must point to that file.
         """
-        request = dict(fields["request"])
+        requests = [SimpleNamespace(**request) for request in fields["requests"]]
         try:
             self._temp_folder = self._temp_folder or Path(tempfile.mkdtemp(prefix="stepeval-"))
-            for (name, names), data in zip(fields["copies"], blocks):
+            for (name, position, names), data in zip(fields["copies"], blocks):
                 copy = self._temp_folder / name
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(data)
-                request.update(dict.fromkeys(names, str(copy)))
+                vars(requests[position]).update(dict.fromkeys(names, str(copy)))
         except OSError as error:
             return {"died": f"could not write in TMPDIR ({error.strerror})"}, []
         try:
             with self._importer.observer.watching():
-                method = getattr(self._system, fields["method"])
-                return as_message(method(SimpleNamespace(**request)))
+                results = self._results(fields["method"], requests)
+            listed = [(result, len(its_blocks)) for result, its_blocks in results]
+            return {"results": listed}, [block for _, its in results for block in its]
         finally:
             for folder in self._temp_folder.glob("*"):
                 shutil.rmtree(folder, ignore_errors=True)
+
+    def _results(self, method: str, requests: list[SimpleNamespace]) -> list[Message]:
+        if not _has(self._system, f"{method}_batch"):
+            return [as_message(getattr(self._system, method)(request)) for request in requests]
+        count = len(requests)  # the system may change the list
+        returned = getattr(self._system, f"{method}_batch")(requests)
+        is_list = isinstance(returned, (list, tuple, Iterator))
+        results = list(map(as_message, islice(returned, count + 1))) if is_list else []
+        if len(results) == count:
+            return results
+        got = f"a value of type {type(returned).__name__}" + f" of {len(results)}" * is_list
+        return [({"wrong": f"{got} for a batch of {count}, not a result for each"}, [])] * count
 
     def _new_events(self) -> list[tuple[str, str]]:
         if len(sys.modules) != self._modules_seen:
@@ -119,6 +144,10 @@ class Host:
         new = list(self._importer.observer.events)[self._events_reported :]
         self._events_reported += len(new)
         return new
+
+
+def _has(system: Any, method: str) -> bool:
+    return callable(getattr(system, method, None))
 
 
 def _importer(fields: dict[str, Any]) -> SystemImporter:

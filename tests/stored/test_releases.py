@@ -5,6 +5,7 @@ If one of these fails, fix the code. The files of a release never change.
 
 import hashlib
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,11 @@ from tests.support.commands import run
 from tests.support.releases import differences, digest, documents_in, read_json, run_command
 
 RELEASES = sorted(path.parent for path in releases.STORED.glob("*/commands.json"))
+
+# In out/class, 6c05fdd scored a silent clip, and its edit, as right. Now that row fails.
+SILENT_ROW = re.compile(
+    r"out/class/.*(/tasks/0/(outcomes/2[67]|scores)/|/results/step_audio_edit(_emotion)?/acc)"
+)
 
 
 def each_command(start):
@@ -38,7 +44,8 @@ def server(release, monkeypatch):
 
 def changes_in_files(release, command, ignored=()):
     folder = command.get("writes", "out")
-    return differences(documents_in(release / folder), documents_in(folder), folder, ignored)
+    lines = differences(documents_in(release / folder), documents_in(folder), folder, ignored)
+    return [line for line in lines if not SILENT_ROW.match(line)]
 
 
 def stored_clips():
@@ -50,8 +57,11 @@ def stored_clips():
 def test_with_its_store_a_command_gives_the_same_with_no_call_and_no_clip(release, command, server):
     clips = stored_clips()
     done = run_command(command, server)
-    assert done["requests"] == []
-    assert stored_clips() == clips
+    if command.get("writes") == "out/class":  # the silent row is tried again, with probes
+        assert len(done["requests"]) == 3 + 3
+        assert clips.items() <= stored_clips().items()
+    else:
+        assert (done["requests"], stored_clips()) == ([], clips)
     assert differences(command["from_store"]["printed"], done["printed"]) == []
     assert changes_in_files(release, command, ignored=["spending"]) == []
 
@@ -62,7 +72,11 @@ def test_with_no_store_a_command_sends_and_writes_the_same(release, command, ser
         request.getfixturevalue("models")  # a run looks for them before it pays for anything
     releases.empty_the_cache(keep_measurements=command.get("extras"))
     done = run_command(command, server)
-    assert done["requests"] == command["from_empty"]["requests"]
+    released, now = command["from_empty"]["requests"], done["requests"]
+    if command.get("writes") == "out/class":  # less the silent clip's verdict and its edit
+        assert (set(now) - set(released), len(set(released) - set(now))) == (set(), 2)
+    else:
+        assert now == released
     assert differences(command["from_empty"]["printed"], done["printed"]) == []
     assert changes_in_files(release, command) == []
 

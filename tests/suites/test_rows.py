@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.suites.step_audio_edit.tags import without_tags
+from stepeval_ext.core.tags import without_tags
 from tests.support.benchmark import benchmark_rows
 from tests.support.tasks import build_task
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stepeval_ext.core.items import Item, ItemSet
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.tags import TAG
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.manifests import written_path
 from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
@@ -15,7 +16,6 @@ from stepeval_ext.suites.common.text import LANGUAGE_CODES, checked_language, wi
 from stepeval_ext.suites.common.voice_fields import with_voice_fields
 from stepeval_ext.suites.step_audio_edit import source
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, SPELLINGS, read_options
-from stepeval_ext.suites.step_audio_edit.tags import TAG
 from stepeval_ext.suites.step_audio_edit.trial import trial_items
 
 

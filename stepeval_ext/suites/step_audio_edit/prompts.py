@@ -10,10 +10,10 @@ from pydantic import TypeAdapter, ValidationError
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.tags import TAG
 from stepeval_ext.io.rows import read_object, read_text
 from stepeval_ext.suites.step_audio_edit import source
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, subset_named
-from stepeval_ext.suites.step_audio_edit.tags import TAG
 
 _CONTEXT_CHARACTERS = 5
 # The variables in the benchmark's script, and the template fields that they become here.

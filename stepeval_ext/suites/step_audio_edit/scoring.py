@@ -19,6 +19,7 @@ from stepeval_ext.core.scorecards import (
     judged_criterion,
 )
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.tags import without_tags
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.console import format_list
 from stepeval_ext.suites.common import criteria
@@ -30,7 +31,6 @@ from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC,
 from stepeval_ext.suites.step_audio_edit.parsing import RATINGS, LabelParser, parse_rating
 from stepeval_ext.suites.step_audio_edit.prompts import LabelPrompt, TagPrompt
 from stepeval_ext.suites.step_audio_edit.settings import StepAudioEditSettings
-from stepeval_ext.suites.step_audio_edit.tags import without_tags
 
 ACCURACY = replace(quality_metric("accuracy", 0, 100), averaged_over=("speaker", "label"))
 PARALINGUISTIC_SCORE = replace(

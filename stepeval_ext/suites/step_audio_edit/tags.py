@@ -1,12 +1,10 @@
-"""Paralinguistic tags, such as `[Sigh]`, in a row's text."""
+"""The words that stand for paralinguistic tags under the protocol `substituted`."""
 
 import re
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.tags import COMMAS, STOPS, TAG
 
-TAG = re.compile(r"\[.*?\]")
-_COMMAS = "，,、"
-_STOPS = "。.！!？?；;：:"
 # In English and Chinese. The paper publishes no list, so this one is ours.
 _SOUND_WORDS = {
     "[Breathing]": ("phew", "呼"),
@@ -22,23 +20,6 @@ _SOUND_WORDS = {
 }
 
 
-def without_tags(text: str) -> str:
-    """Remove the tags, and leave no doubled space or punctuation where they were."""
-    result, *rest = TAG.split(text)
-    for after in rest:
-        before, following = result.rstrip(), after.lstrip()
-        spaced = before != result or following != after
-        if not before or before[-1] in _COMMAS + _STOPS:
-            following = following.lstrip(_COMMAS + " ")
-        if following.startswith(tuple(_STOPS)):
-            before = before.rstrip(_COMMAS)
-            if not before or before[-1] in _STOPS:
-                following = following[1:].lstrip()
-        between_words = before[-1:].isascii() and not following.startswith(tuple(_COMMAS + _STOPS))
-        result = before + " " * (spaced and between_words) + following
-    return result.strip()
-
-
 def with_sound_words(text: str, lang: str) -> str:
     """Replace each tag with a word that makes its sound, for the protocol `substituted`."""
 
@@ -51,8 +32,8 @@ def with_sound_words(text: str, lang: str) -> str:
         before, after = text[: tag.start()].rstrip(), text[tag.end() :]
         english, chinese = _SOUND_WORDS[tag[1]]
         # A pause on each side keeps the word from being read as part of the sentence.
-        pause_before = bool(before) and before[-1] not in _COMMAS + _STOPS
-        pause_after = bool(after) and after[0] not in _COMMAS + _STOPS
+        pause_before = bool(before) and before[-1] not in COMMAS + STOPS
+        pause_after = bool(after) and after[0] not in COMMAS + STOPS
         if lang == "zh":
             return "，" * pause_before + chinese + "，" * pause_after
         return "," * pause_before + " " * bool(before) + english + ", " * pause_after

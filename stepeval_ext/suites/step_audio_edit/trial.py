@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from stepeval_ext.core.items import Item
+from stepeval_ext.core.tags import TAG, without_tags
 from stepeval_ext.io.files import PACKAGE
 from stepeval_ext.io.rows import read_rows
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, STYLE
-from stepeval_ext.suites.step_audio_edit.tags import TAG, without_tags
 
 CLIPS = PACKAGE / "trial_clips"
 LABELS = {

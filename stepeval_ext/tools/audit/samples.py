@@ -9,6 +9,7 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.core.tags import TAG
 from stepeval_ext.io import manifests
 from stepeval_ext.io.console import pluralize, warn
 from stepeval_ext.io.records import read_record
@@ -32,7 +33,6 @@ from stepeval_ext.suites.step_audio_edit.options import (
 )
 from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE, VERDICT
-from stepeval_ext.suites.step_audio_edit.tags import TAG
 
 # Common ways to write that a cell has no label.
 _BLANKS = frozenset({"", "na", "n_a", "nan", "null", "unknown", "xxx"})

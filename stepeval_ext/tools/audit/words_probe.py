@@ -13,11 +13,11 @@ from typing import Literal
 import numpy as np
 
 from stepeval_ext.core.items import Item
+from stepeval_ext.core.tags import TAG
 from stepeval_ext.io.rows import read_rows
 from stepeval_ext.stats.agreement import proportion_ci
 from stepeval_ext.stats.biases import LexicalObservation, lexical_bias, permutation_p_value
 from stepeval_ext.suites.step_audio_edit.scoring import LabelCriterion
-from stepeval_ext.suites.step_audio_edit.tags import TAG
 from stepeval_ext.tools.audit.findings import FALSE_ALARM_RATE, WordsFinding, probe_result
 from stepeval_ext.tools.audit.prompt import AuditPrompt
 from stepeval_ext.tools.audit.samples import AuditSample, Verdicts

@@ -30,6 +30,10 @@ class Signature:
     voices: str
     last_iteration: Iteration
     stepeval: str
+    profile: str = ""
+    """The name and version of the model profile that worded the requests, if one did."""
+    weights: str = ""
+    """The commit of the weights, for a system that downloads them."""
 
     @property
     def mixed(self) -> bool:
@@ -49,6 +53,8 @@ class Signature:
             "n": self.row_count,
             "protocol": self.protocol,
             "voices": self.voices,
+            **({"profile": self.profile} if self.profile else {}),
+            **({"weights": self.weights} if self.weights else {}),
             "iter": "unnumbered" if self.last_iteration is None else self.last_iteration,
             "stepeval": self.stepeval,
         }

@@ -70,6 +70,8 @@ class Provenance:
     protocol: str
     voices: str
     """`cloned`, `preset`, or `unknown` for clips made elsewhere."""
+    profile: str = ""
+    weights: str = ""
 
 
 class ClipFinder(Protocol):

@@ -180,8 +180,6 @@ class Evaluation:
     def _generate(self, spec: GenerationSpec, work: TaskRows) -> None:
         with closing(ClipGenerator(spec, self._settings, self._costs)) as generator:
             generator.plan(work)
-            for task, _ in work:
-                self._tasks[task.name].provenance = generator.provenance(task)
             exports = prepare_exports(spec, generator, work)
             if self._system and not self._system.trial:
                 generator.verify()
@@ -192,6 +190,8 @@ class Evaluation:
                 with progress("Judging", calls) as advance:
                     stream = partial(self._stream, advance) if self._can_stream() else None
                     generator.generate(on_ready=stream)
+        for task, _ in work:
+            self._tasks[task.name].provenance = generator.provenance(task)
         self._generation_stop = self._generation_stop or generator.stop_reason
         samples = generator.samples()
         for export in exports:

@@ -66,6 +66,8 @@ class TaskState:
             row_count=len(items),
             protocol=self.provenance.protocol,
             voices=self.provenance.voices,
+            profile=self.provenance.profile,
+            weights=self.provenance.weights,
             last_iteration=iterations_of(outcomes)[-1] if outcomes else None,
             stepeval=version("stepeval"),
         )

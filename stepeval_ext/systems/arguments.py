@@ -41,6 +41,11 @@ class Arguments:
             return str(self.values.pop("revision"))
         return self.pop_text("revision")
 
+    def pop_profile(self) -> str | None:
+        # lm-eval has turned the word none into None.
+        given = "profile" in self.values
+        return self.pop_text("profile") or ("none" if given else None)
+
     def pop_number(self, name: str) -> float | None:
         value = self.values.pop(name, None)
         if isinstance(value, bool) or not isinstance(value, int | float | None):

@@ -7,6 +7,7 @@ from typing import Any
 
 from stepeval_ext.core.tasks import ClipFinder
 from stepeval_ext.systems.hosted import SpeechService
+from stepeval_ext.systems.profiles.profile import Profile
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,8 @@ class LocalSystemSpec:
     """Whether it needs a process of its own even without `python`."""
     fetch: Callable[[], object] | None = None
     """Downloads its models."""
+    revision_argument: str | None = None
+    """The argument that chooses its weights on a hub. It then has a `loaded_revision`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +43,9 @@ class HostedSystemSpec:
     revision: str | None = None
     own_server: bool = False
     """Whether the user chose the server, which may then change behind the same address."""
+    profile: Profile | None = None
+    profile_from_name: bool = False
+    """Whether the profile was found from the model's name, and not asked for."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from stepeval_ext.systems.hosted import (
     VoiceGoneError,
     require_audio,
 )
+from stepeval_ext.systems.profiles.profile import with_fields
 
 _BASE_URL = "https://api.elevenlabs.io"
 _DEFAULT_MODEL = "eleven_multilingual_v2"  # the one in the paper
@@ -21,6 +22,8 @@ _MODEL_WITH_TAGS = "eleven_v3"
 
 
 class ElevenLabs:
+    is_vendor = True
+
     def __init__(self, arguments: Arguments) -> None:
         self.model = arguments.pop_text("model") or _DEFAULT_MODEL
         self.presets = Presets(arguments.pop_text("voice"), arguments.pop_text("voice_zh"))
@@ -52,12 +55,13 @@ class ElevenLabs:
         return str(voice["voice_id"])
 
     async def speak(self, request: GenerateRequest, voice: str | None) -> bytes:
-        # eleven_v3 takes its directions as tags in the text.
+        # Under profile=none. A profile has put its own tag in the text.
         tag = request.instruction and f"[{request.target or request.instruction}] "
+        body = {"text": (tag or "") + request.text, "model_id": self.model, "seed": request.seed}
         response = await self._http.post(
             f"/v1/text-to-speech/{quote(str(voice), safe='')}",
             params={"output_format": "wav_24000"},
-            json={"text": (tag or "") + request.text, "model_id": self.model, "seed": request.seed},
+            json=with_fields(body, request),
         )
         self._raise_if_error(response)
         return require_audio(response.body, self.endpoint)

@@ -151,7 +151,12 @@ def exported_rows(manifest: Path) -> list[Row]:
 def read_provenance(manifest: Path) -> Provenance | None:
     """Return how the clips were made, if the manifest is an export whose rows agree on it."""
     found = {
-        Provenance(row.require("protocol"), row.require("voices"))
+        Provenance(
+            row.require("protocol"),
+            row.require("voices"),
+            row.text("profile") or "",
+            row.text("weights") or "",
+        )
         for row in exported_rows(manifest)
     }
     return found.pop() if len(found) == 1 else None

@@ -11,6 +11,7 @@ from stepeval_ext.io.audio import to_wav
 from stepeval_ext.services.gemini import GeminiClient
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets
+from stepeval_ext.systems.profiles.profile import ServiceRequest
 
 if TYPE_CHECKING:
     from google.genai import types
@@ -21,6 +22,8 @@ _REFUSALS = ("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "RECITATION", "SPII", 
 
 
 class GeminiSpeech:
+    is_vendor = True
+
     def __init__(self, arguments: Arguments) -> None:
         model = arguments.pop_text("model") or _DEFAULT_MODEL
         self._client = GeminiClient(model, "model", arguments.pop_text("base_url"), TIMEOUT_SECONDS)
@@ -35,12 +38,8 @@ class GeminiSpeech:
         self._client.check("system=gemini_tts", "base_url")
 
     def refusal(self, request: GenerateRequest) -> str | None:
-        if not request.instruction:
-            return None
-        from google.genai import types
-
-        if "speech_metadata" not in types.Part.model_fields:
-            return "this google-genai cannot send a style. Upgrade it, on Python 3.11 or later"
+        if isinstance(request, ServiceRequest):
+            return "its profile sets fields, and this service takes only a text and a style"
         return None
 
     async def speak(self, request: GenerateRequest, voice: str | None) -> bytes:

@@ -33,6 +33,8 @@ class SpeechService(Protocol):
     options: Mapping[str, Any]
     """Every argument that can change a clip. One that is unset is None."""
     presets: "Presets"
+    is_vendor: bool
+    """False for a server that only has a vendor's route, and may serve any model."""
 
     def check(self) -> None:
         """Raise an InputError if no call could succeed, as without a key. Makes no call."""

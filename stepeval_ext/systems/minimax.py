@@ -8,9 +8,11 @@ from stepeval_ext.services import calls
 from stepeval_ext.services.errors import ServiceErrors, reports_error
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.hosted import HttpClient, HttpResponse, Presets, VoiceGoneError
+from stepeval_ext.systems.profiles.profile import with_fields
 
 _BASE_URL = "https://api.minimax.io"
 _DEFAULT_MODEL = "speech-2.6-hd"  # the one in the paper
+# For requests with no profile.
 _EMOTIONS = {
     **{name: name for name in ("happy", "sad", "angry", "fearful", "disgusted", "surprised")},
     "fear": "fearful",
@@ -23,6 +25,8 @@ _NO_BALANCE, _QUOTA_REACHED, _UNVERIFIED, _VOICE_EXISTS = 1008, 2056, 2038, 2039
 
 
 class MiniMax:
+    is_vendor = True
+
     def __init__(self, arguments: Arguments) -> None:
         self.model = arguments.pop_text("model") or _DEFAULT_MODEL
         self.presets = Presets(arguments.pop_text("voice"), arguments.pop_text("voice_zh"))
@@ -60,16 +64,14 @@ class MiniMax:
 
     async def speak(self, request: GenerateRequest, voice: str | None) -> bytes:
         emotion = {"emotion": _EMOTIONS[request.target]} if request.target else {}
-        response = await self._http.post(
-            "/v1/t2a_v2",
-            json={
-                "model": self.model,
-                "text": request.text,
-                "language_boost": "auto",
-                "voice_setting": {"voice_id": voice, "speed": 1, "vol": 1, "pitch": 0, **emotion},
-                "audio_setting": {"sample_rate": 32000, "format": "flac", "channel": 1},
-            },
-        )
+        body = {
+            "model": self.model,
+            "text": request.text,
+            "language_boost": "auto",
+            "voice_setting": {"voice_id": voice, "speed": 1, "vol": 1, "pitch": 0, **emotion},
+            "audio_setting": {"sample_rate": 32000, "format": "flac", "channel": 1},
+        }
+        response = await self._http.post("/v1/t2a_v2", json=with_fields(body, request))
         try:
             return bytes.fromhex(self._parse(response)["data"]["audio"])
         except (LookupError, TypeError, ValueError):

@@ -9,6 +9,7 @@ from stepeval_ext.io.console import warn
 from stepeval_ext.services.openai import OpenAIClient
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets, require_audio, voice_wav
+from stepeval_ext.systems.profiles.profile import ServiceRequest, with_fields
 
 _DEFAULT_MODEL = "gpt-4o-mini-tts"  # the one in the paper
 
@@ -33,6 +34,7 @@ class OpenAISpeech:
             TIMEOUT_SECONDS,
         )
         self.endpoint = self._client.endpoint
+        self.is_vendor = self._client.is_openai
         self._warned = False
         if self._client.is_openai and not self.presets.voice:
             raise InputError(
@@ -46,23 +48,29 @@ class OpenAISpeech:
     def refusal(self, request: GenerateRequest) -> str | None:
         if request.instruction and self.model.startswith("tts-1"):
             return f"{self.model} takes no instruction. Give model={_DEFAULT_MODEL}"
+        fields = request.fields if isinstance(request, ServiceRequest) else {}
+        if self.presets.voice and fields.get("ref_text"):
+            return "its profile puts an instruction in a recording's transcript. Remove voice="
         return None
 
     async def speak(self, request: GenerateRequest, voice: str | None) -> bytes:
         import openai
 
         extra: dict[str, Any] = dict(self._extra)
-        if not voice:
+        if request.instruction:
+            extra["instructions"] = request.instruction
+        if voice:
+            extra["voice"] = voice
+        else:
             recording = _data_url(str(request.voice_audio))
             extra |= {"ref_audio": recording, "ref_text": request.voice_text, "seed": request.seed}
         with self._client.translate_errors():
             response = await self._client.sdk().audio.speech.create(
                 model=self.model,
                 input=request.text,
-                voice=voice or openai.omit,  # type: ignore[arg-type]  # omitted to clone
-                instructions=request.instruction or openai.omit,
+                voice=openai.omit,  # type: ignore[arg-type]  # it is in `extra`, unless cloning
                 response_format="wav",
-                extra_body=extra,
+                extra_body=with_fields(extra, request),
             )
             data: bytes = response.content
             if data.lstrip()[:1] == b"{":  # gateways return a provider's error with status 200

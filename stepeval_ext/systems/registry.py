@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
 from importlib.metadata import entry_points
+from pathlib import Path
 from types import ModuleType
 
 from stepeval_ext.core.errors import InputError, suggest
@@ -12,6 +13,8 @@ from stepeval_ext.io.files import user_path
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.definition import HostedSystemSpec, LocalSystemSpec
 from stepeval_ext.systems.hosted import SpeechService
+from stepeval_ext.systems.profiles import find_profile, profile_of_model
+from stepeval_ext.systems.profiles.profile import Profile
 
 ENTRY_POINTS = "stepeval.systems"
 
@@ -25,12 +28,15 @@ class _ShippedClass:
     standalone: bool = True
     """Whether its file imports nothing of stepeval, and so runs under any `python=`."""
     isolated: bool = False
+    revision_argument: str | None = None
 
 
 CLASSES = {
     "dsp": _ShippedClass("dsp", "DspEditor", standalone=False),
     "piper": _ShippedClass("piper_voice", "Piper"),
-    "step_audio_editx": _ShippedClass("step_audio_editx", "StepAudioEditX", isolated=True),
+    "step_audio_editx": _ShippedClass(
+        "step_audio_editx", "StepAudioEditX", isolated=True, revision_argument="model_revision"
+    ),
 }
 SERVICES = {
     "elevenlabs": "elevenlabs:ElevenLabs",
@@ -66,13 +72,17 @@ def find_system(
         build: Callable[[Arguments], SpeechService] = getattr(_import_system(module), name)
         own_server = choice == "openai" and bool(arguments.values.get("base_url"))
         service = build(arguments)
-        arguments.refuse_unknown(title, [*service.options, "base_url", "name", "revision"])
+        chosen = arguments.pop_profile()
+        known = [*service.options, "base_url", "name", "revision", "profile"]
+        arguments.refuse_unknown(title, known)
         return HostedSystemSpec(
             title=title,
             name=service.model,
             service=service,
             revision=revision,
             own_server=own_server,
+            profile=_service_profile(choice, service, chosen),
+            profile_from_name=chosen is None,
         )
     python = arguments.pop_python(on_this_machine=not ray)
     name = arguments.pop_text("name") or ""
@@ -92,11 +102,35 @@ def find_system(
             class_name=shipped.class_name,
             shipped=f"{choice}/{shipped.version}",
             isolated=shipped.isolated,
+            revision_argument=shipped.revision_argument,
             fetch=partial(imported.fetch, arguments.values) if hasattr(imported, "fetch") else None,
         )
     module, class_name = _find_user_class(role, choice)
     default_name = class_name if ":" in choice else choice
     return make_spec(name=name or default_name, module=module, class_name=class_name)
+
+
+def _service_profile(choice: str, service: SpeechService, chosen: str | None) -> Profile | None:
+    """Return the chosen profile, or else the model's. Raise if it rules out an argument."""
+    if chosen is None:
+        # A user's server may answer to a vendor's model name, whatever model it has.
+        profile = profile_of_model(service.model, choice if service.is_vendor else None)
+    else:
+        profile = None if chosen.lower() == "none" else find_profile(chosen, Path.cwd())
+    if profile is None:
+        return None
+    if profile.service not in (None, choice):
+        problem = f"is for system={profile.service}. Choose another"
+    elif not (profile.clones or service.presets.voice):
+        problem = "says that the model does not clone. Give one of its own voices with voice="
+    elif refused := [name for name in profile.omit if service.options.get(name) is not None]:
+        problem = f"says that the server refuses {refused[0]}. Remove it from --model_args"
+    else:
+        return profile
+    raise InputError(
+        f"system={choice},model={service.model}: the profile {profile} {problem}. If that is not "
+        "this model's profile, give profile=none."
+    )
 
 
 def _import_system(name: str) -> ModuleType:

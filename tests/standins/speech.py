@@ -9,6 +9,7 @@ import base64
 import io
 import itertools
 import re
+import zlib
 from dataclasses import dataclass
 
 import soundfile
@@ -57,6 +58,8 @@ class OpenAISpeech(SpeechServer):
     """With vllm-omni's fields. Its WAV has the unknown sizes of a stream."""
 
     headers = None
+    reads = ("ref_audio", "instructions")
+    """The fields that change its audio. Like the real servers, it ignores any other."""
 
     async def handle(self, request):
         if request.path != "/v1/audio/speech":
@@ -64,6 +67,7 @@ class OpenAISpeech(SpeechServer):
         if request.headers.get("Authorization") != f"Bearer {KEY}":
             return openai.Error(401, "invalid_api_key", "Incorrect API key.").response()
         body = await request.json()
+        heard = zlib.crc32(repr([body.get(name) for name in self.reads]).encode())
         if "ref_audio" in body:
             sound = re.fullmatch(r"data:audio/\w+;base64,(.*)", body["ref_audio"])[1]
             body["ref_audio"] = seconds_of(base64.b64decode(sound, validate=True))
@@ -72,6 +76,7 @@ class OpenAISpeech(SpeechServer):
         assert body["response_format"] == "wav"
 
         def respond(wav):
+            wav = wav[:-16] + b"".join(bytes([0, heard >> n & 15]) for n in range(0, 32, 4))
             stream = wav[:4] + b"\xff" * 4 + wav[8:40] + b"\xff" * 4 + wav[44:]
             return web.Response(body=stream, content_type="audio/wav", headers=self.headers)
 
@@ -187,3 +192,11 @@ class GeminiSpeech(SpeechServer):
             )
 
         return await self.speak(Spoken(part["text"], voice, part), respond)
+
+
+SERVICES = {
+    "openai": (OpenAISpeech, "OPENAI_API_KEY", "/v1"),
+    "elevenlabs": (ElevenLabs, "ELEVENLABS_API_KEY", ""),
+    "minimax": (MiniMax, "MINIMAX_API_KEY", ""),
+    "gemini_tts": (GeminiSpeech, "GEMINI_API_KEY", ""),
+}

@@ -3,7 +3,7 @@
 import itertools
 import json
 import re
-from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -13,13 +13,12 @@ from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.suites.common.published import published_for
 from tests.standins import gemini as google
 from tests.standins import openai, speech
-from tests.standins.speech import eleven_error, minimax_reply
+from tests.standins.speech import SERVICES, eleven_error, minimax_reply
 from tests.support.benchmark import REPOSITORY
 from tests.support.clips import wav_saying
 from tests.support.commands import (
     EMOTION,
     STYLE,
-    evaluate_system,
     failures,
     record_of,
     results_in,
@@ -27,14 +26,8 @@ from tests.support.commands import (
     scores,
     task_record,
 )
-from tests.support.making import MARKER, NO_JUDGE, logged, said
+from tests.support.making import MARKER, logged, said
 
-SERVICES = {
-    "openai": (speech.OpenAISpeech, "OPENAI_API_KEY", "/v1"),
-    "elevenlabs": (speech.ElevenLabs, "ELEVENLABS_API_KEY", ""),
-    "minimax": (speech.MiniMax, "MINIMAX_API_KEY", ""),
-    "gemini_tts": (speech.GeminiSpeech, "GEMINI_API_KEY", ""),
-}
 TEMPORARY = {
     "openai": [
         openai.Error(429, "rate_limit_exceeded", "Slow down.", {"retry-after-ms": "20"}).response,
@@ -62,24 +55,6 @@ SPENT = {
 each_service = pytest.mark.parametrize("name", SERVICES)
 
 
-@pytest.fixture
-def serve(rows, quick_retries, monkeypatch):
-    """Starts a stand-in, whose `make` runs the system against it."""
-
-    def start(name):
-        kind, variable, route = SERVICES[name]
-        server = stack.enter_context(kind())
-        monkeypatch.setenv(variable, speech.KEY)
-        server.base_url = server.url + route
-        server.make = lambda settings=None, task=EMOTION, **arguments: evaluate_system(
-            task, name, NO_JUDGE | (settings or {}), base_url=server.base_url, **arguments
-        )
-        return server
-
-    with ExitStack() as stack:
-        yield start
-
-
 def spoken_by_row(rows):
     return {(row["id"], 0): f"plain {row['gen_text']}" for row in rows}
 
@@ -93,7 +68,8 @@ def test_temporary_faults_and_rate_limits_lose_no_clip_and_none_is_paid_twice(se
     assert said(results) == spoken_by_row(rows)
     assert task_record(results).signature.voices == ("preset" if name == "gemini_tts" else "cloned")
     assert said(server.make()) == spoken_by_row(rows)
-    assert len(server.spoken) == 8 + 3 * (name == "openai")  # a server of one's own is checked
+    # A server of one's own is checked: with two voices, and against three stored clips.
+    assert len(server.spoken) == 8 + (2 + 3) * (name == "openai")
 
 
 @each_service
@@ -111,12 +87,13 @@ def test_a_refused_text_counts_against_the_system_but_a_refused_set_up_stops(ser
 @each_service
 def test_a_spent_quota_stops_the_run_and_the_next_one_goes_on(serve, rows, name):
     server, lenient = serve(name), {"num_workers": 1, "min_coverage": 50}
-    server.script = lambda spoken: SPENT[name]() if len(server.spoken) >= 6 else None
+    checks = 2 * (name == "openai")  # one text with two voices
+    server.script = lambda spoken: SPENT[name]() if len(server.spoken) >= checks + 6 else None
     with pytest.raises(IncompleteError, match=r"is spent.*lacks 2 clips"):
         server.make(lenient)
     server.script = lambda spoken: None
     assert said(server.make({"ignore_changes": "server"})) == spoken_by_row(rows)
-    assert len(server.spoken) == 8
+    assert len(server.spoken) == checks + 8
 
 
 def test_refusals_that_no_good_clip_follows_are_left_out_and_asked_again(serve, rows):
@@ -139,6 +116,7 @@ def test_a_server_that_fails_on_one_language_is_wrong_on_it(serve, rows):
 
 def test_a_server_that_has_changed_behind_its_address_stops_the_run(serve, rows):
     server = serve("openai")
+    server.make = partial(server.make, voice="coral")
     server.make()
     server.script = lambda spoken: web.Response(body=wav_saying("another model"))
     with pytest.raises(InputError, match=r"has changed.*revision=.*ignore_changes=server"):
@@ -223,15 +201,13 @@ def test_older_gemini_models_give_headerless_samples(serve, rows):
         ("gemini_tts", {}, lambda part: part["speech_metadata"]["style"]),
     ],
 )
-def test_an_instruction_goes_where_each_service_takes_it(serve, rows, name, arguments, told):
-    from google.genai.types import Part
-
-    if name == "gemini_tts" and "speech_metadata" not in Part.model_fields:
-        pytest.skip("google-genai for Python 3.10 has no field for a style")
+def test_with_no_profile_an_instruction_goes_where_each_service_takes_it(
+    serve, rows, name, arguments, told
+):
     server = serve(name)
-    server.make({"protocol": "instructed"}, **arguments)
+    server.make({"protocol": "instructed"}, profile="none", **arguments)
     for row in rows:
-        (spoken,) = [spoken for spoken in server.spoken if row["gen_text"] in spoken.text]
+        (spoken,) = [spoken for spoken in server.spoken[-8:] if row["gen_text"] in spoken.text]
         assert row["task_sub"] in told(spoken.body)
 
 

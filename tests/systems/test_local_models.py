@@ -2,6 +2,7 @@
 
 import json
 import textwrap
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,29 @@ CHECKOUT = {
 }
 
 
+# As at a652e87, where the model runs in a child process of vLLM.
+ON_VLLM = """
+    import os
+    from old_tts import StepAudioTTS as Before, log
+
+    BACKEND = os.environ.get("VLLM_ATTENTION_BACKEND")
+
+    class EngineDeadError(Exception): pass
+
+    class StepAudioTTS(Before):
+        def __init__(self, model_path, audio_tokenizer, model_source="auto", tts_model_id=None,
+                     quantization=None, tensor_parallel_size=1, gpu_memory_utilization=0.5):
+            log(call="load", model=model_path, backend=BACKEND, memory=gpu_memory_utilization)
+            self.calls_left = int(os.getenv("STEPEVAL_TEST_ENGINE_CALLS", 99))
+
+        def clone(self, prompt_wav_path, prompt_text, target_text):
+            self.calls_left -= 1
+            if self.calls_left < 0:
+                raise EngineDeadError("EngineCore encountered an issue.")
+            return super().clone(prompt_wav_path, prompt_text, target_text)
+    """
+
+
 @pytest.fixture
 def checkout(rows):
     for name in ("Step-Audio-Tokenizer", "Step-Audio-EditX"):
@@ -62,6 +86,52 @@ def checkout(rows):
     Path("Step-Audio-EditX").mkdir()
     for name, source in CHECKOUT.items():
         Path("Step-Audio-EditX", name).write_text(textwrap.dedent(source))
+
+
+@pytest.fixture
+def on_vllm(checkout):
+    """Runs the newer checkout, for iteration 0."""
+    Path("Step-Audio-EditX/tts.py").rename("Step-Audio-EditX/old_tts.py")
+    Path("Step-Audio-EditX/tts.py").write_text(textwrap.dedent(ON_VLLM))
+    settings = NO_JUDGE | {"iters": "0"}
+    return partial(
+        evaluate_system, EMOTION, "step_audio_editx", settings, checkout="Step-Audio-EditX"
+    )
+
+
+def test_step_audio_editx_on_vllm_gets_its_backend_and_its_options(on_vllm, capfd):
+    on_vllm(models="models", gpu_memory_utilization=0.8, limit=1)
+    (load,) = logged("load")
+    assert (load["backend"], load["memory"]) == ("TRITON_ATTN", 0.8)
+    assert "The seed reaches only its vocoder" in capfd.readouterr().err
+    with pytest.raises(InputError, match=r"'gpu_memory'.*takes .*gpu_memory_utilization"):
+        on_vllm(models="models", gpu_memory=0.8)
+
+
+def test_a_dead_vllm_engine_is_restarted_and_counts_against_no_row(on_vllm, monkeypatch):
+    monkeypatch.setenv("STEPEVAL_TEST_ENGINE_CALLS", "6")
+    assert failures(on_vllm(models="models")) == {}
+    assert len(logged("load")) > 1
+
+
+def test_the_weights_are_signed_and_a_later_run_keeps_to_them(on_vllm, monkeypatch):
+    monkeypatch.setenv("HF_HUB_CACHE", str(hub := Path("hub").absolute()))
+    old, new = "a" * 40, "b" * 40
+    for name in ("Step-Audio-Tokenizer", "Step-Audio-EditX"):
+        model = hub / f"models--stepfun-ai--{name}"
+        for folder in ("refs", f"snapshots/{old}", f"snapshots/{new}"):
+            (model / folder).mkdir(parents=True)
+        (model / "refs/main").write_text(old)
+    assert f"|weights:{old}|" in str(task_record(on_vllm(limit=1)).signature)
+    # Unnoticed, as when the hub has new weights that this machine has not fetched yet.
+    (model / "refs/main").write_text(new)
+    resumed = evaluate_system(
+        EMOTION, "step_audio_editx", NO_JUDGE | {"iters": "0", "ignore_changes": "refs"},
+        checkout="Step-Audio-EditX", limit=2,
+    )  # fmt: skip
+    assert task_record(resumed).signature.weights == old
+    assert task_record(on_vllm(limit=1, model_revision=new)).signature.weights == new
+    assert [Path(load["model"]).name for load in logged("load")] == [old, old, new]
 
 
 def test_step_audio_editx_is_called_as_its_checkout_documents(checkout):

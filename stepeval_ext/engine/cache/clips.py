@@ -96,6 +96,10 @@ class ClipIndex:
                     entry = _IndexEntry.model_validate_json(line)
                     self._entries[entry.key].append(entry)
 
+    def __contains__(self, key: str) -> bool:
+        """Return whether a clip was ever made for the key. Reads no audio."""
+        return any(entry.sha256 for entry in self._entries.get(key, ()))
+
     def get(self, key: str) -> Clip | Failure | None:
         """Return the oldest intact clip, so that a score never changes, or else the failure."""
         entries = sorted(self._entries.get(key, ()), key=lambda entry: entry.time)

@@ -40,7 +40,7 @@ class Export:
 
     def __init__(self, folder: Path, task: Task, generator: ClipGenerator) -> None:
         self._folder, self._task = folder, task
-        self._provenance, self._made_by = generator.provenance(task), generator.made_by(task)
+        self._generator, self._made_by = generator, generator.made_by(task)
         self._manifest = manifest_path_for(task, folder)
         self._before = {row.require("audio_path"): row for row in exported_rows(self._manifest)}
         if self._manifest.exists() and not self._before:
@@ -97,7 +97,7 @@ class Export:
         return self._manifest.with_name(f"{self._task.name}_iter_{iteration}.jsonl")
 
     def _row(self, sample: Sample) -> dict[str, Any]:
-        item = sample.item
+        item, provenance = sample.item, self._generator.provenance(self._task)
         return {
             "id": item.id,
             "task": self._task.item_set.subset_names[-1],
@@ -109,7 +109,7 @@ class Export:
             "prompt_text": item.voice_text,
             "iter": sample.iteration or 0,
             "audio_path": _relative_path(sample),
-            **asdict(self._provenance),
+            **{name: value for name, value in asdict(provenance).items() if value},
             MADE_BY: self._made_by,
         }
 

@@ -3,9 +3,9 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest, digest_bytes
@@ -19,7 +19,7 @@ from stepeval_ext.engine.cache.clips import ClipIndex, add_clip, clip_folder
 from stepeval_ext.engine.cache.locks import file_lock
 from stepeval_ext.engine.cost import ASSUMED_SECONDS, CostTracker, GenerationEstimate
 from stepeval_ext.engine.generation.hosted import HostedRunner
-from stepeval_ext.engine.generation.jobs import GenerationJob, GenerationQueue, clip_key
+from stepeval_ext.engine.generation.jobs import AnyRequest, GenerationJob, GenerationQueue, clip_key
 from stepeval_ext.engine.generation.local import LocalRunner
 from stepeval_ext.engine.generation.ray import RayCluster
 from stepeval_ext.engine.generation.runner import (
@@ -28,14 +28,17 @@ from stepeval_ext.engine.generation.runner import (
     only_edits,
     requested_iterations,
 )
+from stepeval_ext.engine.generation.wording import check_requests, keeps_stored_wording
 from stepeval_ext.engine.samples import Sample, Samples, TaskRows
 from stepeval_ext.engine.scheduling.control import StopReason
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import format_age, notice, pluralize, progress, warn
 from stepeval_ext.systems.definition import GenerationSpec, HostedSystemSpec, LocalSystemSpec
+from stepeval_ext.systems.profiles.profile import Profile
 
 _NOT_MADE = Failure("service", "not made before the run stopped")
 _PROGRESS_FROM_ROWS = 500
+_PLACEHOLDER = Clip(Path(), "", ASSUMED_SECONDS, size=0)
 
 
 @dataclass(slots=True, eq=False)
@@ -78,6 +81,10 @@ class ClipGenerator:
         self._chains: list[EditChain] = []
         self._indexes: dict[Runner, ClipIndex] = {}
         self._stored: defaultdict[Runner, list[tuple[GenerationJob, Clip]]] = defaultdict(list)
+        self._wording: defaultdict[str, list[str]] = defaultdict(list)
+        self._runners_of: dict[str, list[Runner]] = {}
+        self._profiles: dict[tuple[Runner, str], Profile] = {}
+        """The profile that words a runner's requests for a task, by the task's name."""
         self._sha256_of_input = cache(_sha256_of_input)
         self._on_ready: Callable[[Samples], None] | None = None
 
@@ -93,6 +100,7 @@ class ClipGenerator:
         self._editor = self._add_runner(self._spec.editor) if self._spec.editor else self._generator
         for task, items in work:
             scored = iterations_to_score(task, self._generator, self._editor)
+            self._choose_profiles(task, items, max(scored))
             self._chains += [EditChain(task, item, scored) for item in items]
         self._load_stored(self._chains)
         if failed := sum(isinstance(c.clips[-1], Failure) for c in self._chains if c.clips):
@@ -133,6 +141,8 @@ class ClipGenerator:
         iterations = range(max(max(chain.scored) for chain in self._chains) + 1)
         if isinstance(self._generator, HostedRunner) and len(iterations) > 1:
             self._editor.open(self._unfinished_rows())  # if that fails, the service is not paid
+        first_jobs = self._first_jobs()
+        self._generator.probe(first_jobs)
         self._report(self._chains)
         # One runner at a time, so that a generator and an editor need not fit on a GPU together.
         with progress("Making clips", sum(chain.remaining for chain in self._chains)) as advance:
@@ -142,22 +152,63 @@ class ClipGenerator:
                     stop = None
                     for iteration in iterations:
                         stop = self._generate_iteration(runner, iteration, stop)
+                    if runner is self._generator and not stop:
+                        runner.probe(first_jobs)  # in case it was busy or still loading before
 
     def samples(self) -> Samples:
         """Return all samples. A clip that is not made yet has a placeholder, for estimates."""
         return _by_task(self._chains, placeholders=True)
 
     def provenance(self, task: Task) -> Provenance:
-        if only_edits(task):
-            return Provenance(task.protocol, "unknown")
         has_voices = any(item.voice_audio for item in task.item_set.items)
         voices = self._generator.capabilities.voices if has_voices else "preset"
-        return Provenance(task.protocol, voices)
+        runners = self._runners_of[task.name]
+        profiles = (self._profiles.get((runner, task.name)) for runner in runners)
+        return Provenance(
+            task.protocol,
+            "unknown" if only_edits(task) else voices,
+            profile="+".join(str(profile) for profile in profiles if profile),
+            weights="+".join(runner.weights for runner in runners if runner.weights),
+        )
 
     def made_by(self, task: Task) -> str:
         """Return a hash that changes whenever the task's clips would."""
         identities = [self._generator.identity, self._editor.identity]
-        return digest([*identities, task.protocol, task.item_set.content_digest])
+        wording = self._wording[task.name]
+        return digest([*identities, task.protocol, task.item_set.content_digest, *wording])
+
+    def _choose_profiles(self, task: Task, items: Sequence[Item], last_iteration: int) -> None:
+        """Note which runners the task uses and their profiles, which may rule out a request."""
+        requests: defaultdict[Runner, list[AnyRequest]] = defaultdict(list)
+        has_profile = self._generator.profile or self._editor.profile
+        for item in items if has_profile and items else task.item_set.items[:1]:
+            for iteration, previous in enumerate((None, _PLACEHOLDER)[: last_iteration + 1]):
+                request = task.generation.request(item, iteration, previous)
+                requests[self._runner_for(request)].append(request)
+        self._runners_of[task.name] = list(requests)
+        spec = self._spec.generator
+        from_name = isinstance(spec, HostedSystemSpec) and spec.profile_from_name
+        for runner, its_requests in requests.items():
+            if not (profile := runner.profile):
+                continue
+            is_stored = partial(self._is_stored, task)
+            may_keep = from_name and runner is self._generator
+            if not (may_keep and keeps_stored_wording(runner.title, profile, task, is_stored)):
+                check_requests(runner.title, profile, task, its_requests)
+                self._profiles[runner, task.name] = profile
+                if profile.rewords(its_requests[-1]):
+                    self._wording[task.name].append(str(profile))
+
+    def _is_stored(self, task: Task, item: Item, profile: Profile | None) -> bool:
+        """Return whether the item's first clip was made under `profile`."""
+        runner = self._generator
+        with suppress(InputError):  # it could not have been
+            request = runner.adapt(task, task.generation.request(item, 0, None), profile)
+            return clip_key(runner.identity, request, self._sha256_of) in self._indexes[runner]
+        return False
+
+    def _runner_for(self, request: AnyRequest) -> Runner:
+        return self._generator if isinstance(request, GenerateRequest) else self._editor
 
     def _generate_iteration(
         self, runner: Runner, iteration: int, stop: StopReason | None
@@ -229,9 +280,8 @@ class ClipGenerator:
         previous = chain.clips[-1] if chain.clips else None
         assert not isinstance(previous, Failure), "a failure ends its chain"
         request = chain.task.generation.request(chain.item, len(chain.clips), previous)
-        runner = self._generator if isinstance(request, GenerateRequest) else self._editor
-        if previous is None:
-            request = runner.adapt(chain.task, request)
+        runner = self._runner_for(request)
+        request = runner.adapt(chain.task, request, self._profiles.get((runner, chain.task.name)))
         return runner, GenerationJob(clip_key(runner.identity, request, self._sha256_of), request)
 
     def _next_jobs(self, runner: Runner, iteration: int) -> list[tuple[EditChain, GenerationJob]]:

@@ -24,6 +24,7 @@ from stepeval_ext.engine.generation.jobs import (
     OnResult,
     SystemHistory,
 )
+from stepeval_ext.engine.generation.probe import ServerProbe
 from stepeval_ext.engine.generation.runner import Capabilities
 from stepeval_ext.engine.generation.server_check import check_server
 from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
@@ -34,6 +35,7 @@ from stepeval_ext.io.console import format_dollars
 from stepeval_ext.services.prices import Prices, SpeechPrice
 from stepeval_ext.systems.definition import HostedSystemSpec
 from stepeval_ext.systems.hosted import VoiceCloner, VoiceGoneError, voice_wav
+from stepeval_ext.systems.profiles.profile import Profile
 
 # A user's own server rarely refuses a call. It queues calls until they time out.
 _DEFAULT_MAX_CALLS = 32
@@ -58,15 +60,22 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         preset = service.presets.voice
         self.capabilities = Capabilities(True, False, "preset" if preset else "cloned")
         self.history = SystemHistory(service.presets.voice_for)
+        self.profile, self.weights = spec.profile, ""
         self._own_server = spec.own_server
+        self._folder = system_folder(settings.cache_dir, self.identity)
+        known = service.is_vendor or spec.profile
+        self._probe = (
+            None if known else ServerProbe(service.endpoint, self._folder, self.speak_once)
+        )
         self._cloner = service if isinstance(service, VoiceCloner) and not preset else None
         self._settings, self._costs = settings, costs
         self._price = Prices.load(settings.prices, date.today()).speech.get(service.model)
         self._voices = ClonedVoices(settings.cache_dir, service.endpoint)
         self._long_voices: dict[str, Mapping[Path, Path]] = {}
 
-    def adapt(self, task: Task, request: AnyRequest) -> AnyRequest:
+    def adapt(self, task: Task, request: AnyRequest, profile: Profile | None) -> AnyRequest:
         assert isinstance(request, GenerateRequest), "a service is never the editor"
+        request = profile.for_service(request) if profile else request
         reason = self._service.refusal(request)
         if self._service.presets.voice:
             request = replace(request, voice_audio=None, voice_text=None)
@@ -116,9 +125,15 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         """Do nothing: `run` closes its connections."""
 
     def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
+        if self._probe:
+            self._probe.check_stored(stored)
         if self._own_server and "server" not in self._settings.ignore_changes:
-            folder = system_folder(self._settings.cache_dir, self.identity)
-            check_server(self._service.endpoint, folder, stored, self.speak_once)
+            check_server(self._service.endpoint, self._folder, stored, self.speak_once)
+            self.probe([job for job, _ in stored])
+
+    def probe(self, jobs: Sequence[GenerationJob]) -> None:
+        if self._probe:
+            self._probe.check([j.request for j in jobs if isinstance(j.request, GenerateRequest)])
 
     def speak_once(self, job: GenerationJob) -> bytes | None:
         """Make one call outside the queue, for a check. Return None if it gives no audio."""

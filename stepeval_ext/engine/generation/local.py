@@ -5,7 +5,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import groupby, islice
 from pathlib import Path
@@ -35,6 +35,7 @@ from stepeval_ext.engine.generation.pool import Slot, WorkerPool
 from stepeval_ext.engine.generation.ray import RayCluster
 from stepeval_ext.engine.generation.runner import Capabilities
 from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
+from stepeval_ext.engine.generation.weights import WeightsPin
 from stepeval_ext.engine.generation.workers import InProcessWorker, Worker, error_in, start_process
 from stepeval_ext.engine.measuring import free_gpu_memory
 from stepeval_ext.engine.scheduling.control import StopReason
@@ -42,6 +43,8 @@ from stepeval_ext.io.console import format_list, warn
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.systems.arguments import unknown_argument
 from stepeval_ext.systems.definition import LocalSystemSpec
+from stepeval_ext.systems.profiles import find_profile
+from stepeval_ext.systems.profiles.profile import Profile
 from stepeval_ext.systems.worker.sources import is_file_target
 from stepeval_ext.systems.worker.wire import Message
 
@@ -61,6 +64,7 @@ class LocalRunner:
         self.title = spec.title
         self._spec, self._settings, self._cluster = spec, settings, cluster
         self._in_process = not (cluster or spec.python or spec.devices or spec.isolated)
+        self._arguments = dict(spec.arguments)
         self.history = SystemHistory()
         self.identity = ""  # not known yet when the source is located
         self._source_hashes, self._source_files, sys_path = self._locate_source()
@@ -71,21 +75,35 @@ class LocalRunner:
         )
         self.identity = self._fingerprint.identity
         self._started = _file_time()
+        self._home = Path(home).parent if home else Path.cwd()
         self.capabilities = self._find_capabilities()
+        name = self.capabilities.profile
+        self.profile = find_profile(name, self._home) if name else None
+        if self.profile and not self.profile.clones:
+            self.capabilities = replace(self.capabilities, voices="preset")
+        self._pin = WeightsPin(
+            system_folder(settings.cache_dir, self.identity),
+            self._arguments,
+            spec.revision_argument,
+        )
         self._loaded: WorkerPool | Worker | None = None
         self._batch_sizes: dict[str, int] = {}
         self._warned_of_batch_size = False
         self._error_locations: set[str | None] = set()
 
-    def adapt(self, task: Task, request: AnyRequest) -> AnyRequest:
+    @property
+    def weights(self) -> str:
+        return self._pin.commit
+
+    def adapt(self, task: Task, request: AnyRequest, profile: Profile | None) -> AnyRequest:
         reason = None
         if isinstance(request, EditRequest):
-            reason = "it edits speech, not general audio"
+            reason = None if task.numbered else "it edits speech, not general audio"
         elif request.question_audio:
             reason = "it reads text aloud, and cannot answer a question"
         if reason and self._spec.shipped:
             raise InputError(f"{self.title} cannot do {task.name}: {reason}. Use a class.")
-        return request
+        return profile.for_class(request) if profile else request
 
     def estimate(self, jobs: Sequence[GenerationJob]) -> GenerationEstimate:
         return GenerationEstimate()
@@ -116,6 +134,9 @@ class LocalRunner:
 
     def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
         """Do nothing: the identity has all that is known of the class."""
+
+    def probe(self, jobs: Sequence[GenerationJob]) -> None:
+        """Do nothing: a class declares what it can do."""
 
     def run(self, jobs: GenerationQueue, deliver: OnResult) -> StopReason | None:
         def work(worker: Worker, deliver: OnResult) -> None:
@@ -195,6 +216,10 @@ class LocalRunner:
             if isinstance(found.get(name), str):
                 found[name] = [found[name]]
         found["voices"] = "preset" if found.get("voices") == "preset" else "cloned"
+        profile = found.get("profile")
+        # Relative to the class, so that it is still found after the project has moved.
+        inside = f"{self._home}{os.sep}"
+        found["profile"] = profile.removeprefix(inside) if isinstance(profile, str) else None
         capabilities = _CAPABILITIES.validate_python(found)
         if not spec.shipped:
             write_atomically(stored, _CAPABILITIES.dump_json(capabilities))
@@ -221,7 +246,7 @@ class LocalRunner:
             "name": spec.class_name,
             # Our own folder has files named like the libraries that they import.
             "roots": [] if spec.shipped else [str(folder)],
-            "arguments": spec.arguments,
+            "arguments": self._arguments,
             "sha256": sha256,
             "identity": self.identity,
         }, []
@@ -244,7 +269,7 @@ class LocalRunner:
         # A system may use the path as a cache key, so each file gets a folder of its own.
         copies = [(f"{digest(str(p))[:12]}-{n}/{p.name}", n, fields_of[n, p]) for n, p in copied]
         fields = {"do": "call", "method": jobs[0].method, "requests": requests, "copies": copies}
-        return fields, blocks
+        return {**fields, "report_revision": bool(self._spec.revision_argument)}, blocks
 
     def _call(self, worker: Worker, jobs: Sequence[GenerationJob], on_result: OnResult) -> None:
         for method, same_method in groupby(jobs, lambda job: job.method):
@@ -259,6 +284,7 @@ class LocalRunner:
         timeout = self._settings.clip_timeout * len(jobs)
         fields, blocks = worker.request(self._call_message(jobs), timeout)
         self._record_inputs(jobs, fields.get("events", ()))
+        self._pin.record(fields.get("loaded_revision"))
         if "results" in fields:
             remaining = iter(blocks)
             replies = [(result, list(islice(remaining, n))) for result, n in fields["results"]]

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, EditRequest
+from stepeval_ext.core.tags import TAG
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.engine.cost import GenerationEstimate
 from stepeval_ext.engine.generation.jobs import (
@@ -17,6 +18,7 @@ from stepeval_ext.engine.generation.jobs import (
 )
 from stepeval_ext.engine.scheduling.control import StopReason
 from stepeval_ext.io.console import warn
+from stepeval_ext.systems.profiles.profile import Profile
 
 _ADD_AN_EDITOR = "Add an editor, as in editor=step_audio_editx"
 
@@ -31,6 +33,7 @@ class Capabilities:
     generate_protocols: Sequence[str] | None = None
     """None for every protocol."""
     edit_protocols: Sequence[str] | None = None
+    profile: str | None = None
 
 
 class Runner(Protocol):
@@ -41,9 +44,14 @@ class Runner(Protocol):
     """A hash of all that can change its clips."""
     capabilities: Capabilities
     history: SystemHistory
+    profile: Profile | None
 
-    def adapt(self, task: Task, request: AnyRequest) -> AnyRequest:
-        """Return an item's first request as this system takes it, or raise an `InputError`."""
+    @property
+    def weights(self) -> str:
+        """The commit of the weights that made its clips, if that is known."""
+
+    def adapt(self, task: Task, request: AnyRequest, profile: Profile | None) -> AnyRequest:
+        """Return a request as this system takes it, or raise an `InputError`."""
 
     def estimate(self, jobs: Sequence[GenerationJob]) -> GenerationEstimate: ...
 
@@ -55,6 +63,9 @@ class Runner(Protocol):
 
     def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
         """Raise an `InputError` if the stored clips turn out to be another system's."""
+
+    def probe(self, jobs: Sequence[GenerationJob]) -> None:
+        """Raise an `InputError` if the system turns out to ignore a part of these requests."""
 
     def run(self, jobs: GenerationQueue, deliver: OnResult) -> StopReason | None:
         """Give `deliver` each job's WAV file or final failure, or return why some have none."""
@@ -115,9 +126,22 @@ def iterations_to_score(task: Task, generator: Runner, editor: Runner) -> tuple[
     if protocol == "iterative":
         warn(
             f"{generator.title} cannot edit, so {task.name} has iteration 0 alone, in which the "
-            f"system is not told the target. {_ADD_AN_EDITOR}, or set protocol=instructed."
+            f"system is not told the target. {_how_to_tell(task, generator)}."
         )
     return (0,)
+
+
+def _how_to_tell(task: Task, generator: Runner) -> str:
+    """Return the ways to tell this generator the target, leaving out those that it would refuse."""
+    has_tags = bool(TAG.search(task.item_set.items[0].text))
+    profile, protocols = generator.profile, generator.capabilities.generate_protocols
+    how, labels = profile and profile.instruction, {item.label for item in task.item_set.items}
+    takes_it = not profile or (profile.tags if has_tags else how and all(map(how.takes, labels)))
+    if takes_it and (protocols is None or "instructed" in protocols):
+        return f"To tell it, add --metadata protocol=instructed. Or {_ADD_AN_EDITOR.lower()}"
+    if has_tags:
+        return f"{_ADD_AN_EDITOR}, or add --metadata {task.name}.protocol=substituted"
+    return _ADD_AN_EDITOR
 
 
 def _require_protocol(

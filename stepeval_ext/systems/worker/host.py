@@ -19,7 +19,7 @@ from .returns import as_message
 from .sources import imported_packages, is_installed, source_files
 from .wire import Message
 
-_DECLARED_ATTRIBUTES = ("voices", "generate_protocols", "edit_protocols")
+_DECLARED_ATTRIBUTES = ("voices", "profile", "generate_protocols", "edit_protocols")
 _METHODS = ("generate", "edit")
 _BATCH_SIZE = 8
 
@@ -46,6 +46,8 @@ class Host:
             reply = {"raised": f"{type(error).__name__}: {error}", "where": where}, []
         if fields["do"] == "call":
             reply[0]["events"] = self._new_events()
+            if fields.get("report_revision"):
+                reply[0]["loaded_revision"] = self._system.loaded_revision
         return reply
 
     def locate(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
@@ -62,6 +64,8 @@ class Host:
         """Return what the class can do, and check its arguments, without constructing it."""
         system = _importer(fields).find(fields["name"])
         described = {name: getattr(system, name, None) for name in _DECLARED_ATTRIBUTES}
+        if isinstance(described["profile"], Path):
+            described["profile"] = str(described["profile"])
         described = {n: v for n, v in described.items() if isinstance(v, (str, tuple, list))}
         for method in _METHODS:
             described[method] = _has(system, method) or _has(system, f"{method}_batch")

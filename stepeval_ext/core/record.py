@@ -29,7 +29,7 @@ class TaskRecord:
     headline: tuple[str, ...]
     scores: Mapping[str, Score]
     total_items: int
-    """The rows of the whole task. `items` has fewer under `--limit`."""
+    """The rows of the whole task. `items` has fewer under `--limit` or a row filter."""
     items: tuple[Item, ...]
     outcomes: tuple[Outcome, ...]
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -36,6 +37,8 @@ FROM_ENVIRONMENT = (
     "prices",
     "budget_usd",
 )
+ROW_FILTERS = ("lang", "label", "speaker")
+"""The settings that choose rows. Each is also a field of `Item`."""
 _OTHER_VARIABLES = ("autoload", "data_url")
 _TYPO_CUTOFF = 0.8
 _YAML_MINUTE = 60
@@ -79,6 +82,20 @@ def _names(value: object) -> object:
     return value
 
 
+def _filter_values(value: object) -> object:
+    if _parse_none(value) is None:
+        return ()
+    if isinstance(value, str):
+        # A tag such as [Sigh] also starts with a bracket.
+        is_json = re.match(r'\s*\[\s*["\d\]]', value)
+        value = json.loads(value) if is_json else re.split("[:,]", value)
+    parts = value if isinstance(value, list | tuple | set) else [value]
+    # An empty list must not mean all rows, which would all be paid for.
+    if not parts or not all(type(part) is int or isinstance(part, str) for part in parts):
+        raise ValueError("not names")
+    return [str(part) for part in parts]
+
+
 def _judge_name(value: object) -> object:
     name = SKIP if _parse_none(value) is None else str(value).strip()
     # file.py:Class keeps its case.
@@ -102,6 +119,9 @@ AcceptsNone = BeforeValidator(_parse_none)
 Lowercase = BeforeValidator(
     lambda value: value.strip().lower() if isinstance(value, str) else value
 )
+FilterValues = Annotated[
+    tuple[Annotated[str, Field(min_length=1)], ...], BeforeValidator(_filter_values)
+]
 
 ModelName = Annotated[
     str | None,
@@ -155,6 +175,11 @@ class Settings(BaseModel):
     )
     iters: Annotated[tuple[int, ...] | None, BeforeValidator(parse_iterations)] = Field(
         default=None, description="iterations as 0:3 or [0, 3]; in a YAML file, as [0, 3]"
+    )
+    lang: FilterValues = Field(default=(), description="a language's code, or several as en:zh")
+    label: FilterValues = Field(default=(), description="a label, or several as happy:sad")
+    speaker: FilterValues = Field(
+        default=(), description="a speaker's name, or several separated by colons"
     )
     protocol: Literal["iterative", "prompt_fixed", "instructed", "substituted"] = Field(
         default="iterative", description="iterative, prompt_fixed, instructed or substituted"

@@ -26,6 +26,8 @@ class Signature:
 
     # These are shown, not matched.
     row_count: int
+    row_filter: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The values of `lang`, `label` and `speaker` that the run was restricted to."""
     protocol: str
     voices: str
     last_iteration: Iteration
@@ -49,6 +51,7 @@ class Signature:
             "judge": self.judge,
             "answered": f"mixed({models})" if self.mixed else models,
             **self.metric_options,
+            **{name: "+".join(values) for name, values in self.row_filter.items()},
             "rows": self.rows[:_HASH_SHOWN],
             "n": self.row_count,
             "protocol": self.protocol,

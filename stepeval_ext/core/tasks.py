@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, Iteration
 from stepeval_ext.core.scorecards import Scorecard
-from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.settings import ROW_FILTERS, Settings
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ MakeProtocol = Callable[[TaskContext], GenerationProtocol]
 MakeScorecard = Callable[[TaskContext, ItemSet], Scorecard]
 
 
+def filter_key(value: str) -> str:
+    """Return what a row filter compares, so that `sigh` chooses the label `[Sigh]`."""
+    return value.casefold().strip("[]")
+
+
 @dataclass(frozen=True)
 class Task:
     name: str
@@ -48,6 +54,20 @@ class Task:
     item_set: ItemSet
     generation: GenerationProtocol
     scorecard: Scorecard
+
+    @property
+    def row_filter(self) -> Mapping[str, tuple[str, ...]]:
+        """The settings that choose rows and were given, by name."""
+        return {name: values for name in ROW_FILTERS if (values := getattr(self.settings, name))}
+
+    @cached_property
+    def rows(self) -> Sequence[Item]:
+        """The rows that pass `row_filter`, in the order that `--limit` takes them."""
+        rows = self.item_set.items
+        for name, values in self.row_filter.items():
+            keys = set(map(filter_key, values))
+            rows = [row for row in rows if filter_key(getattr(row, name)) in keys]
+        return rows
 
     @property
     def numbered(self) -> bool:

@@ -31,7 +31,7 @@ class Evaluation:
     Submit rows or clips any number of times. Remote judges answer in the background meanwhile.
 
         with Evaluation(settings, system, tasks) as evaluation:
-            evaluation.submit({task.name: task.item_set.items for task in tasks})
+            evaluation.submit({task.name: task.rows for task in tasks})
             evaluation.wait()
             record = evaluation.record()
 

@@ -9,26 +9,28 @@ from stepeval_ext.core.items import Item
 from stepeval_ext.core.judging import LocalJudge
 from stepeval_ext.core.scorecards import Criterion, Scorecard
 from stepeval_ext.core.settings import SKIP
-from stepeval_ext.core.tasks import Task
-from stepeval_ext.io.console import notice
+from stepeval_ext.core.tasks import Task, filter_key
+from stepeval_ext.io.console import format_list, notice
 from stepeval_ext.judges import make_judge
 from stepeval_ext.measures import make_measure
 from stepeval_ext.services.local_models import model_folder
 from stepeval_ext.systems.definition import GenerationSpec, LocalSystemSpec, System
 
+_CHOICES_SHOWN = 20
 _RUN_WIDE_SETTINGS = (
     "cache_dir budget_usd prices tier num_workers clip_timeout retry_failed ignore_changes".split()
 )
 
 
 def check_tasks(tasks: Sequence[Task]) -> None:
-    """Raise if the tasks' settings disagree, or their metrics' names are wrong."""
+    """Raise if the tasks' settings disagree, or name rows or metrics that do not exist."""
     for name in _RUN_WIDE_SETTINGS:
         if len({getattr(task.settings, name) for task in tasks}) > 1:
             raise InputError(
                 f"The tasks of this run disagree on {name}, which applies to the whole run. "
                 f"Give it once, as --metadata {name}=VALUE."
             )
+    _check_row_filters(tasks)
     known = {metric.name for task in tasks for metric in task.scorecard.metrics}
     for task in tasks:
         for name in set(task.settings.skip_metrics) - known:
@@ -37,6 +39,26 @@ def check_tasks(tasks: Sequence[Task]) -> None:
         for name, count in Counter(metric.name for metric in task.scorecard.metrics).items():
             if count > 1:
                 raise InputError(f"{task.name} has two metrics named '{name}'. Rename one.")
+
+
+def _check_row_filters(tasks: Sequence[Task]) -> None:
+    """Raise if a value chooses no row of any task that it was given to, or a task has no row."""
+    for task in tasks:
+        for name, values in task.row_filter.items():
+            sharing = [each for each in tasks if each.row_filter.get(name) == values]
+            known = {getattr(row, name) for each in sharing for row in each.item_set.items} - {""}
+            keys = set(map(filter_key, known))
+            for value in (value for value in values if filter_key(value) not in keys):
+                choices = format_list(sorted(known), _CHOICES_SHOWN)
+                remedy = f"Choose from: {choices}." if known else f"The rows have no {name}."
+                where = " or ".join(each.name for each in sharing)
+                raise InputError(f"{name}={value} matches no row of {where}. {remedy}")
+        if task.row_filter and not task.rows:
+            given = [f"{name}={':'.join(values)}" for name, values in task.row_filter.items()]
+            raise InputError(
+                f"No row of {task.name} has {' and '.join(given)}. Choose other values"
+                + (f", leave the task out, or write TASK.{given[0]}." if tasks[1:] else ".")
+            )
 
 
 def active_scorecard(task: Task, items: Sequence[Item]) -> Scorecard:

@@ -64,6 +64,10 @@ class TaskState:
             metric_options={k: v for k, v in scorecard.options.items() if k in used_options},
             rows=digest(sorted(self._items)),
             row_count=len(items),
+            row_filter={
+                name: tuple(sorted({getattr(row, name) for row in task.rows}))
+                for name in task.row_filter
+            },
             protocol=self.provenance.protocol,
             voices=self.provenance.voices,
             profile=self.provenance.profile,

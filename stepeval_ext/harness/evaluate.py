@@ -194,6 +194,7 @@ def _add_to_results(results: Results, record: RunRecord, path: Path) -> None:
         row = results["results"][task.name]
         if record.trial:
             row["alias"] = display_name(task)
+        results["n-samples"][task.name]["original"] = task.total_items
         row["sample_len"] = results["n-samples"][task.name]["effective"] = len(task.items)
         for name, score in task.scores.items():
             row[f"{name}_stderr,{FILTER}"] = "N/A" if score.stderr is None else score.stderr

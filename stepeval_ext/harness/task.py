@@ -103,10 +103,11 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         make_protocol: MakeProtocol = self._functions["audio_generation"]
         make_scorecard: MakeScorecard = self._functions["judge_metric"]
         protocol, item_set = make_protocol(context), load_items(context)
-        self.items = {item.id: item for item in item_set.items}
-        self._set_rows(item_set.items)
         scorecard = make_scorecard(context, item_set)
-        return Task(self.task_name, str(self.VERSION), settings, item_set, protocol, scorecard)
+        task = Task(self.task_name, str(self.VERSION), settings, item_set, protocol, scorecard)
+        self.items = {item.id: item for item in task.rows}
+        self._set_rows(task.rows)
+        return task
 
     def download(self, dataset_kwargs: object = None, **kwargs: object) -> None:
         self._set_rows([Item("", "", "", "", "")])

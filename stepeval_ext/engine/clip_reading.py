@@ -1,6 +1,6 @@
 """Reading clips that exist already, which a `ClipFinder` or a manifest has located."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.tasks import ClipFinder, FoundClips, Task
+from stepeval_ext.engine.cache.hashes import ClipReader
 from stepeval_ext.engine.samples import Sample, Samples, TaskRows
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import format_list, pluralize, progress
@@ -19,16 +20,20 @@ _THREADS = 4
 _BATCH_SIZE = 256
 
 
-def find_samples(finder: ClipFinder, work: TaskRows) -> Samples:
+def find_samples(finder: ClipFinder, work: TaskRows, cache_dir: Path) -> Samples:
     """Return each task's samples. Every task is checked before the first clip is read."""
     found = {task.name: finder.find(task, items) for task, items in work}
     _refuse_shared_files(work, found)
-    samples = {}
+    samples, reader = {}, ClipReader(cache_dir)
     for task, items in work:
         wanted = [(i, n, paths.get(i.id)) for i in items for n, paths in found[task.name].items()]
-        clips = _inspect_all((path for _, _, path in wanted if path), f"Reading {task.name}")
+        files = [path for _, _, path in wanted if path]
+        clips = {path: clip for path in files if (clip := reader.known(path))}
+        unknown = (path for path in files if path not in clips)
+        read = _inspect_all(unknown, f"Reading {task.name}", reader.read) | clips
+        reader.save()
         samples[task.name] = [
-            Sample(i, n, clips[path] if path else MISSING) for i, n, path in wanted
+            Sample(i, n, read[path] if path else MISSING) for i, n, path in wanted
         ]
     return samples
 
@@ -55,14 +60,16 @@ def read_manifest_clips(
     return [clips.get(path, MISSING) for path in paths]
 
 
-def _inspect_all(paths: Iterable[Path], title: str) -> dict[Path, Clip | Failure]:
+def _inspect_all(
+    paths: Iterable[Path], title: str, read: Callable[[Path], Clip | Failure] = inspect_clip
+) -> dict[Path, Clip | Failure]:
     distinct = list(dict.fromkeys(paths))
     clips = {}
     with ThreadPoolExecutor(_THREADS) as pool, progress(title, len(distinct)) as advance:
         # In batches, so that an error or Ctrl-C need not wait for every file.
         for start in range(0, len(distinct), _BATCH_SIZE):
             batch = distinct[start : start + _BATCH_SIZE]
-            for path, clip in zip(batch, pool.map(inspect_clip, batch), strict=True):
+            for path, clip in zip(batch, pool.map(read, batch), strict=True):
                 clips[path] = clip
                 advance("clips")
     return clips

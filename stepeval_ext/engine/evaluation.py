@@ -76,7 +76,7 @@ class Evaluation:
         if isinstance(source, GenerationSpec):
             self._generate(source, work)
         else:
-            self._start_scoring(find_samples(source, work))
+            self._start_scoring(find_samples(source, work, self._settings.cache_dir))
             for task, _ in work:
                 self._tasks[task.name].provenance = source.provenance(task)
 
@@ -115,7 +115,10 @@ class Evaluation:
         assert self._system, "only a system can turn rows into clips"
         source, work = self._system.source, self._add_rows(rows)
         if not isinstance(source, GenerationSpec):
-            samples, generation = find_samples(source, work), GenerationEstimate()
+            samples, generation = (
+                find_samples(source, work, self._settings.cache_dir),
+                GenerationEstimate(),
+            )
         elif self._system.trial:  # no system was named, so count every clip that the tasks ask for
             samples = placeholder_samples(work)
             generation = GenerationEstimate(clips=sum(map(len, samples.values())))

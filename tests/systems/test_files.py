@@ -1,17 +1,20 @@
 """Every form that `system=files` takes."""
 
+import os
+import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.engine.cache import hashes
 from stepeval_ext.io.manifests import iteration_of
 from stepeval_ext.io.rows import Row
 from stepeval_ext.systems import make_system
 from tests.support.benchmark import benchmark_rows, write_clips, write_jsonl
 from tests.support.clips import write_clip
-from tests.support.commands import evaluate, task_record
+from tests.support.commands import EMOTION, evaluate, scores, task_record
 from tests.support.tasks import build_task
 
 
@@ -250,3 +253,19 @@ def test_an_id_that_ends_in_wav_finds_its_clip(name):
     Path("en.lst").write_text("a.wav|Good morning.\n")
     results = evaluate("seed_tts_en", settings={"manifest": "en.lst"}, predict_only=True)
     assert task_record(results).outcomes[0].clip.path.samefile(clip)
+
+
+def test_a_rerun_reads_only_a_changed_clip_even_with_the_same_size_and_time(
+    emotion_rows, gemini, monkeypatch
+):
+    time.sleep(0.06)  # a file that has only just changed is not remembered
+    assert scores(evaluate(EMOTION), EMOTION)["accuracy"] == 100
+    path = Path(f"clips/iter_1/{emotion_rows[0]['id']}.wav")
+    before = path.stat()
+    write_clip(path, "wrong")
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert path.stat().st_size == before.st_size
+    read, inspect = [], hashes.inspect_clip
+    monkeypatch.setattr(hashes, "inspect_clip", lambda file: read.append(file) or inspect(file))
+    assert scores(evaluate(EMOTION), EMOTION)["accuracy"] == 87.5
+    assert read == [path.absolute()]

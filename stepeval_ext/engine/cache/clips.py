@@ -19,7 +19,7 @@ from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.io.audio import inspect_clip
+from stepeval_ext.engine.cache.hashes import ClipReader
 from stepeval_ext.io.files import write_atomically
 
 FORMAT = 1
@@ -69,7 +69,7 @@ class ClipIndex:
     """The stored clips and failures of one generator or editor."""
 
     def __init__(self, cache_dir: Path, identity: str) -> None:
-        self.cache_dir = cache_dir
+        self.cache_dir, self.reader = cache_dir, ClipReader(cache_dir)
         self.made_at: dict[str, float] = {}
         """When each clip that `get` has returned was made, by its key."""
         self._folder = system_folder(cache_dir, identity)
@@ -105,7 +105,7 @@ class ClipIndex:
         entries = sorted(self._entries.get(key, ()), key=lambda entry: entry.time)
         for entry in entries:
             if entry.sha256 and (path := clip_path(self.cache_dir, entry.sha256)).is_file():
-                clip = inspect_clip(path)
+                clip = self.reader.read(path)
                 if isinstance(clip, Clip) and clip.sha256 == entry.sha256:
                     self.made_at[key] = entry.time
                     return clip

@@ -1,14 +1,62 @@
-"""Hashes of files such as checkpoints. A large file is read again only when it has changed."""
+"""What was found in checkpoints and clips, so that a file is read again only if it has changed."""
 
 import hashlib
+import json
+import os
+import sys
+import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from stepeval_ext.core.digests import digest
+from stepeval_ext.core.errors import IncompleteError
+from stepeval_ext.core.items import Clip
+from stepeval_ext.core.outcomes import Failure
+from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.files import write_atomically
 
+_FOLDER = "hashes-1"  # a new number makes every clip go through changed checks
 _LARGE_BYTES = 1 << 20
+
+
+class ClipReader:
+    """`inspect_clip`, with one file in the cache for the clips of each folder."""
+
+    def __init__(self, cache_dir: Path) -> None:
+        self._cache_dir = cache_dir
+        self._known: dict[str, dict[str, Any]] = {}
+        self._changed: set[str] = set()
+
+    def known(self, path: Path) -> Clip | None:
+        """Return the clip if it was read before, and has not changed since."""
+        stamp, (folder, name) = _stamp(path), os.path.split(path)
+        with suppress(LookupError, TypeError, ValueError):
+            stored_stamp, sha256, seconds, size = self._clips_in(folder)[name]
+            return Clip(path, sha256, seconds, size) if stamp == stored_stamp else None
+        return None
+
+    def read(self, path: Path) -> Clip | Failure:
+        """Return the clip, or why it cannot be judged. Several threads may call this."""
+        if clip := self.known(path):
+            return clip
+        stamp, (folder, name) = _stamp(path), os.path.split(path)
+        result = inspect_clip(path)
+        if stamp and isinstance(result, Clip):
+            self._clips_in(folder)[name] = stamp, result.sha256, result.seconds, result.size
+            self._changed.add(folder)
+        return result
+
+    def save(self) -> None:
+        while self._changed:
+            folder = self._changed.pop()
+            _write(self._cache_dir, folder, self._known[folder])
+
+    def _clips_in(self, folder: str) -> dict[str, Any]:
+        if folder not in self._known:
+            self._known.setdefault(folder, _read(self._cache_dir, folder))
+        return self._known[folder]
 
 
 def file_sha256(path: Path, cache_dir: Path) -> str:
@@ -16,21 +64,40 @@ def file_sha256(path: Path, cache_dir: Path) -> str:
     try:
         if not path.is_file():
             return ""
-        status = path.stat()
-        if status.st_size < _LARGE_BYTES:
+        if path.stat().st_size < _LARGE_BYTES or not (stamp := _stamp(path)):
             return _read_and_hash(path)
-        # `cp -p` can keep the size and the modification time, but not the change time.
-        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-        stored = cache_dir / "hashes" / digest(str(path.resolve()))[:32]
-        with suppress(OSError):
-            stored_stamp, _, sha256 = stored.read_text(encoding="latin-1").rpartition(" ")
-            if stored_stamp == stamp:
-                return sha256
-        sha256 = _read_and_hash(path)
+        if not (sha256 := _read(cache_dir, str(path)).get(stamp)):
+            _write(cache_dir, str(path), {stamp: (sha256 := _read_and_hash(path))})
     except OSError:
         return ""
-    write_atomically(stored, f"{stamp} {sha256}".encode())
-    return sha256
+    return str(sha256)
+
+
+def _stamp(path: Path) -> str | None:
+    """Return a text that changes whenever the file does, or None if there is no such text."""
+    with suppress(OSError):
+        status = path.stat()
+        # A second change within one step of the disk's clock would leave the same times.
+        step = 0.05 if status.st_ctime_ns % 10**9 else 2
+        # `cp -p` keeps the modification time, but not the change time. Windows has none.
+        if time.time() - status.st_ctime > step and sys.platform != "win32":
+            return f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return None
+
+
+def _file_for(cache_dir: Path, path: str) -> Path:
+    return cache_dir / _FOLDER / digest(str(Path(path).absolute()))[:32]
+
+
+def _read(cache_dir: Path, path: str) -> dict[str, Any]:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(_file_for(cache_dir, path).read_bytes()))
+    return {}
+
+
+def _write(cache_dir: Path, path: str, found: dict[str, Any]) -> None:
+    with suppress(IncompleteError):  # it only saves time
+        write_atomically(_file_for(cache_dir, path), json.dumps(found).encode())
 
 
 def _read_and_hash(path: Path) -> str:

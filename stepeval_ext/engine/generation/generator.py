@@ -89,8 +89,9 @@ class ClipGenerator:
         self._on_ready: Callable[[Samples], None] | None = None
 
     def close(self) -> None:
-        for runner in self._indexes:
+        for runner, index in self._indexes.items():
             runner.close()
+            index.reader.save()
         if self._cluster:
             self._cluster.close()
 

@@ -3,6 +3,7 @@
 import os
 import shutil
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -207,6 +208,7 @@ def test_a_large_file_is_hashed_again_only_when_it_has_changed(rows, monkeypatch
     checkpoint, opened, read = Path("large.pt"), [], hashes._read_and_hash
     monkeypatch.setattr(hashes, "_read_and_hash", lambda path: opened.append(path) or read(path))
     checkpoint.write_bytes(b"a" * 2**20)
+    time.sleep(0.06)  # a file that has only just changed is not remembered
     assert says(given="large.pt") == ("word", True)
     assert checkpoint in opened
     opened.clear()

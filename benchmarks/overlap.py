@@ -1,0 +1,47 @@
+"""A run that makes and judges its clips, beside one that only makes them.
+
+    python -m benchmarks.overlap [OTHER_CHECKOUT]
+
+The runs wait most of the time, so they go side by side.
+"""
+
+import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks import waiting_system
+from benchmarks.measure import measure, scratch, table
+from tests.standins.gemini import Gemini
+from tests.support.benchmark import REPOSITORY
+from tests.support.commands import EMOTION
+
+ROWS, SHORTEST_REPLY, LONGEST_REPLY = 150, 8, 20
+
+
+def seconds(source, *flags):
+    with scratch() as folder, Gemini() as server:
+
+        def script(call):
+            server.latency = random.uniform(SHORTEST_REPLY, LONGEST_REPLY)
+            return '{"emotion": "sad"}'
+
+        server.script = script
+        return measure(
+            "lm_eval", "--tasks", EMOTION, "--limit", ROWS, "--output_path", "out", *flags,
+            "--model_args", f"system={waiting_system.__file__}:Waiting",
+            folder=folder, url=server.url, source=source, WAITING_LOG=str(folder / "calls"),
+        ).seconds  # fmt: skip
+
+
+def rows():
+    runs = {"making alone": (REPOSITORY, "--predict_only"), "making and judging": (REPOSITORY,)}
+    runs |= {"the same, with the other checkout": (source,) for source in sys.argv[1:]}
+    with ThreadPoolExecutor(len(runs)) as threads:
+        times = list(threads.map(lambda arguments: seconds(*arguments), runs.values()))
+    for name, time in zip(runs, times, strict=True):
+        less_a_reply = time - LONGEST_REPLY * (name != "making alone")
+        yield name, f"{time:.0f} s", f"{less_a_reply / times[0]:.2f}×"
+
+
+if __name__ == "__main__":
+    table(["run", "time", "less one reply of 20 s, beside making alone"], rows())

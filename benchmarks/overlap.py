@@ -35,7 +35,8 @@ def seconds(source, *flags):
 
 def rows():
     runs = {"making alone": (REPOSITORY, "--predict_only"), "making and judging": (REPOSITORY,)}
-    runs |= {"the same, with the other checkout": (source,) for source in sys.argv[1:]}
+    if sys.argv[1:]:
+        runs["the same, with the other checkout"] = (sys.argv[1],)
     with ThreadPoolExecutor(len(runs)) as threads:
         times = list(threads.map(lambda arguments: seconds(*arguments), runs.values()))
     for name, time in zip(runs, times, strict=True):

@@ -18,7 +18,7 @@ RELEASES = sorted(path.parent for path in releases.STORED.glob("*/commands.json"
 
 # In out/class, 6c05fdd scored a silent clip, and its edit, as right. Now that row fails.
 SILENT_ROW = re.compile(
-    r"out/class/.*(/tasks/0/(outcomes/2[67]|scores)/|/results/step_audio_edit(_emotion)?/acc)"
+    r"out/class/.*(/tasks/0/(outcomes/2[67]|scores)/|/spending/|/results/step_audio_edit(_emotion)?/acc)"
 )
 
 

@@ -17,6 +17,7 @@ from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.engine.cache.clips import system_folder
 from stepeval_ext.engine.cost import CostTracker, GenerationEstimate, unknown_price
+from stepeval_ext.engine.generation.control_check import ControlCheck
 from stepeval_ext.engine.generation.jobs import (
     AnyRequest,
     GenerationJob,
@@ -24,7 +25,6 @@ from stepeval_ext.engine.generation.jobs import (
     OnResult,
     SystemHistory,
 )
-from stepeval_ext.engine.generation.probe import ServerProbe
 from stepeval_ext.engine.generation.runner import Capabilities
 from stepeval_ext.engine.generation.server_check import check_server
 from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
@@ -64,8 +64,8 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         self._own_server = spec.own_server
         self._folder = system_folder(settings.cache_dir, self.identity)
         known = service.is_vendor or spec.profile
-        self._probe = (
-            None if known else ServerProbe(service.endpoint, self._folder, self.speak_once)
+        self._control_check = (
+            None if known else ControlCheck(service.endpoint, self._folder, self.speak_once)
         )
         self._cloner = service if isinstance(service, VoiceCloner) and not preset else None
         self._settings, self._costs = settings, costs
@@ -125,15 +125,17 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         """Do nothing: `run` closes its connections."""
 
     def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
-        if self._probe:
-            self._probe.check_stored(stored)
+        if self._control_check:
+            self._control_check.check_stored(stored)
         if self._own_server and "server" not in self._settings.ignore_changes:
             check_server(self._service.endpoint, self._folder, stored, self.speak_once)
             self.probe([job for job, _ in stored])
 
     def probe(self, jobs: Sequence[GenerationJob]) -> None:
-        if self._probe:
-            self._probe.check([j.request for j in jobs if isinstance(j.request, GenerateRequest)])
+        if self._control_check:
+            self._control_check.check(
+                [j.request for j in jobs if isinstance(j.request, GenerateRequest)]
+            )
 
     def speak_once(self, job: GenerationJob) -> bytes | None:
         """Make one call outside the queue, for a check. Return None if it gives no audio."""

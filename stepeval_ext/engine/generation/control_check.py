@@ -8,25 +8,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
-
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, GenerateRequest
 from stepeval_ext.core.tags import without_tags
 from stepeval_ext.engine.generation.jobs import GenerationJob
-from stepeval_ext.engine.generation.server_check import sound_alike
-from stepeval_ext.io.audio import Samples, clip_bytes, mono
-from stepeval_ext.io.audio_repair import BadAudioError
+from stepeval_ext.engine.generation.server_check import same_speech
+from stepeval_ext.io.audio import clip_bytes
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import PACKAGE, write_atomically
 from stepeval_ext.io.rows import read_rows
 from stepeval_ext.systems.profiles.profile import ServiceRequest
 
-_RATE, _FRAME, _BANDS = 16000, 1024, 16
-# Two takes of one Kokoro voice differed by at most 0.6 dB in a frame, and two voices by over 15.
-_SAME_DECIBELS = 1.5
 _OTHER_INSTRUCTION = "Speak very slowly, in a whisper."
 
 
@@ -87,7 +79,7 @@ _CONTROLS = (
 )
 
 
-class ServerProbe:
+class ControlCheck:
     """Raises an `InputError` if one text sounds the same with two voices, or two instructions.
 
     Args:
@@ -139,7 +131,7 @@ class ServerProbe:
         self, pair: Sequence[GenerateRequest], seed: int | None
     ) -> tuple[bytes, bytes] | None:
         first, second = (
-            GenerationJob("probe", ServiceRequest(**vars(request), fields={"seed": seed}))
+            GenerationJob("check", ServiceRequest(**vars(request), fields={"seed": seed}))
             for request in pair
         )
         one = self._speak(first)
@@ -158,22 +150,3 @@ class ServerProbe:
             f"ignores {control.field}, and the score would not be what its signature says. "
             f"{control.remedy}."
         )
-
-
-def same_speech(first: bytes, second: bytes) -> bool:
-    """Return whether two audio files are the same speech, but for a vocoder's random noise."""
-    try:
-        one, other = mono(first, _RATE), mono(second, _RATE)
-    except BadAudioError:
-        return False
-    if len(one) != len(other) or len(one) < _RATE:
-        return sound_alike(first, second)
-    return bool(np.abs(_levels(one) - _levels(other)).mean(axis=1).max() < _SAME_DECIBELS)
-
-
-def _levels(samples: Samples) -> NDArray[np.float64]:
-    """Return the level in dB of each frame and each band up to 4 kHz, within a range of 40 dB."""
-    frames = sliding_window_view(samples, _FRAME)[:: _FRAME // 2] * np.hanning(_FRAME)
-    power = np.abs(np.fft.rfft(frames))[:, 1 : _FRAME // 4 + 1] ** 2
-    bands = power.reshape(len(frames), _BANDS, -1).sum(axis=2)
-    return np.asarray(10 * np.log10(bands + bands.max() * 1e-4 + 1e-12))

@@ -143,7 +143,7 @@ class ClipGenerator:
         if isinstance(self._generator, HostedRunner) and len(iterations) > 1:
             self._editor.open(self._unfinished_rows())  # if that fails, the service is not paid
         first_jobs = self._first_jobs()
-        self._generator.probe(first_jobs)
+        self._generator.check_controls(first_jobs)
         self._report(self._chains)
         # One runner at a time, so that a generator and an editor need not fit on a GPU together.
         with progress("Making clips", sum(chain.remaining for chain in self._chains)) as advance:
@@ -154,7 +154,9 @@ class ClipGenerator:
                     for iteration in iterations:
                         stop = self._generate_iteration(runner, iteration, stop)
                     if runner is self._generator and not stop:
-                        runner.probe(first_jobs)  # in case it was busy or still loading before
+                        runner.check_controls(
+                            first_jobs
+                        )  # in case it was busy or still loading before
 
     def samples(self) -> Samples:
         """Return all samples. A clip that is not made yet has a placeholder, for estimates."""

@@ -129,9 +129,9 @@ class HostedRunner(RequestScheduler[GenerationJob]):
             self._control_check.check_stored(stored)
         if self._own_server and "server" not in self._settings.ignore_changes:
             check_server(self._service.endpoint, self._folder, stored, self.speak_once)
-            self.probe([job for job, _ in stored])
+            self.check_controls([job for job, _ in stored])
 
-    def probe(self, jobs: Sequence[GenerationJob]) -> None:
+    def check_controls(self, jobs: Sequence[GenerationJob]) -> None:
         if self._control_check:
             self._control_check.check(
                 [j.request for j in jobs if isinstance(j.request, GenerateRequest)]

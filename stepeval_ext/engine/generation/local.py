@@ -135,7 +135,7 @@ class LocalRunner:
     def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
         """Do nothing: the identity has all that is known of the class."""
 
-    def probe(self, jobs: Sequence[GenerationJob]) -> None:
+    def check_controls(self, jobs: Sequence[GenerationJob]) -> None:
         """Do nothing: a class declares what it can do."""
 
     def run(self, jobs: GenerationQueue, deliver: OnResult) -> StopReason | None:

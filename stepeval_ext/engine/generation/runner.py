@@ -64,7 +64,7 @@ class Runner(Protocol):
     def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
         """Raise an `InputError` if the stored clips turn out to be another system's."""
 
-    def probe(self, jobs: Sequence[GenerationJob]) -> None:
+    def check_controls(self, jobs: Sequence[GenerationJob]) -> None:
         """Raise an `InputError` if the system turns out to ignore a part of these requests."""
 
     def run(self, jobs: GenerationQueue, deliver: OnResult) -> StopReason | None:

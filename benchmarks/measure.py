@@ -10,15 +10,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tests.standins.gemini import KEY
-from tests.support.benchmark import BENCHMARK, always_right
+from tests.support.benchmark import BENCHMARK, REPOSITORY, always_right, benchmark_rows
 from tests.support.clips import wav_saying
 from tests.support.commands import BASE_INSTALL, BIN
+from tests.support.tasks import build_task
 
 
 @dataclass
 class Measured:
     seconds: float
     peak_megabytes: float
+    status: int
 
 
 @contextmanager
@@ -41,8 +43,30 @@ def write_long_clip(path, row, iteration, seconds, rate=24000):
         file.truncate(44 + size)
 
 
-def measure(program, *arguments, folder, url="http://127.0.0.1:9", **variables):
-    """Run a program of this environment in `folder`, with `url` as its only service."""
+def write_emotion_clips(folder, count, seconds, rate=24000):
+    """Write four iterations of the emotion task's first rows. Return the number of rows."""
+    rows = {row["id"]: row for row in benchmark_rows("emotion")}
+    first = build_task("emotion", data_dir=BENCHMARK).item_set.items[: count // 4]
+    for item in first:
+        for n in range(4):
+            write_long_clip(folder / f"iter_{n}/{item.id}.wav", rows[item.id], n, seconds, rate)
+    return len(first)
+
+
+def measure(
+    program,
+    *arguments,
+    folder,
+    url="http://127.0.0.1:9",
+    source=REPOSITORY,
+    on_start=lambda process: None,
+    statuses=(0,),
+    **variables,
+):
+    """Run a program of this environment in `folder`, with `url` as its only service.
+
+    `source` is the checkout of stepeval to use, and `statuses` are those that may end the program.
+    """
     inherited = {
         name: value
         for name, value in os.environ.items()
@@ -54,7 +78,7 @@ def measure(program, *arguments, folder, url="http://127.0.0.1:9", **variables):
         "GOOGLE_GEMINI_BASE_URL": url,
         "GEMINI_API_KEY": KEY,
         "HF_HUB_OFFLINE": "1",
-        "PYTHONPATH": str(BASE_INSTALL),
+        "PYTHONPATH": os.pathsep.join([str(BASE_INSTALL), str(source)]),
         "HF_HOME": str(folder / "hf"),
         **variables,
     }
@@ -62,12 +86,15 @@ def measure(program, *arguments, folder, url="http://127.0.0.1:9", **variables):
     with (folder / "log").open("w") as log:
         started = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        on_start(process)
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - started
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode not in statuses:
         raise SystemExit((folder / "log").read_text())
-    return Measured(seconds, usage.ru_maxrss * 1024 / 1e6)  # Linux counts in KiB
+    return Measured(
+        seconds, usage.ru_maxrss * 1024 / 1e6, process.returncode
+    )  # Linux counts in KiB
 
 
 def table(headings, rows):

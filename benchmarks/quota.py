@@ -7,14 +7,12 @@ import argparse
 import random
 from pathlib import Path
 
-from benchmarks.measure import measure, scratch, table, write_long_clip
+from benchmarks.measure import measure, scratch, table, write_emotion_clips
 from tests.standins.gemini import OVERLOADED, Gemini, rate_limit
 from tests.standins.judge import repeat_the_clip
 from tests.standins.quotas import HINTS, SlidingWindow
-from tests.support.benchmark import BENCHMARK, benchmark_rows
 from tests.support.commands import EMOTION, on_files
-from tests.support.simulation import Traffic, simulate
-from tests.support.tasks import build_task
+from tests.support.simulation import Traffic
 
 SECONDS_OF_WORK, WINDOW, REPLY_SECONDS, SERVER_ERRORS, CLIP_SECONDS = 70, 2, 1, 0.02, 5
 
@@ -39,20 +37,15 @@ def run(quota, threads, hint):
         judged.add(call.says)
         return repeat_the_clip(call)
 
-    rows = {row["id"]: row for row in benchmark_rows("emotion")}
-    first = build_task("emotion", data_dir=BENCHMARK).item_set.items[: calls // 4]
     with scratch() as folder, Gemini(script, REPLY_SECONDS) as server:
-        for item in first:
-            for n in range(4):
-                path = folder / f"clips/iter_{n}/{item.id}.wav"
-                write_long_clip(path, rows[item.id], n, CLIP_SECONDS)
+        limit_rows = write_emotion_clips(folder / "clips", calls, CLIP_SECONDS)
         command = (
             ("python", Path(__file__).with_name("fixed_pool.py"), "clips", threads)
             if threads
-            else ("lm_eval", *on_files(EMOTION), "--limit", len(first))
+            else ("lm_eval", *on_files(EMOTION), "--limit", limit_rows)
         )
         measure(*command, folder=folder, url=server.url)
-    return traffic, 4 * len(first), 4 * len(first) - len(judged)
+    return traffic, 4 * limit_rows, 4 * limit_rows - len(judged)
 
 
 def rows(hint, pools):
@@ -61,8 +54,6 @@ def rows(hint, pools):
             traffic, clips, lost = run(quota, threads, hint)
             client = f"pool of {threads}" if threads else "stepeval"
             yield f"{quota} a second", client, *shares(traffic, quota), f"{lost} of {clips:,}"
-    traffic = simulate(SlidingWindow(1000 / 60, 60), 600, hint, reply=8)
-    yield "1,000 a minute", "stepeval, fake clock", *shares(traffic, 1000 / 60), "n/a"
 
 
 def shares(traffic, quota):

@@ -38,10 +38,18 @@ def estimate(
         )
     if generation.clips:
         lines.append(f"{generation} Each is assumed to last {ASSUMED_SECONDS} s.")
+    dollars = {
+        "usd": judging.usd,
+        "usd_low": judging.usd_range[0],
+        "usd_high": judging.usd_range[1],
+    }
     document = {
         "calls": judging.calls,
         "stored": judging.stored,
-        "usd": None if judging.usd is None else judging.usd + (generation.usd or 0),
+        **{
+            name: None if judging.usd is None else (usd or 0) + (generation.usd or 0)
+            for name, usd in dollars.items()
+        },
         "clips_to_make": generation.clips,
         "unpriced_characters": generation.characters if generation.usd is None else 0,
         "seconds": 60 * minutes,

@@ -36,6 +36,7 @@ FROM_ENVIRONMENT = (
     "judge_options",
     "prices",
     "budget_usd",
+    "memory_gb",
 )
 ROW_FILTERS = ("lang", "label", "speaker")
 """The settings that choose rows. Each is also a field of `Item`."""
@@ -169,6 +170,9 @@ class Settings(BaseModel):
     ] = Field(default=None, description="minimal, low, medium or high")
     num_workers: Annotated[int | None, BeforeValidator(_reject_bool), AcceptsNone] = Field(
         default=None, ge=1, description="1 or more"
+    )
+    memory_gb: Annotated[Amount | None, AcceptsNone] = Field(
+        default=None, gt=0, description="a number of gigabytes above 0, or none"
     )
     prices: Annotated[Location | None, AcceptsNone] = Field(
         default=None, description="a YAML or JSON file of prices"

@@ -2,7 +2,9 @@
 
 import math
 import threading
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Answer, Judge, Question, Usage
@@ -15,8 +17,12 @@ ASSUMED_SECONDS = 10
 _FLEX_FACTOR = 0.5
 _FREE = Price(input=0, output=0)
 _ASCII_PER_TOKEN = 4
-# The quickest replies are the cheapest, so the first few say little about those still in flight.
-_EARLY_MARGIN, _EARLY_ANSWERS = 10, 10
+_MIN_ANSWERS_FOR_MEAN = 20
+# The assumed length of an answer is a guess, and may be wrong by this factor either way.
+_GUESS_ERROR = 4
+# The longest answers arrive last, so those seen so far say little about the calls in flight.
+_LONG_ANSWER_TOKENS, _LONGEST_SEEN_MARGIN = 8192, 1.5
+_MAX_UNSPENT = 0.1
 _ROUNDING = 1e-9
 
 
@@ -24,11 +30,16 @@ class CostModel:
     """The expected and the actual cost of one judge's calls. Both are None without a price."""
 
     def __init__(
-        self, judge: Judge, prices: Prices, flex: bool, mean_output_tokens: float | None
+        self, judge: Judge, prices: Prices, flex: bool, output_tokens: Sequence[int]
     ) -> None:
+        """`output_tokens` are the lengths of this judge's stored answers."""
         self.price = prices.price_for(judge.identity.model) if judge.remote else _FREE
         self._prices, self._flex = prices, flex
-        self._output_tokens = round(mean_output_tokens or (self.price or _FREE).output_tokens)
+        self._guessed = len(output_tokens) < _MIN_ANSWERS_FOR_MEAN
+        guess = (self.price or _FREE).output_tokens
+        self._output_tokens = round(guess if self._guessed else fmean(output_tokens))
+        longest = max([self._output_tokens, *output_tokens])
+        self._long_tokens = max(_LONG_ANSWER_TOKENS, round(_LONGEST_SEEN_MARGIN * longest))
 
     def expected_usage(self, question: Question) -> Usage:
         text = question.text
@@ -45,6 +56,19 @@ class CostModel:
         if self.price is None:
             return None
         return self.price.dollars(usage) * (_FLEX_FACTOR if self._flex else 1)
+
+    def cost_range(self, usage: Usage) -> tuple[float, float]:
+        """Return a low and a high `expected_cost`. They are equal once answers have been seen."""
+        error = _GUESS_ERROR if self._guessed else 1
+        low, high = (
+            self.expected_cost(replace(usage, output_tokens=round(usage.output_tokens * factor)))
+            for factor in (1 / error, error)
+        )
+        return low or 0, high or 0
+
+    def long_answer_cost(self, usage: Usage) -> float:
+        """Return the cost of a call that thinks for long. A flex call may get the full price."""
+        return (self.price or _FREE).dollars(replace(usage, output_tokens=self._long_tokens))
 
     def actual_cost(self, answer: Answer, expected: Usage) -> float | None:
         """Price an answer. Counts that the service left out are taken from `expected`."""
@@ -89,6 +113,7 @@ class CostEstimate:
     """Identical questions share one call."""
     usage: Usage
     usd: float | None
+    usd_range: tuple[float, float]
     judges: tuple[str, ...]
     prices: str
 
@@ -98,6 +123,9 @@ class CostEstimate:
             return f"{start}: no call to make."
         cost = format_dollars(self.usd)
         cost = f"about {cost} at {self.prices}" if self.usd else cost
+        if self.usd and self.usd_range[0] < self.usd_range[1]:
+            low, high = map(format_dollars, self.usd_range)
+            cost = f"{low} to {high} by how long it thinks; our guess is {cost}"
         return f"{start}: {pluralize(self.calls, 'call')} to {' and '.join(self.judges)}, {cost}."
 
 
@@ -113,7 +141,7 @@ class Budget:
     """Keeps a run within `budget_usd`. Judges and speech services share it, from their threads.
 
     The cost of a call to a judge is known only afterwards, so each call in flight reserves the
-    highest cost seen so far.
+    cost of a long answer.
     """
 
     def __init__(self, limit: float) -> None:
@@ -121,29 +149,34 @@ class Budget:
         self.spent = 0.0
         self.in_flight = 0
         self._lock = threading.Lock()
-        self._answers = 0
+        self._reserved = 0.0
         self._max_cost = 0.0
-        self._expected_for_max_cost = 0.0
-        self._max_expected = 0.0  # among the calls in flight
 
-    def try_start(self, expected: float) -> bool:
-        """Reserve for one call to a judge. If there is no room, there may be after others end."""
+    @property
+    def exceeded(self) -> bool:
+        return self.spent > self.limit + _ROUNDING
+
+    def try_start(self, expected: float, long_answer: float) -> float | None:
+        """Reserve for one call to a judge. Return the amount, or None if there is no room now."""
         with self._lock:
-            expected = max(expected, self._max_expected) if self.in_flight else expected
-            if self.spent + (self.in_flight + 1) * self._reserve(expected) > self.limit:
-                return False
-            self._max_expected = expected
+            room = self.limit + _ROUNDING - self.spent - self._reserved
+            needed = amount = max(long_answer, _LONGEST_SEEN_MARGIN * self._max_cost)
+            if not self.in_flight:
+                # Otherwise a budget of a few long answers would be left mostly unspent.
+                needed = max(expected, self._max_cost, min(amount, _MAX_UNSPENT * self.limit))
+            if needed > room:
+                return None
+            self._reserved += amount
             self.in_flight += 1
-            return True
+            return amount
 
-    def finish(self, expected: float, cost: float, complete_answer: bool) -> None:
+    def finish(self, reserved: float, cost: float) -> None:
         """Replace a call's reservation with its cost."""
         with self._lock:
             self.in_flight -= 1
-            self._answers += complete_answer
+            self._reserved = self._reserved - reserved if self.in_flight else 0.0
             self.spent += cost
-            if cost > self._max_cost:
-                self._max_cost, self._expected_for_max_cost = cost, expected
+            self._max_cost = max(self._max_cost, cost)
 
     def cost_of_lost_reply(self, expected: float) -> float:
         """Return what to count for a call that may have been billed."""
@@ -152,8 +185,7 @@ class Budget:
     def try_spend(self, usd: float) -> bool:
         """Count a cost that is known in advance, if there is room for it."""
         with self._lock:
-            reserved = self.in_flight * self._reserve(self._max_expected)
-            if usd and self.spent + reserved + usd > self.limit + _ROUNDING:
+            if usd and self.spent + self._reserved + usd > self.limit + _ROUNDING:
                 return False
             self.spent += usd
             return True
@@ -162,13 +194,6 @@ class Budget:
         """Count a cost that is already paid, or a refund if it is negative."""
         with self._lock:
             self.spent += usd
-
-    def _reserve(self, expected: float) -> float:
-        # A longer prompt or clip than the most expensive call had will probably cost more.
-        ratio = expected / self._expected_for_max_cost if self._expected_for_max_cost else 1
-        # A call that goes alone needs no margin. Otherwise a small budget could never start.
-        margin = _EARLY_MARGIN if self.in_flight and self._answers < _EARLY_ANSWERS else 1
-        return max(self._max_cost * max(1, ratio), expected * margin)
 
 
 class CostTracker:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from stepeval_ext.core.errors import StepevalError
-from stepeval_ext.core.judging import Answer, CallError, Judge, Question, Usage
+from stepeval_ext.core.judging import Answer, CallError, Judge, Question, ServiceJudge, Usage
 from stepeval_ext.core.outcomes import Failure, Verdict
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
@@ -19,6 +19,7 @@ from stepeval_ext.services.prices import Prices, same_model
 
 _MAX_UNPARSEABLE = 3
 _LOCKED_RETRY_SECONDS = 1.0
+_WAV_BYTES_A_SECOND = 48_000
 
 Parse = Callable[[str], str | None]
 
@@ -32,6 +33,7 @@ class JudgeJob(Job):
     parse: Parse
     expected_usage: Usage = Usage()  # noqa: RUF009 (frozen, so safe to share)
     unparseable: int = 0
+    reserved_usd: float = 0
 
 
 def first_verdict(answers: Iterable[Answer], parse: Parse) -> Verdict | None:
@@ -63,13 +65,13 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
         flex = settings.tier == "flex"
         # A local judge that works in batches asks for several questions at once.
         max_calls = settings.num_workers if judge.remote else getattr(judge, "max_calls", 1)
-        super().__init__(
-            "the judge's service", costs.budget, control, max_calls, judge.remote, flex
-        )
+        name, budget = "the judge's service", costs.budget
+        super().__init__(name, budget, control, max_calls, judge.remote, flex, settings.memory_gb)
         self.judge = judge
-        self.cost_model = CostModel(judge, prices, flex, store.mean_output_tokens(judge.identity))
+        self.cost_model = CostModel(judge, prices, flex, store.output_tokens(judge.identity))
         self._store, self._costs = store, costs
         self._models_seen: set[str] = set()
+        self._may_time_out = isinstance(judge, ServiceJudge)
 
     def expected_cost(self, job: JudgeJob) -> float:
         return self.cost_model.expected_cost(job.expected_usage) or 0
@@ -84,10 +86,15 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
         self._models_seen.add(answered_by)
 
     def _reserve(self, job: JudgeJob) -> bool:
-        return self._budget.try_start(self.expected_cost(job))
+        long_answer = self.cost_model.long_answer_cost(job.expected_usage)
+        reserved = self._budget.try_start(self.expected_cost(job), long_answer)
+        job.reserved_usd = reserved or 0
+        return reserved is not None
 
     def _size(self, job: JudgeJob) -> int:
-        return sum(clip.size for clip in job.question.clips)
+        # A compressed clip may have to be sent as WAV.
+        clips = job.question.clips
+        return sum(max(clip.size, round(clip.seconds * _WAV_BYTES_A_SECOND)) for clip in clips)
 
     def _claim(self, job: JudgeJob) -> bool:
         # Another run that shares the store may be asking this question, or may have just done so.
@@ -101,22 +108,23 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
                 return True
         except StepevalError as error:
             self._store_failed(error)
-        self._budget.finish(self.expected_cost(job), cost=0, complete_answer=False)
+        self._budget.finish(job.reserved_usd, cost=0)
         return False
 
     async def _attempt(self, job: JudgeJob, started: float) -> float | None:
-        expected, cost, complete_answer = self.expected_cost(job), 0.0, False
+        cost = 0.0
         try:
-            answer = await self.judge.answer(job.question)
+            reply = self.judge.answer(job.question)
+            answer = await (self._with_timeout(reply, started) if self._may_time_out else reply)
             usd = self.cost_model.actual_cost(answer, job.expected_usage)
-            cost, complete_answer = usd or 0, bool(answer.reply and not answer.cut_short)
+            cost = usd or 0
             self._costs.add(Spending(answers=1, usage=answer.usage, usd=usd))
             self._store.add_answer(job.key, self.judge.identity, answer)
             self.warn_if_other_model(answer.model)
             return self._after_answer(job, answer)
         except CallError as error:
             if error.maybe_billed:
-                cost = self._budget.cost_of_lost_reply(expected)
+                cost = self._budget.cost_of_lost_reply(self.expected_cost(job))
             return self._after_error(job, error, started)
         except ClipChangedError as error:
             job.failure = Failure("service", "the clip changed during the run", str(error))
@@ -125,7 +133,7 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
             self._store_failed(error)
             return 0
         finally:
-            self._budget.finish(expected, cost, complete_answer)
+            self._budget.finish(job.reserved_usd, cost)
             self._store.unlock(job.key)
 
     async def _disconnect(self) -> None:

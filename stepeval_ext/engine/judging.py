@@ -17,7 +17,7 @@ from stepeval_ext.engine.judge_calls import JudgeJob, JudgeScheduler, first_verd
 from stepeval_ext.engine.ping import require_service
 from stepeval_ext.engine.samples import NOT_ASKED, SampleState
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
-from stepeval_ext.io.console import format_dollars, notice, pluralize, progress, warn
+from stepeval_ext.io.console import format_dollars, notice, pluralize, progress
 from stepeval_ext.services.prices import Prices, same_model
 
 
@@ -121,14 +121,19 @@ class JudgeRunner:
         return bool(pending)
 
     def estimate(self, plan: CallPlan) -> CostEstimate:
-        calls = [(scheduler, job) for scheduler, jobs in plan.jobs.items() for job in jobs.values()]
-        priced = all(scheduler.cost_model.price for scheduler in plan.jobs)
+        usages = {
+            scheduler.cost_model: sum((job.expected_usage for job in jobs.values()), Usage())
+            for scheduler, jobs in plan.jobs.items()
+        }
+        costs = [model.expected_cost(usage) for model, usage in usages.items()]
+        ranges = [model.cost_range(usage) for model, usage in usages.items()]
         return CostEstimate(
             questions=plan.questions,
             stored=plan.stored,
-            calls=len(calls),
-            usage=sum((job.expected_usage for _, job in calls), Usage()),
-            usd=sum(scheduler.expected_cost(job) for scheduler, job in calls) if priced else None,
+            calls=sum(map(len, plan.jobs.values())),
+            usage=sum(usages.values(), Usage()),
+            usd=None if None in costs else sum(filter(None, costs)),
+            usd_range=(sum(low for low, _ in ranges), sum(high for _, high in ranges)),
             judges=tuple(str(scheduler.judge.identity) for scheduler in plan.jobs),
             prices=self._prices.source,
         )
@@ -195,11 +200,12 @@ class JudgeRunner:
     def _wait_for(self, scheduler: JudgeScheduler) -> None:
         with progress("Judging", scheduler.submitted) as advance:
             scheduler.wait(lambda: advance(self._costs.summary(), completed=scheduler.finished))
-        if (budget := self._costs.budget).spent > budget.limit:
-            warn(
-                f"{format_dollars(budget.spent)} was spent, over budget_usd={budget.limit:g}: the "
-                "last calls cost more than any before them."
+        if (budget := self._costs.budget).exceeded:
+            detail = (
+                f"{format_dollars(budget.spent)} is spent of budget_usd={budget.limit:g}, because "
+                "a call cost more than was reserved for it"
             )
+            self._control.stop(StopReason("the budget was passed", detail, always_fails=True))
 
     def _check_judges(self, plan: CallPlan) -> None:
         for scheduler in plan.jobs:

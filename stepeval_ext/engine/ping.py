@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.judging import Action, CallError, ServiceJudge
+from stepeval_ext.io.console import warn
 
 _ATTEMPTS, _PAUSE_SECONDS, _TIMEOUT_SECONDS = 3, 1.0, 30.0
 
@@ -32,6 +33,10 @@ async def _ping(judge: ServiceJudge) -> CallError | None:
                 await asyncio.wait_for(judge.ping(), _TIMEOUT_SECONDS)
                 break
             except asyncio.TimeoutError:  # a busy server may still answer questions
+                warn(
+                    f"{judge.identity.endpoint} gave no reply in {_TIMEOUT_SECONDS:g} s. Unless it "
+                    "is busy, stop the run and check the address and any proxy."
+                )
                 break
             except CallError as error:
                 if error.action is not Action.RETRY or attempt == _ATTEMPTS:

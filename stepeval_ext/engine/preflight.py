@@ -18,8 +18,9 @@ from stepeval_ext.systems.definition import GenerationSpec, LocalSystemSpec, Sys
 
 _CHOICES_SHOWN = 20
 _RUN_WIDE_SETTINGS = (
-    "cache_dir budget_usd prices tier num_workers clip_timeout retry_failed ignore_changes".split()
-)
+    "cache_dir budget_usd prices tier num_workers memory_gb clip_timeout retry_failed "
+    "ignore_changes"
+).split()
 
 
 def check_tasks(tasks: Sequence[Task]) -> None:

@@ -42,7 +42,7 @@ class GeminiJudge:
             settings.judge_model or DEFAULT_MODEL,
             "judge_model",
             settings.judge_base_url,
-            remote.TIMEOUT_SECONDS[settings.tier],
+            remote.TIMEOUT_SECONDS,
             api_key,
             flex=settings.tier == "flex",
             options=tuple(settings.judge_options),

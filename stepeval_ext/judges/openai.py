@@ -39,7 +39,7 @@ class OpenAIJudge:
             settings.judge_model or self.default_model,
             "judge_model",
             settings.judge_base_url,
-            remote.TIMEOUT_SECONDS[settings.tier],
+            remote.TIMEOUT_SECONDS,
             api_key,
             self.vendor,
             tuple(settings.judge_options),

@@ -8,7 +8,8 @@ from typing import TypeVar
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Question
 
-TIMEOUT_SECONDS = {"standard": 300, "flex": 1800}
+TIMEOUT_SECONDS = 3600
+"""For the SDKs. The engine gives up sooner, unless the call is waiting in a server's queue."""
 # One thread is fast enough. Each extra thread gets its own heap, which keeps freed audio.
 _ENCODER = ThreadPoolExecutor(1)
 T = TypeVar("T")

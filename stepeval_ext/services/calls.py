@@ -12,6 +12,7 @@ from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.secrets import public_url, redact
 from stepeval_ext.services.proxies import proxy_for
 
+NO_REPLY = "no reply from the service"
 _MAX_MESSAGE_LENGTH, _MAX_BODY_LENGTH = 300, 20_000
 _MARKUP = re.compile(r"<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 # A service that refuses a key often quotes both of its ends.
@@ -86,7 +87,7 @@ def no_reply(endpoint: str, error: BaseException, connected: bool) -> CallError:
     route = f", through the proxy {public_url(proxy)} (see no_proxy)" if proxy else ""
     # The error's own text can hold the URL, and that may hold credentials.
     detail = f"{endpoint} ({type(error).__name__}){route}"
-    return CallError(Action.RETRY, "no reply from the service", detail, maybe_billed=connected)
+    return CallError(Action.RETRY, NO_REPLY, detail, maybe_billed=connected)
 
 
 @contextmanager

@@ -1,17 +1,17 @@
+import heapq
 import json
+import random
 from datetime import date
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.engine.cost import Budget
 from stepeval_ext.io.records import read_record
 from stepeval_ext.services.prices import Prices, same_model
 from tests.standins.gemini import BLOCKED, Error
-from tests.standins.judge import DROP
+from tests.standins.judge import DROP, repeat_the_clip
 from tests.support.benchmark import benchmark_rows, write_clips
 from tests.support.commands import (
     EMOTION,
@@ -23,6 +23,7 @@ from tests.support.commands import (
     scores,
     the_error,
 )
+from tests.support.simulation import THINKING
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 A_CALL = 0.00054
@@ -49,12 +50,17 @@ def test_a_run_that_costs_three_times_its_estimate_stops_in_time_and_goes_on(ben
     done = run("lm_eval", *arguments, "--metadata", json.dumps({"budget_usd": budget}), status=1)
     assert "budget is used up" in the_error(done)
     spent = len(gemini.calls) * 3 * A_CALL
-    assert budget - 3 * A_CALL - 1e-9 <= spent <= budget + 1e-9
+    assert 0.9 * budget <= spent <= budget + 1e-9
     assert read_record(next(Path("out").rglob("record_*"))).spending.usd == pytest.approx(spent)
 
     # The store now shows what this judge really costs.
     rest = estimate(*arguments)
-    assert rest["usd"] == pytest.approx(120 * 3 * A_CALL - spent)
+    assert (
+        rest["usd_low"]
+        == rest["usd"]
+        == rest["usd_high"]
+        == pytest.approx(120 * 3 * A_CALL - spent)
+    )
     assert (rest["stored"], rest["calls"]) == (len(gemini.calls), 120 - len(gemini.calls))
     done = run("lm_eval", *arguments, "--metadata", '{"budget_usd": 1}')
     assert len(gemini.calls) == 120
@@ -92,7 +98,7 @@ def test_replies_that_were_lost_on_the_way_count_against_the_budget(emotion_rows
     gemini.script = lambda call: DROP
     with pytest.raises(IncompleteError, match="budget is used up"):
         evaluate(EMOTION, settings={"budget_usd": 20.5 * A_CALL})
-    assert len(gemini.calls) == 20
+    assert len(gemini.calls) == 19  # the last tenth is kept for a long answer
 
 
 def test_a_reply_without_token_counts_is_not_taken_to_be_free(emotion_rows, gemini):
@@ -136,6 +142,7 @@ def test_an_estimate_needs_no_key_no_clips_and_writes_no_results(benchmark):
     got = estimate("--tasks", "step_audio_edit", "-o", "out", "--calls_per_minute", 2000)
     assert (got["calls"], got["seconds"], got["audio_tokens"]) == (27200, 816, 27200 * 320)
     assert got["usd"] == pytest.approx(27200 * A_CALL)
+    assert (got["usd_low"], got["usd_high"]) == pytest.approx((got["usd"] / 4, got["usd"] * 4))
     assert not Path("out").exists()
 
 
@@ -184,13 +191,36 @@ def test_a_revision_is_the_same_model_and_a_sibling_is_not(answered, same):
     assert same_model("m-2.5", answered) is same
 
 
-@given(st.floats(0.2, 9), st.integers(10, 300), st.lists(st.booleans(), min_size=400, max_size=400))
-def test_calls_of_one_price_never_pass_the_budget_in_any_order(price, limit, starts):
-    budget, in_flight = Budget(limit), 0
-    for start in starts:
-        if start and budget.try_start(1):
-            in_flight += 1
-        elif in_flight:
-            budget.finish(1, price, complete_answer=True)
-            in_flight -= 1
-        assert budget.spent + in_flight * price <= limit + 1e-9
+@pytest.mark.parametrize("thinking", THINKING)
+@pytest.mark.parametrize("limit", [10 * 8192, 300_000, 3_000_000])
+def test_long_answers_that_arrive_last_never_pass_the_budget(thinking, limit):
+    for seed in range(20):
+        chance, budget, now, in_flight = random.Random(seed), Budget(limit), 0, []
+        while (reserved := budget.try_start(540, 8192)) or in_flight:
+            if reserved:
+                tokens = THINKING[thinking](chance)
+                heapq.heappush(in_flight, (now + tokens, reserved, tokens))
+            else:
+                now, reserved, tokens = heapq.heappop(in_flight)
+                budget.finish(reserved, tokens)
+        assert 0.9 * limit <= budget.spent <= limit
+
+
+def test_nor_do_they_in_a_run(benchmark, gemini):
+    write_clips(Path("clips"), benchmark_rows("emotion", benchmark), [3])
+
+    def script(call):
+        call.thinking_tokens = 300 if len(gemini.calls) % 4 else 8000
+        return repeat_the_clip(call)
+
+    gemini.script, gemini.latency = script, lambda call: call.thinking_tokens / 20_000
+    with pytest.raises(IncompleteError, match="budget is used up"):
+        evaluate(EMOTION, limit=100, settings={"budget_usd": 0.1})
+    assert 0.09 <= sum(call.thinking_tokens + 6 for call in gemini.calls) / 1e6 <= 0.1
+
+
+def test_a_run_whose_last_answer_passes_the_budget_does_not_succeed(emotion_rows, gemini):
+    gemini.thinking_tokens, settings = 20_000, {"budget_usd": 0.01, "iters": [0]}
+    with pytest.raises(IncompleteError, match=r"budget was passed: \$0\.0200 is spent"):
+        evaluate(EMOTION, limit=1, settings=settings)
+    assert scores(evaluate(EMOTION, limit=1, settings=settings), EMOTION)["coverage"] == 100

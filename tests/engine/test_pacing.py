@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from stepeval_ext.engine.scheduling.rate_limit import MAX_RATE, MIN_RATE, AdaptiveRateLimiter
 from stepeval_ext.engine.scheduling.retry import DOWN_AFTER_FAULTS, CircuitBreaker
-from tests.standins.quotas import HINTS, FixedWindow, SlidingWindow, TokenBucket
+from tests.standins.quotas import HINTS, FixedWindow, Queue, SlidingWindow, TokenBucket
 from tests.support.simulation import simulate
 
 every_hint = pytest.mark.parametrize("hint", HINTS)
@@ -18,7 +18,14 @@ every_hint = pytest.mark.parametrize("hint", HINTS)
 @pytest.mark.parametrize("counting", [SlidingWindow, FixedWindow])
 @pytest.mark.parametrize(
     ("quota", "window", "seconds", "reply"),
-    [(20, 2, 70, 1), (60, 2, 70, 1), (100, 2, 70, 1), (1000 / 60, 60, 600, 8)],
+    [
+        (20, 2, 70, 1),
+        (60, 2, 70, 1),
+        (100, 2, 70, 1),
+        (20, 10, 120, 1),
+        (1000 / 60, 60, 600, 8),
+        (2000 / 60, 60, 180, 14),
+    ],
 )
 def test_an_unknown_quota_is_found_and_held(counting, quota, window, seconds, reply, hint):
     traffic = simulate(counting(quota, window), seconds, hint, reply)
@@ -57,9 +64,32 @@ def test_a_window_that_an_earlier_run_filled_is_not_taken_for_a_quota_of_nothing
     assert simulate(quota, 660, hint, reply=8).per_second(60, 660) >= 0.9 * 1000 / 60
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_refusals_that_have_nothing_to_do_with_load_do_not_bring_it_to_a_halt(seed):
-    assert simulate(SlidingWindow(60, 2), 140, noise=0.02, seed=seed).per_second() > 0.75 * 60
+@pytest.mark.parametrize("hint", ["exact", "absent"])
+@pytest.mark.parametrize(("noise", "least"), [(0.02, 0.9), (0.1, 0.85), (0.2, 0.7)])
+@pytest.mark.parametrize(
+    ("quota", "window", "seconds", "reply"), [(40, 2, 70, 1), (1000 / 60, 60, 180, 14)]
+)
+def test_random_refusals_are_made_up_for(quota, window, seconds, reply, noise, least, hint):
+    for seed in range(3):
+        traffic = simulate(
+            SlidingWindow(quota, window), seconds, hint, reply, noise=noise, seed=seed
+        )
+        assert len(traffic.admitted) >= least * quota * seconds
+        assert traffic.refused_share < noise + 0.08
+
+
+@pytest.mark.parametrize(("slots", "seconds"), [(1, 1), (1, 10), (4, 8), (256, 20)])
+def test_a_queueing_server_is_kept_busy_and_no_call_times_out(slots, seconds):
+    server = Queue(slots, seconds)
+    traffic = simulate(server, 1200, reply=server.reply_at, most=10_000)
+    assert len(traffic.waits) >= 0.95 * server.per_second * 1200
+    assert traffic.timed_out == 0
+    assert max(traffic.waits) < max(200, 110 / server.per_second)
+
+
+def test_slow_replies_are_not_taken_for_a_queue():
+    traffic = simulate(SlidingWindow(1000 / 60, 60), 420, reply=45, most=10_000)
+    assert traffic.per_second(120, 420) >= 0.9 * 1000 / 60
 
 
 def test_no_call_starts_before_the_delay_that_was_asked_for():

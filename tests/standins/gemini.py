@@ -102,6 +102,7 @@ class Gemini(JudgeServer):
 
     def body(self, call, reply):
         text_tokens, audio_tokens = len(call.prompt) // 4, int(call.seconds * AUDIO_TOKENS_A_SECOND)
+        thinking = getattr(call, "thinking_tokens", self.thinking_tokens)
         if isinstance(reply, str):
             content = {"role": "model", "parts": [{"text": reply}]}
             reply = {"candidates": [{"content": content, "finishReason": "STOP"}]}
@@ -111,8 +112,8 @@ class Gemini(JudgeServer):
             "usageMetadata": {
                 "promptTokenCount": text_tokens + audio_tokens,
                 "candidatesTokenCount": 6,
-                "thoughtsTokenCount": self.thinking_tokens,
-                "totalTokenCount": text_tokens + audio_tokens + 6 + self.thinking_tokens,
+                "thoughtsTokenCount": thinking,
+                "totalTokenCount": text_tokens + audio_tokens + 6 + thinking,
                 "serviceTier": call.body.get("service_tier"),
                 "promptTokensDetails": [
                     {"modality": "TEXT", "tokenCount": text_tokens},

@@ -71,6 +71,7 @@ class JudgeServer(LoopbackServer):
     def __init__(self, script=repeat_the_clip, latency=0.0):
         self.script = script
         self.latency = latency
+        """Seconds, or a function from a Call to them."""
         self.model_version = None
         """What to report in place of the model asked for."""
         self.calls = []
@@ -97,7 +98,7 @@ class JudgeServer(LoopbackServer):
         self.in_flight += 1
         self.most_in_flight = max(self.most_in_flight, self.in_flight)
         try:
-            await asyncio.sleep(self.latency)
+            await asyncio.sleep(self.latency(call) if callable(self.latency) else self.latency)
         finally:
             self.in_flight -= 1
         if reply is DROP:

@@ -1,5 +1,6 @@
 """Ways in which services count a quota. `admit` gives None, or the seconds until it would."""
 
+import heapq
 import math
 from collections import deque
 
@@ -45,6 +46,22 @@ class TokenBucket:
             return (1 - self._tokens) / self.per_second
         self._tokens -= 1
         return None
+
+
+class Queue:
+    """A server that refuses nothing. It works on `slots` calls at once, in order of arrival."""
+
+    def __init__(self, slots, seconds):
+        self.per_second, self._seconds, self._free_at = slots / seconds, seconds, [0.0] * slots
+
+    def admit(self, now):
+        return None
+
+    def reply_at(self, now):
+        """The work is done even if the client stops waiting."""
+        end = max(now, self._free_at[0]) + self._seconds
+        heapq.heapreplace(self._free_at, end)
+        return end
 
 
 HINTS = {

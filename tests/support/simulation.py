@@ -1,9 +1,11 @@
-"""The pacing policy against a quota, on a fake clock."""
+"""The pacing policy against a quota or a queue, on a fake clock."""
 
 import heapq
+import math
 import random
 from dataclasses import dataclass, field
 
+from stepeval_ext.engine.scheduling.concurrency import REPLY_TIMEOUT, ServerQueue
 from stepeval_ext.engine.scheduling.rate_limit import AdaptiveRateLimiter
 from tests.standins.quotas import HINTS
 
@@ -12,6 +14,9 @@ from tests.standins.quotas import HINTS
 class Traffic:
     admitted: list = field(default_factory=list)
     refused: list = field(default_factory=list)
+    waits: list = field(default_factory=list)
+    """The seconds until each reply."""
+    timed_out: int = 0
 
     def per_second(self, start=0, end=float("inf")):
         times = [time for time in self.admitted if start <= time < end]
@@ -27,22 +32,29 @@ def simulate(
 ):
     """Endless work for `seconds`. `noise` is a share of calls refused whatever the load.
 
-    `change` is a time and the quota from then on.
+    `reply` is the mean seconds of a reply, or a function from a call's start to its end. `change`
+    is a time and the quota from then on. `noise` may be a function of the time.
     """
     chance, limiter, traffic = random.Random(seed), AdaptiveRateLimiter(), Traffic()
-    now, in_flight = 0.0, []
+    queue, now, in_flight = ServerQueue(REPLY_TIMEOUT), 0.0, []
     while now < seconds:
         if change and now >= change[0]:
             quota.per_second = change[1]
-        start = now + max(0, limiter.delay(now)) + chance.uniform(0, 0.001)
-        if in_flight and (len(in_flight) >= most or in_flight[0][0] <= start):
+        full = len(in_flight) >= min(most, queue.max_calls(now))
+        start = math.inf if full else now + max(0, limiter.delay(now)) + chance.uniform(0, 0.001)
+        if in_flight and in_flight[0][0] <= start:
             now, started, refused, told = heapq.heappop(in_flight)
             if refused:
                 limiter.refused(started, now, told)
+            else:
+                traffic.timed_out += now - started > REPLY_TIMEOUT and now > queue.deadline(started)
+                traffic.waits.append(now - started)
+                queue.answered(started, now)
             continue
         now = start
         limiter.started(now)
-        unlucky = chance.random() < noise
+        queue.started(now, len(in_flight))
+        unlucky = chance.random() < (noise(now) if callable(noise) else noise)
         delay = None if unlucky else quota.admit(now)
         if unlucky or delay is not None:
             traffic.refused.append(now)
@@ -50,5 +62,14 @@ def simulate(
             heapq.heappush(in_flight, (now + refusal * chance.uniform(0.8, 1.2), now, True, told))
         else:
             traffic.admitted.append(now)
-            heapq.heappush(in_flight, (now + reply * chance.uniform(0.8, 1.2), now, False, None))
+            end = reply(now) if callable(reply) else now + reply * chance.uniform(0.57, 1.43)
+            heapq.heappush(in_flight, (end, now, False, None))
     return traffic
+
+
+THINKING = {
+    "a quarter think for 8,000": lambda chance: 8000 if chance.random() < 0.25 else 300,
+    "one in fifty does": lambda chance: 8000 if chance.random() < 0.02 else 300,
+    "log-normal": lambda chance: min(8000, round(chance.lognormvariate(6.5, 1.2))),
+}
+"""Long-tailed numbers of thinking tokens."""

@@ -39,7 +39,6 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     ("CREATE TABLE measurements (key TEXT PRIMARY KEY, reading TEXT NOT NULL) WITHOUT ROWID",),
 )
 _BUSY_SECONDS = 120
-_MIN_ANSWERS_FOR_MEAN = 20
 
 
 def answer_key(judge: JudgeIdentity, question: Question) -> str:
@@ -108,15 +107,15 @@ class Store:
         if self._key_locks:
             self._key_locks.unlock(key)
 
-    def mean_output_tokens(self, judge: JudgeIdentity) -> float | None:
-        """Return the mean over this judge's latest answers, or None if there are too few."""
+    def output_tokens(self, judge: JudgeIdentity) -> list[int]:
+        """Return the lengths of this judge's latest answers."""
         with self._access():
-            count, mean = self._db.execute(
-                "SELECT count(*), avg(output_tokens) FROM (SELECT output_tokens FROM answers "
-                "WHERE judge = ? AND output_tokens > 0 ORDER BY id DESC LIMIT 1000)",
+            rows = self._db.execute(
+                "SELECT output_tokens FROM answers WHERE judge = ? AND output_tokens > 0 "
+                "ORDER BY id DESC LIMIT 1000",
                 (str(judge),),
-            ).fetchone()
-        return float(mean) if count >= _MIN_ANSWERS_FOR_MEAN else None
+            )
+            return [tokens for (tokens,) in rows]
 
     def answers(self, key: str) -> list[Answer]:
         """Return the answers, oldest first. Unparseable ones are kept too, for a later parser."""

@@ -1,8 +1,11 @@
 """Decides when the next call to a service may start, without knowing the service's quota.
 
-Calls are evenly spaced. The rate doubles every second until a call is refused, and then stays just
-under the rate that was accepted. From there it rises, slowly at first and then faster. So a raised
-quota is found, and an unchanged one costs about one refusal in a hundred calls.
+Calls are evenly spaced. The rate doubles every second until the quota is reached, and then stays
+just under the rate that was accepted. From there it rises, slowly at first and then faster. So a
+raised quota is found, and an unchanged one costs about one refusal in a hundred calls.
+
+A service that is short of capacity also refuses calls at random. Slowing down does not stop that,
+so the rate is raised to make up for it.
 
 The limiter is told the time, and never sleeps or calls, so it can be tested on a fake clock.
 """
@@ -13,29 +16,28 @@ from bisect import bisect_left, bisect_right
 FIRST_RATE = 10.0
 MIN_RATE, MAX_RATE = 1 / 120, 1000.0
 
+_WINDOWS = (2.0, 10.0, 60.0)  # seconds over which services count their quotas
 _QUOTA_FRACTION = 0.97
-_GROWTH, _CALLS_TO_DOUBLE_GROWTH, _MAX_STEPS = 0.01, 35, 30
-_FIRST_GROWTH, _MAX_FIRST_STEP = 0.5, 10.0
-_MIN_WINDOW, _MAX_WINDOW = 2.0, 120.0
-_LONG_BLOCK = 2.5  # seconds: more than a short window, or its delay rounded up, can explain
-_FEW_CALLS = 10  # calls: a refusal so soon after the last shows that the rate is still too high
+_GROWTH, _CALLS_PER_STEP, _MAX_STEP_SECONDS, _MAX_STEPS = 0.01, 30, 5.0, 30
+_SAMPLE_CALLS = 35  # after a reduction, these stay under the quota to measure random refusals
+_MAX_DROP, _NOTABLE_SHARE = 0.97, 0.04
 _BURST = 1.4  # times the quota
-_SLOWDOWN, _RECOVERY = 0.8, 1.01
-_PROBE_GAP = 0.12  # of the time spent blocked, where the service does not say how long to wait
+_PROBE_GAP = 0.2  # of the time spent blocked, where the service does not say how long to wait
 _CATCH_UP = 0.05  # seconds of lateness that may be made up for, since timers are coarse
 
 
 class AdaptiveRateLimiter:
     def __init__(self) -> None:
         self.rate = FIRST_RATE
-        self._next_start = -math.inf
+        self.reduced_at = -math.inf
+        """When the quota was last reached."""
+        self._next_start = self._resumed_at = self._blocked_from = -math.inf
+        self._uneven_until = self._last_refused = self._last_under_quota = -math.inf
         self._accepted: list[float] = []  # the start of each recent call that was not refused
-        self._quota: float | None = None  # calls a second, as last measured
-        self._confirmed = False  # whether the quota has been measured more than once
-        self._window = _MIN_WINDOW
-        self._spurious = _Spurious429Filter()
-        self._reduced_at = self._resumed_at = self._blocked_from = self._retry_at = -math.inf
-        self._unsettled_until = -math.inf
+        self._quota = math.inf  # calls a second, as last measured
+        self._window = _WINDOWS[0]
+        self._minute_calls, self._same_since = 0, -math.inf
+        self._random = _RandomRefusals()
         self._calls_since_reduction = 0
         self._probe_gap = 0.0
 
@@ -45,10 +47,12 @@ class AdaptiveRateLimiter:
 
     def started(self, now: float) -> None:
         self._accepted.append(now)
-        if self._accepted[0] < now - 3 * _MAX_WINDOW:
-            del self._accepted[: bisect_left(self._accepted, now - 2 * _MAX_WINDOW)]
+        if self._accepted[0] < now - 3 * _WINDOWS[-1]:
+            del self._accepted[: bisect_left(self._accepted, now - 2 * _WINDOWS[-1])]
         self._calls_since_reduction += 1
-        self._spurious.started(self._under_quota(now))
+        if under_quota := self.rate < 0.99 * self._quota:
+            self._last_under_quota = now
+        self._random.started(under_quota, sample=now > self._uneven_until)
         self.rate = _clamp(self._next_rate(now))
         due = max(self._next_start, now - _CATCH_UP) + 1 / self.rate
         self._next_start, self._probe_gap = max(due, now + self._probe_gap), 0.0
@@ -61,113 +65,116 @@ class AdaptiveRateLimiter:
         # "1s" is how a service that rounds up says anything under a second.
         retry_delay = retry_after if retry_after and retry_after != 1 else 0.0
         # Refusals arrive out of order, so the calls just before this one may still be refused.
-        settled = bisect_left(self._accepted, started - (now - started) / 2)
-        accepted = max(0, settled - bisect_left(self._accepted, self._reduced_at))
-        if started < self._reduced_at:
+        accepted = self._count(self.reduced_at, started - (now - started) / 2)
+        in_a_row = self._last_refused < started and not self._count(self._last_refused, started)
+        self._last_refused, under_quota = started, started <= self._last_under_quota
+        if started < self.reduced_at:
             self._next_start = max(self._next_start, now + retry_delay)
-        elif accepted == 0 and self._reduced_at > -math.inf:
+        elif accepted == 0 and self.reduced_at > -math.inf:
             # Still blocked. After the next call, wait as long as a refusal takes to arrive.
             self._probe_gap = 1.5 * (now - started)
-            self._reduce_rate(started, now, retry_delay, slowdown=1)
-        elif retry_delay > _MIN_WINDOW or not self._spurious.is_spurious(
-            self._under_quota(started)
-        ):
-            self._blocked_from = self._retry_at = started
-            self._confirmed = self._quota is not None
-            self._reduce_rate(
-                started, now, retry_delay, slowdown=_SLOWDOWN if accepted < _FEW_CALLS else 1
-            )
+            self._reduce_rate(now, retry_delay)
+        elif retry_delay or not self._random.explain_refusal(under_quota, in_a_row):
+            self._blocked_from = started
+            if self._random.share > _NOTABLE_SHARE:  # one of the next few would fail by chance
+                self._probe_gap = 1.5 * (now - started)
+            self._reduce_rate(now, retry_delay)
 
-    def _under_quota(self, now: float) -> bool:
-        """Return whether the rate is under the measured quota, so that no call should fail."""
-        return (
-            self._quota is not None
-            and self.rate < 0.99 * self._quota
-            and now > self._unsettled_until
-        )
+    def _count(self, start: float, end: float) -> int:
+        return max(0, bisect_right(self._accepted, end) - bisect_left(self._accepted, start))
 
-    def _reduce_rate(self, started: float, now: float, retry_delay: float, slowdown: float) -> None:
-        if retry_delay:
-            self._retry_at = now + retry_delay
-        pause = retry_delay or max(_PROBE_GAP * (now - self._retry_at), min(1 / self.rate, 1))
-        self._reduced_at, self._calls_since_reduction, self._spurious = now, 0, _Spurious429Filter()
+    def _reduce_rate(self, now: float, retry_delay: float) -> None:
+        blocked = now - self._blocked_from
+        pause = retry_delay or max(_PROBE_GAP * blocked, min(1 / self.rate, 1))
+        self.reduced_at, self._calls_since_reduction = now, 0
         self._resumed_at = self._next_start = now + pause
-        self._measure_quota(blocked=started + pause - self._blocked_from)
-        if self._quota is None:
-            self.rate = FIRST_RATE
-            return
-        if self.rate > _BURST * self._quota:
+        self._random.forget_recent()
+        # A service cannot block for longer than its window. It may round a delay up.
+        window = next((w for w in _WINDOWS if w + 1 > blocked + retry_delay), _WINDOWS[-1])
+        self._window = max(self._window, window)
+        self._measure_quota(certain=bool(retry_delay) or blocked > _WINDOWS[0])
+        burst = self.rate * (1 - self._random.share) > _BURST * self._quota
+        if burst and self._window < _WINDOWS[-1]:
             # After a burst, a sliding window frees its capacity in bursts too.
-            self._unsettled_until = self._resumed_at + 2 * self._window
-        self.rate = _clamp(min(_QUOTA_FRACTION * self._quota, self.rate * slowdown))
+            self._uneven_until = self._resumed_at + 2 * self._window
+        self.rate = _clamp(min(_QUOTA_FRACTION * self._quota, self.rate))
 
-    def _measure_quota(self, blocked: float) -> None:
-        """Set the quota to the rate that was accepted, if any call was."""
-        last = bisect_right(self._accepted, self._blocked_from)
-        if last == 0:
-            return
-        if blocked < _LONG_BLOCK:
-            end = self._blocked_from
-            spans = [min(self._window, end - self._accepted[0] + 1 / self.rate)]
-        else:
-            # A long block implies a long window. Choose the length that gives the highest rate.
-            end = self._blocked_from + blocked
-            shortest = max(self._window, 1.01 * blocked)
-            longest = max(shortest, min(3 * blocked, _MAX_WINDOW))
-            spans = [shortest + (longest - shortest) * step / 60 for step in range(61)]
-        rates = {span: (last - bisect_left(self._accepted, end - span)) / span for span in spans}
-        best = max(spans, key=rates.__getitem__)
-        if rates[best]:
-            self._quota, self._window = rates[best], min(max(self._window, best), _MAX_WINDOW)
+    def _measure_quota(self, certain: bool) -> None:
+        """Set the quota to the accepted rate. Unless `certain`, the refusals may be random."""
+        short, end = self._window == _WINDOWS[0], self._blocked_from
+        measured = self._count(end - self._window, end) / self._window
+        # Short blocks do not rule out a quota for a minute, which frees calls as unevenly as they
+        # were made. Under such a quota, every block follows the same number of calls in a minute.
+        minute = self._count(end - 60, end)
+        if abs(minute - self._minute_calls) > 0.02 * minute:
+            self._same_since = end if self._minute_calls else -math.inf
+            self._minute_calls = minute
+        if not short or end - self._same_since > 2 * self._window:
+            measured = max(measured, minute / 60)
+        # A false alarm must not cost much. In a short window, a rare one is soon made up for.
+        trusted = certain or (short and self._random.share < _NOTABLE_SHARE)
+        if measured and (trusted or self._quota == math.inf):
+            self._quota = measured
+        elif measured:
+            self._quota = max(measured, _MAX_DROP * self._quota)
 
     def _next_rate(self, now: float) -> float:
         doubled_each_second = self.rate + math.log(2)
-        if self._quota is None:
-            return doubled_each_second
-        if not self._confirmed:
-            # The first estimate may be far too low, if another run had used part of the window.
-            steps = (now - self._resumed_at) / min(self._window, _MAX_FIRST_STEP)
-            return min(doubled_each_second, self._above_quota(self._quota, _FIRST_GROWTH, steps))
-        by_calls = self._calls_since_reduction / _CALLS_TO_DOUBLE_GROWTH
-        steps = min(by_calls, (now - self._resumed_at) / self._window)
-        recovered = self.rate * _RECOVERY ** min(1 + by_calls, _MAX_STEPS)
-        return min(doubled_each_second, recovered, self._above_quota(self._quota, _GROWTH, steps))
-
-    @staticmethod
-    def _above_quota(quota: float, growth: float, steps: float) -> float:
-        return quota * (_QUOTA_FRACTION + growth * (math.pow(2, min(steps, _MAX_STEPS)) - 1))
+        # While something else holds calls back, a higher rate is untested, and would be a burst.
+        tested = max(self.rate, FIRST_RATE + 3 * self._count(now - 1, now))
+        by_calls = self._calls_since_reduction / _CALLS_PER_STEP
+        by_time = (now - self._resumed_at) / min(self._window, _MAX_STEP_SECONDS)
+        target = self._quota * (
+            _QUOTA_FRACTION + _GROWTH * (2 ** min(by_calls, by_time, _MAX_STEPS) - 1)
+        )
+        if self._calls_since_reduction > _SAMPLE_CALLS:
+            target /= 1 - self._random.share
+        return min(doubled_each_second, tested, target)
 
 
-class _Spurious429Filter:
-    """Recognises refusals that do not depend on our rate, as when a service is short of capacity.
+class _RandomRefusals:
+    """Tells refusals that do not depend on the rate from those of the quota, by a CUSUM test.
 
-    Slowing down does not stop them, so slowing down for each would stop the run. After each
-    reduction of the rate, their share is estimated from the calls made under the measured quota.
-    Refusals are then ignored for as long as chance, at that share, can explain them.
+    Their share is estimated from the calls made under the measured quota. A quota refuses calls in
+    a row, so only those that follow an accepted call count.
     """
 
-    _MAX_SHARE = 0.2
-    _PRIOR_CALLS = 20
-    _LOOKBACKS = (5, 25, 100)
+    _MAX_SHARE, _PRIOR_CALLS, _MEMORY_CALLS = 0.35, 10, 200
+    _MAX_EXCESS = 6  # under the quota, where any share up to the highest is allowed
 
     def __init__(self) -> None:
-        self._calls = self._calls_under = self._refused_under = 0
-        self._refused_at: list[int] = []  # by the count of calls
+        self.share = 0.0
+        self._calls = self._PRIOR_CALLS
+        self._excess = 0.0  # recent refusals beyond the share that is allowed
+        # These join the estimate once the excess has passed without reaching its limit.
+        self._recent_calls = self._recent_refusals = 0
 
-    def started(self, under_quota: bool) -> None:
-        self._calls += 1
-        self._calls_under += under_quota
+    def forget_recent(self) -> None:
+        self._excess, self._recent_calls, self._recent_refusals = 0.0, 0, 0
 
-    def is_spurious(self, under_quota: bool) -> bool:
+    def started(self, under_quota: bool, sample: bool) -> None:
+        self._recent_calls += under_quota
+        self._excess -= self._MAX_SHARE if under_quota else self.share + self._slack
+        if self._excess > 0:
+            return
+        if sample:
+            calls = self._calls + max(0, self._recent_calls)
+            share = (self.share * self._calls + self._recent_refusals) / calls
+            self.share, self._calls = min(share, self._MAX_SHARE), min(calls, self._MEMORY_CALLS)
+        self.forget_recent()
+
+    def explain_refusal(self, under_quota: bool, in_a_row: bool) -> bool:
         """Record a refusal, and return whether chance explains it."""
-        self._refused_under += under_quota
-        self._refused_at = [*self._refused_at[-max(self._LOOKBACKS) :], self._calls]
-        share = min(self._refused_under / (self._calls_under + self._PRIOR_CALLS), self._MAX_SHARE)
-        for calls in self._LOOKBACKS:
-            seen = len(self._refused_at) - bisect_right(self._refused_at, self._calls - calls)
-            if seen >= min(calls, calls * share + 3.5 * math.sqrt(calls * share) + 2):
-                return False
-        return share > 0
+        self._excess += 1
+        if not under_quota:
+            return self._excess < 1 + 3 * self.share / self._slack
+        self._recent_calls -= 1
+        self._recent_refusals += not in_a_row
+        return self._excess < self._MAX_EXCESS
+
+    @property
+    def _slack(self) -> float:
+        return self.share / 2 + 0.01
 
 
 def _clamp(rate: float) -> float:

@@ -4,57 +4,28 @@ import asyncio
 import heapq
 import itertools
 import math
-import sys
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Generic, TypeVar
 
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.engine.cost import Budget
+from stepeval_ext.engine.scheduling.concurrency import ConcurrencyLimit, Limit, LimitMonitor
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
+from stepeval_ext.engine.scheduling.memory import spare_bytes
 from stepeval_ext.engine.scheduling.rate_limit import AdaptiveRateLimiter
 from stepeval_ext.engine.scheduling.retry import MAX_FAULTS, CircuitBreaker, Job, RetryPolicy
-from stepeval_ext.io.console import format_dollars
+from stepeval_ext.io.console import format_dollars, notice
+from stepeval_ext.services.calls import NO_REPLY
 
 J = TypeVar("J", bound=Job)
+T = TypeVar("T")
 
 _POLL_SECONDS = 0.1  # how soon a new job, or a stop, from another thread is noticed
-_MAX_CALLS = 2000
-_RESERVED_FILES = 64
-# The SDKs hold about four copies of a request's audio until its reply comes.
-_MAX_AUDIO_BYTES = 48_000_000
-_MAX_AUDIO_BYTES_FLEX = 400_000_000  # replies take minutes, so many more calls wait at once
-
-
-class ConcurrencyLimit:
-    """How many calls, and how much audio, this machine can hold in flight."""
-
-    def __init__(self, max_calls: int | None, flex: bool) -> None:
-        self._max_calls = min(max_calls or _MAX_CALLS, _MAX_CALLS)
-        if sys.platform != "win32":
-            import resource
-
-            files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-            if files != resource.RLIM_INFINITY:
-                self._max_calls = max(1, min(self._max_calls, files - _RESERVED_FILES))
-        self._max_bytes = _MAX_AUDIO_BYTES_FLEX if flex else _MAX_AUDIO_BYTES
-        self._calls = self._bytes = 0
-
-    @property
-    def full(self) -> bool:
-        return self._calls >= self._max_calls or self._bytes >= self._max_bytes
-
-    def add(self, size: int) -> None:
-        self._calls += 1
-        self._bytes += size
-
-    def remove(self, size: int) -> None:
-        self._calls -= 1
-        self._bytes -= size
 
 
 class JobQueue(Generic[J]):
@@ -103,9 +74,11 @@ class RequestScheduler(ABC, Generic[J]):
         max_calls: int | None,
         rate_limited: bool = True,
         flex: bool = False,
+        memory_gb: float | None = None,
     ) -> None:
-        self._budget, self._control = budget, control
-        self._limit = ConcurrencyLimit(max_calls, flex)
+        self._service_name, self._budget, self._control = service, budget, control
+        self._max_calls, self._flex, self._memory_gb = max_calls, flex, memory_gb
+        self._reported: set[Limit] = set()
         self._rate_limited, self._rate_limiter = rate_limited, AdaptiveRateLimiter()
         self._breaker = CircuitBreaker(flex)
         self._retry_policy = RetryPolicy(service, self._breaker, control)
@@ -142,6 +115,9 @@ class RequestScheduler(ABC, Generic[J]):
     def start(self) -> Future[None]:
         """Start making calls in the background, unless that has begun."""
         if self._calls is None:
+            spare = spare_bytes(self._memory_gb)
+            self._limit = ConcurrencyLimit(self._max_calls, self._flex, spare)
+            self._monitor = LimitMonitor()
             thread = ThreadPoolExecutor(1)
             self._calls = thread.submit(asyncio.run, self._run())
             thread.shutdown(wait=False)
@@ -183,29 +159,43 @@ class RequestScheduler(ABC, Generic[J]):
             stopped = bool(self._control.stop_reason or errors)
             if not in_flight and (stopped or (draining and not self._queue)):
                 break
-            delay = math.inf if stopped else self._delay()
+            now, cpu_time = time.monotonic(), time.thread_time()
+            waiting = bool(self._queue) and not stopped
+            limit = self._limit.reached(now)
+            delay = self._delay(now) if waiting and not limit else math.inf
             if delay <= 0 and (job := self._next_job(idle=not in_flight)):
                 if self._claim(job):
                     in_flight.add(call := asyncio.create_task(self._call(job)))
                     call.add_done_callback(on_end)
                 # The call starts now, so that it is counted before the next is considered.
                 await asyncio.sleep(0)
-                continue
-            call_ended.clear()
-            with suppress(asyncio.TimeoutError):
-                timeout = min(delay, _POLL_SECONDS) if delay > 0 else _POLL_SECONDS
-                await asyncio.wait_for(call_ended.wait(), timeout)
+            else:
+                limit = Limit.BUDGET if delay <= 0 else limit
+                call_ended.clear()
+                with suppress(asyncio.TimeoutError):
+                    timeout = min(delay, _POLL_SECONDS) if delay > 0 else _POLL_SECONDS
+                    await asyncio.wait_for(call_ended.wait(), timeout)
+            if waiting and self._rate_limited:
+                self._monitor.waited(limit, time.monotonic() - now, time.thread_time() - cpu_time)
+                self._review_limits(last=draining and not self._queue)
         for call in in_flight:
             call.cancel()
         await self._disconnect()
         if errors:
             raise errors[0]
 
-    def _delay(self) -> float:
-        """Return the seconds until a call may start."""
-        if self._limit.full or not self._queue:
-            return math.inf
-        now = time.monotonic()
+    def _review_limits(self, last: bool) -> None:
+        """If something other than the quota slows the run, lift it or tell the user once."""
+        limit = self._monitor.review(time.monotonic() - self._rate_limiter.reduced_at, last)
+        if limit is Limit.MEMORY and self._limit.allow_more_memory():
+            return
+        if limit and limit not in self._reported:
+            self._reported.add(limit)
+            advice = limit.value.format(service=self._service_name, calls=self._limit.calls)
+            notice(f"{advice} to go faster.")
+
+    def _delay(self, now: float) -> float:
+        """Return the seconds until the next job may start."""
         paced = self._rate_limiter.delay(now) if self._rate_limited else 0
         return max(self._queue.delay(now), self._breaker.delay(now), paced)
 
@@ -219,7 +209,7 @@ class RequestScheduler(ABC, Generic[J]):
             return job
         if not (may_free_up or self._budget.in_flight):  # another thread may have just started one
             detail = (
-                f"{format_dollars(self._budget.spent)} is spent, and another call might pass "
+                f"{format_dollars(self._budget.spent)} is spent, and a long answer might pass "
                 f"budget_usd={self._budget.limit:g}. Raise it to go on; each run counts from zero"
             )
             self._control.stop(StopReason("the budget is used up", detail, always_fails=True))
@@ -227,13 +217,29 @@ class RequestScheduler(ABC, Generic[J]):
 
     async def _call(self, job: J) -> None:
         started = time.monotonic()
-        self._limit.add(size := self._size(job))
+        self._limit.add(size := self._size(job), started)
         self._breaker.started(started)
         self._rate_limiter.started(started)
         try:
-            self._finish(job, retry_after=await self._attempt(job, started))
+            retry_after = await self._attempt(job, started)
         finally:
             self._limit.remove(size)
+        if retry_after is None:
+            self._limit.server.answered(started, time.monotonic())
+        self._finish(job, retry_after)
+
+    async def _with_timeout(self, reply: Awaitable[T], started: float) -> T:
+        """Wait for a reply, for as long as the server may still be working toward it."""
+        server, task = self._limit.server, asyncio.ensure_future(reply)
+        try:
+            seconds = server.timeout
+            while not (await asyncio.wait([task], timeout=seconds))[0]:
+                if (seconds := server.deadline(started) - time.monotonic()) <= 0:
+                    detail = f"timed out after {server.timeout:g} s"
+                    raise CallError(Action.RETRY, NO_REPLY, detail, maybe_billed=True)
+            return task.result()
+        finally:
+            task.cancel()
 
     def _finish(self, job: J, retry_after: float | None) -> None:
         if retry_after is not None:

@@ -26,7 +26,7 @@ def test_a_fair_but_noisy_judge_is_not_flagged_and_a_second_audit_is_free(listen
     assert results(done.words + done.signal) == ["not_found"] * 4
     assert done.signal[0]["changed"] > 5
     assert done.calls == len(listener.calls) == 60 * 5 + 40
-    assert done.err.count("340 calls to gemini:gemini-3.8-flash, about $") == 1
+    assert done.err.count("340 calls to gemini:gemini-3.8-flash, $") == 1
 
     for path in Path("cache/clips").rglob("*.*"):
         path.unlink()

@@ -7,7 +7,7 @@ import numpy as np
 
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
-from stepeval_ext.stats.means import Floats, clustered_mean, nested_weights
+from stepeval_ext.stats.means import Floats, clustered_estimate, nested_weights
 from stepeval_ext.stats.paired import PairedDifference, clustered_difference
 
 COVERAGE = "coverage"
@@ -65,19 +65,25 @@ def score_slice(part: Slice, items: Iterable[Item], outcomes: Sequence[Outcome])
 
 
 def score_rows(metric: Metric, items: Sequence[Item], values: Sequence[float]) -> Score:
-    """Return the score of `items` from one value for each, within the metric's range."""
-    score = clustered_mean(np.array(values, dtype=float), *_sampling_design(metric, items))
-    if score.low is None or score.high is None:
-        return score
-    high = score.high if metric.high is None else min(score.high, metric.high)
-    return replace(score, low=max(score.low, metric.low), high=high)
+    """Return the score of `items` from one value for each. Its interval is within the range."""
+    mean = clustered_estimate(np.array(values, dtype=float), *_sampling_design(metric, items))
+    if mean.stderr is None:
+        return Score(mean.value, None, None, None, len(values))
+    if metric.high is not None:
+        low, high = mean.bounded_interval(metric.low, metric.high)
+    else:
+        # With no upper bound, assume that a row can be as high as the highest or as a failure.
+        highest = max(metric.failure_value, *values)
+        ends = mean.bounded_interval(metric.low, highest) if highest > metric.low else ()
+        low, high = max(min(*ends, *mean.t_interval()), metric.low), max(*ends, *mean.t_interval())
+    return Score(mean.value, mean.stderr, low, high, len(values))
 
 
 def paired_difference(
     metric: Metric, items: Sequence[Item], a: Sequence[float], b: Sequence[float]
 ) -> PairedDifference:
     """Return the score of `b` minus that of `a`. Both have one value for each item."""
-    maximum = max(*a, *b) if metric.high is None else metric.high
+    maximum = max(metric.failure_value, *a, *b) if metric.high is None else metric.high
     span, differences = maximum - metric.low, np.subtract(b, a, dtype=float)
     result = clustered_difference(differences, *_sampling_design(metric, items), span=span)
     if metric.high is None or result.low is None or result.high is None:

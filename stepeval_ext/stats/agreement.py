@@ -5,17 +5,14 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import betaincinv, ndtri, stdtrit
 
 from stepeval_ext.core.outcomes import Score
-from stepeval_ext.stats.means import Floats, clustered_mean
-
-_TAIL = 0.025
+from stepeval_ext.stats.means import Floats, clustered_mean, korn_graubard, unseen_share
 
 
 def proportion_ci(hits: Sequence[float], clusters: Sequence[Hashable]) -> Score:
     """Return the mean of values from 0 to 1, in percent. The interval is valid near 0 and 100."""
-    return _rescale(_korn_graubard(np.array(hits, dtype=float), clusters), origin=0, unit=0.01)
+    return _rescale(_proportion(np.array(hits, dtype=float), clusters), origin=0, unit=0.01)
 
 
 def cohen_kappa(
@@ -32,7 +29,7 @@ def cohen_kappa(
     # The delta method: a clip also changes the chance agreement, through both raters' marginals.
     marginals = np.array([second_counts[a] + first_counts[b] for a, b in pairs]) / count
     linearized = agrees - (1 - agrees.mean()) / (1 - chance) * (marginals - 2 * chance)
-    score = _rescale(_korn_graubard(linearized, clusters), origin=chance, unit=1 - chance)
+    score = _rescale(_proportion(linearized, clusters), origin=chance, unit=1 - chance)
     return score if score.low is None else replace(score, low=max(score.low, -1.0))
 
 
@@ -44,23 +41,20 @@ def widen_for_zero_events(score: Score, span: float, low: float, high: float) ->
     """
     if score.low is None or score.high is None:
         return score
-    margin = span * (1 - _TAIL ** (1 / score.clips))
+    margin = span * unseen_share(score.clips)
     lower, upper = min(score.low, score.value - margin), max(score.high, score.value + margin)
     return replace(score, low=max(low, lower), high=min(high, upper))
 
 
-def _korn_graubard(values: Floats, clusters: Sequence[Hashable]) -> Score:
-    """Return the mean with a Clopper-Pearson interval on the effective sample size."""
+def _proportion(values: Floats, clusters: Sequence[Hashable]) -> Score:
+    """Return the mean with Korn and Graubard's interval."""
     count = len(values)
     mean = clustered_mean(values, np.full(count, 1 / count), [""] * count, clusters)
     if mean.stderr is None:
         return mean
     p = mean.value
     effective_n = p * (1 - p) / mean.stderr**2 if mean.stderr and 0 < p < 1 else mean.clips
-    effective_n *= (ndtri(_TAIL) / stdtrit(len(set(clusters)) - 1, _TAIL)) ** 2
-    successes, failures = effective_n * p, effective_n * (1 - p)
-    low = float(betaincinv(successes, failures + 1, _TAIL)) if p > 0 else 0.0
-    high = float(betaincinv(successes + 1, failures, 1 - _TAIL)) if p < 1 else 1.0
+    low, high = korn_graubard(p, effective_n, df=len(set(clusters)) - 1)
     return replace(mean, low=low, high=high)
 
 

@@ -1,4 +1,4 @@
-"""Weighted means with cluster-robust standard errors."""
+"""Weighted means with cluster-robust standard errors, and their 95% intervals."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
@@ -6,11 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from stepeval_ext.core.outcomes import Score
 
 Floats = NDArray[np.float64]
+_TAIL = 0.025
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,45 @@ class MeanEstimate:
     df: int
     cluster_totals: Floats
     """Each cluster's contribution to `value`."""
+    effective_clusters: float
+    """Kish's effective sample size: the number of clusters, or less if their weights differ."""
+
+    def t_interval(self) -> tuple[float, float]:
+        margin = float(stdtrit(self.df, 1 - _TAIL)) * (self.stderr or 0)
+        return self.value - margin, self.value + margin
+
+    def bounded_interval(self, lowest: float, highest: float) -> tuple[float, float]:
+        """Return an interval for values in a known range. It is valid near the ends too.
+
+        It is Korn and Graubard's, widened if needed to allow for clusters that were not sampled.
+        """
+        span = highest - lowest
+        p, unseen = (
+            min(max((self.value - lowest) / span, 0), 1),
+            unseen_share(self.effective_clusters),
+        )
+        low, high = p - unseen * p, p + unseen * (1 - p)
+        if self.stderr and 0 < p < 1:
+            lower, upper = korn_graubard(p, p * (1 - p) / (self.stderr / span) ** 2, self.df)
+            low, high = min(low, lower), max(high, upper)
+        return lowest + span * low, lowest + span * high
+
+
+def korn_graubard(p: float, effective_n: float, df: int) -> tuple[float, float]:
+    """Return the Clopper-Pearson interval of a proportion, on its effective sample size.
+
+    That size is reduced when the variance was estimated with few degrees of freedom.
+    """
+    n = effective_n * (ndtri(_TAIL) / stdtrit(df, _TAIL)) ** 2
+    successes, failures = n * p, n * (1 - p)
+    low = float(betaincinv(successes, failures + 1, _TAIL)) if p > 0 else 0.0
+    high = float(betaincinv(successes + 1, failures, 1 - _TAIL)) if p < 1 else 1.0
+    return low, high
+
+
+def unseen_share(sampled: float) -> float:
+    """Return the largest share of a population that a sample may miss, about 3.7 / `sampled`."""
+    return float(1 - _TAIL ** (1 / sampled))
 
 
 def nested_weights(paths: Sequence[tuple[Hashable, ...]]) -> Floats:
@@ -47,8 +87,7 @@ def clustered_mean(
     mean = clustered_estimate(values, weights, strata, clusters)
     if mean.stderr is None:
         return Score(mean.value, None, None, None, len(values))
-    margin = float(stdtrit(mean.df, 0.975)) * mean.stderr
-    return Score(mean.value, mean.stderr, mean.value - margin, mean.value + margin, len(values))
+    return Score(mean.value, mean.stderr, *mean.t_interval(), len(values))
 
 
 def clustered_estimate(
@@ -77,12 +116,13 @@ def clustered_estimate(
     counts = np.bincount(cluster_stratum)
     df = len(cluster_stratum) - len(counts)
     cluster_totals = np.bincount(cluster, weights * values).astype(np.float64)
+    effective = float(1 / (np.bincount(cluster, weights) ** 2).sum())
     if df < 1:
-        return MeanEstimate(mean, None, 0, cluster_totals)
+        return MeanEstimate(mean, None, 0, cluster_totals, effective)
     stratum_means = np.bincount(stratum, weights * values) / np.bincount(stratum, weights)
     residuals = np.bincount(cluster, weights * (values - stratum_means[stratum]))
     variance = (counts / (counts - 1)) @ np.bincount(cluster_stratum, residuals**2)
-    return MeanEstimate(mean, round(float(np.sqrt(variance)), 10), df, cluster_totals)
+    return MeanEstimate(mean, round(float(np.sqrt(variance)), 10), df, cluster_totals, effective)
 
 
 def _factorize(keys: Sequence[Hashable]) -> NDArray[np.intp]:

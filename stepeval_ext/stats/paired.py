@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from scipy.special import stdtr, stdtrit
 
-from stepeval_ext.stats.means import Floats, clustered_estimate
+from stepeval_ext.stats.means import Floats, clustered_estimate, unseen_share
 
 ALPHA = 0.05
 """The significance level of a two-sided test."""
@@ -79,14 +79,17 @@ def clustered_difference(
     )
     if result.stderr is None:
         return result
-    half_width = float(stdtrit(result.df, 1 - ALPHA / 2)) * result.stderr
-    if not half_width:
-        # The sample has no variance, but this fraction of all clusters could still differ from it.
-        unobserved = 1 - (ALPHA / 2) ** (1 / result.clusters)
-        half_width = unobserved * (abs(result.value) + (float(abs(differences).max()) or span))
-    low, high = result.value - half_width, result.value + half_width
+    low, high = mean.t_interval()
+    # The t interval is too narrow if nearly all rows have the same difference. Allow for clusters
+    # that were not sampled, and that differ in either direction by as much as any row here does.
+    unseen, most = unseen_share(result.clusters), float(abs(differences).max()) or span
+    wider_low = min(low, result.value - unseen * (most + result.value))
+    wider_high = max(high, result.value + unseen * (most - result.value))
+    # The interval must agree with the p-value on whether the difference may be zero.
     if result.p > ALPHA:
-        low, high = min(low, 0.0), max(high, 0.0)
+        low, high = min(wider_low, 0.0), max(wider_high, 0.0)
+    elif wider_low > 0 or wider_high < 0 or not result.stderr:
+        low, high = wider_low, wider_high
     return replace(result, low=low, high=high)
 
 

@@ -2,7 +2,11 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from stepeval_ext.stats.aggregate import score_rows
 from stepeval_ext.stats.means import clustered_mean, nested_weights
+from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE
+from tests.support.records import WER
+from tests.support.simulated_runs import edge_coverage, edge_rows
 
 
 def plain_mean(values, strata, clusters):
@@ -51,3 +55,43 @@ def test_intervals_cover_the_truth_when_texts_differ_in_difficulty():
         score = plain_mean(right, strata, texts)
         covered += score.low <= 0.6 <= score.high
     assert 930 <= covered <= 970
+
+
+@pytest.mark.parametrize(
+    ("metric", "value", "ends"),
+    [
+        (ACCURACY, 100, (69.15, 100)),  # Clopper and Pearson's, for ten of ten
+        (ACCURACY, 0, (0, 30.85)),
+        (PARALINGUISTIC_SCORE, 3, (2.383, 3)),
+        (PARALINGUISTIC_SCORE, 2, (1.6915, 2.3085)),
+        (WER, 0, (0, 30.85)),
+    ],
+)
+def test_ten_equal_values_are_not_certain(metric, value, ends):
+    score = score_rows(metric, edge_rows(10, "independent")[0], [value] * 10)
+    assert (score.low, score.high) == pytest.approx(ends, abs=0.001)
+
+
+def test_one_more_right_row_never_lowers_an_interval():
+    items, _ = edge_rows(40, "clustered")
+    lows = [score_rows(ACCURACY, items, [0] * n + [100] * (40 - n)).low for n in (2, 1, 0)]
+    assert lows == sorted(lows)
+
+
+@pytest.mark.parametrize(
+    ("count", "design", "kind", "truth"),
+    [
+        (10, "independent", "accuracy", 98),
+        (10, "independent", "accuracy", 80),
+        (40, "clustered", "accuracy", 2),
+        (40, "identical", "accuracy", 85),
+        (200, "clustered", "accuracy", 98),
+        (2000, "identical", "accuracy", 2),
+        (10, "independent", "rating", (90, 2)),
+        (40, "independent", "wer", (70, 98)),
+        (40, "clustered", "difference", (90, 98)),
+        (200, "independent", "difference", (2, 98)),
+    ],
+)
+def test_intervals_cover_the_truth_near_the_ends_of_the_range(count, design, kind, truth):
+    assert edge_coverage(count, design, kind, truth, runs=200) >= 0.93

@@ -33,7 +33,10 @@ def test_a_version_1_store_still_answers_its_questions_with_no_call():
 def test_a_format_1_record_gives_its_scores_again():
     record = read_record(HERE / "record_v1.json")
     (task,) = record.tasks
-    assert score_all(task.metrics, task.items, task.outcomes) == task.scores
+    again = score_all(task.metrics, task.items, task.outcomes)
+    assert [(name, s.value, s.stderr) for name, s in again.items()] == [
+        (name, s.value, s.stderr) for name, s in task.scores.items()
+    ]
     assert task.scores["accuracy"].value == 75
     assert task.outcomes[0].verdicts["verdict"].reply == '{"emotion": "bored"}'
     assert (record.spending.answers, task.signature.answered_by) == (3, ("gemini-3.8-flash",))

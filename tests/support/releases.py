@@ -40,6 +40,8 @@ _MESSAGE_KEYS = ("detail", "message", "notes", "warnings")
 # Lists that may gain entries.
 _LIST_ENTRY_NAMES = {"metrics": ["name"], "published": ["task", "system"]}
 _PAGE_SIZE_KEY = "bytes"
+_INTERVAL_KEYS = ("low", "high")
+"""Released intervals were too narrow near the ends of a range. They must still be there."""
 
 
 def digest(value):
@@ -186,6 +188,8 @@ def differences(released, now, place="", ignored=()):
                 old, new = _without_wording(old), _without_wording(new)
             elif key in _LIST_ENTRY_NAMES and isinstance(old, list):
                 new = _released_entries(old, new, _LIST_ENTRY_NAMES[key])
+            elif key in _INTERVAL_KEYS and released.keys() & {"value", "difference"}:
+                old, new = old is None, new is None
             elif key == _PAGE_SIZE_KEY:
                 old, new = old > 0, new > 0
             lines += differences(old, new, f"{place}/{key}", ignored)

@@ -6,6 +6,7 @@ which stay fixed, and its text's, its text's for this system, and its own, drawn
 
 from collections import Counter
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
@@ -14,8 +15,8 @@ from scipy.special import ndtr
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.report.gate.checks import GateRules, run_gate
 from stepeval_ext.stats.aggregate import paired_difference, score_rows
-from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY
-from tests.support.records import run_of, task_of
+from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE
+from tests.support.records import WER, grid, run_of, task_of
 
 TEXT, TEXT_FOR_SYSTEM, SPEAKER, LABEL = 0.8, 0.5, 0.2, 0.4
 """Standard deviations, beside the clip's own of 1."""
@@ -26,6 +27,7 @@ class World:
 
     def __init__(self, items, seed=0):
         assert len(set(Counter((item.speaker, item.label) for item in items).values())) == 1
+        self._skill = cache(self._solve_skill)
         self.items, self._random = items, np.random.default_rng(seed)
         self._texts = _numbered((item.label, item.text) for item in items)
         self._fixed = self._effect(_numbered(item.speaker for item in items), SPEAKER)
@@ -46,7 +48,7 @@ class World:
     def _effect(self, groups, deviation):
         return self._random.normal(0, deviation, groups.max() + 1)[groups]
 
-    def _skill(self, score):
+    def _solve_skill(self, score):
         spread = np.sqrt(1 + TEXT**2 + TEXT_FOR_SYSTEM**2)
         return brentq(lambda s: 100 * ndtr((s + self._fixed) / spread).mean() - score, -9, 9)
 
@@ -60,6 +62,45 @@ def interval_coverage(items, runs, clustered=True, seed=0):
         a, b = world.draw(65, 70)
         score, difference = score_rows(ACCURACY, seen, a), paired_difference(ACCURACY, seen, a, b)
         hits += [score.low <= 65 <= score.high, difference.low <= 5 <= difference.high]
+    return hits / runs
+
+
+def edge_rows(count, design):
+    """Rows with the texts that the first `count` of a task might have, and how often each is used.
+
+    `independent` rows have a text each. Speakers share each text of `clustered` rows. Those of
+    `identical` rows share the verdict too, which is the strongest clustering that there can be.
+    """
+    speakers = 1 if design == "independent" else 2 if count < 40 else 4
+    texts = count // speakers
+    labels, langs = "abcde", ("en", "zh") if texts % 10 == 0 else ("en",)
+    items = grid(texts // len(labels) // len(langs), speakers, labels, langs)
+    return items, speakers if design == "identical" else 1
+
+
+def edge_coverage(count, design, kind, truth, runs, seed=0):
+    """The share of runs whose interval holds the true value.
+
+    `truth` is an accuracy, or for the other kinds a pair of them. A `difference` is the second
+    minus the first. A `rating` is 1 and a point for each. A clip that is wrong by the first has a
+    `wer` of 20, and 80 more if it is wrong by the second.
+    """
+    items, copies = edge_rows(count, design)
+    world, hits = World(items[::copies], seed), 0
+    first, second = (truth, truth) if kind == "accuracy" else truth
+    for _ in range(runs):
+        a, b = np.repeat(world.draw(first, second), copies, axis=1)
+        if kind == "accuracy":
+            found, true = score_rows(ACCURACY, items, a), first
+        elif kind == "difference":
+            found, true = paired_difference(ACCURACY, items, a, b), second - first
+        elif kind == "rating":
+            found = score_rows(PARALINGUISTIC_SCORE, items, 1 + (a + b) / 100)
+            true = 1 + (first + second) / 100
+        else:
+            found = score_rows(WER, items, 100 - 0.2 * a - 0.8 * b)
+            true = 100 - 0.2 * first - 0.8 * second
+        hits += found.low <= true <= found.high
     return hits / runs
 
 

@@ -6,11 +6,13 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
+from stepeval_ext.cli.settings import RunsMinCoverageFlag, checked_min_coverage
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.io.console import warn
 from stepeval_ext.report.compare import comparison, render
 from stepeval_ext.report.formats import as_csv, as_latex, as_markdown, as_terminal
 from stepeval_ext.report.runs import read_run
+from stepeval_ext.stats.completeness import low_coverage
 from stepeval_ext.suites.common.published import published_for
 
 _DOCUMENT_FORMATS = {"markdown": as_markdown, "latex": as_latex}
@@ -24,6 +26,7 @@ def compare(
     ],
     style: Annotated[str | None, option("format", "markdown, csv or latex.")] = None,
     paper: Annotated[bool, option("paper", "Add the published scores.")] = False,
+    min_coverage: RunsMinCoverageFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Put runs side by side, and test their differences."""
@@ -35,7 +38,8 @@ def compare(
     if style not in _FORMATS:
         remedy = "Give --json instead." if style == "json" else suggest(style, _FORMATS)
         raise InputError(f"Unknown --format '{style}'. {remedy}")
-    by_task = comparison.comparable_results([read_run(path) for path in runs])
+    minimum = checked_min_coverage(min_coverage)
+    by_task = comparison.comparable_results([read_run(p).with_min_coverage(minimum) for p in runs])
     tasks, warnings = comparison.compare_tasks(by_task), comparison.all_warnings(by_task)
     for warning in warnings:
         warn(warning)
@@ -51,4 +55,12 @@ def compare(
         text = as_csv(render.comparison_rows(tasks, paper))
     else:
         text = as_terminal(blocks)
-    finish(render.comparison_document(tasks, paper), text, as_json, incomplete=None)
+    low = [
+        f"{result.name} on {task.name} has {problem}."
+        for task in tasks
+        for result in task.results
+        if (problem := low_coverage(result.task.outcomes, result.task.min_coverage))
+    ]
+    remedy = "Run it again to get the missing verdicts, or accept the gap with --min_coverage."
+    document = render.comparison_document(tasks, paper) | {"warnings": warnings}
+    finish(document, text, as_json, incomplete=" ".join([*low, remedy]) if low else None)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.cli.settings import settings_from
+from stepeval_ext.cli.settings import RunsMinCoverageFlag, checked_min_coverage
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.io.console import format_list, warn
 from stepeval_ext.io.files import require_writable, user_path, write_atomically
@@ -30,9 +30,7 @@ def gate(
     floor: Annotated[
         list[str] | None, option("floor", f"The worst score allowed: {_LIMIT_HELP}")
     ] = None,
-    min_coverage: Annotated[
-        float | None, option("min_coverage", "A percentage. Default: each run's own.")
-    ] = None,
+    min_coverage: RunsMinCoverageFlag = None,
     markdown: Annotated[Path | None, option("markdown", "A Markdown summary to write.")] = None,
     junit: Annotated[Path | None, option("junit", "A JUnit XML file to write.")] = None,
     as_json: JsonFlag = False,
@@ -47,13 +45,10 @@ def gate(
                 write_atomically(path, data)
 
     try:
-        if min_coverage is not None:
-            min_coverage = settings_from(min_coverage=min_coverage).min_coverage
-        new, old = read_run(run), read_run(baseline)
+        minimum = checked_min_coverage(min_coverage)
+        new, old = (read_run(path).with_min_coverage(minimum) for path in (run, baseline))
         tasks = new.record.tasks
-        rules = GateRules(
-            parse_max_drops(max_drop or (), tasks), parse_floors(floor or (), tasks), min_coverage
-        )
+        rules = GateRules(parse_max_drops(max_drop or (), tasks), parse_floors(floor or (), tasks))
         result = run_gate(new, old, rules)
     except InputError as error:
         # Replace the files, or CI would publish those of an earlier pass.

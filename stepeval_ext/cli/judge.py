@@ -12,7 +12,8 @@ from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.io.console import pluralize, printable, warn
 from stepeval_ext.judges import make_judge
 from stepeval_ext.report.tables import failure_lines
-from stepeval_ext.stats.aggregate import coverage
+from stepeval_ext.stats.aggregate import clip_rates
+from stepeval_ext.stats.completeness import all_rows_failed
 from stepeval_ext.tools.upstream.judge import judge_manifest
 
 T = TypeVar("T")
@@ -71,12 +72,12 @@ def judge(
         "output": str(output),
         "rows": len(outcomes),
         "verdicts": verdicts,
-        "coverage": coverage(outcomes),
+        **clip_rates(outcomes),
         "calls": evaluation.spending.answers,
         "usd": evaluation.spending.usd,
     }
     text = printable(f"{verdicts:,} of {pluralize(len(outcomes), 'row')} judged: {output}")
-    finish(document, text, as_json, incomplete if left_out else None)
+    finish(document, text, as_json, incomplete if left_out else all_rows_failed(outcomes))
 
 
 def _either(by_position: T | None, by_flag: T | None, flag: str) -> T | None:

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.cli.settings import settings_from
+from stepeval_ext.cli.settings import checked_min_coverage
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import require_writable, user_path, write_atomically
@@ -30,10 +30,8 @@ def leaderboard(
         raise InputError(f"{runs} is not a folder. Give the folder that holds the runs' records.")
     if site.is_file() or (site.suffix.lower() in (".html", ".json", ".md") and not site.is_dir()):
         raise InputError(f"-o is {output}, which names a file. Give a folder, such as site.")
-    if min_coverage is not None:
-        min_coverage = settings_from(min_coverage=min_coverage).min_coverage
 
-    board = ranking.build_leaderboard(load.read_folder(folder, min_coverage))
+    board = ranking.build_leaderboard(load.read_folder(folder, checked_min_coverage(min_coverage)))
     for warning in board.warnings():
         warn(warning)
     if not (board.systems or board.unranked):

@@ -1,15 +1,18 @@
 """`stepeval report`: one HTML page with the scores and the clips."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
+from stepeval_ext.cli.settings import CacheDirFlag, settings_from
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import pluralize, printable, warn
 from stepeval_ext.io.files import require_writable, user_path, write_atomically
+from stepeval_ext.io.moved_audio import find_moved_audio
 
 _AUDIO_MB = 15
 _UNPLAYABLE = {
@@ -33,6 +36,7 @@ def report(
     link_audio: Annotated[
         bool, option("link_audio", "Link to the clips instead of embedding them.")
     ] = False,
+    cache_dir: CacheDirFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write one HTML page on which to read the scores and listen to the scored clips."""
@@ -42,7 +46,11 @@ def report(
     path, audio_bytes = user_path(output), _audio_bytes(audio_mb, link_audio)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"-o is {output}. Give the name of a file that ends in .html.")
-    loaded = [read_run(given) for given in runs]
+    cache = settings_from(cache_dir=cache_dir).cache_dir
+    loaded = [
+        replace(run, record=find_moved_audio(run.record, run.path, cache))
+        for run in map(read_run, runs)
+    ]
     require_writable(path.parent, "Choose another place with -o.")
     page = build_page(loaded, path.parent, audio_bytes)
     write_atomically(path, page.html)
@@ -56,6 +64,7 @@ def report(
         "report": str(path),
         "bytes": len(page.html),
         "runs": [str(run.path) for run in loaded],
+        "results": page.results,
         "clips": page.clips,
         "warnings": page.warnings,
     }

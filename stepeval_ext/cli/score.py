@@ -1,5 +1,6 @@
 """`stepeval score`, which replaces the benchmark's two scoring scripts."""
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -10,11 +11,22 @@ from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.cli.settings import MinCoverageFlag, settings_from
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Iteration
+from stepeval_ext.core.outcomes import failure_rate
 from stepeval_ext.io.console import floor_percent, notice, warn
 from stepeval_ext.report.formats import terminal_text
-from stepeval_ext.report.tables import failure_lines, paper_view
+from stepeval_ext.report.tables import failure_lines, failure_percent, paper_view
 from stepeval_ext.stats.aggregate import coverage, flat_scores, iterations_of, score_all
-from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import file_signature, file_warnings
+from stepeval_ext.stats.completeness import (
+    all_rows_failed,
+    identical_clips,
+    low_coverage,
+    uneven_losses,
+)
+from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import (
+    file_signature,
+    file_warnings,
+    task_record,
+)
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import JudgedFile, read_judged
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC
 from stepeval_ext.tools.upstream.workbook import write_workbook
@@ -38,16 +50,10 @@ def score(
         raise InputError(f"--output_excel is {output_excel}. Give a name that ends in .xlsx.")
     settings = settings_from(iters=iters, min_coverage=min_coverage)
     judged, iterations = _at_iterations(read_judged(path), settings.iters, path)
-    for line in failure_lines(str(path), judged.outcomes):
-        warn(line)
-    if len(judged.judges) > 1:
-        warn(f"the score is mixed: its verdicts come from {' and '.join(judged.judges)}.")
-    for warning in file_warnings(judged, path):
-        warn(warning)
+    _print_warnings(judged, path)
 
     scores = score_all(judged.metrics, judged.items, judged.outcomes)
-    covered = coverage(judged.outcomes)
-    if output_excel:
+    if output_excel and scores:
         write_workbook(judged, iterations, output_excel)
         notice(f"wrote {output_excel}")
         if judged.subset == PARALINGUISTIC and len(iterations) > 1:
@@ -60,13 +66,18 @@ def score(
     signature = terminal_text(f"signature: {file_signature(judged)}")
     if as_json:  # its object has only numbers, which programs may rely on
         notice(signature)
-    text = f"{view}\n\ncoverage: {floor_percent(covered)}%\njudge: {judges}\n{signature}"
-    too_low = (
-        f"coverage is {floor_percent(covered)}%, under --min_coverage "
-        f"{settings.min_coverage:g}. Run `stepeval judge` again for the rows with no verdict."
+    covered, failed = coverage(judged.outcomes), failure_rate(judged.outcomes)
+    facts = (
+        f"coverage: {floor_percent(covered)}%\nfailure_rate: {failure_percent(failed)}%\n"
+        f"judge: {judges}\n{signature}"
     )
-    incomplete = too_low if covered < settings.min_coverage else None
-    finish(flat_scores(scores, covered), text, as_json, incomplete)
+    incomplete = all_rows_failed(judged.outcomes)
+    if problem := low_coverage(judged.outcomes, settings.min_coverage):
+        incomplete = (
+            f"{path} has {problem}. Run `stepeval judge` again for the rows with no verdict."
+        )
+    text = f"{view}\n\n{facts}" if scores else facts
+    finish(flat_scores(scores, judged.outcomes), text, as_json, incomplete)
 
 
 def _at_iterations(
@@ -85,3 +96,17 @@ def _at_iterations(
     items, outcomes = [judged.items[n] for n in kept], [judged.outcomes[n] for n in kept]
     rows = [judged.rows[n] for n in kept]
     return replace(judged, items=items, outcomes=outcomes, rows=rows), chosen
+
+
+def _print_warnings(judged: JudgedFile, path: Path) -> None:
+    for line in failure_lines(str(path), judged.outcomes):
+        warn(line)
+    for text in uneven_losses(judged.items, judged.outcomes):
+        warn(f"{path}: {text}")
+    with suppress(InputError):  # rows with no id and no text cannot be told apart
+        if identical := identical_clips(task_record(judged)):
+            warn(f"{path}: {identical}")
+    if len(judged.judges) > 1:
+        warn(f"the score is mixed: its verdicts come from {' and '.join(judged.judges)}.")
+    for warning in file_warnings(judged, path):
+        warn(warning)

@@ -12,6 +12,9 @@ CacheDirFlag = Annotated[Path | None, option("cache_dir", "Where the store is.")
 MinCoverageFlag = Annotated[
     float | None, option("min_coverage", "Exit with 1 under this percentage. Default: 98.")
 ]
+RunsMinCoverageFlag = Annotated[
+    float | None, option("min_coverage", "Exit with 1 under this percentage. Default: each run's.")
+]
 _JUDGE_FLAGS = {
     "judge": Annotated[str | None, option("judge", "Default: gemini.")],
     "judge_model": Annotated[str | None, option("judge_model", "The model to ask.")],
@@ -43,3 +46,8 @@ def with_judge_flags(command: Callable[..., None]) -> Callable[..., None]:
 def settings_from(**flags: object) -> Settings:
     given = {name: value for name, value in flags.items() if value is not None}
     return resolve([SettingsSource("the command line", given), environment()])
+
+
+def checked_min_coverage(given: float | None) -> float | None:
+    """Check a --min_coverage that replaces each run's own. The environment does not set it."""
+    return None if given is None else settings_from(min_coverage=given).min_coverage

@@ -1,6 +1,6 @@
 """The result of each clip, and the metrics that are computed from the results."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -50,8 +50,17 @@ class Outcome:
     """What measures found in the clip, such as its `transcript`, by name."""
 
     @property
+    def system_failed(self) -> bool:
+        return self.failure is not None and self.failure.fault == "system"
+
+    @property
     def covered(self) -> bool:
-        return self.failure is None or self.failure.fault == "system"
+        return self.failure is None or self.system_failed
+
+
+def failure_rate(outcomes: Sequence[Outcome]) -> float:
+    """Return the percentage of clips that the system failed on."""
+    return 100 * sum(outcome.system_failed for outcome in outcomes) / (len(outcomes) or 1)
 
 
 @dataclass(frozen=True)

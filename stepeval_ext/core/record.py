@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from pydantic import computed_field
+
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.judging import Usage
-from stepeval_ext.core.outcomes import Metric, Outcome, Score
+from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
 from stepeval_ext.core.signature import Signature
 
 FORMAT = 1
@@ -24,6 +26,7 @@ class TaskRecord:
     judged: bool
     """False if nothing was scored, as under `--predict_only`."""
     coverage: float
+    """Over all iterations. `min_coverage` applies to each iteration on its own."""
     min_coverage: float
     metrics: tuple[Metric, ...]
     headline: tuple[str, ...]
@@ -33,9 +36,11 @@ class TaskRecord:
     items: tuple[Item, ...]
     outcomes: tuple[Outcome, ...]
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
-    def low_coverage(self) -> bool:
-        return self.judged and self.coverage < self.min_coverage
+    def failure_rate(self) -> float:
+        """It is written to the file but never read from it, so older records have it too."""
+        return failure_rate(self.outcomes)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,8 @@ from stepeval_ext.engine.samples import Samples, SampleState, TaskRows
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason, sigterm_as_interrupt
 from stepeval_ext.engine.scorer import Scorer
 from stepeval_ext.engine.task_state import TaskState
-from stepeval_ext.io.console import Advance, floor_percent, notice, pluralize, progress
+from stepeval_ext.io.console import Advance, notice, pluralize, progress
+from stepeval_ext.stats.completeness import all_rows_failed, low_coverage
 from stepeval_ext.systems.definition import GenerationSpec, System
 
 
@@ -148,10 +149,9 @@ class Evaluation:
     def raise_if_incomplete(self, record: RunRecord, path: Path) -> None:
         """Raise an `IncompleteError` if the record, which was written to `path`, lacks too much."""
         low = [
-            f"{task.name} has a coverage of {floor_percent(task.coverage)}%, under "
-            f"min_coverage={task.min_coverage:g}"
+            f"{task.name} has {problem}"
             for task in record.tasks
-            if task.low_coverage
+            if task.judged and (problem := low_coverage(task.outcomes, task.min_coverage))
         ]
         # A run that only makes clips has no coverage, but a job array must still see it fail.
         missing = [
@@ -168,6 +168,13 @@ class Evaluation:
                 "same command again to ask only for those"
                 + (", or lower min_coverage to accept the gap." if low and not stop else ".")
             )
+        # A shard may hold only rows that the system cannot do. The final run decides.
+        for task in () if self.shard else record.tasks:
+            if problem := all_rows_failed(task.outcomes):
+                raise IncompleteError(
+                    f"{task.name}: {problem} The record lists each failure: {path}. Fix the "
+                    "cause, and run the same command again."
+                )
 
     def _add_rows(self, rows: Mapping[str, Sequence[Item]]) -> TaskRows:
         """Add the rows to their tasks, except those of other shards, and return them."""

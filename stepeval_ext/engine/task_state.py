@@ -83,7 +83,7 @@ class TaskState:
             min_coverage=task.settings.min_coverage,
             metrics=scorecard.metrics or task.scorecard.metrics,
             headline=scorecard.headline,
-            scores=score_all(scorecard.metrics, items, outcomes) if outcomes else {},
+            scores=score_all(scorecard.metrics, items, outcomes),
             total_items=len(task.item_set.items),
             items=items,
             outcomes=outcomes,

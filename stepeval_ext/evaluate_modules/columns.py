@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Failure, Outcome
-from stepeval_ext.stats.aggregate import coverage, flat_scores, score_all
+from stepeval_ext.stats.aggregate import flat_scores, score_all
 from stepeval_ext.suites.step_audio_edit import upstream
 from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion
 
@@ -39,7 +39,7 @@ def score_columns(
     langs: Column = None,
     iterations: Column = None,
 ) -> dict[str, float | None]:
-    """Return the subset's scores and the coverage, by name.
+    """Return the subset's scores, the coverage and the failure rate, by name.
 
     Args:
         subset: Selects the metric: `emotion` for labels, or `paralinguistic` for ratings.
@@ -85,4 +85,4 @@ def score_columns(
         if labels_of and upstream.keeps_saved_label(labels_of, str(written)):
             values[upstream.UPSTREAM_ACCURACY.name] = values[criterion.metric.name]
         outcomes.append(Outcome(item.id, iteration, values=values))
-    return flat_scores(score_all(metrics, items, outcomes), coverage(outcomes))
+    return flat_scores(score_all(metrics, items, outcomes), outcomes)

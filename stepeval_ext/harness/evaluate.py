@@ -189,7 +189,7 @@ def _trial_settings(settings: Sequence[Settings]) -> list[Settings]:
 
 
 def _add_to_results(results: Results, record: RunRecord, path: Path) -> None:
-    """Add what lm-eval cannot compute: clustered errors, the signatures and the record's path."""
+    """Add what lm-eval lacks: clustered errors, intervals, signatures and the record's path."""
     for task in record.tasks:
         row = results["results"][task.name]
         if record.trial:
@@ -201,5 +201,9 @@ def _add_to_results(results: Results, record: RunRecord, path: Path) -> None:
     results["stepeval"] = {
         "trial": record.trial,
         "signatures": {task.name: str(task.signature) for task in record.tasks},
+        "intervals": {
+            task.name: {name: [score.low, score.high] for name, score in task.scores.items()}
+            for task in record.tasks
+        },
         "record": str(path),
     }

@@ -24,7 +24,7 @@ from stepeval_ext.core.tasks import LoadItems, MakeProtocol, MakeScorecard, Task
 from stepeval_ext.harness.context import current_command, loading_manager
 from stepeval_ext.io.files import read_bytes
 from stepeval_ext.io.yaml_limits import require_yaml_within_limits
-from stepeval_ext.stats.aggregate import COVERAGE, Slice, coverage, slices
+from stepeval_ext.stats.aggregate import COVERAGE, FAILURE_RATE, Slice, clip_rates, slices
 
 FILTER = "none"
 _FUNCTIONS = ("items", "audio_generation", "judge_metric")
@@ -174,7 +174,7 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         parts = slices(record.metrics, record.items, record.outcomes) if record.scores else ()
         self._slices: list[Slice] = [part for part in parts if part.name in record.scores]
         scores = {name: score.value for name, score in record.scores.items()}
-        self._scores = scores | {COVERAGE: record.coverage} if record.judged else {}
+        self._scores = scores | clip_rates(record.outcomes) if record.judged else {}
 
     def apply_filters(self) -> None:
         for instance in self.instances:
@@ -191,7 +191,7 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
             part.name: next((v for o in outcomes if (v := part.value(item, o)) is not None), None)
             for part in self._slices
         }
-        return values | {COVERAGE: coverage(outcomes)}
+        return values | clip_rates(outcomes)
 
     def aggregation(self) -> Mapping[str, Callable[[object], float]]:
         """Return the recorded scores. They are means of means, which lm-eval cannot compute."""
@@ -201,4 +201,4 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
 
     def higher_is_better(self) -> dict[str, bool]:
         directions = {part.name: part.metric.higher_is_better for part in self._slices}
-        return directions | {COVERAGE: True} if self._scores else {}
+        return directions | {COVERAGE: True, FAILURE_RATE: False} if self._scores else {}

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.console import pluralize
 from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
 from stepeval_ext.report.tables import iteration_key
+from stepeval_ext.stats.completeness import at_iteration
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import UNKNOWN
 
 # The signature's fields, by their printed names. A judged JSONL has none of these three.
@@ -45,6 +47,24 @@ def unchecked_warnings(a: TaskResult, b: TaskResult) -> Iterator[str]:
             f"{a.task.name}: a judged JSONL's prompt cannot be checked against the other run's. "
             "The difference means something only if they were the same."
         )
+
+
+def same_clips(a: TaskResult, b: TaskResult) -> str | None:
+    """Return a sentence if most clips of the last shared iteration are the same in both results."""
+    last = shared_iterations([a, b])[-1:]
+    ours, theirs = (
+        {o.item_id: o.clip.sha256 for o in each.task.outcomes if o.clip and o.iteration in last}
+        for each in (a, b)
+    )
+    pairs = [(ours[x], theirs[y]) for x, y in CommonRows(a, b).ids if ours.get(x) and theirs.get(y)]
+    same = sum(x == y for x, y in pairs)
+    if same <= len(pairs) / 2:
+        return None
+    return (
+        f"{a.name} and {b.name} have the same clips in {same:,} of {pluralize(len(pairs), 'row')}"
+        f"{at_iteration(last[0])}. If the system has changed, its old clips were reused: run it "
+        "again with a new revision."
+    )
 
 
 def require_comparable(results: list[TaskResult]) -> None:
@@ -86,7 +106,7 @@ def _signature_parts(a: TaskResult, b: TaskResult) -> Iterator[tuple[str, str, s
     # A judged JSONL with no verdicts does not name its judge.
     if all(each.answered_by or each.judge != UNKNOWN for each in (ours, theirs)):
         yield "judge", ours.judge, theirs.judge
-    # If every clip of a system failed, no model answered, but the system still has a score.
+    # If no row succeeded, no model answered.
     if ours.answered_by and theirs.answered_by:
         yield "answered", "+".join(ours.answered_by), "+".join(theirs.answered_by)
     yield from _metric_parts(a, b)

@@ -11,15 +11,24 @@ from typing import NamedTuple
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.core.record import TaskRecord
-from stepeval_ext.io.console import floor_percent
+from stepeval_ext.io.console import pluralize
 from stepeval_ext.report.runs import Run
+from stepeval_ext.report.tables import failure_percent
 from stepeval_ext.stats.aggregate import (
     Slice,
+    any_row_succeeded,
+    clip_rates,
     coverage,
     iterations_of,
     paired_difference,
     score_rows,
     score_slice,
+)
+from stepeval_ext.stats.completeness import (
+    all_rows_failed,
+    identical_clips,
+    low_coverage,
+    uneven_losses,
 )
 from stepeval_ext.stats.paired import PairedDifference
 
@@ -46,7 +55,12 @@ class TaskResult:
 
     @cached_property
     def values(self) -> Mapping[tuple[str, Iteration], Mapping[str, float]]:
-        """The clips' values, by metric name and iteration, then by item id."""
+        """The clips' values, by metric name and iteration, then by item id.
+
+        Empty if no row succeeded, so that no report gives such a task a score.
+        """
+        if not any_row_succeeded(self.task.outcomes):
+            return {}
         values: defaultdict[tuple[str, Iteration], dict[str, float]] = defaultdict(dict)
         for outcome in self.task.outcomes:
             for name, value in outcome.values.items():
@@ -68,11 +82,8 @@ class TaskResult:
     def coverage(self) -> float:
         return coverage(self.task.outcomes)
 
-    def coverage_at(self, iteration: Iteration) -> float:
-        return coverage([each for each in self.task.outcomes if each.iteration == iteration])
-
     def score(self, part: Slice) -> Score | None:
-        return score_slice(part, self.task.items, self.task.outcomes)
+        return score_slice(part, self.task.items, self.task.outcomes) if self.values else None
 
     def scores_at(self, iteration: Iteration) -> dict[Metric, Score]:
         """Score each metric on all of this result's rows, as its run did."""
@@ -89,17 +100,39 @@ class TaskResult:
         if task.signature.mixed:
             models = " and ".join(task.signature.answered_by)
             yield Caveat("mixed", f"Its verdicts come from {models}.")
-        if self.coverage < task.min_coverage:
-            yield Caveat("low coverage", coverage_text(self.coverage, task.min_coverage))
+        if task.judged and (problem := low_coverage(task.outcomes, task.min_coverage)):
+            yield Caveat("low coverage", f"It has {problem}.")
+        if problem := all_rows_failed(task.outcomes):
+            yield Caveat("no scores", problem)
+
+    def notes(self) -> Iterator[Caveat]:
+        """Yield what else a reader should know about the clips. These do not prevent a ranking."""
+        task = self.task
+        if failed := sum(outcome.system_failed for outcome in task.outcomes):
+            yield Caveat(
+                "failures",
+                f"The system failed on {failed:,} of {pluralize(len(task.outcomes), 'clip')} "
+                f"(failure_rate {failure_percent(task.failure_rate)}%). They count against it.",
+            )
+        for text in uneven_losses(task.items, task.outcomes):
+            yield Caveat("uneven losses", text)
+        if identical := identical_clips(task):
+            yield Caveat("identical clips", identical)
 
     def warnings(self) -> list[str]:
         """Return the warnings to show beside these scores."""
-        caveats = (each for each in self.caveats() if each.name != "partial")
+        caveats = *self.caveats(), *self.notes()
         return [*(f"{self.name} on {self.task.name}: {c}" for c in caveats), *self.run.warnings]
 
-
-def coverage_text(percent: float, minimum: float) -> str:
-    return f"{floor_percent(percent)}% of its clips have a verdict, and {minimum:g}% must."
+    def document(self) -> dict[str, object]:
+        """Return the entry for this result in a command's JSON."""
+        return {
+            "task": self.task.name,
+            "system": self.name,
+            "rows": len(self.task.items),
+            "total_rows": self.task.total_items,
+            **clip_rates(self.task.outcomes),
+        }
 
 
 def results_by_task(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -37,6 +37,13 @@ class Run:
     """A judged JSONL's prompt hashes by item id. Its signature has none for the whole task."""
     judged_file: bool = False
     """Whether `record` was built from a judged JSONL, not written by a run."""
+
+    def with_min_coverage(self, minimum: float | None) -> "Run":
+        """Return the run with `minimum` in place of each task's own. None changes nothing."""
+        if minimum is None:
+            return self
+        tasks = tuple(replace(task, min_coverage=minimum) for task in self.record.tasks)
+        return replace(self, record=replace(self.record, tasks=tasks))
 
 
 def read_run(given: Path) -> Run:

@@ -5,11 +5,18 @@ from pathlib import Path
 
 from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
 from stepeval_ext.io.console import format_dollars, pluralize, printable
-from stepeval_ext.report.tables import failure_lines, paper_view
+from stepeval_ext.report.tables import failure_lines, paper_view, rates_text
+from stepeval_ext.stats.completeness import identical_clips, uneven_losses
 
 
 def display_name(task: TaskRecord) -> str:
     return f"{task.name} (TRIAL)" if task.signature.trial else task.name
+
+
+def task_facts(task: TaskRecord) -> str:
+    """Return the number of rows, the coverage and the failure rate."""
+    partial = f"{len(task.items):,} of " if len(task.items) < task.total_items else ""
+    return f"{partial}{pluralize(task.total_items, 'row')}, {rates_text(task.outcomes)}"
 
 
 def run_summary(record: RunRecord, path: Path) -> str:
@@ -20,10 +27,10 @@ def run_summary(record: RunRecord, path: Path) -> str:
         for metric in task.metrics
         if task.scores and metric.name in task.headline
     ]
+    rates = [f"{display_name(task)}: {task_facts(task)}" for task in record.tasks if task.judged]
     signatures = [f"signature: {task.signature}" for task in record.tasks]
-    blocks.append(
-        printable("\n".join([*signatures, _spending_line(record.spending), f"record: {path}"]))
-    )
+    lines = [*rates, *signatures, _spending_line(record.spending), f"record: {path}"]
+    blocks.append(printable("\n".join(lines)))
     if record.trial:
         tasks = ",".join(task.name for task in record.tasks)
         blocks.append(
@@ -47,9 +54,12 @@ def _spending_line(spent: Spending) -> str:
 
 
 def run_warnings(record: RunRecord) -> Iterator[str]:
-    """Yield a warning for each cause of failed clips, and for each task with mixed judges."""
+    """Yield warnings of failed clips, uneven losses, identical clips and mixed judges."""
     for task in record.tasks:
         yield from failure_lines(task.name, task.outcomes)
+        for text in (*uneven_losses(task.items, task.outcomes), identical_clips(task)):
+            if text:
+                yield f"{task.name}: {text}"
         if task.signature.mixed:
             yield (
                 f"{task.name}: the score is mixed, since {' and '.join(task.signature.answered_by)}"

@@ -1,13 +1,15 @@
 """The paper's tables of one task, and the formatting of scores that all reports share."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.outcomes import Metric, Outcome, Score
-from stepeval_ext.io.console import format_list, pluralize
+from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
+from stepeval_ext.io.console import floor_percent, format_list, pluralize
 from stepeval_ext.report.formats import NumericCell, terminal_grid, terminal_text
-from stepeval_ext.stats.aggregate import Slice, iterations_of, score_slice
+from stepeval_ext.stats.aggregate import Slice, coverage, iterations_of, score_slice
+from stepeval_ext.stats.completeness import at_iteration
 from stepeval_ext.stats.paired import PairedDifference
 
 _DETAIL_SHOWN = 160
@@ -26,11 +28,14 @@ def paper_view(
 
     by_lang = [row(lang, lang=lang) for lang in sorted({item.lang for item in items}) if lang]
     by_label = [row(label, label=label) for label in sorted({i.label for i in items}) if label]
+    last = score_slice(Slice(metric.name, metric, iterations[-1]), items, outcomes)
+    interval = score_interval(last, metric) if last else ""
     return "\n\n".join(
         [
             terminal_text(f"{title}: {metric.name} ± standard error"),
             terminal_grid([["language", *headings], *by_lang, row("all")]),
             *([terminal_grid([["label", *headings], *by_label])] if by_label else []),
+            f"95% interval{at_iteration(iterations[-1])}: {interval or 'none'}",
         ]
     )
 
@@ -62,8 +67,27 @@ def score_cell(score: Score | None, metric: Metric) -> str:
     if score is None:
         return ""
     decimals = score_decimals(metric)
+    if score.stderr == 0:  # "± 0.0" would look certain, when the rows merely agree
+        return f"{score.value:.{decimals}f} ({score_interval(score, metric)})"
     error = "" if score.stderr is None else f" ± {score.stderr:.{decimals}f}"
     return f"{score.value:.{decimals}f}{error}"
+
+
+def score_interval(score: Score, metric: Metric) -> str:
+    if score.low is None or score.high is None:
+        return ""
+    decimals = score_decimals(metric)
+    return f"{score.low:.{decimals}f} to {score.high:.{decimals}f}"
+
+
+def rates_text(outcomes: Sequence[Outcome]) -> str:
+    covered, failed = floor_percent(coverage(outcomes)), failure_rate(outcomes)
+    return f"coverage {covered}%, failure_rate {failure_percent(failed)}%"
+
+
+def failure_percent(percent: float) -> str:
+    """Round up, so that a rare failure is never shown as none."""
+    return f"{math.ceil(percent * 100 - 1e-9) / 100:g}"
 
 
 def number_cell(value: float | None, metric: Metric, sign: str = "") -> NumericCell:
@@ -78,10 +102,6 @@ def interval_cell(difference: PairedDifference, metric: Metric) -> NumericCell:
 
 def p_cell(p: float) -> NumericCell:
     return NumericCell("< 0.001" if p < 0.001 else f"{p:.3f}")
-
-
-def at_iteration(iteration: Iteration) -> str:
-    return "" if iteration is None else f" at iteration {iteration}"
 
 
 def iteration_key(iteration: Iteration) -> str:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.outcomes import Metric, Outcome, Score
+from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
 from stepeval_ext.stats.means import Floats, clustered_estimate, nested_weights
 from stepeval_ext.stats.paired import PairedDifference, clustered_difference
 
-COVERAGE = "coverage"
+COVERAGE, FAILURE_RATE = "coverage", "failure_rate"
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,9 @@ def _sampling_design(
 def score_all(
     metrics: Sequence[Metric], items: Sequence[Item], outcomes: Sequence[Outcome]
 ) -> dict[str, Score]:
-    """Return the score of each slice that has at least one value, by its reported name."""
+    """Return the score of each slice that has a value, by name. Empty if no row succeeded."""
+    if not any_row_succeeded(outcomes):
+        return {}
     return {
         part.name: score
         for part in slices(metrics, items, outcomes)
@@ -118,9 +120,36 @@ def coverage(outcomes: Sequence[Outcome]) -> float:
     return 100 * sum(outcome.covered for outcome in outcomes) / len(outcomes)
 
 
-def flat_scores(scores: Mapping[str, Score], covered: float) -> dict[str, float | None]:
-    """Return one flat mapping: `accuracy`, `accuracy_stderr`, … and `coverage`."""
+def lowest_coverage(outcomes: Sequence[Outcome]) -> tuple[float, Iteration]:
+    """Return the lowest coverage of any iteration, and the last iteration that has it.
+
+    This is what `min_coverage` applies to. A total could hide a gap in the headline's iteration.
+    """
+    by_iteration = (
+        (coverage([each for each in outcomes if each.iteration == n]), n)
+        for n in reversed(iterations_of(outcomes))
+    )
+    return min(by_iteration, key=lambda pair: pair[0])
+
+
+def any_row_succeeded(outcomes: Sequence[Outcome]) -> bool:
+    """Return whether some row has a clip at the last iteration that was not left out entirely."""
+    last = iterations_of(outcomes)[-1:]
+    made = (each for each in outcomes if each.iteration in last and not each.system_failed)
+    return any(each.covered or each.values for each in made)
+
+
+def clip_rates(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    """Return the two percentages that are reported with every score, by name."""
+    return {COVERAGE: coverage(outcomes), FAILURE_RATE: failure_rate(outcomes)}
+
+
+def flat_scores(
+    scores: Mapping[str, Score], outcomes: Sequence[Outcome]
+) -> dict[str, float | None]:
+    """Return one flat mapping: `accuracy`, its `_stderr`, `_low` and `_high`, …, and the rates."""
     flat: dict[str, float | None] = {}
     for name, score in scores.items():
-        flat |= {name: score.value, f"{name}_stderr": score.stderr}
-    return flat | {COVERAGE: covered}
+        flat[name] = score.value
+        flat |= {f"{name}_{part}": getattr(score, part) for part in ("stderr", "low", "high")}
+    return flat | clip_rates(outcomes)

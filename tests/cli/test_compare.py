@@ -34,7 +34,7 @@ def by_metric(done):
 def test_json_has_b_less_a_with_the_headline_first():
     a, b = (saved(n, task_of(ITEMS, {0: C, 3: v})) for n, v in (("a", A), ("b", B)))
     document = json.loads(run("stepeval", "compare", a.parent, b, "--json").stdout)
-    assert list(document) == ["differences"]
+    assert list(document) == ["differences", "scores", "runs", "warnings"]
     first, *rest = document["differences"]
     assert list(first)[:8] == ["task", "metric", "a", "b", "difference", "low", "high", "p"]
     assert list(first.values())[:4] == [EMOTION, "accuracy", "a", "b"]
@@ -60,10 +60,11 @@ def test_the_test_is_on_texts_and_not_on_rows():
 
 def test_only_rows_with_a_value_in_both_count_and_speakers_weigh_the_same():
     items = [Item(str(n), str(n), "en", speaker, "sad") for n, speaker in enumerate("xxxxyy")]
-    done = compare(task_of(items, [0, 0, 0, 100, 0, None]), task_of(items, [0, 0, 0, None, 100, 0]))
+    a, b = task_of(items, [0, 0, 0, 100, 0, None]), task_of(items, [0, 0, 0, None, 100, 0])
+    done = compare(a, b, status=1)
     found = by_metric(done)["accuracy"]
     assert (found["difference"], found["rows"]) == (50, 4)
-    assert "a on step_audio_edit_emotion: low coverage. 83.33%" in done.stderr
+    assert "a on step_audio_edit_emotion: low coverage. It has a coverage of 83.33%" in done.stderr
 
 
 def test_a_shorter_run_is_met_on_its_rows_at_its_last_iteration():
@@ -194,7 +195,7 @@ def test_markup_in_a_name_or_a_label_is_shown_as_text(style, shown):
         (task_of(ITEMS, B, name="style"), (), "shares no task with another run"),
         (task_of(ITEMS, {0: B}), (), "share no iteration (a has 3; b has 0)"),
         (task_of(grid(labels="xy"), B), (), "have no row in common. Rows match"),
-        (task_of(ITEMS, [None] * 80), (), "no row in common that both scored at iteration 3"),
+        (task_of(ITEMS, [None] * 80), (), "No row succeeded at iteration 3"),
         (None, (), "Give two runs or more"),
         (task_of(ITEMS, B), ("--format", "csv"), "not both"),
     ],

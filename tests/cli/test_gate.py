@@ -93,9 +93,9 @@ def test_a_task_that_neither_run_scored_does_not_stop_the_others():
     assert "made is left out, since no run scored it" in compared.stderr
 
 
-def test_a_gap_at_the_gated_iteration_is_named():
-    done = gate(task({0: BASE, 1: BASE, 2: BASE, 3: [None] * 8 + BASE[8:]}))
-    assert "coverage of only 92% at iteration 3" in done.stderr
+def test_a_gap_at_the_gated_iteration_fails():
+    done = gate(task({0: BASE, 1: BASE, 2: BASE, 3: [None] * 8 + BASE[8:]}), status=1)
+    assert "coverage of 92% at iteration 3" in done.stderr
 
 
 def test_a_run_that_is_its_own_baseline_is_named():

@@ -42,6 +42,7 @@ def test_upstreams_positional_form_keeps_each_row_and_adds_its_verdict(rows, gem
         "rows": 8,
         "verdicts": 8,
         "coverage": 100,
+        "failure_rate": 0,
         "calls": 8,
         "usd": pytest.approx(0.006, rel=0.5),
     }

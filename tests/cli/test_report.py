@@ -26,8 +26,10 @@ def report(monkeypatch, capsys):
 def test_it_says_what_it_wrote(report):
     record = saved("mine", emotion_task(min_coverage=98))
     printed = report("mine", "-o", "new/report.html")
-    (warning,) = printed.pop("warnings")
-    assert "low coverage. 93.75%" in warning
+    low, failures = printed.pop("warnings")
+    assert "low coverage. It has a coverage of 87.5% at iteration 1" in low
+    assert "failed on 1 of 16 clips" in failures
+    assert [each["coverage"] for each in printed.pop("results")] == [93.75]
     assert printed == {
         "report": "new/report.html",
         "bytes": Path("new/report.html").stat().st_size,

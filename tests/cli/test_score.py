@@ -60,7 +60,9 @@ def test_json_is_one_flat_object_keyed_by_metric_names():
     names += [f"upstream_{name}" for name in names]
     expected = dict.fromkeys(names, 100) | {f"{name}_stderr": 0 for name in names}
     got, done = score(rows)
-    assert got == expected | {"coverage": 100}
+    expected |= {f"{name}_low": pytest.approx(100 * 0.025**0.5) for name in names}
+    expected |= {f"{name}_high": 100 for name in names}
+    assert got == expected | {"coverage": 100, "failure_rate": 0}
     (signature,) = done.stderr.splitlines()
     assert "signature: task:step_audio_edit_emotion|version:unknown|" in signature
     assert "|n:2|" in signature
@@ -85,7 +87,7 @@ def test_rows_with_no_verdict_lower_the_coverage_and_fail_the_command():
     got, done = score(rows, status=1)
     assert (got["accuracy"], got["coverage"]) == (100, 50)
     assert "1 clip left out, server error" in done.stderr
-    assert "coverage is 50%" in the_error(done)
+    assert "a coverage of 50%" in the_error(done)
     assert score(rows, "--min_coverage", 50)[0] == got
 
 

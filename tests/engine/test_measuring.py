@@ -95,7 +95,12 @@ def test_measurements_are_batched_and_stored_and_the_papers_metrics_stay(
     assert (lenient["faithful_accuracy"], batches) == (100, [16])
 
     alone = evaluate(EMOTION, settings=MEASURES | {"judge": "skip"})
-    assert {name.split("_")[0] for name in scores(alone, EMOTION)} == {"wer", "voice", "coverage"}
+    assert {name.split("_")[0] for name in scores(alone, EMOTION)} == {
+        "wer",
+        "voice",
+        "coverage",
+        "failure",
+    }
     assert "max_wer" not in str(task_record(alone).signature)
 
 

@@ -11,7 +11,7 @@ from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.engine.cache.store import Store, answer_key
 from tests.support.benchmark import benchmark_rows, write_clips
-from tests.support.commands import EMOTION, evaluate, on_files, scores, start
+from tests.support.commands import EMOTION, evaluate, on_files, scores, start, with_no_score
 
 JUDGE = JudgeIdentity("gemini", "model", "https://example.test")
 CLIP = Clip(Path("a.wav"), "0" * 64, 1.0, 32044)
@@ -72,7 +72,7 @@ def test_a_better_parser_costs_no_call(small, gemini, monkeypatch):
     with monkeypatch.context() as worse:
         reader = "stepeval_ext.suites.step_audio_edit.parsing.LabelParser.__call__"
         worse.setattr(reader, lambda self, reply: None)
-        assert scores(evaluate(EMOTION, settings={"min_coverage": 0}), EMOTION)["coverage"] == 0
+        with_no_score(evaluate, EMOTION, settings={"min_coverage": 0})
     gemini.calls.clear()
     assert scores(evaluate(EMOTION), EMOTION)["accuracy"] == 100
     assert gemini.calls == []

@@ -48,13 +48,15 @@ def test_a_whole_task_gives_the_papers_scores_and_a_second_run_makes_no_call(ben
     assert len(gemini.calls) == 4000
     assert gemini.most_in_flight > 1
     got = scores(results_in("out/clips"), EMOTION)
-    assert {name: value for name, value in got.items() if "stderr" not in name} == {
+    papers = (name for name in got if "stderr" not in name and "upstream" not in name)
+    assert {name: got[name] for name in papers} == {
         "accuracy": 85,
         "accuracy_iter0": 25,
         "accuracy_iter3": 85,
         "accuracy_en": 80,
         "accuracy_zh": 90,
         "coverage": 100,
+        "failure_rate": 0,
     }
     # All four speakers agree on each text, so there are 500 observations here, not 2,000.
     assert got["accuracy_stderr"] == pytest.approx(100 * ((0.16 + 0.09) / 2 / 490) ** 0.5, rel=0.02)

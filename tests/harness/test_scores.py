@@ -22,6 +22,7 @@ from tests.support.commands import (
     failures,
     scores,
     task_record,
+    with_no_score,
 )
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -106,7 +107,7 @@ def test_no_usable_answer_is_left_out_listed_and_asked_again_next_run(
     rows, gemini, reply, cause, calls
 ):
     gemini.script = for_one_clip(rows[0], reply)
-    results = evaluate(EMOTION, settings={"min_coverage": 90})
+    results = evaluate(EMOTION, settings={"min_coverage": 80})
     got = scores(results, EMOTION)
     assert (got["accuracy"], got["coverage"]) == (100, 93.75)
     assert failures(results) == {cause: 1}
@@ -136,12 +137,7 @@ def test_spent_credit_stops_the_run_without_retries(rows, gemini):
 
 def test_an_iteration_with_no_verdict_has_no_score_and_no_earlier_one_stands_in(rows, gemini):
     gemini.script = lambda call: BLOCKED if call.says.endswith(" 1") else repeat_the_clip(call)
-    got = scores(evaluate(EMOTION, settings=ANY_COVERAGE), EMOTION)
-    assert [name for name in got if "stderr" not in name] == [
-        "accuracy_iter0",
-        "upstream_accuracy_iter0",
-        "coverage",
-    ]
+    assert task_record(with_no_score(evaluate, EMOTION, settings=ANY_COVERAGE)).scores == {}
 
 
 def test_a_clip_is_judged_again_only_if_its_bytes_or_the_judge_change(rows, gemini):

@@ -11,6 +11,7 @@ from tests.support.commands import (
     run,
     scores,
     the_error,
+    with_no_score,
 )
 
 
@@ -60,10 +61,9 @@ def test_a_system_that_raises_fails_that_iteration_and_all_later_ones(monkeypatc
         return edit(self, request)
 
     monkeypatch.setattr(DspEditor, "edit", fragile)
-    results = evaluate(EMOTION, path=None, limit=5)
-    assert scores(results, EMOTION)["accuracy"] == 0
-    assert scores(results, EMOTION)["coverage"] == 100
+    results = with_no_score(evaluate, EMOTION, path=None, limit=5)
     (task,) = read_record(Path(results["stepeval"]["record"])).tasks
+    assert (task.coverage, task.failure_rate) == (100, 50)
     assert [str(outcome.failure) for outcome in task.outcomes[:4]] == [
         "None",
         "None",

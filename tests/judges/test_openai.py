@@ -15,6 +15,7 @@ from tests.support.commands import (
     results_in,
     run,
     scores,
+    with_no_score,
 )
 
 pytestmark = pytest.mark.usefixtures("emotion_rows", "quick_retries")
@@ -79,7 +80,7 @@ def test_a_rate_limit_is_waited_out_and_temporary_faults_lose_nothing(server):
 )
 def test_an_unfinished_reply_is_no_verdict(server, choice, cause):
     server.script = lambda call: choice
-    ((listed, count),) = failures(judged(server, min_coverage=0, iters=0)).items()
+    ((listed, count),) = failures(with_no_score(judged, server, min_coverage=0, iters=0)).items()
     assert (cause in listed, count) == (True, 8)
 
 

@@ -17,7 +17,7 @@ from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.judges import make_judge
 from stepeval_ext.services.local_models import find_model
 from tests.support.benchmark import benchmark_rows
-from tests.support.commands import EMOTION, evaluate, failures, record_of, run
+from tests.support.commands import EMOTION, evaluate, failures, record_of, run, with_no_score
 from tests.support.sounds import stepeval
 
 JUDGE = "stepeval_ext.judges.transformers"
@@ -157,7 +157,7 @@ def test_a_useless_reply_is_generated_once_and_a_second_run_loads_nothing(
     for number, row in enumerate(benchmark_rows("emotion", small)):
         tone(200 + number, path=f"clips/{row['id']}.wav")
     settings = {"judge": "transformers", "judge_model": str(model), "min_coverage": 0}
-    first = evaluate(EMOTION, settings=settings, limit=2)
+    first = with_no_score(evaluate, EMOTION, settings=settings, limit=2)
     assert failures(first) == {"blocked or cut-off reply (the limit of 6 tokens)": 2}
     assert (record_of(first).spending.answers, record_of(first).spending.usd) == (2, 0)
     assert str(model) not in str(record_of(first).tasks[0].signature)
@@ -165,7 +165,7 @@ def test_a_useless_reply_is_generated_once_and_a_second_run_loads_nothing(
     monkeypatch.setattr(
         f"{JUDGE}.TransformersJudge._load_processor", lambda _: pytest.fail("loaded")
     )
-    second = evaluate(EMOTION, settings=settings, limit=2)
+    second = with_no_score(evaluate, EMOTION, settings=settings, limit=2)
     assert failures(second) == failures(first)
     assert record_of(second).spending.answers == 0
 

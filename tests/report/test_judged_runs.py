@@ -120,7 +120,8 @@ def test_a_file_from_stepeval_judge_equals_the_record_of_the_same_clips(emotion_
     assert first(done) == (8, 0)
     assert "prompt cannot be checked" in done.stderr
     Path("copy.jsonl").write_bytes(Path("rows_gemini.jsonl").read_bytes())
-    assert compared("rows_gemini.jsonl", "copy.jsonl").stderr == ""
+    (warning,) = compared("rows_gemini.jsonl", "copy.jsonl").stderr.splitlines()
+    assert "have the same clips in 8 of 8 rows" in warning
     ours, recorded = (
         {(o.item_id, o.iteration, o.clip.path, o.clip.sha256) for o in run.record.tasks[0].outcomes}
         for run in map(read_run, ["rows_gemini.jsonl", results["stepeval"]["record"]])

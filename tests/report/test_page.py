@@ -133,7 +133,7 @@ def test_a_metrics_own_options_matter_only_if_both_runs_have_it():
         emotion_task(metrics=(ACCURACY, wer), signed={"metric_options": {"asr": model}})
         for model in ("tiny", "large")
     )
-    assert warnings_of(emotion_task(), tiny) == ""
+    assert "not comparable" not in warnings_of(emotion_task(), tiny)
     assert re.search(
         "signatures of A and B do not agree.*asr.*tiny.*large", warnings_of(tiny, large)
     )

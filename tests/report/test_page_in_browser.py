@@ -60,7 +60,7 @@ def test_scores_and_tables_are_recomputed_from_the_outcomes(page):
     expect(page.locator(".overview strong")).to_have_text("62.5")
     expect(page.locator(".overview")).to_contain_text("coverage 93.75%")
     expect(page.locator(".overview")).to_contain_text("95% interval")
-    expect(page.locator(".notice")).to_contain_text("Altered")
+    expect(page.locator(".notice").last).to_contain_text("Altered")
     expect(page.locator(".spending")).to_contain_text("cost $1.25")
     expect(page.locator(".signatures code")).to_have_text(str(task.signature))
     assert [row[2].split()[0] for row in table_of(page, ".scores")[1:4]] == ["62.5", "75.0", "50.0"]
@@ -202,7 +202,7 @@ def test_two_runs_show_where_they_differ(page, mine):
     changed = {"happy-bo-0": "happy", "sad-ann-1": "sad", "sad-bo-0": "happy", "sad-bo-1": "sad"}
     other = saved("other", emotion_task("others", HEARD | changed))
     open_report(page, mine, other)
-    expect(page.locator(".notice")).to_have_count(0)
+    expect(page.locator(".notice strong")).to_have_text(["Failures."] * 2)
     page.get_by_role("button", name="B is better on 2 rows").click()
     assert shown_ids(page) == ["happy-bo-0", "sad-ann-1"]
     page.get_by_role("button", name="B is worse on 1 row").click()
@@ -219,7 +219,8 @@ def test_runs_with_caveats_say_so(page, mine):
     signed = {"judge": "openai:omni", "answered_by": ("omni-1", "omni-2")}
     task = emotion_task(signed=signed, min_coverage=98, total_items=2000)
     open_report(page, mine, saved("other", task, stopped="the budget is spent"))
-    badges = ["Not comparable", "Stopped", "Partial", "Mixed", "Low coverage"]
+    badges = ["Not comparable", "Same clips", "Failures"]
+    badges += ["Stopped", "Partial", "Mixed", "Low coverage", "Failures"]
     expect(page.locator(".overview .badge")).to_have_text(badges)
     notice = page.locator(".notice:visible", has_text="The signatures of A and B do not agree")
     expect(notice).to_contain_text("openai:omni")

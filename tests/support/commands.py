@@ -8,8 +8,10 @@ from collections import Counter
 from pathlib import Path
 
 import lm_eval
+import pytest
 from lm_eval.tasks import TaskManager
 
+from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.io.records import read_record
 from tests.support.benchmark import REPOSITORY
 from tests.support.warm import WarmProcess
@@ -72,6 +74,13 @@ def scores(results, task):
 
 def record_of(results):
     return read_record(Path(results["stepeval"]["record"]))
+
+
+def with_no_score(call, *arguments, **options):
+    """Runs `call`, in which no row succeeds. Returns results that hold only the record's path."""
+    with pytest.raises(IncompleteError, match="No row succeeded"):
+        call(*arguments, **options)
+    return {"stepeval": {"record": max(Path("cache/records").glob("record_*.json"))}}
 
 
 def task_record(results):

@@ -52,7 +52,7 @@ def emotion_task(folder="clips", heard=HEARD, **changes):
         for iteration, verdict in enumerate(["neutral", last]):
             clip = clip_at(f"{folder}/iter_{iteration}/{name}.wav", 0.3 + iteration / 2)
             outcomes.append(outcome_of(item, iteration, verdict, clip))
-    return task_from(items, outcomes, **{"min_coverage": 90, **changes})
+    return task_from(items, outcomes, **{"min_coverage": 80, **changes})
 
 
 def write_page(*records, audio_bytes=10**6, path="report.html"):

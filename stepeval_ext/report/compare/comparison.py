@@ -8,12 +8,12 @@ from itertools import combinations
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
-from stepeval_ext.io.console import floor_percent, pluralize
-from stepeval_ext.report.comparability import require_comparable, unchecked_warnings
+from stepeval_ext.io.console import pluralize
+from stepeval_ext.report.comparability import require_comparable, same_clips, unchecked_warnings
 from stepeval_ext.report.results import CommonRows, TaskResult, results_by_task, shared_iterations
 from stepeval_ext.report.runs import Run
-from stepeval_ext.report.tables import at_iteration
 from stepeval_ext.stats.aggregate import Slice, slices
+from stepeval_ext.stats.completeness import all_rows_failed, at_iteration
 from stepeval_ext.stats.paired import ALPHA, PairedDifference, holm_adjust
 
 
@@ -48,6 +48,11 @@ class TaskComparison:
 def compare_tasks(by_task: Mapping[str, Sequence[TaskResult]]) -> list[TaskComparison]:
     shared = [results for results in by_task.values() if len(results) > 1]
     scored = [results for results in shared if not is_unscored(results)]
+    for result in (result for results in scored for result in results):
+        if problem := all_rows_failed(result.task.outcomes):
+            raise InputError(
+                f"{result.name} on {result.task.name}: {problem} Fix it, and run it again."
+            )
     return [_compare_task(results) for results in scored or shared]
 
 
@@ -156,15 +161,11 @@ def _task_warnings(results: Sequence[TaskResult]) -> Iterator[str]:
         yield from unchecked_warnings(a, b)
         if a.run.path.resolve() == b.run.path.resolve():
             yield f"{a.run.path} is given twice, so a run is compared with itself."
+        elif same := same_clips(a, b):
+            yield f"{task}: {same}"
     last, rows = shared_iterations(results)[-1], len(CommonRows(*results).items)
     for result in results:
         yield from result.warnings()
-        covered = result.coverage_at(last)
-        if covered < result.task.min_coverage <= result.coverage:
-            yield (
-                f"{task}: {result.name} has a coverage of only {floor_percent(covered)}% at "
-                f"iteration {last}, where it is compared. Missing clips could hide a difference."
-            )
         if result.iterations[-1] != last:
             yield (
                 f"{task}: {result.name} continues to iteration {result.iterations[-1]}, but is "

@@ -1,17 +1,18 @@
 """Writes a comparison as tables, as a JSON document, or as rows of CSV."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from itertools import groupby
 from typing import Any, NamedTuple
 
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.compare.comparison import PairTest, SliceComparison, TaskComparison
 from stepeval_ext.report.formats import Block, Footnote, Heading, NumericCell, Table
-from stepeval_ext.report.summary import display_name
-from stepeval_ext.report.tables import at_iteration, interval_cell, number_cell, p_cell, score_cell
-from stepeval_ext.stats.aggregate import Slice
+from stepeval_ext.report.summary import display_name, task_facts
+from stepeval_ext.report.tables import interval_cell, number_cell, p_cell, score_cell
+from stepeval_ext.stats.aggregate import Slice, clip_rates
+from stepeval_ext.stats.completeness import at_iteration
 from stepeval_ext.stats.paired import POWER
 from stepeval_ext.suites.common.published import Published, published_for
 
@@ -20,7 +21,8 @@ _MARKS = ("voices", "weights", "denominator", "source")
 _LEGEND = (
     "Differences are paired on common rows and clustered on the text. Detectable is the smallest "
     f"true difference that these rows would show as p < 0.05 in {POWER:.0%} of runs. The lines of "
-    "a table are not corrected for each other, so treat those after the first as exploratory."
+    "a table are not corrected for each other, so treat those after the first as exploratory. "
+    "Where a standard error is zero, the score's 95% interval is shown instead."
 )
 _LEGEND_FOR_SEVERAL = (
     " On each line, p (by Holm's method) and detectable allow for the number of pairs of systems. "
@@ -38,10 +40,8 @@ def comparison_blocks(tasks: Sequence[TaskComparison], paper: bool) -> Iterator[
             yield from _informational_tables(task)
             yield from map(_published_table, published)
         for result in task.results:
-            signature = result.task.signature
-            yield Footnote(
-                f"{result.name}: coverage {floor_percent(result.coverage)}%, signature {signature}"
-            )
+            facts, signature = task_facts(result.task), result.task.signature
+            yield Footnote(f"{result.name}: {facts}, signature {signature}")
     several = any(len(task.results) > 2 for task in tasks)
     yield _LEGEND + (_LEGEND_FOR_SEVERAL if several else "")
 
@@ -175,7 +175,15 @@ def comparison_document(tasks: Sequence[TaskComparison], paper: bool) -> dict[st
         for task in (tasks if paper else ())
         for row in _published_rows(task)
     ]
-    return {"differences": differences} | ({"published": published} if paper else {})
+    scores = [
+        {"task": task.name, "metric": line.part.name, "system": result.name, **asdict(score)}
+        for task in tasks
+        for line in task.slices
+        for result, score in line.scores.items()
+    ]
+    runs = [result.document() for task in tasks for result in task.results]
+    document = {"differences": differences, "scores": scores, "runs": runs}
+    return document | ({"published": published} if paper else {})
 
 
 def comparison_rows(tasks: Sequence[TaskComparison], paper: bool) -> Iterator[tuple[Any, ...]]:
@@ -198,6 +206,11 @@ def _measured_rows(task: TaskComparison) -> Iterator[_CsvRow]:
             yield _CsvRow(
                 "difference", *shared, each.b.name, *numbers, each.a.name, each.p, each.detectable
             )
+    for result in task.results:
+        own = result.task
+        for name, value in {**clip_rates(own.outcomes), "total_rows": own.total_items}.items():
+            subject = display_name(own), name, None, own.signature.judge, result.name
+            yield _CsvRow("run", *subject, value, rows=len(own.items))
 
 
 def _published_rows(task: TaskComparison) -> Iterator[_CsvRow]:

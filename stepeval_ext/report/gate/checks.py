@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.items import Iteration
+from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.io.console import floor_percent, pluralize
 from stepeval_ext.report.compare import comparison
 from stepeval_ext.report.gate.limits import Limits
 from stepeval_ext.report.results import CommonRows, TaskResult, distinct_names, shared_iterations
 from stepeval_ext.report.runs import Run
-from stepeval_ext.report.tables import at_iteration, interval_cell, number_cell, p_cell
-from stepeval_ext.stats.aggregate import COVERAGE, Slice
+from stepeval_ext.report.tables import failure_percent, interval_cell, number_cell, p_cell
+from stepeval_ext.stats.aggregate import COVERAGE, FAILURE_RATE, Slice, lowest_coverage, score_rows
+from stepeval_ext.stats.completeness import all_rows_failed, at_iteration
 from stepeval_ext.stats.paired import POWER, PairedDifference, holm_adjust
 
 GATE_LEVEL = 0.025
@@ -24,8 +27,6 @@ Status = Literal["passed", "failed", "skipped"]
 class GateRules:
     max_drops: Limits = field(default_factory=dict)
     floors: Limits = field(default_factory=dict)
-    min_coverage: float | None = None
-    """If None, each run's own `min_coverage` applies."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Check:
 class GateResult:
     run: str
     baseline: str
+    results: Sequence[TaskResult]
     checks: Sequence[Check]
     warnings: Sequence[str]
 
@@ -93,13 +95,12 @@ def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
                     "Judge it again with one model."
                 )
         coverages = [
-            _coverage_check(each, rules.min_coverage, is_baseline=each is not results[-1])
-            for each in reversed(results)
+            _coverage_check(each, is_baseline=each is not results[-1]) for each in reversed(results)
         ]
         gated = {metric for name, metric in rules.max_drops if name == task}
         gated.update(*(each.task.headline for each in results))
-        low_coverage = any(check.status == "failed" for check in coverages)
-        task_tests = [t for t in _drop_tests(results, rules, low_coverage) if t.part.name in gated]
+        incomplete = any(check.status == "failed" for check in coverages)
+        task_tests = [t for t in _drop_tests(results, rules, incomplete) if t.part.name in gated]
         tests += task_tests
         untested = gated - {test.part.name for test in task_tests}
         checks += [_skipped(task, metric) for metric in sorted(untested)]
@@ -107,7 +108,9 @@ def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
     corrected = zip(tests, holm_adjust([test.p for test in tests]), strict=True)
     drops = [_drop_check(test, p, len(tests)) for test, p in corrected]
     baseline_name, run_name = distinct_names([baseline, run])
-    gate = GateResult(run_name, baseline_name, drops + checks, comparison.all_warnings(by_task))
+    every = [result for results in by_task.values() for result in results]
+    warnings = comparison.all_warnings(by_task)
+    gate = GateResult(run_name, baseline_name, every, drops + checks, warnings)
     if not drops and not gate.failures:
         raise InputError(
             "No headline metric has a score in both runs, so nothing was tested. Run both with a "
@@ -117,7 +120,7 @@ def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
 
 
 def _drop_tests(
-    results: Sequence[TaskResult], rules: GateRules, low_coverage: bool
+    results: Sequence[TaskResult], rules: GateRules, incomplete: bool
 ) -> list[_DropTest]:
     """Return a test for each metric that both runs scored on some row."""
     if len(results) == 1 or comparison.is_unscored(results):
@@ -129,8 +132,8 @@ def _drop_tests(
         for part in parts
         if (difference := rows.difference(part))
     ]
-    # If low coverage explains the lack of scores, the gate fails. That is not bad input.
-    if not tests and not (low_coverage and rows.items):
+    # If an incomplete run explains the lack of scores, the gate fails. That is not bad input.
+    if not tests and not (incomplete and rows.items):
         raise comparison.no_common_rows_error(baseline, run, last)
     return tests
 
@@ -170,24 +173,49 @@ def _floor_checks(result: TaskResult, floors: Limits) -> Iterator[Check]:
             continue
         value, passed, message = None, False, f"The run has no score{at_iteration(last)}."
         if score := result.score(Slice(metric.name, metric, last)):
-            value = score.value
+            value, left_out = _worst_case(result, metric, last)
             passed = value >= floor if metric.higher_is_better else value <= floor
+            found = f"{score.value:g}{at_iteration(last)}"
+            if left_out:
+                found += (
+                    f", or {value:g} with its {pluralize(left_out, 'left-out row')} at the worst"
+                )
             bound = "at least" if metric.higher_is_better else "at most"
-            message = f"The score is {value:g}{at_iteration(last)}, and must be {bound} {floor:g}."
+            message = f"The score is {found}, and must be {bound} {floor:g}."
         yield Check(task, metric.name, "floor", _status(passed), message, value, floor)
+    if (ceiling := floors.get((task, FAILURE_RATE))) is not None:
+        rate = result.task.failure_rate
+        message = f"The system failed on {rate:g}% of the clips, and may on at most {ceiling:g}%."
+        yield Check(task, FAILURE_RATE, "floor", _status(rate <= ceiling), message, rate, ceiling)
 
 
-def _coverage_check(result: TaskResult, minimum: float | None, is_baseline: bool) -> Check:
-    minimum = result.task.min_coverage if minimum is None else minimum
-    passed = result.coverage >= minimum
+def _worst_case(result: TaskResult, metric: Metric, iteration: Iteration) -> tuple[float, int]:
+    """Return the score if each left-out row had the worst value, and the number of such rows."""
+    values = result.values[metric.name, iteration]
+    highest = max(metric.failure_value, *values.values()) if metric.high is None else metric.high
+    worst = metric.low if metric.higher_is_better else highest
+    # A covered row with no value is one that the metric does not apply to.
+    covered = {o.item_id for o in result.task.outcomes if o.iteration == iteration and o.covered}
+    items = [item for item in result.task.items if item.id in values or item.id not in covered]
+    score = score_rows(metric, items, [values.get(item.id, worst) for item in items])
+    return score.value, len(items) - len(values)
+
+
+def _coverage_check(result: TaskResult, is_baseline: bool) -> Check:
+    """Check that each iteration has enough verdicts, and that some row succeeded."""
+    task, (percent, iteration) = result.task, lowest_coverage(result.task.outcomes)
+    passed = percent >= task.min_coverage
     message = (
-        f"{floor_percent(result.coverage)}% of the {'baseline' if is_baseline else 'run'}'s clips "
-        f"have a verdict, and {minimum:g}% must."
-        f"{'' if passed else ' Run it again to ask for the rest.'}"
+        f"{floor_percent(percent)}% of the {'baseline' if is_baseline else 'run'}'s clips"
+        f"{at_iteration(iteration)} are covered, and {task.min_coverage:g}% of each iteration must "
+        f"be. Its failure_rate is {failure_percent(task.failure_rate)}%."
     )
+    if not passed:
+        message += " Run it again to ask for the rest."
+    elif problem := all_rows_failed(task.outcomes):
+        passed, message = False, f"{message} {problem}"
     kind: CheckKind = "baseline_coverage" if is_baseline else "coverage"
-    task, status = result.task.name, _status(passed)
-    return Check(task, COVERAGE, kind, status, message, result.coverage, minimum)
+    return Check(task.name, COVERAGE, kind, _status(passed), message, percent, task.min_coverage)
 
 
 def _skipped(task: str, metric: str) -> Check:

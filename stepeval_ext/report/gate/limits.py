@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.rows import finite_number
+from stepeval_ext.stats.aggregate import FAILURE_RATE
 
 Limits = Mapping[tuple[str, str], float]
 """A limit for each task name and metric name."""
 _Targets = list[tuple[str, Metric]]
+_FAILURE_RATE = Metric(FAILURE_RATE, higher_is_better=False, low=0, high=100, failure_value=100)
 
 
 def parse_max_drops(arguments: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
@@ -26,7 +29,8 @@ def parse_max_drops(arguments: Sequence[str], tasks: Sequence[TaskRecord]) -> Li
 
 
 def parse_floors(arguments: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
-    limits = _parse_limits("--floor", arguments, tasks)
+    with_rate = [replace(task, metrics=(*task.metrics, _FAILURE_RATE)) for task in tasks]
+    limits = _parse_limits("--floor", arguments, with_rate)
     for (_, metric), value in limits.items():
         high = math.inf if metric.high is None else metric.high
         if not metric.low <= value <= high:

@@ -14,7 +14,12 @@ _JUNIT_TAGS = {"failed": "failure", "skipped": "skipped"}
 
 
 def gate_document(gate: GateResult) -> dict[str, Any]:
-    return {"passed": not gate.failures, "checks": [asdict(check) for check in gate.checks]}
+    return {
+        "passed": not gate.failures,
+        "checks": [asdict(check) for check in gate.checks],
+        "runs": [result.document() for result in gate.results],
+        "warnings": gate.warnings,
+    }
 
 
 def gate_lines(gate: GateResult) -> Iterator[Block]:

@@ -53,6 +53,8 @@ class Candidate:
     recomputed_metric: str | None
     """The metric whose values were recomputed from the verdicts, if any."""
     inconsistencies: Sequence[str]
+    notes: Sequence[str]
+    """Warnings about the clips, found before they were dropped to save memory."""
 
     @property
     def created(self) -> datetime | None:
@@ -153,6 +155,8 @@ def _read_candidates(
             rows_digest=None if run.judged_file else rows_digest(task),
             recomputed_metric=criteria[0].metrics[0].name if criteria else None,
             inconsistencies=[] if run.judged_file else find_inconsistencies(record, task, criteria),
+            # The tables show failures in a column.
+            notes=[n.text for n in TaskResult("", run, task).notes() if n.name != "failures"],
         )
 
 
@@ -161,7 +165,7 @@ def _compact(task: TaskRecord, shared: dict[Hashable, Any]) -> TaskRecord:
     items = [replace(item, voice_audio=None) for item in task.items]
     outcomes = []
     for each in task.outcomes:
-        failure = each.failure and Failure(each.failure.fault, "")
+        failure = each.failure and Failure(each.failure.fault, each.failure.cause)
         key = (each.item_id, each.iteration, failure, *each.values.items())
         small = Outcome(each.item_id, each.iteration, failure=failure, values=each.values)
         outcomes.append(shared.setdefault(key, small))

@@ -13,8 +13,8 @@ from stepeval_ext.report.comparability import Mismatch, mismatches, unchecked_wa
 from stepeval_ext.report.compare.comparison import pair_tests
 from stepeval_ext.report.leaderboard.load import Candidate, FolderContents, ReportedScores
 from stepeval_ext.report.results import CommonRows
-from stepeval_ext.report.tables import at_iteration
 from stepeval_ext.stats.aggregate import Slice
+from stepeval_ext.stats.completeness import at_iteration
 from stepeval_ext.stats.paired import ALPHA
 
 
@@ -121,7 +121,7 @@ def _exclusion_reasons(candidate: Candidate) -> dict[str, str]:
     if candidate.inconsistencies:
         return {"inconsistent": " ".join(candidate.inconsistencies)}
     reasons = dict(candidate.result.caveats())
-    if not candidate.result.metrics:
+    if not candidate.result.metrics and "no scores" not in reasons:
         reasons["no scores"] = (
             "No clip was scored, as in a shard, under --predict_only or with judge=skip."
         )
@@ -156,7 +156,7 @@ def _difference(a: Candidate, b: Candidate) -> str | None:
     for one, other in ((a, b), (b, a)):
         name = one.recomputed_metric
         if name and name != other.recomputed_metric:
-            # A run whose clips all failed has no verdicts, and needs none.
+            # A run that did not score the metric needs no verdicts for it.
             outcomes = other.result.task.outcomes
             if any(name in outcome.values and not outcome.failure for outcome in outcomes):
                 return f"whether they hold the verdicts behind {name}"
@@ -214,7 +214,7 @@ def _headline_metrics(group: Sequence[Candidate]) -> list[str]:
 def _low_coverage_at(
     candidates: Sequence[Candidate], metric: str, iteration: Iteration
 ) -> dict[Candidate, Exclusion]:
-    """Find the runs with too few values for one ranking. Overall coverage can hide such a gap."""
+    """Find the runs with too few values for one ranking. An edit may have removed values."""
     scorable = max((_scorable_rows(each, metric, iteration) for each in candidates), default=0)
     excluded = {}
     for candidate in candidates:
@@ -268,5 +268,6 @@ def _rank(runs: Sequence[Candidate], part: Slice, group: int, notes: Sequence[st
         number = numbers[result] if others else None
         ranks.append(Rank(candidate, number, scores[result], tied, other_scores[result]))
     warnings = [text for pair in pairs for text in unchecked_warnings(*pair)]
-    warnings += [f"{c.result.name}: {text}" for c in ordered for text in c.result.run.warnings]
+    for each in ordered:
+        warnings += [f"{each.result.name}: {x}" for x in (*each.result.run.warnings, *each.notes)]
     return Ranking(results[0].task.name, group, part, ranks, [*dict.fromkeys([*notes, *warnings])])

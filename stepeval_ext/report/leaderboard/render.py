@@ -12,13 +12,15 @@ from stepeval_ext.report.leaderboard.load import JSON_NAME, Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Leaderboard, Rank, Ranking
 from stepeval_ext.report.leaderboard.tables import Cell, ColumnHeader, leaderboard_tables
 from stepeval_ext.report.page.theme import render_page
+from stepeval_ext.stats.aggregate import clip_rates
 
 _PAGE_NAME, _MARKDOWN_NAME = "index.html", "leaderboard.md"
 _HERE = Path(__file__).parent
 _LEGEND = (
     "A rank is one more than the number of systems shown to be better, by a paired test at 5% "
     "that allows for the number of pairs (Holm). = marks a system that the test cannot separate "
-    "from some other. Two systems that are tied with a third need not be tied with each other."
+    "from some other. Two systems that are tied with a third need not be tied with each other. "
+    "Where a standard error is zero, the score's 95% interval is shown instead."
 )
 
 
@@ -116,7 +118,6 @@ def _rank_json(rank: Rank) -> dict[str, Any]:
         "tied_with": rank.tied_with,
         **{name: getattr(rank.score, name) for name in ("value", "stderr", "low", "high")},
         "rows": rank.score.clips,
-        "coverage": rank.candidate.result.coverage,
         "other_metrics": {metric.name: score.value for metric, score in rank.other_scores.items()},
         **_origin_json(rank.candidate),
     }
@@ -138,6 +139,7 @@ def _exclusion_json(each: Exclusion) -> dict[str, Any]:
 
 def _origin_json(candidate: Candidate) -> dict[str, Any]:
     return {
+        **clip_rates(candidate.result.task.outcomes),
         "file": candidate.file,
         "created": candidate.created and candidate.created.isoformat(),
         "signature": str(candidate.result.task.signature),

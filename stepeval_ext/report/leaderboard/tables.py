@@ -7,7 +7,8 @@ from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.io.console import floor_percent, format_list
 from stepeval_ext.report.leaderboard.lm_eval_results import ReportedColumn, ReportedScore
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Leaderboard, Rank, Ranking
-from stepeval_ext.report.tables import at_iteration, score_cell, score_decimals
+from stepeval_ext.report.tables import failure_percent, score_cell, score_interval
+from stepeval_ext.stats.completeness import at_iteration
 
 _TIES_SHOWN = 5
 _ARROWS = {True: " ↑", False: " ↓", None: ""}
@@ -131,6 +132,7 @@ def _ranking_table(ranking: Ranking) -> TableView:
         ColumnHeader("tied with"),
         *map(_metric_header, others),
         ColumnHeader("coverage", descending=True),
+        ColumnHeader("failure_rate", descending=False),
         ColumnHeader("protocol"),
         ColumnHeader("date"),
     ]
@@ -178,7 +180,7 @@ def _metric_header(metric: Metric) -> ColumnHeader:
 
 
 def _interval_cell(rank: Rank, ranking: Ranking) -> Cell:
-    score, decimals = rank.score, score_decimals(ranking.part.metric)
+    score = rank.score
     if score.low is None or score.high is None:
         return Cell()
     ends = [x for r in ranking.ranks for x in (r.score.low, r.score.high) if x is not None]
@@ -187,7 +189,7 @@ def _interval_cell(rank: Rank, ranking: Ranking) -> Cell:
     if width and len(ranking.ranks) > 1:
         low, value, high = (100 * (x - first) / width for x in (score.low, score.value, score.high))
         bar = low, value, high
-    return Cell(f"{score.low:.{decimals}f} to {score.high:.{decimals}f}", score.value, bar=bar)
+    return Cell(score_interval(score, ranking.part.metric), score.value, bar=bar)
 
 
 def _other_cell(rank: Rank, metric: Metric) -> Cell:
@@ -197,10 +199,11 @@ def _other_cell(rank: Rank, metric: Metric) -> Cell:
 
 def _origin_cells(rank: Rank) -> list[Cell]:
     result, created = rank.candidate.result, rank.candidate.created
-    signature = result.task.signature
+    signature, failed = result.task.signature, result.task.failure_rate
     voices = "" if signature.voices == "unknown" else f"{signature.voices} voices"
     return [
         Cell(f"{floor_percent(result.coverage)}%", result.coverage),
+        Cell(f"{failure_percent(failed)}%", failed),
         Cell(signature.protocol, detail=voices),
         Cell(created.date().isoformat(), created.timestamp()) if created else Cell(),
     ]

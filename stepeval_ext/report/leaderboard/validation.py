@@ -132,10 +132,9 @@ def _check_values(
     outcome: Outcome, metrics: Mapping[str, Metric], required: set[str]
 ) -> str | None:
     """Check that a failed clip has the failure values, and that another's values are in range."""
-    system_failed = outcome.failure is not None and outcome.covered
     for name, metric in metrics.items():
         value = outcome.values.get(name)
-        if system_failed:
+        if outcome.system_failed:
             if value != metric.failure_value and (value is not None or name in required):
                 return f"{_LACKS_FAILURE_VALUE} {name}"
         elif value is not None:
@@ -181,7 +180,7 @@ def _replay(
     """Score a clip again from its recorded verdicts, and describe any disagreement."""
     name = criteria[0].metrics[0].name
     recorded = outcome.values.get(name)
-    if outcome.failure and outcome.covered:
+    if outcome.system_failed:
         return f"{_LACKS_FAILURE_VALUE} {name}" if judged and recorded is None else None
     values, agreements = [], []
     for criterion in criteria:

@@ -11,7 +11,7 @@ from stepeval_ext.core.outcomes import Metric, Outcome
 from stepeval_ext.core.record import RunRecord
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.io.records import damaged_record_error
-from stepeval_ext.report.comparability import mismatches, unchecked_warnings
+from stepeval_ext.report.comparability import mismatches, same_clips, unchecked_warnings
 from stepeval_ext.report.results import Caveat, TaskResult, match_items, shared_iterations
 from stepeval_ext.report.runs import Run
 from stepeval_ext.stats.aggregate import score_all
@@ -30,10 +30,11 @@ class RunColumn(TaskResult):
             yield Caveat("not judged", "These clips were not judged.")
         # `run_caveats` marks a trial, once for the whole run.
         yield from (each for each in super().caveats() if each.name != "trial")
+        yield from self.notes()
         for warning in self.run.warnings:
             yield Caveat("may mislead", warning[0].upper() + warning[1:])
         scores = score_all(task.metrics, task.items, task.outcomes)
-        if any(
+        if self.values and any(
             name not in scores or not math.isclose(stored.value, scores[name].value)
             for name, stored in task.scores.items()
         ):
@@ -84,6 +85,8 @@ class AlignedRuns:
                 )
             for warning in unchecked_warnings(first, other):
                 yield Caveat("unchecked", f"{pair}, {warning}")
+            if same := same_clips(first, other):
+                yield Caveat("same clips", same)
             both = sum(
                 {first.number, other.number} <= {r for r, _ in x.outcomes} for x in self.rows
             )

@@ -28,7 +28,7 @@ from stepeval_ext.report.page.audio import (
 from stepeval_ext.report.page.examples import ErrorGroup, error_groups, files_by_priority
 from stepeval_ext.report.page.theme import PAGE_FOLDER, render_page
 from stepeval_ext.report.runs import Run
-from stepeval_ext.report.tables import iteration_key
+from stepeval_ext.report.tables import iteration_key, rates_text
 
 _STYLES = ("report", "rows")
 _SCRIPTS = ("view", "player", "rows", "controls", "main")
@@ -40,6 +40,8 @@ class Page:
     clips: Mapping[str, int]
     """The number of `playable` clips, and of the clips that are unplayable for each reason."""
     warnings: Sequence[str]
+    results: Sequence[Mapping[str, object]]
+    """The rows, coverage and failure rate of each run on each task."""
 
 
 def build_page(runs: Sequence[Run], folder: Path, audio_bytes: int | None) -> Page:
@@ -72,8 +74,11 @@ def build_page(runs: Sequence[Run], folder: Path, audio_bytes: int | None) -> Pa
         run_caveats=run_caveats,
         run_letter=run_letter,
         iteration_key=iteration_key,
+        rates_text=rates_text,
     )
-    return Page(html, clips, list(_warnings(runs, tasks)))
+    columns = (column for aligned in tasks for column in aligned.columns)
+    results = [each.document() | {"system": each.run.record.system} for each in columns]
+    return Page(html, clips, list(_warnings(runs, tasks)), results)
 
 
 def _count_clips(rows: Sequence[ReportRow], audio: Playlist) -> dict[str, int]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from stepeval_ext.io.console import floor_percent, format_dollars, pluralize
+from stepeval_ext.io.console import format_dollars, pluralize
 
 PAGE_FOLDER = Path(__file__).parent
 
@@ -34,7 +34,6 @@ def render_page(
     environment.filters |= {
         "pluralize": pluralize,
         "dollars": format_dollars,
-        "floor_percent": floor_percent,
     }
     script = _concatenate(scripts)
     page = environment.get_template(template.name).render(

@@ -40,7 +40,7 @@ def run_audit(
     prompt_file: Path | None,
 ) -> tuple[AuditFindings, StopReason | None]:
     """Run the requested checks, or else all that the rows allow."""
-    rows = read_audit_rows(manifest, subset)
+    rows = read_audit_rows(manifest, subset, settings.cache_dir)
     subset = choose_subset(rows, subset)
     samples = read_samples(rows, subset)
     other = None if isinstance(against, Path) else against
@@ -61,7 +61,11 @@ def run_audit(
         raise InputError(f"{samples[0].row.file} names no readable audio. Check its paths.")
     earlier = None
     if "other" in checks and not other:
-        judged = read_audit_rows(against, subset) if isinstance(against, Path) else rows
+        judged = (
+            read_audit_rows(against, subset, settings.cache_dir)
+            if isinstance(against, Path)
+            else rows
+        )
         earlier = match_verdicts(judged, plan.readable(clips), prompt)
 
     states = plan.build_states(clips, checks, prompt, judges, subsample_size, settings.cache_dir)

@@ -12,6 +12,7 @@ from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.tags import TAG
 from stepeval_ext.io import manifests
 from stepeval_ext.io.console import pluralize, warn
+from stepeval_ext.io.moved_audio import find_moved_audio
 from stepeval_ext.io.records import read_record
 from stepeval_ext.io.rows import Row, normalize_name, read_rows, require_in_all_or_none
 from stepeval_ext.suites.common.ordering import interleave
@@ -152,12 +153,12 @@ def select_samples(
     return [by_id[item.id] for items in in_order for item in interleave(items)[:limit]]
 
 
-def read_audit_rows(path: Path, subset: str | None) -> list[Row]:
+def read_audit_rows(path: Path, subset: str | None, cache_dir: Path) -> list[Row]:
     """Return the rows of a file, or of one task of a record, with the benchmark's field names."""
     rows = read_rows(path, _FIELD_NAMES["audio_path"])
     if "tasks" not in rows[0].fields:
         return [_renamed(row) for row in rows]
-    all_tasks = read_record(path).tasks
+    all_tasks = find_moved_audio(read_record(path), path, cache_dir).tasks
     if all_tasks and not any(map(_can_be_audited, all_tasks)):
         raise InputError(
             f"{path} is a run of {', '.join(task.name for task in all_tasks)}, and an audit asks "

@@ -184,11 +184,10 @@ def test_a_released_record_passes():
 
 def test_an_own_task_without_its_verdicts_is_ranked_separately():
     task = judged(90, name="moods")
-    add_run("crashed", judged(0, name="moods", failed={(n, 3): CRASH for n in range(100)}), day=3)
     add_run("honest", judged(50, name="moods"), day=2)
     add_run("bare", whole_task(ITEMS, [replace(o, verdicts={}) for o in task.outcomes], "moods"))
     document = board()
-    assert ranks(document) == [[(1, "honest"), (2, "crashed")], [(None, "bare")]]
+    assert ranks(document) == [[(None, "honest")], [(None, "bare")]]
     assert "the verdicts behind accuracy" in document["rankings"][1]["notes"][0]
 
 

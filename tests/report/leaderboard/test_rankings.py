@@ -62,7 +62,8 @@ def test_a_run_with_no_verdict_does_not_join_runs_that_do_not_compare():
         for o in task.outcomes
     ]
     add_run("b", whole_task(ITEMS, outcomes))
-    assert ranks(board()) == [[(1, "a"), (2, "crashed")], [(None, "b")]]
+    assert ranks(board()) == [[(None, "a")], [(None, "b")]]
+    assert apart(board()) == [("crashed", "no scores")]
 
 
 def test_a_short_run_meets_the_others_where_it_ends():
@@ -90,7 +91,7 @@ def test_trial_partial_mixed_and_low_coverage_runs_are_listed_apart():
     document = board()
     assert ranks(document) == [[(None, "whole")]]
     assert [(each["reasons"], each["message"]) for each in document["unranked"]] == [
-        (["low coverage"], "95% of its clips have a verdict, and 98% must."),
+        (["low coverage"], "It has a coverage of 95% at iteration 3, under min_coverage=98."),
         (["mixed"], "Its verdicts come from flash and pro."),
         (["partial"], "It has 40 of the task's 100 rows."),
         (["trial"], "A trial's scores cannot rank systems."),
@@ -103,7 +104,7 @@ def test_outages_may_not_gather_at_the_ranked_iteration():
     add_run("gaps", judged(80, iterations=range(4), failed=outages))
     document = board()
     assert (ranks(document), apart(document)) == ([], [("gaps", "low coverage")])
-    assert "92% of its rows have a value of accuracy at iteration 3" in str(document)
+    assert "a coverage of 92% at iteration 3" in str(document)
 
 
 def test_a_systems_newest_whole_run_is_ranked_and_not_its_best():

@@ -1,0 +1,90 @@
+"""Whether a task has enough results for a score, and what is unusual about its clips.
+
+Every command uses these functions, so that all apply the same rules in the same words.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from stepeval_ext.core.items import Item, Iteration
+from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.io.console import floor_percent, format_list
+from stepeval_ext.stats.aggregate import any_row_succeeded, iterations_of, lowest_coverage
+from stepeval_ext.stats.paired import ALPHA
+
+_MIN_LOSS_RATIO = 2
+
+
+def at_iteration(iteration: Iteration) -> str:
+    return "" if iteration is None else f" at iteration {iteration}"
+
+
+def low_coverage(outcomes: Sequence[Outcome], minimum: float) -> str | None:
+    """Describe the iteration with the lowest coverage, if that is under `minimum`."""
+    percent, iteration = lowest_coverage(outcomes)
+    if percent >= minimum:
+        return None
+    return (
+        f"a coverage of {floor_percent(percent)}%{at_iteration(iteration)}, "
+        f"under min_coverage={minimum:g}"
+    )
+
+
+def all_rows_failed(outcomes: Sequence[Outcome]) -> str | None:
+    """If no row succeeded, return a sentence that says so and gives the most common cause."""
+    if not outcomes or any_row_succeeded(outcomes):
+        return None
+    last = iterations_of(outcomes)[-1]
+    causes = Counter(o.failure.cause for o in outcomes if o.failure and o.iteration == last)
+    return (
+        f"No row succeeded{at_iteration(last)}, so there is no score. "
+        f"The most common cause is: {causes.most_common(1)[0][0]}."
+    )
+
+
+def uneven_losses(items: Sequence[Item], outcomes: Sequence[Outcome]) -> Iterator[str]:
+    """Yield a sentence for each language or label that lost clips much more often than the rest.
+
+    Its share of rows with a failed or left-out clip must be at least twice that of the other rows,
+    and Fisher's exact test must find the difference significant.
+    """
+    lost_ids = {outcome.item_id for outcome in outcomes if outcome.failure}
+    for field, noun in (("lang", "language"), ("label", "label")):
+        sizes = Counter(getattr(item, field) for item in items)
+        losses = Counter(getattr(item, field) for item in items if item.id in lost_ids)
+        for name, lost in sorted(losses.items()):
+            rows, other_rows, other_lost = (
+                sizes[name],
+                len(items) - sizes[name],
+                losses.total() - lost,
+            )
+            if not other_rows or lost / rows < _MIN_LOSS_RATIO * other_lost / other_rows:
+                continue
+            from scipy.stats import fisher_exact  # slow to import, and rarely needed
+
+            table = [[lost, rows - lost], [other_lost, other_rows - other_lost]]
+            if fisher_exact(table, alternative="greater").pvalue < ALPHA / len(sizes):
+                yield (
+                    f"The {noun} '{name}' has a failed or left-out clip in {lost:,} of {rows:,} "
+                    f"rows, against {other_lost:,} of the {other_rows:,} other rows."
+                )
+
+
+def identical_clips(task: TaskRecord) -> str | None:
+    """Return a sentence about rows that need different clips but have the same one, if any."""
+    # Rows with one text and one voice may rightly share a clip, as they do before any edit.
+    one_voice = task.signature.voices == "preset"
+    requests = {i.id: (i.text or i.id, "" if one_voice else i.speaker) for i in task.items}
+    ids_by_clip: defaultdict[tuple[str, Iteration], list[str]] = defaultdict(list)
+    for outcome in task.outcomes:
+        if outcome.clip and outcome.clip.sha256:
+            ids_by_clip[outcome.clip.sha256, outcome.iteration].append(outcome.item_id)
+    groups = [ids for ids in ids_by_clip.values() if len({requests[i] for i in ids}) > 1]
+    if not groups:
+        return None
+    rows, examples = len(set().union(*groups)), format_list(max(groups, key=len))
+    return (
+        f"{rows:,} of {len(task.items):,} rows have the same clip as a row with another text or "
+        f"speaker, such as {examples}. Check that the system uses each row's text and voice."
+    )

@@ -1,5 +1,6 @@
 """Running an audio classifier: emotion2vec through FunASR, or a model of transformers."""
 
+import json
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -33,8 +34,11 @@ def read_labels(model: LocalModel) -> list[str]:
     folder = model_folder(model)
     with explain_load_errors(model, SUPPORTED_MODELS):
         if funasr_models.is_emotion2vec(model):
+            if (folder / "tokens.json").is_file():  # FunASR reads either, and prefers this
+                tokens = json.loads(read_text(folder / "tokens.json"))
+            else:
+                tokens = read_text(folder / "tokens.txt").split()
             # Some copies turn labels off by renaming them.
-            tokens = read_text(folder / "tokens.txt").split()
             return [label for label in tokens if not label.startswith("unuse")]
         config = read_object(folder / "config.json")
         if not config.get("id2label"):

@@ -7,6 +7,7 @@ from typing import Any
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.settings import Settings
+from stepeval_ext.io.console import notice
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.services.openai import OpenAIClient
 
@@ -29,6 +30,8 @@ def ask_server(client: OpenAIClient, settings: Settings) -> ServedModels:
     with suppress(OSError, ValueError, TypeError):
         last = ServedModels(**loads(file.read_bytes()))
     if (models := client.list_models()) is None:
+        if last.only:
+            notice(f"{client.endpoint} did not list its models. Assuming {last.only}, as before.")
         return last
     served = ServedModels([str(model["id"]) for model in models], [])
     if served.only:

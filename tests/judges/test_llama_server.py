@@ -18,7 +18,7 @@ def settings(port):
     return {"judge": "openai", "judge_base_url": url, "judge_options": OPTIONS, "iters": 0}
 
 
-def test_each_model_on_one_port_is_asked_once_and_signed_by_its_name():
+def test_each_model_on_one_port_is_asked_once_and_signed_by_its_name(capsys):
     port, projector = llama.free_port(), llama.write_projector("projector.gguf")
     for name in ("first.gguf", "second.gguf"):
         with llama.serving(port, llama.write_model(Path(name)), projector):
@@ -30,6 +30,7 @@ def test_each_model_on_one_port_is_asked_once_and_signed_by_its_name():
     stored = evaluate(EMOTION, settings=settings(port), limit=3)
     assert task_record(stored).signature == task.signature
     assert record_of(stored).spending.answers == 0
+    assert "Assuming second.gguf" in capsys.readouterr().err
 
 
 def test_a_model_that_takes_no_audio_stops_the_run(rows):

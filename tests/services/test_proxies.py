@@ -2,14 +2,19 @@
 
 import asyncio
 from contextlib import ExitStack
+from pathlib import Path
 
 import pproxy
 import pytest
 
 from stepeval_ext.core.errors import IncompleteError, InputError
+from stepeval_ext.core.settings import Settings
 from stepeval_ext.services.proxies import proxy_for
+from stepeval_ext.suites.step_audio_edit.source import PROMPT_FILE, benchmark_file
 from tests.standins import gemini, openai, speech
+from tests.standins.downloads import FileServer
 from tests.standins.server import LoopbackServer
+from tests.support.benchmark import BENCHMARK
 from tests.support.commands import EMOTION, evaluate, evaluate_system, scores, task_record
 from tests.support.llama import free_port
 from tests.support.making import NO_JUDGE, said
@@ -71,9 +76,10 @@ def test_a_judges_calls_go_through_the_proxy(
 ):
     proxy = start(Proxy(login))
     monkeypatch.setenv(variable, scheme + proxy.address)
-    monkeypatch.setattr("stepeval_ext.judges.openai.OpenAIClient.list_models", lambda _: [])
     assert scores(judge.judged(), EMOTION)["accuracy"] == 100
     assert proxy.protocols_to(judge) == {protocol}
+    # The list of models has a connection of its own, so one more must be the questions'.
+    assert len(proxy.log) > judge.urls.count("/v1/models")
 
 
 @pytest.mark.parametrize("hosts", ["localhost, 127.0.0.1", "127.0.0.0/8", "*"])
@@ -125,6 +131,15 @@ def test_a_proxy_that_cannot_be_used_is_refused(judge, monkeypatch, proxy):
     monkeypatch.setenv("all_proxy", proxy)
     with pytest.raises(InputError, match="socks5://HOST:PORT"):
         judge.judged()
+
+
+def test_the_benchmarks_download_goes_through_a_socks_proxy(test_data, start, monkeypatch):
+    proxy, server = start(Proxy()), start(FileServer(BENCHMARK))
+    monkeypatch.setenv("all_proxy", f"socks://{proxy.address}")
+    monkeypatch.setenv("STEPEVAL_DATA_URL", server.url)
+    file = benchmark_file(PROMPT_FILE, Settings(cache_dir=Path("cache")))
+    assert file.read_bytes() == (BENCHMARK / PROMPT_FILE).read_bytes()
+    assert proxy.protocols_to(server) == {"socks5"}
 
 
 def test_the_variable_of_an_addresss_scheme_comes_first(monkeypatch):

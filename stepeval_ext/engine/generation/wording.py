@@ -74,7 +74,7 @@ def _instruction_refusal(profile: Profile, requests: Sequence[AnyRequest]) -> st
     if None in labels and not how.takes(None):
         return "takes labels from a fixed list, and not a description. Use another model"
     if lacking := sorted(str(label) for label in labels if not how.takes(label)):
-        remedy = f"It has only {', '.join(how.labels)}. Leave the others out, or use another model"
+        remedy = f"It has only {', '.join(how.labels)}. Choose those with label= in --metadata"
         return f"has no wording for {format_list(lacking, shown=10)}. {remedy}"
     return None
 

@@ -1,5 +1,6 @@
 """An `lm_eval` command line that names our tasks: before lm-eval runs it, and after."""
 
+import gc
 import re
 import sys
 from argparse import Namespace
@@ -23,6 +24,7 @@ from stepeval_ext.systems import make_system
 
 def run_command(call_original: Callable[[], None], args: Namespace, selection: Selection) -> None:
     escape_unencodable_output()
+    gc.freeze()  # or the collector keeps going through the libraries' objects
     try:
         command, name = _prepare(args, selection)
         with context.set_context(context.current_command, command), _output_folder_named(name):

@@ -1,8 +1,7 @@
 """lm-eval's `evaluate`, when the run has our tasks: connects its model and tasks to the engine."""
 
-import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from stepeval_ext.core.settings import SKIP, Settings, SettingsSource, environme
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.harness import context
 from stepeval_ext.harness.model import StepevalModel
-from stepeval_ext.harness.task import FILTER, AudioTask
+from stepeval_ext.harness.task import FILTER, AudioTask, to_json
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import require_writable
 from stepeval_ext.io.records import write_record
@@ -120,11 +119,11 @@ class _Responder:
 
 def _clips_json(outcomes: Sequence[Outcome]) -> str:
     clips = [
-        {"iteration": each.iteration, "clip" if each.clip else "failure": asdict(made)}
+        {"iteration": each.iteration, "clip" if each.clip else "failure": made}
         for each in outcomes
         if (made := each.clip or each.failure)
     ]
-    return json.dumps(clips, ensure_ascii=False, default=str)
+    return to_json(clips)
 
 
 def _our_model(model: Any) -> StepevalModel:

@@ -4,7 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,16 @@ def _check_yaml_limits(path: Path) -> None:
     includes = load_yaml(path, resolve_func=False, recursive=False).get("include") or []
     for name in [includes] if isinstance(includes, str) else includes:
         _check_yaml_limits(path.resolve().parent / name)
+
+
+def to_json(value: object) -> str:
+    """Encode dataclasses too. `asdict` would first copy each, which takes most of a rerun."""
+
+    def plain(each: Any) -> object:
+        names = each.__dataclass_fields__ if is_dataclass(each) else ()
+        return {name: getattr(each, name) for name in names} or str(each)
+
+    return json.dumps(value, ensure_ascii=False, default=plain)
 
 
 class AudioTask(ConfigurableTask):  # type: ignore[misc]
@@ -178,8 +188,7 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
 
     def apply_filters(self) -> None:
         for instance in self.instances:
-            outcomes = [asdict(outcome) for outcome in self.outcomes[instance.doc["id"]]]
-            instance.filtered_resps[FILTER] = json.dumps(outcomes, ensure_ascii=False, default=str)
+            instance.filtered_resps[FILTER] = to_json(self.outcomes[instance.doc["id"]])
 
     def process_results(self, doc: Mapping[str, str], results: object) -> dict[str, float | None]:
         """Return the row's value in each score, for the samples file, or None if it has none."""

@@ -53,11 +53,11 @@ def slices(
 
 def score_slice(part: Slice, items: Iterable[Item], outcomes: Sequence[Outcome]) -> Score | None:
     """Return the slice's score over the outcomes of `items`, or None if none has a value."""
-    by_id = {item.id: item for item in items}
+    by_id, name = {item.id: item for item in items if part.contains(item)}, part.metric.name
     rows = [
-        (item, value)
-        for outcome in outcomes
-        if (item := by_id.get(outcome.item_id)) and (value := part.value(item, outcome)) is not None
+        (by_id[each.item_id], each.values[name])
+        for each in outcomes
+        if each.iteration == part.iteration and each.item_id in by_id and name in each.values
     ]
     if not rows:
         return None

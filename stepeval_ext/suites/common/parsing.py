@@ -6,6 +6,7 @@ Stored replies are parsed again on every run, so a change here can change releas
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 ANSWER_KEYS = ("label", "answer", "result", "verdict", "prediction", "答案", "结果")
 # Words that negate an answer or make it uncertain.
@@ -65,6 +66,7 @@ def unique_or_none(values: Iterable[str | None]) -> str | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
+@lru_cache
 def as_word(text: str) -> str:
     """Return the text in lower case, with an underscore for each run of spaces and punctuation."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.suites.common.parsing import (
@@ -132,6 +133,7 @@ class LabelParser:
         self._known |= given
         longest_first = sorted(self._known, key=len, reverse=True)
         self._mention = re.compile(rf"(?<![a-z])(?:{'|'.join(longest_first)})(?![a-z])")
+        self._parse_once = lru_cache(self._parse)  # a judge gives the same few replies
 
     def canonical(self, label: str) -> str:
         """Return the same spelling for all forms of a label."""
@@ -139,6 +141,9 @@ class LabelParser:
         return self._known.get(word, word)
 
     def __call__(self, reply: str) -> str | None:
+        return self._parse_once(reply)
+
+    def _parse(self, reply: str) -> str | None:
         text = strip_markup(reply)
         if is_disclaimed(text):
             return None
@@ -196,6 +201,7 @@ class LabelParser:
         return as_word(bare) if short and as_word(bare) not in NO_VERDICT else None
 
 
+@lru_cache
 def parse_rating(reply: str) -> str | None:
     """Return one of `RATINGS`, or None if the reply does not clearly give one."""
     text = _LIST_MARKER.sub("", strip_markup(reply))

@@ -19,6 +19,7 @@ import re
 import secrets
 import sys
 import threading
+import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -71,7 +72,10 @@ class InputLog:
         own_folders: Collection[Path],
     ) -> None:
         self._cache_dir, self._anchors, self._sys_path = cache_dir, dict(anchors), list(sys_path)
-        self._ignored = [*own_folders, PACKAGE]
+        project = [Path(anchors["cwd"]), Path(anchors["home"])]
+        # With export_dir=. the project's own files must still count.
+        self._ignored = [f for f in own_folders if not any(p.is_relative_to(f) for p in project)]
+        self._ignored.append(PACKAGE)
         self._environment = {name: _users_value(name) for name in {*os.environ, *_set_by_systems}}
         self._events: dict[str, set[str]] = {}
         self._logged: set[str] = set()
@@ -130,7 +134,7 @@ class InputLog:
         files = {path for path in files if self._may_count(path, direct)}
         mentioned, variables = mentions.find(files, new.get("command", ()), self._anchors["cwd"])
         files |= {p for p in mentioned if self._may_count(p, direct) and not _is_library_state(p)}
-        files = {path for path in files - written - {*given} if _is_older(path, started)}
+        files = {path for path in files - written - {*given} if _existed_before(path, started)}
         yield from files
         for path in new.get("missing", ()):
             if self._may_count(path, direct) and not Path(path).exists():
@@ -229,8 +233,9 @@ def _is_library_state(path: str) -> bool:
     )
 
 
-def _is_older(path: str, time: float) -> bool:
-    return Path(path).is_file() and Path(path).stat().st_mtime < time
+def _existed_before(path: str, started: float) -> bool:
+    # A time in the future comes from another machine's clock.
+    return Path(path).is_file() and not started <= Path(path).stat().st_mtime <= time.time() + 1
 
 
 def _numbered_patterns(folder: Path, files: Iterable[str]) -> Iterator[str]:

@@ -5,6 +5,7 @@ A child process, or a library written in C, reads these where Python's audit hoo
 
 import os
 import re
+import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ _WEIGHTS |= {".pkl", ".pt", ".pth", ".safetensors", ".tflite"}
 _CONFIGS = {".cfg", ".conf", ".gin", ".ini", ".json", ".toml", ".txt", ".yaml", ".yml"}
 _SCRIPTS = {".bash", ".py", ".sh", ""}
 _MAX_TEXT_BYTES = 100_000
+_MAX_WORDS = 2000  # more are a vocabulary, whose words name files only by chance
 _WORD = re.compile(r"""[^\s"'`=:,;|&<>()\[\]{}\0]+""")
 _QUOTED = re.compile(r'"([^"\n]+)"|\'([^\'\n]+)\'')
 _VARIABLE = re.compile(r"""(?:\$\{?(?:oc\.)?(?:env:)?|(?:environ|getenv)[.get\[( ]+["'])(\w\w+)""")
@@ -49,6 +51,9 @@ def find(read: Collection[str], commands: Iterable[str], cwd: str) -> tuple[set[
     for command in commands:
         folder, *words = command.split("\0")
         waiting += _files_in(" ".join(f'"{word}"' for word in words), [folder])
+        program = words[2] if words[1:2] == ["-c"] else words[0]  # as a shell gets a command
+        on_path = filter(None, map(shutil.which, [words[0], *program.split()[:1]]))
+        waiting += [str(Path(folder, path)) for path in on_path]
         waiting += _module_files(words[words.index("-m") + 1], folder) if "-m" in words[:-1] else []
         variables.update(_VARIABLE.findall(command))
     seen: set[str] = set()
@@ -75,7 +80,7 @@ def _text_of(file: str) -> str:
 def _files_in(text: str, folders: Iterable[str | Path]) -> Iterator[str]:
     """Yield each file that a word of the text names, and the weights in each such folder."""
     words = {*_WORD.findall(text), *map("".join, _QUOTED.findall(text))}
-    for folder in set(map(str, folders)):
+    for folder in set(map(str, folders)) if len(words) <= _MAX_WORDS else ():
         for word in words:
             # Unlike Path's methods, these accept text that is too long for a path.
             path = os.path.normpath(Path(folder, os.path.expanduser(word)))  # noqa: PTH111

@@ -143,6 +143,16 @@ def test_an_installed_package_counts_by_its_version(rows, monkeypatch, capsys):
     assert says(python=BARE_PYTHON) == ("edited", True)
 
 
+def test_a_program_on_the_path_counts_even_with_a_time_in_the_future(rows, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path("tools").absolute()), prepend=os.pathsep)
+    project(RUN.format("'speak now', shell=True"))
+    for word in ("old", "new"):
+        write({"tools/speak": "#!/bin/sh\necho WORD"}, word)
+        Path("tools/speak").chmod(0o755)
+        os.utime("tools/speak", (4e9, 4e9))
+        assert says(export_dir=".") == (word, True)
+
+
 def test_a_newer_checkpoint_in_a_folder_that_it_searches_counts(rows):
     project("open(max(glob.glob('saved/step*'))).read()")
     write({"saved/step1.pt": "first"}, "")

@@ -138,7 +138,7 @@ def test_a_row_with_no_verdict_is_written_with_its_cause_and_the_status_is_1(row
     assert not any("error" in row for row in read_jsonl(OUTPUT))
 
 
-def test_spoilt_and_allowed_missing_clips_are_scored_wrong(rows):
+def test_corrupt_and_allowed_missing_clips_are_scored_wrong(rows):
     Path(rows[0]["audio_path"]).write_bytes(b"")
     Path(rows[1]["audio_path"]).unlink()
     assert "line 2: 1 of 8 clips are missing" in the_error(judge(status=2))

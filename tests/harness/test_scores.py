@@ -57,7 +57,7 @@ def test_any_label_is_a_verdict_and_wrong_unless_it_is_the_target(rows, gemini, 
     assert len(gemini.calls) == 16
 
 
-def test_audio_that_the_system_spoilt_is_wrong_listed_covered_and_never_sent(rows, gemini, capsys):
+def test_corrupt_audio_is_wrong_listed_covered_and_never_sent(rows, gemini, capsys):
     paths = [Path(f"clips/iter_1/{row['id']}.wav") for row in rows]
     paths[0].write_bytes(b"")
     paths[1].write_bytes(b'{"error": "overloaded"}')

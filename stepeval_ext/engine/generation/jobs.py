@@ -23,6 +23,10 @@ class GenerationJob(Job):
     """Whether the worker that it last failed on made another clip soon afterwards."""
 
     @property
+    def length(self) -> int:
+        return len(self.request.text or "")  # an edit of general audio has no text
+
+    @property
     def method(self) -> str:
         return "edit" if isinstance(self.request, EditRequest) else "generate"
 
@@ -65,7 +69,7 @@ class SystemHistory:
 
     def add(self, job: GenerationJob, sha256: str) -> None:
         """Note a request that worked, in this run or an earlier one, and the hash of its clip."""
-        self._worked[self._kind(job)].setdefault(len(job.request.text), (job, sha256))
+        self._worked[self._kind(job)].setdefault(job.length, (job, sha256))
 
     def add_false_failure(self) -> None:
         self.false_failures, self.good_probes = self.false_failures + 1, 0
@@ -73,7 +77,7 @@ class SystemHistory:
     def probe_for(self, job: GenerationJob) -> tuple[GenerationJob, str] | None:
         """Return a request like `job` that has worked, and the hash of its clip."""
         # Of about the same length, since a short one may still fit a disk or GPU that is too full.
-        worked, length = self._worked[self._kind(job)].copy(), len(job.request.text)
+        worked, length = self._worked[self._kind(job)].copy(), job.length
         if not worked:
             return None
         done, sha256 = worked[min(worked, key=lambda n: (n < length, abs(n - length)))]

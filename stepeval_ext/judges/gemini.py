@@ -11,13 +11,13 @@ from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
 from stepeval_ext.io.console import warn
-from stepeval_ext.judges import remote
 from stepeval_ext.judges.options import (
     identity_options,
     invalid_option,
     refuse_reserved,
     refuse_unknown,
 )
+from stepeval_ext.services.calls import JUDGE_TIMEOUT_SECONDS
 from stepeval_ext.services.gemini import GeminiClient
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ class GeminiJudge:
             settings.judge_model or DEFAULT_MODEL,
             "judge_model",
             settings.judge_base_url,
-            remote.TIMEOUT_SECONDS,
+            JUDGE_TIMEOUT_SECONDS,
             api_key,
             flex=settings.tier == "flex",
             options=tuple(settings.judge_options),
@@ -69,7 +69,7 @@ class GeminiJudge:
     async def answer(self, question: Question) -> Answer:
         from google.genai import types
 
-        contents = [{"role": "user", "parts": await remote.encode_parts(question, _encode_part)}]
+        contents = [{"role": "user", "parts": [_encode_part(part) for part in question.parts]}]
         config = self._config(question)
         # Given audio as bytes, the SDK would hold one more copy of it until the reply comes.
         config.http_options = types.HttpOptions(extra_body={"contents": contents})

@@ -14,10 +14,10 @@ from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, 
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
 from stepeval_ext.io.console import format_list
-from stepeval_ext.judges import remote
 from stepeval_ext.judges.options import identity_options, refuse_reserved
 from stepeval_ext.judges.served_model import ServedModels, ask_server
 from stepeval_ext.services import chat
+from stepeval_ext.services.calls import JUDGE_TIMEOUT_SECONDS
 from stepeval_ext.services.openai import DASHSCOPE, OPENAI, OpenAIClient
 from stepeval_ext.services.prices import same_model
 
@@ -39,7 +39,7 @@ class OpenAIJudge:
             settings.judge_model or self.default_model,
             "judge_model",
             settings.judge_base_url,
-            remote.TIMEOUT_SECONDS,
+            JUDGE_TIMEOUT_SECONDS,
             api_key,
             self.vendor,
             tuple(settings.judge_options),
@@ -73,7 +73,7 @@ class OpenAIJudge:
         await self._client.ping(self.identity.model)
 
     async def answer(self, question: Question) -> Answer:
-        parts = await remote.encode_parts(question, _encode_part)
+        parts = [_encode_part(part) for part in question.parts]
         response = await self._chat.complete(parts, self._fields())
         with self._client.translate_errors():
             answer = _parse_response(response, self.identity.model)

@@ -12,6 +12,8 @@ from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.secrets import public_url, redact
 from stepeval_ext.services.proxies import proxy_for
 
+JUDGE_TIMEOUT_SECONDS = 3600
+"""For the SDKs. The engine gives up sooner, unless the call is waiting in a server's queue."""
 NO_REPLY = "no reply from the service"
 _MAX_MESSAGE_LENGTH, _MAX_BODY_LENGTH = 300, 20_000
 _MARKUP = re.compile(r"<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)

@@ -87,6 +87,19 @@ def test_a_queueing_server_is_kept_busy_and_no_call_times_out(slots, seconds):
     assert max(traffic.waits) < max(200, 110 / server.per_second)
 
 
+def test_a_fast_server_is_not_sent_minutes_of_audio_to_hold():
+    server = Queue(50, 1)
+    traffic = simulate(server, 90, reply=server.reply_at, most=10_000)
+    assert len(traffic.waits) >= 0.95 * 50 * 90
+    assert max(traffic.waits) < 20
+
+
+def test_replies_that_become_much_slower_are_not_taken_for_a_queue_for_long():
+    quota = SlidingWindow(1000 / 60, 60)
+    traffic = simulate(quota, 420, reply=lambda now: now + (1 if now < 100 else 20))
+    assert traffic.per_second(180, 420) >= 0.9 * 1000 / 60
+
+
 def test_slow_replies_are_not_taken_for_a_queue():
     traffic = simulate(SlidingWindow(1000 / 60, 60), 420, reply=45, most=10_000)
     assert traffic.per_second(120, 420) >= 0.9 * 1000 / 60

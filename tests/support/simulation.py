@@ -43,27 +43,28 @@ def simulate(
         full = len(in_flight) >= min(most, queue.max_calls(now))
         start = math.inf if full else now + max(0, limiter.delay(now)) + chance.uniform(0, 0.001)
         if in_flight and in_flight[0][0] <= start:
-            now, started, refused, told = heapq.heappop(in_flight)
+            now, started, refused, told, ahead = heapq.heappop(in_flight)
             if refused:
                 limiter.refused(started, now, told)
             else:
                 traffic.timed_out += now - started > REPLY_TIMEOUT and now > queue.deadline(started)
                 traffic.waits.append(now - started)
-                queue.answered(started, now)
+                queue.answered(started, now, ahead)
             continue
         now = start
         limiter.started(now)
-        queue.started(now, len(in_flight))
+        queue.started(now, ahead := len(in_flight))
         unlucky = chance.random() < (noise(now) if callable(noise) else noise)
         delay = None if unlucky else quota.admit(now)
         if unlucky or delay is not None:
             traffic.refused.append(now)
             told = None if unlucky else HINTS[hint](delay)
-            heapq.heappush(in_flight, (now + refusal * chance.uniform(0.8, 1.2), now, True, told))
+            end = now + refusal * chance.uniform(0.8, 1.2)
+            heapq.heappush(in_flight, (end, now, True, told, ahead))
         else:
             traffic.admitted.append(now)
             end = reply(now) if callable(reply) else now + reply * chance.uniform(0.57, 1.43)
-            heapq.heappush(in_flight, (end, now, False, None))
+            heapq.heappush(in_flight, (end, now, False, None, ahead))
     return traffic
 
 

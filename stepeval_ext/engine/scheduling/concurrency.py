@@ -8,7 +8,7 @@ from enum import Enum
 
 REPLY_TIMEOUT, REPLY_TIMEOUT_FLEX = 300.0, 1800.0
 
-_MIN_QUEUE = 100
+_MIN_QUEUE, _MAX_SLOWDOWN = 100, 10
 _RESERVED_FILES = 64
 # An SDK holds a request's audio as base64 twice until the reply comes: as text, and in the body.
 _AUDIO_COPIES, _BYTES_PER_CALL = 3, 100_000
@@ -50,17 +50,21 @@ class ServerQueue:
         self.timeout = timeout
         self._replies: deque[tuple[float, float]] = deque()  # each one's arrival, and its start
         self._busy_since = math.inf
+        self._unloaded: deque[float] = deque(maxlen=_MIN_QUEUE)  # reply times with few in flight
 
     def started(self, now: float, in_flight: int) -> None:
         self._forget_old(now)
         if not in_flight and not self._replies:
             self._busy_since = now
 
-    def answered(self, started: float, now: float) -> None:
+    def answered(self, started: float, now: float, ahead: int) -> None:
+        """Record the reply to a call that started with `ahead` others in flight."""
         self._replies.append((now, started))
+        if ahead < _MIN_QUEUE:
+            self._unloaded.append(now - started)
 
     def max_calls(self, now: float) -> float:
-        """Return how many calls the server would answer in half of the timeout."""
+        """Return how many calls the server answers in ten reply times, or half of the timeout."""
         self._forget_old(now)
         if (busy := now - self._busy_since) <= 0:
             return _MIN_QUEUE
@@ -68,7 +72,9 @@ class ServerQueue:
         spans = min(busy, self.timeout / 10), min(busy, self.timeout)
         counts = (len(self._replies) - bisect_left(self._replies, (now - span,)) for span in spans)
         rate = max(count / span for count, span in zip(counts, spans, strict=True))
-        return max(_MIN_QUEUE, rate * self.timeout / 2)
+        known = len(self._unloaded) == _MIN_QUEUE  # the first few to arrive are the quickest
+        reply_time = sum(self._unloaded) / _MIN_QUEUE if known else math.inf
+        return max(_MIN_QUEUE, rate * min(_MAX_SLOWDOWN * reply_time, self.timeout / 2))
 
     def deadline(self, started: float) -> float:
         """Return when to give up on a call. Its time does not run while earlier ones are served."""

@@ -18,7 +18,8 @@ MIN_RATE, MAX_RATE = 1 / 120, 1000.0
 
 _WINDOWS = (2.0, 10.0, 60.0)  # seconds over which services count their quotas
 _QUOTA_FRACTION = 0.97
-_GROWTH, _CALLS_PER_STEP, _MAX_STEP_SECONDS, _MAX_STEPS = 0.01, 30, 5.0, 30
+_GROWTH, _CALLS_PER_STEP, _MAX_STEPS = 0.01, 30, 30
+_MAX_STEP_SECONDS, _SETTLED_STEP_SECONDS = 5.0, 8.0
 _SAMPLE_CALLS = 35  # after a reduction, these stay under the quota to measure random refusals
 _MAX_DROP, _NOTABLE_SHARE = 0.97, 0.04
 _BURST = 1.4  # times the quota
@@ -37,6 +38,7 @@ class AdaptiveRateLimiter:
         self._quota = math.inf  # calls a second, as last measured
         self._window = _WINDOWS[0]
         self._minute_calls, self._same_since = 0, -math.inf
+        self._settled = False  # whether the last two blocks agree on the calls in a minute
         self._random = _RandomRefusals()
         self._calls_since_reduction = 0
         self._probe_gap = 0.0
@@ -68,13 +70,14 @@ class AdaptiveRateLimiter:
         accepted = self._count(self.reduced_at, started - (now - started) / 2)
         in_a_row = self._last_refused < started and not self._count(self._last_refused, started)
         self._last_refused, under_quota = started, started <= self._last_under_quota
+        stated = retry_delay or (retry_after is not None and self._window > _WINDOWS[0])
         if started < self.reduced_at:
             self._next_start = max(self._next_start, now + retry_delay)
         elif accepted == 0 and self.reduced_at > -math.inf:
             # Still blocked. After the next call, wait as long as a refusal takes to arrive.
             self._probe_gap = 1.5 * (now - started)
             self._reduce_rate(now, retry_delay)
-        elif retry_delay or not self._random.explain_refusal(under_quota, in_a_row):
+        elif stated or not self._random.explain_refusal(under_quota, in_a_row):
             self._blocked_from = started
             if self._random.share > _NOTABLE_SHARE:  # one of the next few would fail by chance
                 self._probe_gap = 1.5 * (now - started)
@@ -106,7 +109,9 @@ class AdaptiveRateLimiter:
         # Short blocks do not rule out a quota for a minute, which frees calls as unevenly as they
         # were made. Under such a quota, every block follows the same number of calls in a minute.
         minute = self._count(end - 60, end)
-        if abs(minute - self._minute_calls) > 0.02 * minute:
+        same = abs(minute - self._minute_calls) <= 0.02 * minute
+        self._settled = same and certain
+        if not same:
             self._same_since = end if self._minute_calls else -math.inf
             self._minute_calls = minute
         if not short or end - self._same_since > 2 * self._window:
@@ -123,7 +128,8 @@ class AdaptiveRateLimiter:
         # While something else holds calls back, a higher rate is untested, and would be a burst.
         tested = max(self.rate, FIRST_RATE + 3 * self._count(now - 1, now))
         by_calls = self._calls_since_reduction / _CALLS_PER_STEP
-        by_time = (now - self._resumed_at) / min(self._window, _MAX_STEP_SECONDS)
+        step = min(self._window, _SETTLED_STEP_SECONDS if self._settled else _MAX_STEP_SECONDS)
+        by_time = (now - self._resumed_at) / step
         target = self._quota * (
             _QUOTA_FRACTION + _GROWTH * (2 ** min(by_calls, by_time, _MAX_STEPS) - 1)
         )

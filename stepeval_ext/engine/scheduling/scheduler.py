@@ -167,7 +167,8 @@ class RequestScheduler(ABC, Generic[J]):
                 if self._claim(job):
                     in_flight.add(call := asyncio.create_task(self._call(job)))
                     call.add_done_callback(on_end)
-                # The call starts now, so that it is counted before the next is considered.
+                # The call is counted and its request built before the next is considered. So a
+                # slow processor delays the starts, and leaves no backlog to be refused later.
                 await asyncio.sleep(0)
             else:
                 limit = Limit.BUDGET if delay <= 0 else limit
@@ -209,14 +210,14 @@ class RequestScheduler(ABC, Generic[J]):
             return job
         if not (may_free_up or self._budget.in_flight):  # another thread may have just started one
             detail = (
-                f"{format_dollars(self._budget.spent)} is spent, and a long answer might pass "
+                f"{format_dollars(self._budget.spent)} is spent, and another call might pass "
                 f"budget_usd={self._budget.limit:g}. Raise it to go on; each run counts from zero"
             )
             self._control.stop(StopReason("the budget is used up", detail, always_fails=True))
         return None
 
     async def _call(self, job: J) -> None:
-        started = time.monotonic()
+        started, ahead = time.monotonic(), self._limit.calls
         self._limit.add(size := self._size(job), started)
         self._breaker.started(started)
         self._rate_limiter.started(started)
@@ -225,7 +226,7 @@ class RequestScheduler(ABC, Generic[J]):
         finally:
             self._limit.remove(size)
         if retry_after is None:
-            self._limit.server.answered(started, time.monotonic())
+            self._limit.server.answered(started, time.monotonic(), ahead)
         self._finish(job, retry_after)
 
     async def _with_timeout(self, reply: Awaitable[T], started: float) -> T:

@@ -54,6 +54,8 @@ class ItemSet:
     """What users call this subset in a folder's name or a manifest's `task`."""
     long_voices: Callable[[], Mapping[Path, Path]] = dict
     """Gets a longer recording of each voice that has one, for services that clone from it."""
+    listed_clips: Callable[[Path], Mapping[str, Path] | None] = lambda manifest: None
+    """Reads a list of clips in the benchmark's own format, by id. None if the file is not one."""
 
     @property
     def content_digest(self) -> str:

@@ -53,6 +53,8 @@ class Scorecard:
     prompt_digest: str
     options: Mapping[str, str] = field(default_factory=dict)
     """Models and thresholds, for the signature. Each is among some metric's `options`."""
+    judge_options: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    """The benchmark's own sampling fields, by the judge's name. The user's override them."""
 
     @property
     def metrics(self) -> tuple[Metric, ...]:

@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from stepeval_ext.core.errors import InputError, nearest, suggest
+from stepeval_ext.core.plugins import load_plugin, plugin_error
 from stepeval_ext.core.secrets import redact
 
 SKIP = "skip"
@@ -222,7 +223,11 @@ class SuiteSettings(Settings):
 
 @cache
 def _suite_models() -> list[type[SuiteSettings]]:
-    return [point.load() for point in entry_points(group=ENTRY_POINTS)]
+    models = {point: load_plugin(point) for point in entry_points(group=ENTRY_POINTS)}
+    for point, model in models.items():
+        if not (isinstance(model, type) and issubclass(model, SuiteSettings)):
+            raise plugin_error(point, "it must be a subclass of SuiteSettings")
+    return list(models.values())
 
 
 def _all_names() -> set[str]:
@@ -295,7 +300,7 @@ def _validate(model: type[M], chosen: Mapping[str, tuple[Any, str]]) -> M:
         value, place = chosen[key]
         raise InputError(
             f"The setting {key}={redact(repr(value))}, from {place}, is not valid. "
-            f"Give {model.model_fields[key].description}."
+            f"Give {model.model_fields[key].description or 'another value'}."
         ) from None
 
 

@@ -75,6 +75,13 @@ class Task:
         return bool(self.generation.iterations)
 
     @property
+    def judge_settings(self) -> Settings:
+        """The settings, with the benchmark's own `judge_options` where the user gives none."""
+        defaults = self.scorecard.judge_options.get(self.settings.judge, {})
+        options = {**defaults, **self.settings.judge_options}
+        return self.settings.model_copy(update={"judge_options": options})
+
+    @property
     def protocol(self) -> str:
         return self.settings.protocol if self.numbered else "none"
 

@@ -20,7 +20,7 @@ class TaskState:
     def __init__(self, task: Task, score: bool) -> None:
         """If `score` is false, the task's clips are made and not scored."""
         self.task = task
-        self.judge = make_judge(task.settings)
+        self.judge = make_judge(task.judge_settings)
         self.provenance = Provenance(task.protocol, "unknown")
         self.scorecard = replace(task.scorecard, criteria=())
         """The criteria that apply to the rows so far."""

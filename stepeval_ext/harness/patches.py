@@ -21,7 +21,6 @@ from stepeval_ext.harness.context import (
     no_task_error,
     set_context,
 )
-from stepeval_ext.io.files import shipped_folder
 
 _warned = False
 
@@ -71,11 +70,12 @@ def _patch_tasks(module: ModuleType) -> None:
     def init(call_original: Callable[..., None], arguments: Mapping[str, Any]) -> None:
         if not arguments.get("include_defaults", True):
             return call_original()
+        from stepeval_ext.io.task_folders import task_folders
+
         theirs = arguments.get("include_path")
         paths = list(theirs) if isinstance(theirs, list | tuple) else [theirs] if theirs else []
-        ours = shipped_folder("tasks")
-        if not any(ours.is_relative_to(Path(path).resolve()) for path in paths):
-            paths.insert(0, ours)
+        given = [Path(path).resolve() for path in paths]
+        paths[:0] = [ours for ours in task_folders() if not any(map(ours.is_relative_to, given))]
         # Indexing lm-eval's own thousands of tasks takes most of a short run.
         command = current_command.get()
         call_original(include_path=paths, include_defaults=not (command and command.only_our_tasks))

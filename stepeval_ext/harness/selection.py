@@ -13,7 +13,8 @@ import yaml
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.harness.context import MODEL
-from stepeval_ext.io.files import shipped_config, shipped_folder
+from stepeval_ext.io.files import shipped_config
+from stepeval_ext.io.task_folders import task_folders
 from stepeval_ext.io.yaml_limits import require_yaml_within_limits
 
 
@@ -38,7 +39,7 @@ def select(args: Namespace) -> Selection | None:
     names = [name for entry in listed for name in str(entry).split(",")]
 
     include = args.include_path or config.get("include_path") or []
-    folders = [shipped_folder("tasks"), *([include] if isinstance(include, str) else include)]
+    folders = [*task_folders(), *([include] if isinstance(include, str) else include)]
     ours = _OurTasks(file for folder in folders for file in Path(folder).rglob("*.yaml"))
     # No short cut: looking at a name also adds a YAML given by its path to `files`.
     involved = [ours.any_in(name) for name in names]

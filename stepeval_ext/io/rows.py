@@ -15,6 +15,7 @@ from typing import Any
 from stepeval_ext.core.errors import InputError, nearest
 from stepeval_ext.io.console import warn
 from stepeval_ext.io.files import read_bytes
+from stepeval_ext.io.parquet import read_parquet
 from stepeval_ext.io.workbooks import is_workbook, read_sheets
 
 # Only GBK is accepted. The others are listed so that a file in one of them is not read as GBK.
@@ -65,6 +66,11 @@ class Row:
         """Return a field as trimmed text, or None if it is empty."""
         value = self.verbatim(name)
         return value and value.strip()
+
+    def nested(self, name: str) -> "Row | None":
+        """Return a field as a row of its own, or None if it is not a JSON object."""
+        value = self._by_normalized_name.get(name)
+        return Row(self.file, self.line, value) if isinstance(value, dict) else None
 
     def require(self, name: str) -> str:
         """Return a field as trimmed text, or raise an InputError if it is empty."""
@@ -126,13 +132,15 @@ def _warn_of_gbk(path: Path) -> None:
 
 
 def read_rows(path: Path, required_columns: Collection[str] = ()) -> list[Row]:
-    """Read a manifest: JSONL, a JSON array, CSV, TSV or an Excel workbook.
+    """Read a manifest: JSONL, a JSON array, CSV, TSV, Parquet or an Excel workbook.
 
     Args:
         path: The file. It must have at least one row.
         required_columns: Names of which a table's header must have at least one. They tell the
             header from any titles above it. With none, the header is the first line.
     """
+    if path.suffix.lower() == ".parquet":
+        return [Row(path, line, fields) for line, fields in enumerate(read_parquet(path), start=1)]
     if is_workbook(path):
         table = _workbook_table(path, required_columns)
     else:

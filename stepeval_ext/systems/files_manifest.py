@@ -27,6 +27,8 @@ _Content = tuple[str, ...]
 
 def clips_in_manifest(manifest: Path, task: Task) -> FoundClips:
     """Return the existing clips that a manifest lists for `task`."""
+    if (listed := task.item_set.listed_clips(manifest)) is not None:
+        return {None: {item_id: path for item_id, path in listed.items() if path.is_file()}}
     names = {normalize_name(name) for name in (task.name, *task.item_set.subset_names)}
     rows = [
         row
@@ -143,7 +145,8 @@ def exported_rows(manifest: Path) -> list[Row]:
     """Return the exported rows of a manifest. An absent file or any other manifest has none."""
     if not manifest.is_file():
         return []
-    if not is_workbook(manifest) and MADE_BY not in read_text(manifest).lower():
+    is_text = not is_workbook(manifest) and manifest.suffix.lower() != ".parquet"
+    if is_text and MADE_BY not in read_text(manifest).lower():
         return []
     return [row for row in read_rows(manifest, ("audio_path",)) if row.text(MADE_BY)]
 

@@ -47,6 +47,16 @@ def find_values(text: str, keys: Iterable[str]) -> list[str]:
     return quoted or re.findall(rf"(?<![a-z_])(?:{names})\s*[:=]\s*{_VALUE}", text)
 
 
+def read_field(reply: str, key: str) -> str | None:
+    """Return the value of a field in a judge's reply, as a lower-case word such as `very_slow`.
+
+    Args:
+        reply: JSON, malformed JSON or plain text, perhaps with markup and reasoning around it.
+        key: The field's name. If the reply lacks it, or gives it two values, the result is None.
+    """
+    return unique_or_none(map(as_word, find_values(strip_markup(reply), [key.lower()])))
+
+
 def is_disclaimed(text: str) -> bool:
     """Return whether the words around a JSON object say that it is not the answer."""
     if "{" not in text or "}" not in text:

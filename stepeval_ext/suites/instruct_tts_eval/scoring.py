@@ -1,0 +1,71 @@
+"""InstructTTSEval's question to the judge, and its scores."""
+
+from dataclasses import replace
+
+from stepeval_ext import sdk
+from stepeval_ext.suites.instruct_tts_eval.dataset import KINDS, instruction
+
+PROMPT_FILE = "eval/eval_prompt.txt"
+UPSTREAM = sdk.PinnedRepository(
+    "instruct-tts-eval",
+    "KexinHUANG19/InstructTTSEval",
+    commit="b7e4120c7cee179a3ce1b99819cf13d8e6f199ce",
+    sha256={PROMPT_FILE: "3d4b2a49f86606eb18fab9bc862e4e417d3b23f4a19150ebfd5ffe85208dcd70"},
+)
+CONSISTENCY = sdk.Metric(
+    "consistency", higher_is_better=True, low=0, high=100, failure_value=0, averaged_over=("label",)
+)
+_PLACEHOLDER = "<此处插入待评测的语音风格描述>"
+_ANSWER_KEY = "一致性"
+# The prompt explains true and false with these Chinese words, and a judge may repeat them.
+_TRUE, _FALSE = ("true", "符合", "true_符合"), ("false", "不符合", "false_不符合")
+_NO_ANSWER = ("", "null", "none", "true_false")
+_NO_FILTERS = [
+    {"category": f"HARM_CATEGORY_{name}", "threshold": "BLOCK_NONE"}
+    for name in ("HARASSMENT", "HATE_SPEECH", "SEXUALLY_EXPLICIT", "DANGEROUS_CONTENT")
+]
+_JUDGE_OPTIONS: dict[str, dict[str, object]] = {
+    "gemini": {"temperature": 0, "safety_settings": _NO_FILTERS},
+    "openai": {"temperature": 0},
+    "dashscope": {"temperature": 0},
+}
+
+
+def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scorecard:
+    path = UPSTREAM.file(PROMPT_FILE, context.settings)
+    template = sdk.read_text(path)
+    if _PLACEHOLDER not in template:
+        raise sdk.InputError(f"{path} lacks {_PLACEHOLDER}, where the instruction goes. Add it.")
+
+    def request(item: sdk.Item, clip: sdk.Clip) -> sdk.JudgeRequest:
+        prompt = template.replace(_PLACEHOLDER, instruction(item))
+        question = sdk.Question((prompt, clip), choices=("true", "false"))
+        return sdk.JudgeRequest("consistency", question, parse_reply)
+
+    def one_kind(kind: str) -> sdk.Criterion:
+        metric = replace(CONSISTENCY, name=kind.lower(), averaged_over=())
+        return replace(
+            sdk.judged_criterion(metric, request, _value),
+            missing_input=lambda item: None if item.label == kind else f"the label {kind}",
+        )
+
+    # The criteria make the same request, so a clip is judged only once.
+    return sdk.Scorecard(
+        (sdk.judged_criterion(CONSISTENCY, request, _value), *map(one_kind, KINDS)),
+        headline=(CONSISTENCY.name,),
+        prompt_digest=sdk.digest(template),
+        judge_options=_JUDGE_OPTIONS,
+    )
+
+
+def parse_reply(reply: str) -> str | None:
+    """Return `true`, `false`, any other answer that the judge gave, or None if it gave none."""
+    answer = sdk.read_field(reply, _ANSWER_KEY)
+    word = answer or reply.strip().lower()  # a judge that is given the choices says only one
+    if word in (*_TRUE, *_FALSE):
+        return "true" if word in _TRUE else "false"
+    return None if answer in _NO_ANSWER or f'"{_ANSWER_KEY}"' not in reply else answer
+
+
+def _value(item: sdk.Item, verdict: str) -> float:
+    return 100.0 * (verdict == "true")

@@ -1,0 +1,10 @@
+# InstructTTSEval in Chinese (Huang et al., arXiv:2506.16381).
+task: instruct_tts_eval_zh
+class: !function stepeval_ext.harness.task.AudioTask
+items: !function stepeval_ext.suites.instruct_tts_eval.load_items
+audio_generation: !function stepeval_ext.suites.instruct_tts_eval.from_instruction
+judge_metric: !function stepeval_ext.suites.instruct_tts_eval.judge_metric
+dataset_kwargs:
+  lang: zh
+metadata:
+  version: 1

@@ -1,0 +1,90 @@
+"""A suite in a package of its own. Its files are those that docs/add-a-benchmark.md prints."""
+
+import os
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+from stepeval_ext import sdk
+from stepeval_ext.core import settings
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.task_folders import task_folders
+from stepeval_ext.measures import make_measure
+from tests.support.benchmark import REPOSITORY, write_jsonl
+from tests.support.clips import write_clip
+from tests.support.commands import on_files, results_in, run, scores
+from tests.support.records import stepeval
+
+GUIDE = (REPOSITORY / "docs" / "add-a-benchmark.md").read_text(encoding="utf-8")
+FILES = dict(re.findall(r"^`([\w./]+)`:\n\n```\w+\n(.*?)```", GUIDE, re.MULTILINE | re.DOTALL))
+
+
+def test_the_guide_lists_every_name_and_its_example_imports_no_other():
+    table = GUIDE.partition("## The names in `sdk`")[2]
+    first_cells = "".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE))
+    assert sorted(re.findall(r"`(\w+)", first_cells)) == sdk.__all__
+    code = FILES["whispers/__init__.py"]
+    assert re.findall(r".*stepeval_ext.*", code) == ["from stepeval_ext import sdk"]
+
+
+def test_an_installed_suite_runs_compares_and_ranks(gemini, monkeypatch):
+    for name, text in FILES.items():
+        Path("project", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("project", name).write_text(text, encoding="utf-8")
+    offline = "--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"
+    run("python", "-m", "pip", "install", *offline, "--target", "site", "./project")
+    monkeypatch.setenv("PYTHONPATH", f"{os.environ['PYTHONPATH']}{os.pathsep}{Path.cwd() / 'site'}")
+    write_jsonl(Path("rows.jsonl"), [{"id": f"r{n}", "text": f"Line {n}."} for n in range(4)])
+    gemini.script = lambda call: f'{{"whispered": "{call.says.split()[0]}"}}'
+    for system, whispered in {"quiet": 4, "loud": 1}.items():
+        for n in range(4):
+            verdict = "yes" if n < whispered else "no"
+            write_clip(Path(f"{system}/r{n}.wav"), f"{verdict} {system} {n}", seconds=n + 0.5)
+        metadata = '{"manifest": "rows.jsonl", "whisper_max_seconds": 2}'
+        run("lm_eval", *on_files("whispers", system), "--metadata", metadata, "-o", f"r/{system}")
+        found = scores(results_in(f"r/{system}"), "whispers")
+        assert (found["whispered"], found["short_enough"]) == (25 * whispered, 50)
+    assert "75.0" in stepeval("compare", "r/loud", "r/quiet").stdout
+    stepeval("leaderboard", "r", "-o", "board")
+    ranking = Path("board/leaderboard.json").read_text(encoding="utf-8")
+    assert re.findall(r'"rank": (\d)', ranking)[:1] == ["1"]
+    assert ranking.index('"quiet"') < ranking.index('"loud"')
+
+
+@pytest.fixture
+def register():
+    def register(group, line, package="broken"):
+        info = Path(f"site/{package}-1.dist-info")
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: {package}\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(f"[{group}]\n{line}\n")
+        sys.path.append(str(Path("site").absolute()))
+        settings._suite_models.cache_clear()
+
+    yield register
+    settings._suite_models.cache_clear()
+
+
+@pytest.mark.parametrize("module", ["absent", "absent.tasks", "json.decoder"])
+def test_a_broken_folder_of_tasks_is_left_out_with_a_warning(register, capsys, module):
+    register("stepeval.tasks", f"mine = {module}")
+    assert task_folders() == [REPOSITORY / "tasks"]
+    assert "uninstall the package broken" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("target", ["absent:Settings", "json:loads"])
+def test_broken_settings_name_their_package(register, target):
+    register("stepeval.settings", f"mine = {target}")
+    with pytest.raises(InputError, match="uninstall the package broken"):
+        settings.is_setting("manifest")
+
+
+def test_a_measure_must_be_installed_once(register):
+    with pytest.raises(InputError, match="Unknown measure 'length'"):
+        make_measure(sdk.MeasureSpec("length"))
+    register("stepeval.measures", "length = a:Length", "one")
+    register("stepeval.measures", "length = b:Length", "two")
+    with pytest.raises(InputError, match="has the same name"):
+        make_measure(sdk.MeasureSpec("length"))

@@ -1,6 +1,5 @@
 """A suite in a package of its own. Its files are those that docs/add-a-benchmark.md prints."""
 
-import os
 import re
 import sys
 from pathlib import Path
@@ -21,6 +20,12 @@ GUIDE = (REPOSITORY / "docs" / "add-a-benchmark.md").read_text(encoding="utf-8")
 FILES = dict(re.findall(r"^`([\w./]+)`:\n\n```\w+\n(.*?)```", GUIDE, re.MULTILINE | re.DOTALL))
 
 
+@pytest.fixture(autouse=True)
+def forget_installed_settings():
+    yield
+    settings._suite_models.cache_clear()
+
+
 def test_the_guide_lists_every_name_and_its_example_imports_no_other():
     table = GUIDE.partition("## The names in `sdk`")[2]
     first_cells = "".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE))
@@ -29,13 +34,13 @@ def test_the_guide_lists_every_name_and_its_example_imports_no_other():
     assert re.findall(r".*stepeval_ext.*", code) == ["from stepeval_ext import sdk"]
 
 
-def test_an_installed_suite_runs_compares_and_ranks(gemini, monkeypatch):
+def test_an_installed_suite_runs_compares_and_ranks(gemini):
     for name, text in FILES.items():
         Path("project", name).parent.mkdir(parents=True, exist_ok=True)
         Path("project", name).write_text(text, encoding="utf-8")
     offline = "--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check"
     run("python", "-m", "pip", "install", *offline, "--target", "site", "./project")
-    monkeypatch.setenv("PYTHONPATH", f"{os.environ['PYTHONPATH']}{os.pathsep}{Path.cwd() / 'site'}")
+    sys.path.append(str(Path("site").absolute()))  # the commands are forked with this path
     write_jsonl(Path("rows.jsonl"), [{"id": f"r{n}", "text": f"Line {n}."} for n in range(4)])
     gemini.script = lambda call: f'{{"whispered": "{call.says.split()[0]}"}}'
     for system, whispered in {"quiet": 4, "loud": 1}.items():
@@ -63,8 +68,7 @@ def register():
         sys.path.append(str(Path("site").absolute()))
         settings._suite_models.cache_clear()
 
-    yield register
-    settings._suite_models.cache_clear()
+    return register
 
 
 @pytest.mark.parametrize("module", ["absent", "absent.tasks", "json.decoder"])

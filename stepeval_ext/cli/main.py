@@ -9,6 +9,7 @@ import typer
 
 from stepeval_ext.cli import (
     audit,
+    cache,
     calibrate,
     compare,
     estimate,
@@ -45,6 +46,7 @@ app.command()(audit.audit)
 app.command()(report.report)
 app.command()(leaderboard.leaderboard)
 app.command()(gate.gate)
+app.add_typer(cache.app, name="cache")
 app.command()(calibrate.calibrate)
 app.command()(pairs.pairs)
 app.command()(train.train)

@@ -12,6 +12,7 @@ from stepeval_ext.core.record import RunRecord, Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.engine import preflight
+from stepeval_ext.engine.cache.runs import LoggedRun, RunKeys, log_run
 from stepeval_ext.engine.cache.store import require_cache_dir
 from stepeval_ext.engine.clip_reading import find_samples
 from stepeval_ext.engine.cost import CostEstimate, CostTracker, GenerationEstimate
@@ -21,7 +22,7 @@ from stepeval_ext.engine.samples import Samples, SampleState, TaskRows
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason, sigterm_as_interrupt
 from stepeval_ext.engine.scorer import Scorer
 from stepeval_ext.engine.task_state import TaskState
-from stepeval_ext.io.console import Advance, notice, pluralize, progress
+from stepeval_ext.io.console import Advance, notice, pluralize, progress, warn
 from stepeval_ext.stats.completeness import all_rows_failed, low_coverage
 from stepeval_ext.systems.definition import GenerationSpec, System
 
@@ -59,6 +60,8 @@ class Evaluation:
         self._generation_stop: StopReason | None = None
         self._scorer: Scorer | None = None
         self._signals = ExitStack()
+        self._generators: list[ClipGenerator] = []
+        self._recorded: datetime | None = None
         require_cache_dir(settings.cache_dir)
 
     def __enter__(self) -> "Evaluation":
@@ -67,6 +70,7 @@ class Evaluation:
 
     def __exit__(self, error_type: object, *_: object) -> None:
         with self._signals:
+            self._signals.callback(self._log_run)
             if self._scorer:
                 self._scorer.close(interrupted=error_type is KeyboardInterrupt)
 
@@ -99,8 +103,9 @@ class Evaluation:
     def record(self) -> RunRecord:
         """Compute the scores of all that was submitted. Call `wait` first."""
         system, trial = self._system, bool(self._system and self._system.trial)
+        self._recorded = datetime.now(timezone.utc)
         return RunRecord(
-            created=datetime.now(timezone.utc),
+            created=self._recorded,
             system=system.name if system else "clips",
             system_arguments=system.arguments if system else {},
             trial=trial,
@@ -176,6 +181,28 @@ class Evaluation:
                     "cause, and run the same command again."
                 )
 
+    def _log_run(self) -> None:
+        """Note what the run used from the cache, even if it ended before its record."""
+        systems = [keys for generator in self._generators for keys in generator.used_keys()]
+        if not self._system or not (self._recorded or systems):
+            return
+        store = self._scorer.store if self._scorer else None
+        keys = RunKeys(
+            systems=systems,
+            answers=sorted(store.used_answers) if store else [],
+            measurements=sorted(store.used_measurements) if store else [],
+        )
+        run = LoggedRun(
+            created=self._recorded or datetime.now(timezone.utc),
+            system=self._system.name,
+            tasks=list(self._tasks),
+            spending=self.spending,
+        )
+        try:
+            log_run(self._settings.cache_dir, run, keys)
+        except IncompleteError as error:
+            warn(f"`stepeval cache` will not know this run. {error}")
+
     def _add_rows(self, rows: Mapping[str, Sequence[Item]]) -> TaskRows:
         """Add the rows to their tasks, except those of other shards, and return them."""
         work = []
@@ -189,6 +216,7 @@ class Evaluation:
 
     def _generate(self, spec: GenerationSpec, work: TaskRows) -> None:
         with closing(ClipGenerator(spec, self._settings, self._costs)) as generator:
+            self._generators.append(generator)
             generator.plan(work)
             exports = prepare_exports(spec, generator, work)
             if self._system and not self._system.trial:

@@ -106,6 +106,13 @@ def format_age(seconds: float) -> str:
     return pluralize(max(int(seconds), 0), "second")
 
 
+def format_size(size: int) -> str:
+    for unit, length in (("GB", 10**9), ("MB", 10**6)):
+        if size >= length:
+            return f"{size / length:,.1f} {unit}"
+    return f"{-(-size // 1000)} kB"
+
+
 def floor_percent(percent: float) -> str:
     """Round down, so that a coverage just under its limit is never shown as the limit."""
     return f"{int(percent * 100 + 1e-9) / 100:g}"

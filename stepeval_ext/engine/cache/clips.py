@@ -12,8 +12,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.errors import IncompleteError
@@ -23,6 +24,8 @@ from stepeval_ext.engine.cache.hashes import ClipReader
 from stepeval_ext.io.files import write_atomically
 
 FORMAT = 1
+Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+_LAST_TIME = 1e11  # in the year 5138, which a datetime can still hold
 
 
 def clip_folder(cache_dir: Path) -> Path:
@@ -44,6 +47,10 @@ def system_folder(cache_dir: Path, identity: str) -> Path:
     return cache_dir / f"made-{FORMAT}" / identity[:32]
 
 
+def system_folders(cache_dir: Path) -> list[Path]:
+    return sorted(path for path in (cache_dir / f"made-{FORMAT}").glob("*") if path.is_dir())
+
+
 def append_line(path: Path, entry: Mapping[str, object]) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -56,13 +63,16 @@ def append_line(path: Path, entry: Mapping[str, object]) -> None:
         ) from error
 
 
-class _IndexEntry(BaseModel):
+class IndexEntry(BaseModel):
     key: str
-    time: float
-    sha256: str | None = None
+    time: float = Field(ge=0, lt=_LAST_TIME)
+    sha256: Hash | None = None
     failure: Failure | None = None
     confirmed: bool = False
     """Whether the system was seen to be up when it failed. Earlier releases did not check."""
+    system: str = ""
+    usd: float | None = None
+    """What a speech service charged for it. None if that is not known."""
 
 
 class ClipIndex:
@@ -72,9 +82,11 @@ class ClipIndex:
         self.cache_dir, self.reader = cache_dir, ClipReader(cache_dir)
         self.made_at: dict[str, float] = {}
         """When each clip that `get` has returned was made, by its key."""
+        self.used: dict[str, str | None] = {}
+        """The hash of each clip that was returned or added, or None for a failure, by its key."""
         self._folder = system_folder(cache_dir, identity)
         self._own_file = self._folder / f"{secrets.token_hex(8)}.jsonl"
-        self._entries: defaultdict[str, list[_IndexEntry]] = defaultdict(list)
+        self._entries: defaultdict[str, list[IndexEntry]] = defaultdict(list)
         self._read_up_to: dict[Path, int] = {}
         self.refresh()
 
@@ -93,7 +105,7 @@ class ClipIndex:
             for line in lines.splitlines():
                 # If a crash cut a line short, only that clip is lost.
                 with suppress(ValidationError):
-                    entry = _IndexEntry.model_validate_json(line)
+                    entry = IndexEntry.model_validate_json(line)
                     self._entries[entry.key].append(entry)
 
     def __contains__(self, key: str) -> bool:
@@ -107,12 +119,19 @@ class ClipIndex:
             if entry.sha256 and (path := clip_path(self.cache_dir, entry.sha256)).is_file():
                 clip = self.reader.read(path)
                 if isinstance(clip, Clip) and clip.sha256 == entry.sha256:
-                    self.made_at[key] = entry.time
+                    self.made_at[key], self.used[key] = entry.time, clip.sha256
                     return clip
-        return entries[-1].failure if entries and entries[-1].confirmed else None
+        if entries and entries[-1].confirmed:
+            self.used[key] = None
+            return entries[-1].failure
+        return None
 
-    def add(self, key: str, made: Clip | Failure) -> None:
-        entry: dict[str, object] = {"key": key, "time": time.time()}
+    def entries(self) -> list[IndexEntry]:
+        return [entry for entries in self._entries.values() for entry in entries]
+
+    def add(self, key: str, made: Clip | Failure, system: str = "", usd: float | None = 0) -> None:
+        entry: dict[str, object] = {"key": key, "time": time.time(), "system": system, "usd": usd}
+        self.used[key] = made.sha256 if isinstance(made, Clip) else None
         if isinstance(made, Clip):
             entry["sha256"] = made.sha256
         else:

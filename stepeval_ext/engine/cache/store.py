@@ -5,11 +5,13 @@ import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Annotated, NamedTuple
 
 from filelock import FileLock
+from pydantic import Field, FiniteFloat
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import IncompleteError, InputError
@@ -39,6 +41,21 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     ("CREATE TABLE measurements (key TEXT PRIMARY KEY, reading TEXT NOT NULL) WITHOUT ROWID",),
 )
 _BUSY_SECONDS = 120
+_Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class AnswerRow(NamedTuple):
+    """A row of the table `answers`, for copying to another store."""
+
+    key: str
+    judge: str
+    reply: str
+    model: str
+    cut_short: str | None
+    text_tokens: _Count
+    audio_tokens: _Count
+    output_tokens: _Count
+    created: FiniteFloat
 
 
 def answer_key(judge: JudgeIdentity, question: Question) -> str:
@@ -74,6 +91,9 @@ class Store:
         require_cache_dir(folder)
         self.folder = folder
         self.path = folder / "store.sqlite"
+        # The keys that were found or added, for the log of runs.
+        self.used_answers: set[str] = set()
+        self.used_measurements: set[str] = set()
         self._local = is_local(folder)
         self._thread_lock = threading.Lock()
         self._held_locks: set[str] = set()
@@ -125,11 +145,14 @@ class Store:
                 "FROM answers WHERE key = ? ORDER BY id",
                 (key,),
             ).fetchall()
+        if rows:
+            self.used_answers.add(key)
         return [Answer(reply, model, Usage(*counts), cut) for reply, model, cut, *counts in rows]
 
     def add_answer(self, key: str, judge: JudgeIdentity, answer: Answer) -> None:
         """Store an answer, and commit it."""
         usage = answer.usage
+        self.used_answers.add(key)
         with self._access():
             self._db.execute(
                 "INSERT INTO answers (key, judge, reply, model, cut_short, text_tokens, "
@@ -147,13 +170,34 @@ class Store:
                 ),
             )
 
+    def answer_rows(self, keys: Iterable[str]) -> list[AnswerRow]:
+        query = f"SELECT {', '.join(AnswerRow._fields)} FROM answers WHERE key = ? ORDER BY id"
+        with self._access():
+            return [AnswerRow(*row) for key in keys for row in self._db.execute(query, (key,))]
+
+    def add_answer_rows(self, rows: Iterable[AnswerRow]) -> None:
+        """Add those that the store lacks. They come after its own, so no verdict changes."""
+        names = AnswerRow._fields
+        with self._access(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.executemany(
+                f"INSERT INTO answers ({', '.join(names)}) SELECT :{', :'.join(names)} "
+                "WHERE NOT EXISTS (SELECT 1 FROM answers "
+                "WHERE key = :key AND reply = :reply AND created = :created)",
+                (row._asdict() for row in rows),
+            )
+
     def measurements(self, key: str) -> list[MeasureValue]:
         """Return a list with the stored value, or an empty one. The value itself may be None."""
         with self._access():
             rows = self._db.execute("SELECT reading FROM measurements WHERE key = ?", (key,))
-            return [json.loads(value) for (value,) in rows]
+            values = [json.loads(value) for (value,) in rows]
+        if values:
+            self.used_measurements.add(key)
+        return values
 
     def add_measurement(self, key: str, value: MeasureValue) -> None:
+        self.used_measurements.add(key)
         with self._access():
             self._db.execute(
                 "INSERT OR IGNORE INTO measurements VALUES (?, ?)", (key, json.dumps(value))

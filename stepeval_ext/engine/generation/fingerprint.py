@@ -65,10 +65,13 @@ class Fingerprint:
         named = [self._content(text, hashes) for text in sorted(self._files) if _is_relative(text)]
         stamps = {**source, **self._stamps}
         released = digest([{**self._chosen(spec.arguments), "home": home}, stamps])
-        self.identity = self._adopt(released, digest([chosen, source, named]))
+        self.earlier = [digest([chosen, source, named])]
+        """The identities whose aliases and logs of inputs lead to `identity`."""
+        self.identity = self._adopt(released, self.earlier[0])
         changes: dict[str, str] = {}
         # Each change leads to an identity of its own, whose runs may have seen other inputs.
         while changed := self._changes(settings.ignore_changes):
+            self.earlier.append(self.identity)
             self.identity, changes = digest([self.identity, changed]), changes | changed
         self._report({**source, **hashes}, changes, home)
 

@@ -17,6 +17,7 @@ from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Provenance, Task
 from stepeval_ext.engine.cache.clips import ClipIndex, add_clip, clip_folder
 from stepeval_ext.engine.cache.locks import file_lock
+from stepeval_ext.engine.cache.runs import SystemKeys
 from stepeval_ext.engine.cost import ASSUMED_SECONDS, CostTracker, GenerationEstimate
 from stepeval_ext.engine.generation.hosted import HostedRunner
 from stepeval_ext.engine.generation.jobs import AnyRequest, GenerationJob, GenerationQueue, clip_key
@@ -174,6 +175,18 @@ class ClipGenerator:
             weights="+".join(runner.weights for runner in runners if runner.weights),
         )
 
+    def used_keys(self) -> list[SystemKeys]:
+        """Return the stored and the new clips that the run has used so far."""
+        return [
+            SystemKeys(
+                identity=runner.identity,
+                earlier=list(runner.earlier_identities),
+                clips=dict(sorted(index.used.items())),
+            )
+            for runner, index in self._indexes.items()
+            if index.used
+        ]
+
     def made_by(self, task: Task) -> str:
         """Return a hash that changes whenever the task's clips would."""
         identities = [self._generator.identity, self._editor.identity]
@@ -235,7 +248,7 @@ class ClipGenerator:
             cache_dir = self._settings.cache_dir
             result = wav if isinstance(wav, Failure) else inspect_clip(add_clip(cache_dir, wav))
             if isinstance(result, Clip) or result.fault == "system":
-                index.add(job.key, result)
+                index.add(job.key, result, runner.title, runner.estimate([job]).usd)
             if isinstance(result, Clip) and job.failed_attempts:
                 retried.append(job)
             self._costs.add(Spending(clips_made=int(isinstance(result, Clip))))

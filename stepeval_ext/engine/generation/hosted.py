@@ -57,6 +57,7 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         service = self._service = spec.service
         options = {name: value for name, value in service.options.items() if value is not None}
         self.identity = digest([spec.title, service.endpoint, options, spec.revision])
+        self.earlier_identities: Sequence[str] = ()
         preset = service.presets.voice
         self.capabilities = Capabilities(True, False, "preset" if preset else "cloned")
         self.history = SystemHistory(service.presets.voice_for)

@@ -85,7 +85,7 @@ class InputLog:
     def changes(self, identity: str) -> dict[str, str]:
         """Return the present value of each input that has changed since it was recorded."""
         found = {}
-        for anchors, inputs in self._read(identity):
+        for anchors, inputs in read_inputs(self._cache_dir, identity):
             for name, before in inputs.items():
                 if (now := self._changed_value(name, before, anchors)) is not None:
                     found[name] = now
@@ -190,15 +190,17 @@ class InputLog:
                     places.append(prefix + os.path.normpath(Path(now, relative)))
         return [*places, name]
 
-    def _read(self, identity: str) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
-        folder = system_folder(self._cache_dir, identity)
-        with suppress(FileNotFoundError, ValueError):
-            yield {}, json.loads((folder / _RELEASED_IMPORTS).read_bytes())
-        for log in sorted(folder.glob("*.inputs")):
-            for line in log.read_bytes().splitlines():
-                with suppress(ValueError):  # cut short by a crash, before its clip was stored
-                    entry = json.loads(line)
-                    yield entry["anchors"], entry["inputs"]
+
+def read_inputs(cache_dir: Path, identity: str) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
+    """Yield the anchors and the inputs of each line of an identity's logs."""
+    folder = system_folder(cache_dir, identity)
+    with suppress(FileNotFoundError, ValueError):
+        yield {}, json.loads((folder / _RELEASED_IMPORTS).read_bytes())
+    for log in sorted(folder.glob("*.inputs")):
+        for line in log.read_bytes().splitlines():
+            with suppress(ValueError):  # cut short by a crash, before its clip was stored
+                entry = json.loads(line)
+                yield entry["anchors"], entry["inputs"]
 
 
 def without_anchors(text: str, anchors: Mapping[str, str]) -> str:

@@ -74,6 +74,7 @@ class LocalRunner:
             spec, self._source_hashes, home, sys_path, settings, own_folders
         )
         self.identity = self._fingerprint.identity
+        self.earlier_identities: Sequence[str] = self._fingerprint.earlier
         self._started = _file_time()
         self._home = Path(home).parent if home else Path.cwd()
         self.capabilities = self._find_capabilities()

@@ -42,6 +42,8 @@ class Runner(Protocol):
     title: str
     identity: str
     """A hash of all that can change its clips."""
+    earlier_identities: Sequence[str]
+    """Those whose files in the cache lead to `identity`."""
     capabilities: Capabilities
     history: SystemHistory
     profile: Profile | None

@@ -156,6 +156,8 @@ def test_the_hub_a_copy_and_the_scorers_file_give_the_same_rows(judge, monkeypat
     with Hub() as hub, monkeypatch.context() as online:
         online.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
         online.setattr("huggingface_hub.constants.ENDPOINT", hub.url)
+        template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
+        online.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
         from_hub = task_record(evaluate(EN, listed))
     assert hub.downloads == ["en.parquet"]
     assert [item.id for item in from_hub.items] == ["en_0_APS", "en_0_DSD", "en_0_RP"]

@@ -4,12 +4,11 @@ import os
 import runpy
 import warnings
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 
-from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.measures import LocalModel, MeasureSpec
 from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures.audibility import RATE
@@ -17,12 +16,12 @@ from stepeval_ext.measures.embeddings import Embed, ReferenceSimilarity
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.services.local_models import (
     best_device,
-    explain_load_errors,
+    first_line,
     load_pretrained,
     model_folder,
 )
 
-_WAVLM_REMEDY = "s3prl a way to download WavLM-large, or run `stepeval fetch` on another machine"
+_WAVLM_REPOSITORY, _WAVLM_FILE = "s3prl/converted_ckpts", "wavlm_large.pt"
 _PYANNOTE_WEIGHTS = "pytorch_model.bin"
 _SEED_TTS_CODE = Path("thirdparty/UniSpeech/downstreams/speaker_verification/models/ecapa_tdnn.py")
 
@@ -56,8 +55,7 @@ class VoiceSimilarity(ReferenceSimilarity):
 
     def fetch(self) -> None:
         if self.load is _load_seed_tts:
-            with explain_load_errors(self._model, _WAVLM_REMEDY):
-                _wavlm_large()
+            _wavlm_large_file()
         elif self.load is not _load_resemblyzer:  # its weights come with its package
             super().fetch()
 
@@ -129,10 +127,11 @@ def _find_seed_tts_code(model: LocalModel) -> Path:
 
 def _load_seed_tts(model: LocalModel) -> Embed:
     import torch
+    from s3prl.upstream.wavlm.hubconf import wavlm_local
 
     build = runpy.run_path(str(_find_seed_tts_code(model)))["ECAPA_TDNN_SMALL"]
     # That code asks torch.hub for the newest s3prl on GitHub. Use the installed release.
-    with patch.object(torch.hub, "load", lambda *_, **__: _wavlm_large()):
+    with patch.object(torch.hub, "load", lambda *_, **__: wavlm_local(_wavlm_large_file())):
         network = build(feat_dim=1024, feat_type="wavlm_large", config_path=None)
     weights = torch.load(model.path, map_location="cpu", weights_only=True)["model"]
     # Not strict, because the file also has a classifier that only training uses.
@@ -148,7 +147,18 @@ def _load_seed_tts(model: LocalModel) -> Embed:
     return embed
 
 
-def _wavlm_large() -> Any:
-    from s3prl.upstream.wavlm.hubconf import wavlm_large
+def _wavlm_large_file() -> str:
+    """Download WavLM-large if needed. s3prl's own download ignores HF_HOME and HF_ENDPOINT."""
+    from huggingface_hub import hf_hub_download
+    from s3prl.util.download import urls_to_filepaths
 
-    return wavlm_large()
+    url = f"https://huggingface.co/{_WAVLM_REPOSITORY}/resolve/main/{_WAVLM_FILE}"
+    try:
+        if Path(in_s3prl_cache := urls_to_filepaths(url, download=False)).is_file():
+            return str(in_s3prl_cache)
+        return str(hf_hub_download(_WAVLM_REPOSITORY, _WAVLM_FILE))
+    except (OSError, ValueError, RuntimeError) as error:
+        raise IncompleteError(
+            f"Could not get {_WAVLM_FILE} from {_WAVLM_REPOSITORY}: {first_line(error)}. Set "
+            "HF_ENDPOINT to a mirror, or run `stepeval fetch` on a machine with a network."
+        ) from error

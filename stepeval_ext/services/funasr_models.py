@@ -1,6 +1,8 @@
 """Loading a model through FunASR, which runs Paraformer and emotion2vec."""
 
-from contextlib import suppress
+import io
+import re
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,8 @@ _PARAFORMER = "paraformer-zh"
 # FunASR's model of that name. funasr/paraformer-zh on the Hugging Face hub is a different one.
 _MODELSCOPE_ID = "iic/speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-vocab8404-pytorch"
 _WEIGHTS = "model.pt"
+# Published models leave out parts that only training uses: emotion2vec's decoder, or a CTC head.
+_MISSING_WEIGHT = re.compile(r"miss key in ckpt: (?!modality_encoders\.AUDIO\.decoder|ctc)([\w.]+)")
 
 
 def require(model: LocalModel) -> None:
@@ -55,20 +59,30 @@ def recogniser_folder(model: LocalModel) -> Path:
 
 
 def load(folder: Path, **options: str) -> Any:
-    """Load the model in `folder`, without using the network."""
-    import torch
-    from funasr import AutoModel
+    """Load the model in `folder`, without using the network.
 
-    # FunASR would only print a message and continue with random weights.
+    Raises a ValueError if it lacks weights, which FunASR would leave random.
+    """
+    import torch
+
     if not any(folder.glob("*.pt")):
         raise ValueError("it has no weights, such as model.pt")
-    return AutoModel(
-        model=str(folder),
-        device=str(best_device()),
-        ncpu=torch.get_num_threads(),  # the default would set 4 for the whole process
-        check_latest=False,
-        disable_update=True,
-        disable_pbar=True,
-        log_level="ERROR",
-        **options,
-    )
+    with redirect_stdout(io.StringIO()) as printed:  # it would also print into --json output
+        from funasr import AutoModel
+
+        network = AutoModel(
+            model=str(folder),
+            device=str(best_device()),
+            ncpu=torch.get_num_threads(),  # the default would set 4 for the whole process
+            ignore_init_mismatch=False,
+            check_latest=False,
+            disable_update=True,
+            disable_pbar=True,
+            log_level="ERROR",
+            **options,
+        )
+    if not Path(network.kwargs.get("init_param") or "").is_file():
+        raise ValueError("it has no weights of the name that its configuration.json gives")
+    if missing := _MISSING_WEIGHT.search(printed.getvalue()):
+        raise ValueError(f"it has no weights for {missing[1]}")
+    return network

@@ -97,9 +97,11 @@ def explain_load_errors(model: LocalModel, expected: str) -> Iterator[None]:
     except StepevalError:
         raise
     except Exception as error:
+        # PyPI's torchaudio is built for CUDA, and does not load beside another build of torch.
+        mixed = isinstance(error, OSError) and "_torchaudio" in str(error)
+        remedy = "Install torch and torchaudio from the same index" if mixed else f"Give {expected}"
         raise InputError(
-            f"{model} could not be loaded: {type(error).__name__}: {first_line(error)}. "
-            f"Give {expected}."
+            f"{model} could not be loaded: {type(error).__name__}: {first_line(error)}. {remedy}."
         ) from error
 
 

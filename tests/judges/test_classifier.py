@@ -172,7 +172,8 @@ def test_copies_of_emotion2vec_that_list_other_labels_agree(tones, monkeypatch, 
         heard = [float(("angry" if high else "fearful") in label) for label in used]
         return [{"key": "rand_key_0", "labels": used, "scores": heard}]
 
-    network = type("AutoModel", (), {"generate": staticmethod(generate)})
+    loaded = {"init_param": "model/model.pt"}
+    network = type("AutoModel", (), {"generate": staticmethod(generate), "kwargs": loaded})
     install(monkeypatch, "funasr", AutoModel=lambda **options: network)
     install(monkeypatch, "modelscope")
     Path("model").mkdir()

@@ -14,7 +14,7 @@ from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.measures import make_measure
 from stepeval_ext.measures.aesthetics import Aesthetics
-from stepeval_ext.services.local_models import find_model
+from stepeval_ext.services.local_models import explain_load_errors, find_model
 from stepeval_ext.suites.common.criteria import input_clip, note_differences_from_paper
 from tests.standins import model_packages
 from tests.support.speech import SPEECH
@@ -78,18 +78,28 @@ def test_pyannote_runs_with_its_telemetry_off(monkeypatch):
 def test_the_seed_tts_checkpoint_runs_on_its_checkouts_code_with_its_own_weights(monkeypatch):
     import torch
 
-    # With no weights but the bias, every sound has one embedding.
-    weights = {"linear.weight": torch.zeros(4, 8000), "linear.bias": torch.ones(4)}
+    model_packages.s3prl(monkeypatch)
+    model_packages.seed_tts_eval(monkeypatch)
+    wavlm, checkpoint = model_packages.wavlm_in_hub_cache(monkeypatch), model_packages.CHECKPOINT
+    # These weights embed 200 Hz as (1, 0), 400 Hz as (0.6, 0.8) and 600 Hz as (0, 1).
+    linear = torch.zeros(2, 1024)
+    linear[:, [100, 200, 300]] = torch.tensor([[1, 0.6, 0], [0, 0.8, 1]])
     training = {"loss_calculator.projection.weight": torch.ones(1)}
-    checkpoint = model_packages.seed_tts_eval(monkeypatch, weights | training)
-    pair = [(tone(200), tone(3000))]
-    measure("voice_similarity", checkpoint).fetch()
-    assert measure("voice_similarity", checkpoint).compute(pair) == [pytest.approx(1)]
+    torch.save({"model": {"linear.weight": linear} | training}, checkpoint)
+    with pytest.raises(IncompleteError, match=r"wavlm_large\.pt.*HF_ENDPOINT"):
+        measure("voice_similarity", checkpoint).fetch()
+    wavlm.touch()
+    pairs = [(tone(hertz, 2), tone(200)) for hertz in (200, 400, 600)]
+    found = measure("voice_similarity", checkpoint).compute(pairs)
+    assert found == pytest.approx([1, 0.6, 0], abs=0.01)
+
+    Path("s3prl-cache").mkdir()
+    wavlm.rename("s3prl-cache/wavlm_large.pt")  # a copy that s3prl has downloaded is used
     with pytest.raises(InputError, match="not inside a checkout"):
         measure("voice_similarity", shutil.copy(checkpoint, "."))
-    model_packages.seed_tts_eval(monkeypatch, training)
+    torch.save({"model": training}, checkpoint)
     with pytest.raises(InputError, match="has no weights for linear"):
-        measure("voice_similarity", checkpoint).compute(pair)
+        measure("voice_similarity", checkpoint).compute(pairs)
 
 
 @pytest.mark.parametrize(
@@ -104,6 +114,14 @@ def test_a_missing_package_names_its_extra(monkeypatch, kind, name, module, extr
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(InputError, match=rf"pip install '\.\[{extra}\]'"):
         measure(kind, name)
+
+
+def test_a_torchaudio_of_another_build_is_not_blamed_on_the_model():
+    with (
+        pytest.raises(InputError, match="Install torch and torchaudio from the same index"),
+        explain_load_errors(model("x/y"), "another model"),
+    ):
+        raise OSError("Could not load this library: torchaudio/lib/_torchaudio.so")
 
 
 def test_one_line_names_each_model_that_is_not_the_papers(capsys):

@@ -51,6 +51,7 @@ def funasr(monkeypatch, says=None):
             assert Path(kwargs["model"], "model.pt").is_file(), "it would have random weights"
             assert kwargs.get("disable_update"), "it would look for a newer version"
             seen.options = kwargs
+            self.kwargs = kwargs | {"init_param": str(Path(kwargs["model"], "model.pt"))}
 
         def generate(self, input, input_len=None, progress_callback=None, **cfg):
             assert (input.ndim, input.dtype, cfg.get("fs", 16000)) == (1, np.float32, 16000)
@@ -97,35 +98,63 @@ _ECAPA = """
 import torch
 
 class Network(torch.nn.Module):
-    def __init__(self, feat_type):
+    def __init__(self, feat_dim, feat_type):
         super().__init__()
         self.feature_extract = torch.hub.load("s3prl/s3prl", feat_type)
         self.dropout = torch.nn.Dropout(0.5)
-        self.linear = torch.nn.Linear(8000, 4)
+        self.linear = torch.nn.Linear(feat_dim, 2, bias=False)
 
     def forward(self, x):
-        assert x.ndim == 2
-        return self.linear(self.dropout(self.feature_extract(x[:, :8000])))
+        frames = self.feature_extract(list(x))["hidden_states"][-1]
+        return self.linear(self.dropout(frames.mean(dim=1)))
 
 def ECAPA_TDNN_SMALL(feat_dim, emb_dim=256, feat_type="fbank", sr=16000, config_path=None):
     assert (feat_dim, feat_type, config_path) == (1024, "wavlm_large", None)
-    return Network(feat_type)
+    return Network(feat_dim, feat_type)
 """
+ECAPA_FILE = Path("thirdparty/UniSpeech/downstreams/speaker_verification/models/ecapa_tdnn.py")
+CHECKPOINT = Path("seed-tts-eval/wavlm_large_finetune.pth")
 
 
-def seed_tts_eval(monkeypatch, weights):
-    """A checkout with a checkpoint in it, whose path is returned."""
+def s3prl(monkeypatch):
+    """Its WavLM gives one frame: the first half second's spectrum, in steps of 2 Hz."""
+    import torch
+
+    def spectrum(wav):
+        return torch.fft.rfft(wav, 8000).abs()[:1024]
+
+    def wavlm_local(ckpt):
+        assert Path(ckpt).is_file()
+        return lambda wavs: {"hidden_states": [spectrum(wavs[0])[None, None]]}
+
+    def urls_to_filepaths(url, refresh=False, download=True):
+        assert not download
+        return str(Path("s3prl-cache", Path(url).name))
+
+    install(monkeypatch, "torchaudio")
+    install(monkeypatch, "s3prl.util.download", urls_to_filepaths=urls_to_filepaths)
+    install(monkeypatch, "s3prl.upstream.wavlm.hubconf", wavlm_local=wavlm_local)
+
+
+def wavlm_in_hub_cache(monkeypatch):
+    """Return the path at which the hub's client would find WavLM-large, with no network."""
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(Path("hub").absolute()))
+    repository, commit = Path("hub/models--s3prl--converted_ckpts"), "a" * 40
+    for folder in ("refs", f"snapshots/{commit}"):
+        (repository / folder).mkdir(parents=True)
+    (repository / "refs/main").write_text(commit)
+    return repository / "snapshots" / commit / "wavlm_large.pt"
+
+
+def seed_tts_eval(monkeypatch, code=_ECAPA):
+    """Write a checkout, and return the path of its network's code."""
     import torch
 
     def never(*arguments, **options):
         raise AssertionError("torch.hub would run code from GitHub")
 
     monkeypatch.setattr(torch.hub, "load", never)
-    install(monkeypatch, "torchaudio")
-    install(monkeypatch, "s3prl.upstream.wavlm.hubconf", wavlm_large=torch.nn.Identity)
-    models = Path("seed-tts-eval/thirdparty/UniSpeech/downstreams/speaker_verification/models")
-    models.mkdir(parents=True, exist_ok=True)
-    (models / "ecapa_tdnn.py").write_text(_ECAPA)
-    checkpoint = Path("seed-tts-eval/wavlm_large_finetune.pth")
-    torch.save({"model": weights, "best_valid_eer": 100.0}, checkpoint)
-    return checkpoint
+    file = CHECKPOINT.parent / ECAPA_FILE
+    file.parent.mkdir(parents=True)
+    file.write_text(code)
+    return file

@@ -255,7 +255,7 @@ def test_a_users_own_profile_is_signed_by_its_content_and_survives_an_export(ser
         ("instruction:\n  prefix: input\n  template: ()", r"line 5: .*needs \{\}"),
         ("instruction: {prefix: input, labels: {sad: [1, 0]}}", "needs a field of its own"),
         ("tags: {Sigh: {zh: 唉}}", "it needs en"),
-        pytest.param("tags: " + "[" * 5000, "cannot be read as YAML", id="deep"),
+        pytest.param("tags: " + "[" * 5000, "limit of 50 levels", id="deep"),
         pytest.param("#" * 100_000, "over 100,000 characters", id="long"),
     ],
 )

@@ -12,6 +12,7 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.rows import read_text
+from stepeval_ext.io.yaml_limits import require_yaml_within_limits
 from stepeval_ext.systems.profiles.profile import Instruction, Profile
 
 _MAX_CHARACTERS = 100_000
@@ -67,6 +68,7 @@ def _read(file: Path) -> Profile:
     text = read_text(file).expandtabs(2)
     if len(text) > _MAX_CHARACTERS:
         raise InputError(f"{file} has over {_MAX_CHARACTERS:,} characters. Is it a profile?")
+    require_yaml_within_limits(file, text)
     try:
         return Profile.model_validate(yaml.safe_load(text) or {})
     except yaml.MarkedYAMLError as error:
@@ -74,7 +76,7 @@ def _read(file: Path) -> Profile:
         raise InputError(f"{file}, line {line}: {error.problem}. {_QUOTES}") from None
     except ValidationError as error:
         raise _invalid(file, text, error) from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+    except (yaml.YAMLError, ValueError) as error:
         raise InputError(f"{file} cannot be read as YAML: {error}. {_QUOTES}") from None
 
 

@@ -118,7 +118,7 @@ def prune(
     if yes:
         notice(text)
         pruning.prune(contents, plan)
-        text = f"deleted {pluralize(len(plan.clips), 'clip')}, {format_size(plan.size)}"
+        text = f"deleted {pluralize(len(plan.clips), 'file')}, {format_size(plan.size)}"
     elif plan.clips or plan.runs:
         text += "\nNothing was deleted. To delete them, add --yes."
     document = {
@@ -134,7 +134,7 @@ def prune(
 def _describe(plan: "PrunePlan") -> str:
     again, made_by = plan.pay_again, f", of {', '.join(plan.systems)}" if plan.systems else ""
     lines = [
-        f"To delete: {pluralize(len(plan.clips), 'clip')}, {format_size(plan.size)}{made_by}; and "
+        f"To delete: {pluralize(len(plan.clips), 'file')}, {format_size(plan.size)}{made_by}; and "
         f"{pluralize(len(plan.runs), 'run')} from the list. Records and verdicts are kept."
     ]
     if again.clips:

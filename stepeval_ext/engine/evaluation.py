@@ -18,6 +18,7 @@ from stepeval_ext.engine.clip_reading import find_samples
 from stepeval_ext.engine.cost import CostEstimate, CostTracker, GenerationEstimate
 from stepeval_ext.engine.generation.export import prepare_exports
 from stepeval_ext.engine.generation.generator import ClipGenerator, placeholder_samples
+from stepeval_ext.engine.measuring import KeptMeasure
 from stepeval_ext.engine.samples import Samples, SampleState, TaskRows
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason, sigterm_as_interrupt
 from stepeval_ext.engine.scorer import Scorer
@@ -42,6 +43,7 @@ class Evaluation:
         system: What makes or finds the clips. None if the caller has them already.
         tasks: The tasks whose rows may be submitted.
         score: False to make the clips and do nothing more.
+        kept_measure: Gives the measures, if their models must stay loaded after the run.
     """
 
     def __init__(
@@ -50,11 +52,12 @@ class Evaluation:
         system: System | None = None,
         tasks: Sequence[Task] = (),
         score: bool = True,
+        kept_measure: KeptMeasure | None = None,
     ) -> None:
         preflight.check_tasks(tasks)
         source = system and system.source
         self.shard = source.shard if isinstance(source, GenerationSpec) else None
-        self._settings, self._system = settings, system
+        self._settings, self._system, self._kept_measure = settings, system, kept_measure
         self._tasks = {task.name: TaskState(task, score and not self.shard) for task in tasks}
         self._costs, self._control = CostTracker(settings.budget_usd), RunControl()
         self._generation_stop: StopReason | None = None
@@ -271,5 +274,7 @@ class Evaluation:
 
     def _open_scorer(self) -> Scorer:
         # Opened only when needed, so that shards never wait for the store.
-        self._scorer = self._scorer or Scorer(self._settings, self._costs, self._control)
+        self._scorer = self._scorer or Scorer(
+            self._settings, self._costs, self._control, self._kept_measure
+        )
         return self._scorer

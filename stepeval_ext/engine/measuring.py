@@ -3,7 +3,7 @@
 import gc
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 
@@ -20,6 +20,8 @@ from stepeval_ext.measures import make_measure
 _ABORT_AFTER_FAILURES = 20
 _NOT_MEASURED = Failure("service", "not measured")
 
+KeptMeasure = Callable[[MeasureSpec], Measure]
+"""Gives measures that the caller keeps, with their models loaded."""
 _Requests = list[tuple[SampleState, MeasureRequest]]
 
 
@@ -37,8 +39,8 @@ class _MeasureJob:
 
 
 class MeasureRunner:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, kept_measure: KeptMeasure | None = None) -> None:
+        self._store, self._kept_measure = store, kept_measure
 
     def run(self, states: Sequence[SampleState]) -> bool:
         """Measure until the samples need only verdicts. Return whether they needed anything."""
@@ -46,8 +48,8 @@ class MeasureRunner:
         for spec, requests in _rounds(states):
             needed = True
             # One measure at a time, so that only one model is in memory.
-            self._measure(make_measure(spec), requests)
-            if spec.model:
+            self._measure((self._kept_measure or make_measure)(spec), requests)
+            if spec.model and not self._kept_measure:
                 free_gpu_memory()
         return needed
 

@@ -7,16 +7,22 @@ from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.store import Store
 from stepeval_ext.engine.cost import CostEstimate, CostTracker
 from stepeval_ext.engine.judging import CallPlan, JudgeRunner
-from stepeval_ext.engine.measuring import MeasureRunner
+from stepeval_ext.engine.measuring import KeptMeasure, MeasureRunner
 from stepeval_ext.engine.samples import SampleState
 from stepeval_ext.engine.scheduling.control import RunControl
 from stepeval_ext.measures import make_measure
 
 
 class Scorer:
-    def __init__(self, settings: Settings, costs: CostTracker, control: RunControl) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        costs: CostTracker,
+        control: RunControl,
+        kept_measure: KeptMeasure | None,
+    ) -> None:
         self.store = Store(settings.cache_dir)
-        self._measures = MeasureRunner(self.store)
+        self._measures = MeasureRunner(self.store, kept_measure)
         self._judges = JudgeRunner(self.store, settings, costs, control)
         self._states: list[SampleState] = []
 

@@ -1,22 +1,20 @@
 """An `lm_eval` command line that names our tasks: before lm-eval runs it, and after."""
 
 import gc
-import re
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from lm_eval.loggers.evaluation_tracker import GeneralConfigTracker
-from lm_eval.utils import sanitize_model_name, simple_parse_args_string
 
 from stepeval_ext.core.errors import InputError, StepevalError
 from stepeval_ext.core.secrets import redact, refuse_keys
 from stepeval_ext.core.settings import SettingsSource
 from stepeval_ext.harness import context
 from stepeval_ext.harness.context import Command
+from stepeval_ext.harness.runs import as_mapping, folder_name, record_folder
 from stepeval_ext.harness.selection import Selection
 from stepeval_ext.io.console import escape_unencodable_output, notice
 from stepeval_ext.systems import make_system
@@ -65,22 +63,19 @@ def _prepare(args: Namespace, selection: Selection) -> tuple[Command, str]:
     if args.model != context.MODEL:
         raise context.wrong_model_error(args.model)
 
-    in_file = _mapping(config.get("metadata"), f"metadata in {args.config}")
-    typed = _mapping(args.metadata, "--metadata")
+    in_file = as_mapping(config.get("metadata"), f"metadata in {args.config}")
+    typed = as_mapping(args.metadata, "--metadata")
     args.metadata = in_file | typed
     refuse_keys(args.metadata, "--metadata")
-    args.model_args = _mapping(config.get("model_args"), f"model_args in {args.config}") | (
-        _mapping(args.model_args, "--model_args")
+    args.model_args = as_mapping(config.get("model_args"), f"model_args in {args.config}") | (
+        as_mapping(args.model_args, "--model_args")
     )
-    # A name made of dots would lead out of the output folder.
-    name = re.sub(r"^\.+$", "_", make_system(args.model_args).name)
+    name = folder_name(make_system(args.model_args).name)
 
     output = args.output_path or config.get("output_path")
     if not output and any(getattr(args, f, config.get(f)) for f in ("log_samples", "predict_only")):
         raise InputError("--log_samples and --predict_only write files. Add --output_path FOLDER.")
-    if output:
-        output = Path(output)
-        output = output.parent if output.suffix == ".json" else output / sanitize_model_name(name)
+    output = output and record_folder(Path(output), name)
     sources = [SettingsSource("--metadata", typed), SettingsSource(str(args.config), in_file)]
     if context.dry_run.get():
         output, args.use_cache = None, None
@@ -96,11 +91,3 @@ def _output_folder_named(name: str) -> Iterator[None]:
         yield
     finally:
         GeneralConfigTracker._get_model_name = original
-
-
-def _mapping(value: object, where: str) -> dict[str, Any]:
-    if isinstance(value, str):
-        value = simple_parse_args_string(value)
-    if not isinstance(value, dict | None):
-        raise InputError(f"{where} must be a mapping of names to values, as in key: value.")
-    return {str(key): entry for key, entry in (value or {}).items()}

@@ -12,16 +12,16 @@ from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import RunRecord
-from stepeval_ext.core.secrets import keys_set, refuse_keys
-from stepeval_ext.core.settings import SKIP, Settings, SettingsSource, environment, resolve
+from stepeval_ext.core.secrets import refuse_keys
+from stepeval_ext.core.settings import Settings, SettingsSource, environment, resolve
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.harness import context
 from stepeval_ext.harness.model import StepevalModel
+from stepeval_ext.harness.runs import finish_run, trial_settings
 from stepeval_ext.harness.task import FILTER, AudioTask, to_json
-from stepeval_ext.io.console import notice, warn
+from stepeval_ext.io.console import notice
 from stepeval_ext.io.files import require_writable
-from stepeval_ext.io.records import write_record
-from stepeval_ext.report.summary import display_name, run_summary, run_warnings
+from stepeval_ext.report.summary import display_name, run_summary
 
 Results = dict[str, Any]
 
@@ -48,7 +48,7 @@ def evaluate_with_our_tasks(
     # With no system, a dry run is for the real rows and judge, and clips that are not made yet.
     trial = model.system.trial and not dry_run
     settings = [_task_settings(task, model, tasks, bool(others)) for task in tasks.values()]
-    settings = _trial_settings(settings) if trial else settings
+    settings = trial_settings(settings) if trial else settings
     prepared = [task.prepare(s, trial) for task, s in zip(tasks.values(), settings, strict=True)]
     if others and dry_run != "estimate":
         model.text_model(others[0])  # if it cannot be loaded, nothing has been made or paid for
@@ -93,28 +93,11 @@ class _Responder:
         if context.dry_run.get():
             raise context.DryRunFinished(evaluation.estimate(rows))
         evaluation.submit(rows)
-        evaluation.wait()
-        self.record = evaluation.record()
-        self.path = write_record(self.record, self._output)
-        self._report()
+        scored = not all(task.predict_only for task in self._tasks.values())
+        self.record, self.path = finish_run(evaluation, self._output, scored)
         for task in self.record.tasks:
             self._tasks[task.name].set_record(task)
         return [_clips_json(self._tasks[r.task_name].outcomes[r.doc["id"]]) for r in requests]
-
-    def _report(self) -> None:
-        evaluation = self._evaluation
-        # First, because after a wrong key a list of every affected clip would hide the cause.
-        evaluation.raise_for_bad_input()
-        for warning in run_warnings(self.record):
-            warn(warning)
-        evaluation.raise_if_incomplete(self.record, self.path)
-        if stop := evaluation.stop_reason:
-            warn(f"the run stopped, {stop}. Run the same command again for the rest.")
-        if shard := evaluation.shard:
-            notice(f"shard {shard} is made. After the last, run without shard= to score the whole.")
-        for task in self.record.tasks:
-            if not (task.judged or self._tasks[task.name].predict_only or shard):
-                notice(f"{task.name} has no scores: judge=skip, and all its metrics need a judge.")
 
 
 def _clips_json(outcomes: Sequence[Outcome]) -> str:
@@ -169,22 +152,9 @@ def _task_settings(
         sources = [SettingsSource("metadata", values) for values in given]
         for source in sources:
             refuse_keys(source.values, source.name)
-    in_yaml = SettingsSource(str(task.yaml_path or task.task_name), task.own_metadata, shared=True)
-    refuse_keys(in_yaml.values, in_yaml.name)
+    in_yaml = task.definition.own_settings
     sources = [*(replace(source, shared=shared) for source in sources), environment(), in_yaml]
     return resolve(sources, task.task_name, [*tasks, *task.known_tasks])
-
-
-def _trial_settings(settings: Sequence[Settings]) -> list[Settings]:
-    """Change the settings so that the trial calls no service, and say so."""
-    notice("TRIAL: no --model_args were given, so this runs on stepeval's own clips, offline.")
-    for key in keys_set():
-        notice(f"{key} is set, but the trial does not use it and spends no money.")
-    offline = {"judge_adapter": None, "protocol": "iterative"}
-    return [
-        each.model_copy(update=offline | {"judge": SKIP if each.judge == SKIP else "acoustic"})
-        for each in settings
-    ]
 
 
 def _add_to_results(results: Results, record: RunRecord, path: Path) -> None:

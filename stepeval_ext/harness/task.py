@@ -12,7 +12,6 @@ from typing import Any
 import datasets
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
-from lm_eval.config.task import TaskConfig
 from lm_eval.tasks._yaml_loader import load_yaml
 
 from stepeval_ext.core.errors import InputError
@@ -20,14 +19,13 @@ from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.tasks import LoadItems, MakeProtocol, MakeScorecard, Task, TaskContext
+from stepeval_ext.core.tasks import Task
 from stepeval_ext.harness.context import current_command, loading_manager
-from stepeval_ext.io.files import read_bytes
-from stepeval_ext.io.yaml_limits import require_yaml_within_limits
+from stepeval_ext.harness.definition import FUNCTIONS, TaskDefinition
+from stepeval_ext.harness.task_files import check_task_file
 from stepeval_ext.stats.aggregate import COVERAGE, FAILURE_RATE, Slice, clip_rates, slices
 
 FILTER = "none"
-_FUNCTIONS = ("items", "audio_generation", "judge_metric")
 _FIXED = {
     "test_split": "test",
     "output_type": "generate_until",
@@ -36,14 +34,6 @@ _FIXED = {
     "repeats": 1,
     "metric_list": [],
 }
-
-
-def _check_yaml_limits(path: Path) -> None:
-    """Check a task's file and those that it includes. lm-eval has refused any circle of them."""
-    require_yaml_within_limits(path, read_bytes(path))
-    includes = load_yaml(path, resolve_func=False, recursive=False).get("include") or []
-    for name in [includes] if isinstance(includes, str) else includes:
-        _check_yaml_limits(path.resolve().parent / name)
 
 
 def to_json(value: object) -> str:
@@ -66,55 +56,30 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
     STEPEVAL = True
 
     def __init__(self, config: Mapping[str, Any]) -> None:
-        fields = {key: value for key, value in config.items() if key != "class"}
-        merged = dict(fields.get("metadata") or {})
+        merged = dict(config.get("metadata") or {})
         source = merged.pop("config_source", "inline")
         command = current_command.get()
         files = command.task_files if command else {}
-        self.yaml_path = files.get(fields["task"]) if source == "inline" else Path(source)
-        if self.yaml_path:
-            _check_yaml_limits(self.yaml_path)
-        self._functions = {name: fields.pop(name, None) for name in _FUNCTIONS}
-        self._options = dict(fields.get("dataset_kwargs") or {})
-        self._check(fields)
+        yaml_path = files.get(config["task"]) if source == "inline" else Path(source)
+        if yaml_path:
+            check_task_file(yaml_path)
 
         manager = loading_manager.get()
         self.run_metadata: Mapping[str, Any] = (manager and manager.metadata) or {}
         self.known_tasks: Sequence[str] = manager.all_subtasks if manager else ()
-        self.own_metadata = self._without_run_metadata(merged)
+        # In `merged`, the run's metadata has overwritten the YAML's own.
+        written = load_yaml(yaml_path, resolve_func=False) if yaml_path else {}
+        own = dict(written.get("metadata") or {})
+        own |= {key: value for key, value in merged.items() if key not in self.run_metadata}
+        self.definition = TaskDefinition.from_config({**config, "metadata": own}, yaml_path)
         self.items: dict[str, Item] = {}
+        fields = {key: value for key, value in config.items() if key not in ("class", *FUNCTIONS)}
         super().__init__(config=fields | deepcopy(_FIXED))
-        self.VERSION = self.own_metadata.pop("version", 0)
-
-    def _check(self, fields: Mapping[str, Any]) -> None:
-        where = self.yaml_path or fields.get("task")
-        for name in fields.keys() - TaskConfig.__dataclass_fields__.keys():
-            raise InputError(
-                f"{where}: unknown key '{name}'. Settings go under metadata, and subset, rows, "
-                "labels and prompt under dataset_kwargs."
-            )
-        for name, function in self._functions.items():
-            if not callable(function):
-                raise InputError(
-                    f"{where}: '{name}' must name a function with !function. Copy that line from "
-                    "one of stepeval's tasks, and select the task by name with --include_path."
-                )
-
-    def _without_run_metadata(self, merged: dict[str, Any]) -> dict[str, Any]:
-        """Return the YAML's own metadata. In `merged`, the run's has overwritten it."""
-        written = load_yaml(self.yaml_path, resolve_func=False) if self.yaml_path else {}
-        own = {key: value for key, value in merged.items() if key not in self.run_metadata}
-        return dict(written.get("metadata") or {}) | own
+        self.VERSION = self.definition.version
 
     def prepare(self, settings: Settings, trial: bool) -> Task:
-        """Call the three functions of the YAML, and return the task for the engine."""
-        context = TaskContext(self.task_name, self.yaml_path, self._options, settings, trial)
-        load_items: LoadItems = self._functions["items"]
-        make_protocol: MakeProtocol = self._functions["audio_generation"]
-        make_scorecard: MakeScorecard = self._functions["judge_metric"]
-        protocol, item_set = make_protocol(context), load_items(context)
-        scorecard = make_scorecard(context, item_set)
-        task = Task(self.task_name, str(self.VERSION), settings, item_set, protocol, scorecard)
+        """Load the rows, and return the task for the engine."""
+        task = self.definition.build(settings, trial)
         self.items = {item.id: item for item in task.rows}
         self._set_rows(task.rows)
         return task

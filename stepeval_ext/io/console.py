@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache, partial
 from typing import Protocol
@@ -13,6 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
 LOG_EVERY_SECONDS = 15
+_only_warnings = ContextVar("only_warnings", default=False)
 
 
 class Advance(Protocol):
@@ -32,11 +34,33 @@ def escape_unencodable_output() -> None:
 
 
 def notice(message: str) -> None:
-    print(f"stepeval: {printable(message)}", file=sys.stderr, flush=True)
+    if not _only_warnings.get():
+        _print_message(message)
 
 
 def warn(message: str) -> None:
-    notice(f"warning: {message}")
+    _print_message(f"warning: {message}")
+
+
+def _print_message(message: str) -> None:
+    print(f"stepeval: {printable(message)}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def only_warnings() -> Iterator[None]:
+    """Leave out notices and progress bars, for a function that is called in a loop."""
+    token = _only_warnings.set(True)
+    try:
+        yield
+    finally:
+        _only_warnings.reset(token)
+
+
+def _bar_console() -> Console:
+    # Jupyter asks for colours as a terminal does, but cannot redraw lines. It gets a log.
+    is_terminal = False if Console().is_jupyter else None
+    quiet = _only_warnings.get()
+    return Console(stderr=True, force_jupyter=False, force_terminal=is_terminal, quiet=quiet)
 
 
 class _Display:
@@ -49,7 +73,7 @@ class _Display:
             MofNCompleteColumn(),
             TextColumn("{task.fields[left]}", markup=False),
             TextColumn("{task.fields[note]}", markup=False),
-            console=Console(stderr=True),
+            console=_bar_console(),
             redirect_stdout=False,
             refresh_per_second=4,
         )

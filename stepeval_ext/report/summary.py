@@ -5,8 +5,14 @@ from pathlib import Path
 
 from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
 from stepeval_ext.io.console import format_dollars, pluralize, printable
-from stepeval_ext.report.tables import failure_lines, paper_view, rates_text
-from stepeval_ext.stats.completeness import identical_clips, uneven_losses
+from stepeval_ext.report.tables import (
+    failure_lines,
+    paper_view,
+    rates_text,
+    score_decimals,
+    score_interval,
+)
+from stepeval_ext.stats.completeness import at_iteration, identical_clips, uneven_losses
 
 
 def display_name(task: TaskRecord) -> str:
@@ -19,6 +25,28 @@ def task_facts(task: TaskRecord) -> str:
     return f"{partial}{pluralize(task.total_items, 'row')}, {rates_text(task.outcomes)}"
 
 
+def headline_scores(task: TaskRecord) -> Iterator[tuple[str, str, str]]:
+    """Yield the name, the score and the 95% interval of each headline metric, as text."""
+    for metric in task.metrics:
+        if metric.name in task.headline and (score := task.scores.get(metric.name)):
+            decimals = score_decimals(metric)
+            error = f" ± {score.stderr:.{decimals}f}" if score.stderr else ""
+            yield (
+                f"{metric.name}{at_iteration(task.signature.last_iteration)}",
+                f"{score.value:.{decimals}f}{error}",
+                score_interval(score, metric) or "none",
+            )
+
+
+def headline_text(record: RunRecord) -> str:
+    """Return each scored task's rows and rates, with its headline scores under them."""
+    lines = []
+    for task in (task for task in record.tasks if task.judged):
+        lines.append(f"{display_name(task)}: {task_facts(task)}")
+        lines += [f"  {n}: {score}, 95% interval {i}" for n, score, i in headline_scores(task)]
+    return printable("\n".join(lines))
+
+
 def run_summary(record: RunRecord, path: Path) -> str:
     """Return the tables, signatures and cost of a run whose record is saved at `path`."""
     blocks = [
@@ -29,7 +57,7 @@ def run_summary(record: RunRecord, path: Path) -> str:
     ]
     rates = [f"{display_name(task)}: {task_facts(task)}" for task in record.tasks if task.judged]
     signatures = [f"signature: {task.signature}" for task in record.tasks]
-    lines = [*rates, *signatures, _spending_line(record.spending), f"record: {path}"]
+    lines = [*rates, *signatures, spending_line(record.spending), f"record: {path}"]
     blocks.append(printable("\n".join(lines)))
     if record.trial:
         tasks = ",".join(task.name for task in record.tasks)
@@ -43,7 +71,7 @@ def run_summary(record: RunRecord, path: Path) -> str:
     return "\n\n".join(blocks)
 
 
-def _spending_line(spent: Spending) -> str:
+def spending_line(spent: Spending) -> str:
     made = f", {pluralize(spent.clips_made, 'new clip')}" if spent.clips_made else ""
     if spent.unpriced_characters:
         made += f" from {pluralize(spent.unpriced_characters, 'character')} at an unknown price"

@@ -47,7 +47,8 @@ def uneven_losses(items: Sequence[Item], outcomes: Sequence[Outcome]) -> Iterato
     """Yield a sentence for each language or label that lost clips much more often than the rest.
 
     Its share of rows with a failed or left-out clip must be at least twice that of the other rows,
-    and Fisher's exact test must find the difference significant.
+    and Fisher's exact test must find the difference significant. If the system itself failed on
+    most of a language's lost rows, the sentence ends with the setting that leaves them out.
     """
     lost_ids = {outcome.item_id for outcome in outcomes if outcome.failure}
     for field, noun in (("lang", "language"), ("label", "label")):
@@ -68,7 +69,19 @@ def uneven_losses(items: Sequence[Item], outcomes: Sequence[Outcome]) -> Iterato
                 yield (
                     f"The {noun} '{name}' has a failed or left-out clip in {lost:,} of {rows:,} "
                     f"rows, against {other_lost:,} of the {other_rows:,} other rows."
-                )
+                ) + (_filter_hint(name, items, outcomes) if field == "lang" else "")
+
+
+def _filter_hint(lang: str, items: Sequence[Item], outcomes: Sequence[Outcome]) -> str:
+    lang_of = {item.id: item.lang for item in items}
+    failed = Counter(lang_of[i] for i in {o.item_id for o in outcomes if o.system_failed})
+    lost = Counter(lang_of[i] for i in {o.item_id for o in outcomes if o.failure})
+    sizes = Counter(lang_of.values())
+    highest = failed[lang] / sizes[lang] / _MIN_LOSS_RATIO
+    others = sorted(name for name in sizes if name and failed[name] / sizes[name] <= highest)
+    if not (lang and others) or 2 * failed[lang] <= lost[lang]:
+        return ""
+    return f" If the system does not speak it, run it with the setting lang={':'.join(others)}"
 
 
 def identical_clips(task: TaskRecord) -> str | None:

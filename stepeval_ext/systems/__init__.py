@@ -1,5 +1,6 @@
 """The systems under test. To add one, add a file and a line in `registry`."""
 
+import uuid
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,6 +17,7 @@ from stepeval_ext.systems.definition import (
     System,
 )
 from stepeval_ext.systems.registry import TRIAL, find_system
+from stepeval_ext.systems.worker.host import declared
 
 _TEXT_MODEL_ARGUMENTS = ("text_model", "text_model_args")
 _EDITOR_PREFIX = "editor_"
@@ -46,6 +48,31 @@ def make_system(arguments: Mapping[str, Any]) -> System:
     spec = _generation_spec(choice, remaining)
     names = [each.name for each in (spec.generator, spec.editor) if each]
     return System(name or "+".join(names), spec, given)
+
+
+def object_system(system: object, name: str | None, revision: str | None) -> System:
+    """Describe an object or a class of the calling program.
+
+    Its state cannot be hashed, so without a `revision` it is a new system each time.
+    """
+    kind = system if isinstance(system, type) else type(system)
+    if not any(map(declared(system).get, ("generate", "edit"))):
+        raise InputError(
+            f"The system, of type {kind.__name__}, has no method generate(request). Give an object "
+            'that has, or text such as "system=files,path=YOUR_CLIPS".'
+        )
+    name = name or kind.__name__
+    spec = LocalSystemSpec(
+        title=name,
+        name=name,
+        module=kind.__module__,
+        class_name=f"{kind.__qualname__} as {name}",
+        arguments={},
+        revision=revision or uuid.uuid4().hex,
+        live=system,
+    )
+    arguments = {"system": f"{kind.__module__}:{kind.__qualname__}", "revision": revision}
+    return System(name, GenerationSpec(generator=spec), arguments)
 
 
 def _generation_spec(choice: str, remaining: Arguments) -> GenerationSpec:

@@ -29,6 +29,8 @@ class LocalSystemSpec:
     """For a shipped system, its name and version. Clip keys use this in place of its source."""
     isolated: bool = False
     """Whether it needs a process of its own even without `python`."""
+    live: object = None
+    """An object or class in this process, which is used in place of importing `module`."""
     fetch: Callable[[], object] | None = None
     """Downloads its models."""
     revision_argument: str | None = None

@@ -141,6 +141,7 @@ def test_failures_and_a_partial_run_show_in_every_output(benchmark, gemini):
     assert "|failure_rate" in done.stdout
     assert "16 of 2,000 rows, coverage 100%, failure_rate 50%" in done.stdout
     assert "The language 'zh' has a failed or left-out clip in 8 of 8 rows" in done.stderr
+    assert "run it with the setting lang=en\n" in done.stderr
     results = results_in("runs/b")
     assert scores(results, EMOTION)["failure_rate"] == 50
     assert results["higher_is_better"][EMOTION]["failure_rate"] is False
@@ -238,6 +239,7 @@ def test_only_losses_that_are_clearly_uneven_are_named(lost, named):
         Outcome(i.id, 0, failure=outage if lost(n, i) else None) for n, i in enumerate(items)
     ]
     assert [text[4:].partition(" has")[0] for text in uneven_losses(items, outcomes)] == named
+    assert not any("lang=" in text for text in uneven_losses(items, outcomes))  # the judge's fault
 
 
 def test_one_clip_for_different_rows_is_pointed_out(emotion_rows, gemini, capsys):

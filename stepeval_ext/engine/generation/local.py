@@ -123,7 +123,7 @@ class LocalRunner:
             return
         load = self._class_message("load", sha256=self._source_hashes)
         if self._in_process:
-            self._loaded = InProcessWorker()
+            self._loaded = InProcessWorker(self._spec.live)
             fields, _ = self._loaded.request(load, workers.LOAD_SECONDS)
             if error := error_in(fields):
                 raise InputError(f"{self.title} could not be loaded: {error}")
@@ -154,7 +154,7 @@ class LocalRunner:
                 work(self._loaded, deliver)
         except SystemDownError as error:
             detail = f"{str(error).rstrip('.')}. Check its code, disk, GPU and server"
-            if self._in_process:
+            if self._in_process and self._spec.live is None:
                 detail += ". With devices=0 it runs in a worker, which is restarted when it is down"
             return StopReason(f"{self.title} fails whatever the row", detail)
         return None
@@ -175,7 +175,7 @@ class LocalRunner:
 
     def _worker_factories(self) -> Sequence[Callable[[], Worker]]:
         if self._in_process:
-            return [InProcessWorker]
+            return [partial(InProcessWorker, self._spec.live)]
         if self._cluster:
             return self._cluster.worker_factories(self._spec, self._source_files)
         devices: list[str | None] = list(map(workers.cuda_visible_device, self._spec.devices))
@@ -184,6 +184,8 @@ class LocalRunner:
     def _locate_source(self) -> tuple[dict[str, str], dict[str, Path], list[str]]:
         """Return the source's hashes, its files unless they are installed, and its `sys.path`."""
         spec = self._spec
+        if spec.live is not None:
+            return {}, {}, sys.path
         # Under Ray, python= may exist on the nodes alone.
         python = spec.python and which(spec.python)
         if spec.shipped and not python:
@@ -200,7 +202,8 @@ class LocalRunner:
         spec = self._spec
         # Stored, so that a run that has all its clips need not import the class.
         stored = system_folder(self._settings.cache_dir, self.identity) / "abilities.json"
-        if not spec.shipped:
+        keep = not spec.shipped and spec.live is None
+        if keep:
             with suppress(OSError, ValidationError):
                 return _CAPABILITIES.validate_json(stored.read_bytes())
         worker = InProcessWorker() if spec.shipped else self._worker_factories()[0]()
@@ -222,7 +225,7 @@ class LocalRunner:
         inside = f"{self._home}{os.sep}"
         found["profile"] = profile.removeprefix(inside) if isinstance(profile, str) else None
         capabilities = _CAPABILITIES.validate_python(found)
-        if not spec.shipped:
+        if keep:
             write_atomically(stored, _CAPABILITIES.dump_json(capabilities))
         return capabilities
 

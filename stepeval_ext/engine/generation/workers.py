@@ -18,7 +18,7 @@ from stepeval_ext.engine.generation.supervisor import CRASHED
 from stepeval_ext.io.audio import Samples, to_wav
 from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.systems import worker
-from stepeval_ext.systems.worker.host import Host
+from stepeval_ext.systems.worker.host import Host, LiveHost
 from stepeval_ext.systems.worker.process import WorkerProcess
 from stepeval_ext.systems.worker.wire import Message
 
@@ -45,8 +45,8 @@ class Worker(Protocol):
 class InProcessWorker:
     """Runs the class in this process. A call cannot be stopped, so no time-out applies."""
 
-    def __init__(self) -> None:
-        self._host = Host()
+    def __init__(self, live: object = None) -> None:
+        self._host = Host() if live is None else LiveHost(live)
         self._folder = Path.cwd()
 
     def request(self, message: Message, timeout: float) -> Message:

@@ -8,6 +8,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
@@ -63,12 +64,7 @@ class Host:
     def describe(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
         """Return what the class can do, and check its arguments, without constructing it."""
         system = _importer(fields).find(fields["name"])
-        described = {name: getattr(system, name, None) for name in _DECLARED_ATTRIBUTES}
-        if isinstance(described["profile"], Path):
-            described["profile"] = str(described["profile"])
-        described = {n: v for n, v in described.items() if isinstance(v, (str, tuple, list))}
-        for method in _METHODS:
-            described[method] = _has(system, method) or _has(system, f"{method}_batch")
+        described = declared(system)
         try:
             signature = inspect.signature(system)
         except ValueError:  # a class written in C may have none
@@ -98,6 +94,9 @@ class Host:
             observer.add("import", str(folder))
         with observer.watching():
             self._system = system(**fields["arguments"])
+        return self._batch_sizes()
+
+    def _batch_sizes(self) -> Message:
         batched = [method for method in _METHODS if _has(self._system, f"{method}_batch")]
         size = getattr(self._system, "batch_size", _BATCH_SIZE)
         if batched and not (isinstance(size, Integral) and int(size) >= 1):
@@ -121,13 +120,16 @@ class Host:
         except OSError as error:
             return {"died": f"could not write in TMPDIR ({error.strerror})"}, []
         try:
-            with self._importer.observer.watching():
+            with self._watching():
                 results = self._results(fields["method"], requests)
             listed = [(result, len(its_blocks)) for result, its_blocks in results]
             return {"results": listed}, [block for _, its in results for block in its]
         finally:
             for folder in self._temp_folder.glob("*"):
                 shutil.rmtree(folder, ignore_errors=True)
+
+    def _watching(self) -> AbstractContextManager[None]:
+        return self._importer.observer.watching()
 
     def _results(self, method: str, requests: list[SimpleNamespace]) -> list[Message]:
         if not _has(self._system, f"{method}_batch"):
@@ -148,6 +150,38 @@ class Host:
         new = list(self._importer.observer.events)[self._events_reported :]
         self._events_reported += len(new)
         return new
+
+
+class LiveHost(Host):
+    """Hosts an object or a class of this process. Nothing is imported, and no input is noted."""
+
+    def __init__(self, live: Any) -> None:
+        super().__init__()
+        self._live = live
+
+    def describe(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
+        return declared(self._live), []
+
+    def load(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
+        self._system = self._live() if isinstance(self._live, type) else self._live
+        return self._batch_sizes()
+
+    def _watching(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def _new_events(self) -> list[tuple[str, str]]:
+        return []
+
+
+def declared(system: Any) -> dict[str, Any]:
+    """Return which methods a class or an object has, and the attributes that describe it."""
+    described = {name: getattr(system, name, None) for name in _DECLARED_ATTRIBUTES}
+    if isinstance(described["profile"], Path):
+        described["profile"] = str(described["profile"])
+    described = {n: v for n, v in described.items() if isinstance(v, (str, tuple, list))}
+    for method in _METHODS:
+        described[method] = _has(system, method) or _has(system, f"{method}_batch")
+    return described
 
 
 def _has(system: Any, method: str) -> bool:

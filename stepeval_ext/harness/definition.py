@@ -1,0 +1,74 @@
+"""A task as its YAML defines it, and the engine's `Task` that is built from that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lm_eval.config.task import TaskConfig
+
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.secrets import refuse_keys
+from stepeval_ext.core.settings import Settings, SettingsSource
+from stepeval_ext.core.tasks import LoadItems, MakeProtocol, MakeScorecard, Task, TaskContext
+from stepeval_ext.harness.task_files import FunctionName, check_task_file, read_task_file
+
+FUNCTIONS = ("items", "audio_generation", "judge_metric")
+
+
+@dataclass(frozen=True)
+class TaskDefinition:
+    name: str
+    version: Any
+    yaml_path: Path | None
+    options: Mapping[str, Any]
+    own_settings: SettingsSource
+    load_items: LoadItems
+    make_protocol: MakeProtocol
+    make_scorecard: MakeScorecard
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], yaml_path: Path | None) -> "TaskDefinition":
+        """Check a YAML's keys. Its functions have been imported, and `metadata` is its own."""
+        where = str(yaml_path or config.get("task"))
+        for name in config.keys() - {*TaskConfig.__dataclass_fields__, *FUNCTIONS, "class"}:
+            raise InputError(
+                f"{where}: unknown key '{name}'. Settings go under metadata, and subset, rows, "
+                "labels and prompt under dataset_kwargs."
+            )
+        for name in FUNCTIONS:
+            if not callable(config.get(name)):
+                raise InputError(
+                    f"{where}: '{name}' must name a function with !function. Copy that line from "
+                    "one of stepeval's tasks, and select the task by name with --include_path."
+                )
+        for name in ("metadata", "dataset_kwargs"):
+            if not isinstance(config.get(name) or {}, Mapping):
+                raise InputError(f"{where}: '{name}' must be a mapping, as in key: value.")
+        metadata = dict(config.get("metadata") or {})
+        refuse_keys(metadata, where)
+        return cls(
+            config["task"],
+            metadata.pop("version", 0),
+            yaml_path,
+            dict(config.get("dataset_kwargs") or {}),
+            SettingsSource(where, metadata, shared=True),
+            *(config[name] for name in FUNCTIONS),
+        )
+
+    @classmethod
+    def from_file(cls, path: Path) -> "TaskDefinition":
+        check_task_file(path)
+        config = read_task_file(path)
+        named = {n: f for n in FUNCTIONS if isinstance(f := config.get(n), FunctionName)}
+        return cls.from_config(config | {n: function.load() for n, function in named.items()}, path)
+
+    def context(self, settings: Settings, trial: bool = False) -> TaskContext:
+        return TaskContext(self.name, self.yaml_path, self.options, settings, trial)
+
+    def build(self, settings: Settings, trial: bool) -> Task:
+        """Call the three functions of the YAML."""
+        context = self.context(settings, trial)
+        protocol, item_set = self.make_protocol(context), self.load_items(context)
+        scorecard = self.make_scorecard(context, item_set)
+        return Task(self.name, str(self.version), settings, item_set, protocol, scorecard)

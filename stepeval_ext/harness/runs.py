@@ -1,0 +1,73 @@
+"""The steps of a run that `lm_eval` and the Python API share."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lm_eval.utils import sanitize_model_name, simple_parse_args_string
+
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.record import RunRecord
+from stepeval_ext.core.secrets import keys_set
+from stepeval_ext.core.settings import SKIP, Settings
+from stepeval_ext.engine.evaluation import Evaluation
+from stepeval_ext.io.console import notice, warn
+from stepeval_ext.io.records import write_record
+from stepeval_ext.report.summary import run_warnings
+
+
+def as_mapping(value: object, where: str) -> dict[str, Any]:
+    """Return a mapping, or parse text such as that of `--model_args` into one."""
+    if isinstance(value, str):
+        value = simple_parse_args_string(value)
+    if not isinstance(value, Mapping | None):
+        raise InputError(f"{where} must be a mapping of names to values, as in key: value.")
+    return {str(key): entry for key, entry in (value or {}).items()}
+
+
+def folder_name(system_name: str) -> str:
+    # A name made of dots would lead out of the output folder.
+    return re.sub(r"^\.+$", "_", system_name)
+
+
+def record_folder(output_path: Path, system_name: str) -> Path:
+    """Return the folder in which lm-eval writes its results, given `--output_path`."""
+    if output_path.suffix == ".json":
+        return output_path.parent
+    return output_path / str(sanitize_model_name(folder_name(system_name)))
+
+
+def trial_settings(settings: Sequence[Settings]) -> list[Settings]:
+    """Change the settings so that the trial calls no service, and say so."""
+    notice("TRIAL: no --model_args were given, so this runs on stepeval's own clips, offline.")
+    for key in keys_set():
+        notice(f"{key} is set, but the trial does not use it and spends no money.")
+    offline = {"judge_adapter": None, "protocol": "iterative"}
+    return [
+        each.model_copy(update=offline | {"judge": SKIP if each.judge == SKIP else "acoustic"})
+        for each in settings
+    ]
+
+
+def finish_run(evaluation: Evaluation, folder: Path, scored: bool) -> tuple[RunRecord, Path]:
+    """Wait for the run, write its record in `folder`, print its warnings, and raise if it failed.
+
+    `scored` is false if the user asked for clips alone.
+    """
+    evaluation.wait()
+    record = evaluation.record()
+    path = write_record(record, folder)
+    # First, because after a wrong key a list of every affected clip would hide the cause.
+    evaluation.raise_for_bad_input()
+    for warning in run_warnings(record):
+        warn(warning)
+    evaluation.raise_if_incomplete(record, path)
+    if stop := evaluation.stop_reason:
+        warn(f"the run stopped, {stop}. Run the same command again for the rest.")
+    if shard := evaluation.shard:
+        notice(f"shard {shard} is made. After the last, run without shard= to score the whole.")
+    for task in record.tasks if scored and not shard else ():
+        if not task.judged:
+            notice(f"{task.name} has no scores: judge=skip, and all its metrics need a judge.")
+    return record, path

@@ -14,6 +14,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.harness.runs import as_mapping, finish_run, record_folder, trial_settings
+from stepeval_ext.io.console import warn_once
 from stepeval_ext.io.files import require_writable, user_path
 from stepeval_ext.systems import make_system, object_system
 from stepeval_ext.systems.definition import System
@@ -53,7 +54,7 @@ def evaluate(
         raise InputError(f"limit is {limit!r}. Give a number above 0, or leave it out.")
     if not isinstance(output_path, str | os.PathLike | None):
         raise InputError(f"output_path is {output_path!r}. Give a folder's path.")
-    with keep_caller_state():
+    with keep_caller_state(), warn_once():
         described = _describe(system, name, revision)
         definitions, resolved = zip(*find_tasks(tasks, settings), strict=True)
         chosen = trial_settings(resolved) if described.trial else resolved

@@ -1,10 +1,11 @@
 """An `lm_eval` command line that names our tasks: before lm-eval runs it, and after."""
 
 import gc
+import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from lm_eval.loggers.evaluation_tracker import GeneralConfigTracker
@@ -14,9 +15,10 @@ from stepeval_ext.core.secrets import redact, refuse_keys
 from stepeval_ext.core.settings import SettingsSource
 from stepeval_ext.harness import context
 from stepeval_ext.harness.context import Command
+from stepeval_ext.harness.quiet import quiet_lm_eval
 from stepeval_ext.harness.runs import as_mapping, folder_name, record_folder
 from stepeval_ext.harness.selection import Selection
-from stepeval_ext.io.console import escape_unencodable_output, notice
+from stepeval_ext.io.console import escape_unencodable_output, fit_terminal, notice, warn_once
 from stepeval_ext.systems import make_system
 
 
@@ -25,7 +27,14 @@ def run_command(call_original: Callable[[], None], args: Namespace, selection: S
     gc.freeze()  # or the collector keeps going through the libraries' objects
     try:
         command, name = _prepare(args, selection)
-        with context.set_context(context.current_command, command), _output_folder_named(name):
+        verbosity = getattr(args, "verbosity", None) or selection.config.get("verbosity")
+        verbose = verbosity or os.environ.get("LMEVAL_LOG_LEVEL", "").upper() in ("INFO", "DEBUG")
+        with (
+            context.set_context(context.current_command, command),
+            _output_folder_named(name),
+            quiet_lm_eval() if selection.only_ours and not verbose else nullcontext(),
+            warn_once(),
+        ):
             _run_with_clear_errors(call_original, command)
     except (StepevalError, KeyboardInterrupt) as error:
         if context.dry_run.get():
@@ -33,7 +42,7 @@ def run_command(call_original: Callable[[], None], args: Namespace, selection: S
         interrupted = "interrupted. Run the same command to go on."
         notice(f"error: {redact(str(error))}" if isinstance(error, Exception) else interrupted)
         sys.exit(getattr(error, "exit_status", 1))
-    print(command.summary)
+    print(fit_terminal(command.summary, sys.stdout))
 
 
 def _run_with_clear_errors(call_original: Callable[[], None], command: Command) -> None:

@@ -1,6 +1,8 @@
 """Messages and progress bars. They go to standard error, so standard output has only results."""
 
 import io
+import re
+import shutil
 import sys
 import time
 from collections.abc import Iterator, Sequence
@@ -8,13 +10,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import timedelta
 from functools import cache, partial
-from typing import Protocol
+from typing import Protocol, TextIO
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
 LOG_EVERY_SECONDS = 15
+MAX_COLUMNS = 100
 _only_warnings = ContextVar("only_warnings", default=False)
+_warned: ContextVar[set[str] | None] = ContextVar("warned", default=None)
 
 
 class Advance(Protocol):
@@ -39,11 +44,43 @@ def notice(message: str) -> None:
 
 
 def warn(message: str) -> None:
-    _print_message(f"warning: {message}")
+    warned = _warned.get()
+    if warned is None or message not in warned:
+        _print_message(f"warning: {message}")
+    if warned is not None:
+        warned.add(message)
+
+
+@contextmanager
+def warn_once() -> Iterator[None]:
+    """Leave out repeated warnings, such as one that each task of a run gives."""
+    token = _warned.set(set())
+    try:
+        yield
+    finally:
+        _warned.reset(token)
+
+
+def fit_terminal(text: str, stream: TextIO) -> str:
+    """Wrap the lines for a terminal, except those of tables. A log keeps them whole, for grep."""
+    if not stream.isatty():
+        return text
+    width = min(shutil.get_terminal_size().columns, MAX_COLUMNS)
+    lines = []
+    for line in text.split("\n"):
+        # A line may break after a space, or after a part of a signature. The first word stays
+        # with the second, which may be a long path.
+        first, *words = [line] if line.startswith("|") else re.split(r"(?<=[ |])(?=[^ ])", line)
+        lines.append("".join([first, *words[:1]]))
+        for word in words[1:]:
+            if cell_len(lines[-1] + word.rstrip()) > width:
+                lines[-1:] = [lines[-1].rstrip(), "    "]
+            lines[-1] += word
+    return "\n".join(lines)
 
 
 def _print_message(message: str) -> None:
-    print(f"stepeval: {printable(message)}", file=sys.stderr, flush=True)
+    print(fit_terminal(f"stepeval: {printable(message)}", sys.stderr), file=sys.stderr, flush=True)
 
 
 @contextmanager

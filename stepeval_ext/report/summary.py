@@ -48,27 +48,26 @@ def headline_text(record: RunRecord) -> str:
 
 
 def run_summary(record: RunRecord, path: Path) -> str:
-    """Return the tables, signatures and cost of a run whose record is saved at `path`."""
+    """Return a run's tables, signatures and cost, and last its headline scores."""
     blocks = [
-        paper_view(display_name(task), metric, task.items, task.outcomes)
+        paper_view(display_name(task), metric, task.items, task.outcomes, interval=False)
         for task in record.tasks
         for metric in task.metrics
         if task.scores and metric.name in task.headline
     ]
-    rates = [f"{display_name(task)}: {task_facts(task)}" for task in record.tasks if task.judged]
     signatures = [f"signature: {task.signature}" for task in record.tasks]
-    lines = [*rates, *signatures, spending_line(record.spending), f"record: {path}"]
+    lines = [*signatures, spending_line(record.spending), f"record: {path}"]
     blocks.append(printable("\n".join(lines)))
     if record.trial:
         tasks = ",".join(task.name for task in record.tasks)
         blocks.append(
             "This was a TRIAL: stepeval's own clips, edited by signal processing and judged by "
             "acoustic rules.\nIts scores cannot rank systems. For a real run, set GEMINI_API_KEY, "
-            "put your clips in gen_audio/iter_N/ID.wav, and run:\n\n"
-            f"  lm_eval --tasks {tasks} --model stepeval "
-            "--model_args system=files,path=gen_audio --output_path runs/mine"
+            "put your clips in\ngen_audio/iter_N/ID.wav, and run:\n\n"
+            f"  lm_eval --tasks {tasks} \\\n"
+            "    --model_args system=files,path=gen_audio --output_path runs/mine"
         )
-    return "\n\n".join(blocks)
+    return "\n\n".join(filter(None, [*blocks, headline_text(record)]))
 
 
 def spending_line(spent: Spending) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
-from stepeval_ext.io.console import floor_percent, format_list, pluralize
+from stepeval_ext.io.console import MAX_COLUMNS, floor_percent, format_list, pluralize
 from stepeval_ext.report.formats import NumericCell, terminal_grid, terminal_text
 from stepeval_ext.stats.aggregate import Slice, coverage, iterations_of, score_slice
 from stepeval_ext.stats.completeness import at_iteration
@@ -16,7 +16,11 @@ _DETAIL_SHOWN = 160
 
 
 def paper_view(
-    title: str, metric: Metric, items: Sequence[Item], outcomes: Sequence[Outcome]
+    title: str,
+    metric: Metric,
+    items: Sequence[Item],
+    outcomes: Sequence[Outcome],
+    interval: bool = True,
 ) -> str:
     """Return a metric's scores at each iteration, by language and by label, for the terminal."""
     iterations = iterations_of(outcomes)
@@ -28,16 +32,26 @@ def paper_view(
 
     by_lang = [row(lang, lang=lang) for lang in sorted({item.lang for item in items}) if lang]
     by_label = [row(label, label=label) for label in sorted({i.label for i in items}) if label]
-    last = score_slice(Slice(metric.name, metric, iterations[-1]), items, outcomes)
-    interval = score_interval(last, metric) if last else ""
-    return "\n\n".join(
-        [
-            terminal_text(f"{title}: {metric.name} ± standard error"),
-            terminal_grid([["language", *headings], *by_lang, row("all")]),
-            *([terminal_grid([["label", *headings], *by_label])] if by_label else []),
-            f"95% interval{at_iteration(iterations[-1])}: {interval or 'none'}",
-        ]
-    )
+    blocks = [
+        terminal_text(f"{title}: {metric.name} ± standard error"),
+        _narrow_grids([["language", *headings], *by_lang, row("all")]),
+    ]
+    if by_label:
+        blocks.append(_narrow_grids([["label", *headings], *by_label]))
+    if interval:
+        last = score_slice(Slice(metric.name, metric, iterations[-1]), items, outcomes)
+        ends = score_interval(last, metric) if last else ""
+        blocks.append(f"95% interval{at_iteration(iterations[-1])}: {ends or 'none'}")
+    return "\n\n".join(blocks)
+
+
+def _narrow_grids(rows: Sequence[Sequence[str]]) -> str:
+    """Lay out a table, and divide its columns among several if it is too wide."""
+    grid, middle = terminal_grid(rows), (len(rows[0]) + 1) // 2
+    if len(rows[0]) <= 2 or len(grid.partition("\n")[0]) <= MAX_COLUMNS:
+        return grid
+    halves = [row[:middle] for row in rows], [[row[0], *row[middle:]] for row in rows]
+    return "\n\n".join(map(_narrow_grids, halves))
 
 
 def failure_lines(title: str, outcomes: Iterable[Outcome]) -> list[str]:

@@ -112,7 +112,7 @@ def test_ten_right_of_ten_is_not_certain_in_any_output(benchmark, gemini):
     low, high = results["stepeval"]["intervals"][EMOTION]["accuracy"]
     assert (55 < low < 70, high) == (True, 100)
     assert task_record(results).scores["accuracy"].low == low
-    assert f"95% interval at iteration 1: {low:.1f} to 100.0" in done.stdout
+    assert f"at iteration 1: 100.0, 95% interval {low:.1f} to 100.0" in done.stdout
     assert "± 0.0" not in done.stdout.partition("± standard error")[2]
 
     assert f"100.0 ({low:.1f} to 100.0)" in stepeval("compare", "mine", "mine").stdout

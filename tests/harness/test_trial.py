@@ -15,12 +15,13 @@ from tests.support.commands import (
 )
 
 
-def test_the_bare_command_prints_a_trial_table_and_ends_with_a_real_command():
+def test_the_bare_command_prints_a_trial_table_and_a_real_command():
     done = run("lm_eval", "--tasks", EMOTION, cold=True)
     assert f"|{EMOTION} (TRIAL)|" in done.stdout
     assert f"signature: TRIAL|task:{EMOTION}|" in done.stdout
     assert done.stdout.index("|accuracy_iter3") < done.stdout.index("| language |")
-    assert "--model_args system=files,path=" in done.stdout.splitlines()[-1]
+    assert "--model_args system=files,path=" in done.stdout
+    assert "(TRIAL): 30 rows" in done.stdout.splitlines()[-2]
 
 
 def test_all_three_tasks_improve_with_editing_and_never_call_a_service(gemini, monkeypatch):

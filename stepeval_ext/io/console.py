@@ -129,6 +129,13 @@ class _Display:
             counts = [f"{each.description} {each.completed:.0f}/{each.total}" for each in stages]
             notice(", ".join(filter(None, [*counts, left, note])))
 
+    def stop(self) -> None:
+        # A stage that outlasts the others goes on in a display of its own.
+        if any(stage.finished for stage in self.bars.tasks):
+            for stage in self.bars.tasks:
+                self.bars.update(stage.id, visible=stage.finished)
+        self.bars.stop()
+
 
 _displays: list[_Display] = []
 
@@ -147,7 +154,7 @@ def progress(title: str, total: int) -> Iterator[Advance]:
     finally:
         _displays.pop()
         if not _displays and display.bars.tasks:
-            display.bars.stop()
+            display.stop()
 
 
 def format_list(names: Sequence[str], shown: int = 3) -> str:

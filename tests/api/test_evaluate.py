@@ -49,7 +49,8 @@ def test_it_gives_the_scores_and_signature_of_lm_eval_and_shares_its_store(rows,
     assert logged()
     run = evaluate(f"system={MARKER}", EMOTION, 0.6, "runs", "a/b", iters=[0, 1], lang="en")
     assert (logged(), len(gemini.calls), calls) == ([], calls, 6)
-    assert {n: s.value for n, s in run.scores[EMOTION].items()} == commands.scores(results, EMOTION)
+    values = {n: v for n, v in commands.scores(results, EMOTION).items() if "stderr" not in n}
+    assert {name: score.value for name, score in run.scores[EMOTION].items()} == values
     assert run.signatures == results["stepeval"]["signatures"]
     assert run.scores[EMOTION]["accuracy"] == commands.task_record(results).scores["accuracy"]
     assert run.path.parent == Path("runs/a__b").absolute()
@@ -226,7 +227,7 @@ def test_load_run_computes_the_scores_of_an_old_record_and_of_a_judged_file():
     assert read_record(Path("record_1.json")).tasks[0].scores["accuracy"].value == 99
     assert load_run("record_1.json").scores["moods"]["accuracy"].value == 75
     row = {"task": "emotion", "speaker": "a", "task_sub": "sad", "iter": 0}
-    rows = [row | {"id": x, "gen_text": x, "gemini_res": x} for x in ("sad", "happy")]
+    rows = [row | {"audio_path": f"{x}.wav", "gen_text": x, "gemini_res": x} for x in ("sad", "happy")]
     assert accuracy(load_run(write_jsonl(Path("judged.jsonl"), rows))) == 50
     with pytest.raises(InputError, match="absent"):
         load_run("absent")

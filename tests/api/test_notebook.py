@@ -1,6 +1,7 @@
 """The example notebook, in a real Jupyter kernel with real piper speech."""
 
 import os
+from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
@@ -13,7 +14,7 @@ from tests.support.commands import BIN, EMOTION
 def test_the_notebook_scores_a_voice_changes_it_and_prints_the_table(small, extras, monkeypatch):
     monkeypatch.setenv("PATH", str(BIN), prepend=os.pathsep)
     for name in ("IPYTHONDIR", "JUPYTER_DATA_DIR"):  # not a kernel or profile of the developer's
-        monkeypatch.setenv(name, "jupyter")
+        monkeypatch.setenv(name, str(Path("jupyter").absolute()))
     notebook = nbformat.read(REPOSITORY / "examples/score_a_voice.ipynb", as_version=4)
     NotebookClient(notebook, timeout=300, startup_timeout=300).execute()
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from stepeval_ext import sdk
+from stepeval_ext import evaluate, sdk
 from stepeval_ext.core import settings
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.task_folders import task_folders
@@ -51,6 +51,8 @@ def test_an_installed_suite_runs_compares_and_ranks(gemini):
         run("lm_eval", *on_files("whispers", system), "--metadata", metadata, "-o", f"r/{system}")
         found = scores(results_in(f"r/{system}"), "whispers")
         assert (found["whispered"], found["short_enough"]) == (25 * whispered, 50)
+    live = evaluate("system=files,path=loud", "whispers", manifest="rows.jsonl")
+    assert live.scores["whispers"]["whispered"].value == 25
     assert "75.0" in stepeval("compare", "r/loud", "r/quiet").stdout
     stepeval("leaderboard", "r", "-o", "board")
     ranking = Path("board/leaderboard.json").read_text(encoding="utf-8")

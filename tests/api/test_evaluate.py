@@ -227,7 +227,9 @@ def test_load_run_computes_the_scores_of_an_old_record_and_of_a_judged_file():
     assert read_record(Path("record_1.json")).tasks[0].scores["accuracy"].value == 99
     assert load_run("record_1.json").scores["moods"]["accuracy"].value == 75
     row = {"task": "emotion", "speaker": "a", "task_sub": "sad", "iter": 0}
-    rows = [row | {"audio_path": f"{x}.wav", "gen_text": x, "gemini_res": x} for x in ("sad", "happy")]
+    rows = [
+        row | {"audio_path": f"{x}.wav", "gen_text": x, "gemini_res": x} for x in ("sad", "happy")
+    ]
     assert accuracy(load_run(write_jsonl(Path("judged.jsonl"), rows))) == 50
     with pytest.raises(InputError, match="absent"):
         load_run("absent")

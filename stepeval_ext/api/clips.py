@@ -112,7 +112,7 @@ def score_clips(
     names = [metric.name for metric in scorecard.metrics]
     headline = next((name for name in scorecard.headline if name in names), names[0])
     return [
-        ClipScore(o.values.get(headline), first_verdict(o), o.failure and str(o.failure), o.values)
+        ClipScore(o.values.get(headline), first_verdict(o), str(o.failure or "") or None, o.values)
         for o in outcomes
     ]
 

@@ -1,7 +1,7 @@
 """The tasks that a call names, each with its settings."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stepeval_ext.core.errors import InputError
@@ -16,7 +16,7 @@ _SOURCE = "the keyword arguments"
 
 def find_tasks(tasks: object, settings: Mapping[str, Any]) -> list[tuple[TaskDefinition, Settings]]:
     """Read the tasks' files, and resolve each one's settings in the order that `lm_eval` does."""
-    entries = tasks if isinstance(tasks, list | tuple) else [tasks]
+    entries: Sequence[Any] = tasks if isinstance(tasks, list | tuple) else [tasks]
     if not entries or not all(isinstance(entry, str | os.PathLike) for entry in entries):
         raise InputError(f"{tasks!r} names no task. Give one such as 'step_audio_edit_emotion'.")
     names = [

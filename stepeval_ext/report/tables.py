@@ -50,8 +50,8 @@ def _narrow_grids(rows: Sequence[Sequence[str]]) -> str:
     grid, middle = terminal_grid(rows), (len(rows[0]) + 1) // 2
     if len(rows[0]) <= 2 or len(grid.partition("\n")[0]) <= MAX_COLUMNS:
         return grid
-    halves = [row[:middle] for row in rows], [[row[0], *row[middle:]] for row in rows]
-    return "\n\n".join(map(_narrow_grids, halves))
+    left, right = [row[:middle] for row in rows], [[row[0], *row[middle:]] for row in rows]
+    return f"{_narrow_grids(left)}\n\n{_narrow_grids(right)}"
 
 
 def failure_lines(title: str, outcomes: Iterable[Outcome]) -> list[str]:

@@ -4,14 +4,14 @@ python -m benchmarks.python_api
 """
 
 import json
-from statistics import median
 
 from benchmarks.measure import measure, scratch, table
 from tests.standins.gemini import Gemini
-from tests.support.commands import EMOTION
+from tests.support.benchmark import REPOSITORY
+from tests.support.commands import BASE_INSTALL, EMOTION
 from tests.support.making import MARKER
 
-ROWS, REPEATS = 48, 3
+ROWS = 48
 CALLS = {
     "simple_evaluate": (
         "import lm_eval",
@@ -26,28 +26,32 @@ SCRIPT = """
 import json, time
 seconds = []
 for _ in range(2):
-    started = time.perf_counter()
+    started = time.process_time()
     {}
     {}
-    seconds.append(time.perf_counter() - started)
+    seconds.append(time.process_time() - started)
 json.dump(seconds, open("seconds.json", "w"))
 """
 
 
 def timed(name, folder, server):
-    """The seconds of a new process's first call, with its imports, and of its second."""
+    """The CPU seconds of a new process's first call, with its imports, and of its second."""
     script = SCRIPT.format(*CALLS[name])
-    measure("python", "-c", script, folder=folder, url=server.url, MARKER_LOG="marker.log")
+    variables = {
+        "MARKER_LOG": str(folder / "log.jsonl"),
+        "PYTHONPATH": f"{BASE_INSTALL}:{REPOSITORY}",
+    }
+    measure("python", "-c", script, folder=folder, url=server.url, **variables)
     return json.loads((folder / "seconds.json").read_text())
 
 
 def rows(folder, server):
     timed("evaluate", folder, server)
     paid = len(server.calls)
-    runs = [{name: timed(name, folder, server) for name in CALLS} for _ in range(REPEATS)]
+    seconds = [timed(name, folder, server) for name in CALLS]
     assert len(server.calls) == paid, "a timed call asked the judge"
     for n, title in enumerate(["first in a process, with imports", "second"]):
-        theirs, ours = (median(run[name][n] for run in runs) for name in CALLS)
+        theirs, ours = (each[n] for each in seconds)
         yield title, f"{theirs:.2f} s", f"{ours:.2f} s", f"{ours / theirs:.3f}×"
 
 

@@ -26,7 +26,7 @@ from tests.support.benchmark import REPOSITORY
 from tests.support.commands import EMOTION, on_files
 from tests.support.simulation import Traffic
 
-CLIP_SECONDS, REPLY_SECONDS, WINDOW = 10, (8, 20), 60
+REPLY_SECONDS, WINDOW = (8, 20), 60
 NO_DETAILS = gemini.Error(429, "RESOURCE_EXHAUSTED", "Resource exhausted. Please try again later.")
 
 
@@ -34,6 +34,7 @@ NO_DETAILS = gemini.Error(429, "RESOURCE_EXHAUSTED", "Resource exhausted. Please
 class Case:
     per_minute: int = 1000
     khz: int = 24
+    clip_seconds: int = 10
     random_refusals: float = 0
     client: str = "stepeval"
     connections: int | None = None
@@ -52,7 +53,7 @@ CASES = {
     "1000-24kHz-10%": Case(random_refusals=0.1),
     "1000-24kHz-20%": Case(random_refusals=0.2),
     "2000-48kHz-1GB": Case(2000, 48, memory_limit=10**9, calls=1000),
-    "queue": Case(60, queue=True, calls=452),
+    "queue": Case(60, clip_seconds=1, queue=True, calls=452),
     "1000-24kHz-baseline": Case(client="baseline"),
     "1000-24kHz-inspect": Case(client="inspect"),
     "1000-24kHz-inspect-1000": Case(client="inspect", connections=1000),
@@ -107,7 +108,7 @@ def run(given, name):
             threading.Thread(target=stop_in_time, args=[process], daemon=True).start()
 
     with scratch() as folder, make_server(case, traffic, computed) as server:
-        rows = write_emotion_clips(folder / "clips", calls, CLIP_SECONDS, 1000 * case.khz)
+        rows = write_emotion_clips(folder / "clips", calls, case.clip_seconds, 1000 * case.khz)
         command = ["lm_eval", *on_files(EMOTION), "--limit", rows]
         if case.client == "inspect":
             script = Path(__file__).with_name("inspect_judge.py")

@@ -1,6 +1,7 @@
 """How much of an unknown quota a client uses: stepeval's defaults beside fixed pools.
 
 python -m benchmarks.quota [--hint exact|"rounded up"|"rounded down"|absent] [--ours-only]
+    [A_SECOND...]
 """
 
 import argparse
@@ -48,8 +49,8 @@ def run(quota, threads, hint):
     return traffic, 4 * limit_rows, 4 * limit_rows - len(judged)
 
 
-def rows(hint, pools):
-    for quota in (20, 60, 100):
+def rows(quotas, hint, pools):
+    for quota in quotas:
         for threads in (None, *pools):
             traffic, clips, lost = run(quota, threads, hint)
             client = f"pool of {threads}" if threads else "stepeval"
@@ -64,8 +65,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--hint", choices=HINTS, default="exact")
     parser.add_argument("--ours-only", action="store_true")
+    parser.add_argument("quotas", nargs="*", type=int, default=[20, 60, 100], metavar="A_SECOND")
     given = parser.parse_args()
     table(
         ["quota", "client", "quota used", "calls refused", "clips lost"],
-        rows(given.hint, () if given.ours_only else (10, 256)),
+        rows(given.quotas, given.hint, () if given.ours_only else (10, 256)),
     )

@@ -93,7 +93,8 @@ def test_moved_hook_points_give_one_warning_and_leave_lm_eval_working():
     assert done.stderr.count("does not fit this version of lm-eval") == 1
 
 
-def test_the_wheel_ships_tasks_configs_clips_and_the_pth_file_and_runs_alone(tmp_path):
+def test_the_wheel_ships_tasks_configs_clips_and_the_pth_file_and_runs_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("LMEVAL_LOG_LEVEL", "INFO")  # lm-eval then says where the task is
     run("python", "-m", "build", "--wheel", "--no-isolation", "-o", "dist", REPOSITORY)
     (wheel,) = Path("dist").iterdir()
     with zipfile.ZipFile(wheel) as archive:

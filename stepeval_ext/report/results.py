@@ -8,6 +8,8 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
+import numpy as np
+
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.core.record import TaskRecord
@@ -15,14 +17,12 @@ from stepeval_ext.io.console import pluralize
 from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import failure_percent
 from stepeval_ext.stats.aggregate import (
+    GroupedItems,
     Slice,
     any_row_succeeded,
     clip_rates,
     coverage,
     iterations_of,
-    paired_difference,
-    score_rows,
-    score_slice,
 )
 from stepeval_ext.stats.completeness import (
     all_rows_failed,
@@ -30,6 +30,7 @@ from stepeval_ext.stats.completeness import (
     low_coverage,
     uneven_losses,
 )
+from stepeval_ext.stats.means import Floats
 from stepeval_ext.stats.paired import PairedDifference
 
 
@@ -82,8 +83,23 @@ class TaskResult:
     def coverage(self) -> float:
         return coverage(self.task.outcomes)
 
+    @cached_property
+    def grouped(self) -> GroupedItems:
+        return GroupedItems(self.task.items)
+
+    def column(self, part: Slice) -> Floats:
+        """Return each item's value of the slice's metric at its iteration. NaN if it has none."""
+        if (key := (part.metric.name, part.iteration)) not in self._columns:
+            values = self.values.get(key, {})
+            self._columns[key] = np.array([values.get(i.id, np.nan) for i in self.task.items], float)
+        return self._columns[key]
+
+    @cached_property
+    def _columns(self) -> dict[tuple[str, Iteration], Floats]:
+        return {}
+
     def score(self, part: Slice) -> Score | None:
-        return score_slice(part, self.task.items, self.task.outcomes) if self.values else None
+        return self.grouped.score(part, self.column(part))
 
     def scores_at(self, iteration: Iteration) -> dict[Metric, Score]:
         """Score each metric on all of this result's rows, as its run did."""
@@ -169,16 +185,30 @@ class CommonRows:
     def __init__(self, *results: TaskResult) -> None:
         self.results = results
         first, *others = results
-        self.items = list(first.task.items)
-        self.ids = [[item.id] for item in self.items]
-        """For each of `items`, its id in each result."""
+        self._grouped = first.grouped
+        self._positions = [np.arange(len(first.task.items))]
+        """For each result, where it has each of `items`."""
         for result in others:
-            if list(result.task.items) == self.items:  # the usual case, and many times faster
-                self.ids = [[*ids, ids[0]] for ids in self.ids]
+            items, theirs = self.items, result.task.items
+            if tuple(theirs) == tuple(items):  # the usual case, and many times faster
+                self._positions.append(np.arange(len(items)))
                 continue
-            matches = match_items(self.items, result.task.items)
-            self.ids = [[*ids, matches[ids[0]].id] for ids in self.ids if ids[0] in matches]
-            self.items = [_fill_in(i, matches[i.id]) for i in self.items if i.id in matches]
+            matches = match_items(items, theirs)
+            kept = [n for n, item in enumerate(items) if item.id in matches]
+            position = {item.id: n for n, item in enumerate(theirs)}
+            found = np.array([position[matches[items[n].id].id] for n in kept], dtype=np.intp)
+            self._positions = [*(each[kept] for each in self._positions), found]
+            self._grouped = GroupedItems([_fill_in(items[n], matches[items[n].id]) for n in kept])
+
+    @property
+    def items(self) -> Sequence[Item]:
+        return self._grouped.items
+
+    @property
+    def ids(self) -> Iterator[tuple[str, ...]]:
+        """For each of `items`, its id in each result."""
+        located = zip(self.results, self._positions, strict=True)
+        return zip(*([each.task.items[n].id for n in at] for each, at in located), strict=True)
 
     @property
     def complete(self) -> bool:
@@ -187,25 +217,17 @@ class CommonRows:
 
     def scores(self, part: Slice) -> list[Score]:
         """Score each result on the rows that have a value in all. Empty if there is no such row."""
-        items, columns = self._scored_rows(part)
-        return [score_rows(part.metric, items, values) for values in columns]
+        columns = np.array(self._columns(part))
+        columns[:, np.isnan(columns).any(axis=0)] = np.nan
+        return [score for values in columns if (score := self._grouped.score(part, values))]
 
     def difference(self, part: Slice) -> PairedDifference | None:
         """Return the second result minus the first, on the rows that have a value in both."""
-        items, columns = self._scored_rows(part)
-        return paired_difference(part.metric, items, *columns) if items else None
+        return self._grouped.difference(part, *self._columns(part))
 
-    def _scored_rows(self, part: Slice) -> tuple[list[Item], list[tuple[float, ...]]]:
-        """Return the slice's items that every result scored, and each result's values for them."""
-        known = [each.values.get((part.metric.name, part.iteration), {}) for each in self.results]
-        items, rows = [], []
-        for item, ids in zip(self.items, self.ids, strict=True):
-            if part.contains(item):
-                row = [values[i] for values, i in zip(known, ids, strict=True) if i in values]
-                if len(row) == len(ids):
-                    items.append(item)
-                    rows.append(row)
-        return items, list(zip(*rows, strict=True))
+    def _columns(self, part: Slice) -> list[Floats]:
+        located = zip(self.results, self._positions, strict=True)
+        return [each.column(part)[positions] for each, positions in located]
 
 
 def match_items(ours: Sequence[Item], theirs: Sequence[Item]) -> dict[str, Item]:

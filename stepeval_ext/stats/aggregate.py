@@ -1,13 +1,16 @@
 """Aggregating clips' values into scores, for every suite, command and `evaluate` module."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
-from stepeval_ext.stats.means import Floats, clustered_estimate, nested_weights
+from stepeval_ext.stats.means import Codes, Floats, clustered_estimate, factorize, level_weights
 from stepeval_ext.stats.paired import PairedDifference, clustered_difference
 
 COVERAGE, FAILURE_RATE = "coverage", "failure_rate"
@@ -51,55 +54,77 @@ def slices(
             yield Slice(f"{metric.name}_{lang}", metric, iterations[-1], lang)
 
 
+class GroupedItems:
+    """Items with their groups numbered once, so that each further score or test is quick.
+
+    Its methods take one value for each item, which is NaN if the item has none.
+    """
+
+    def __init__(self, items: Sequence[Item]) -> None:
+        self.items = items
+        self._groups: dict[tuple[str, ...], Codes] = {}
+        self._members: dict[tuple[str | None, str | None], NDArray[np.bool_]] = {}
+
+    def score(self, part: Slice, values: Floats) -> Score | None:
+        """Return the slice's score, or None if it has no value. Its interval is in the range."""
+        rows, metric = self._inside(part) & ~np.isnan(values), part.metric
+        if not rows.any():
+            return None
+        values = values[rows]
+        mean = clustered_estimate(values, *self._sampling_design(metric, rows))
+        if mean.stderr is None:
+            return Score(mean.value, None, None, None, len(values))
+        if metric.high is not None:
+            low, high = mean.bounded_interval(metric.low, metric.high)
+        else:
+            # With no upper bound, assume that a row can be as high as the highest or as a failure.
+            highest = max(metric.failure_value, float(values.max()))
+            bounded = mean.bounded_interval(metric.low, highest) if highest > metric.low else ()
+            ends = *bounded, *mean.t_interval()
+            low, high = max(min(ends), metric.low), max(ends)
+        return Score(mean.value, mean.stderr, low, high, len(values))
+
+    def difference(self, part: Slice, a: Floats, b: Floats) -> PairedDifference | None:
+        """Return `b` minus `a` on the slice's items that have both values, or None if none has."""
+        rows, metric = self._inside(part) & ~np.isnan(a + b), part.metric
+        if not rows.any():
+            return None
+        a, b, maximum = a[rows], b[rows], metric.high
+        if maximum is None:
+            maximum = max(metric.failure_value, float(a.max()), float(b.max()))
+        span = maximum - metric.low
+        result = clustered_difference(b - a, *self._sampling_design(metric, rows), span=span)
+        if metric.high is None or result.low is None or result.high is None:
+            return result
+        return replace(result, low=max(result.low, -span), high=min(result.high, span))
+
+    def _inside(self, part: Slice) -> NDArray[np.bool_]:
+        if (key := (part.lang, part.label)) not in self._members:
+            self._members[key] = np.fromiter(map(part.contains, self.items), dtype=bool)
+        return self._members[key]
+
+    def _grouped_by(self, *fields: str) -> Codes:
+        if fields not in self._groups:
+            self._groups[fields] = factorize([*map(attrgetter(*fields), self.items)])
+        return self._groups[fields]
+
+    @cached_property
+    def _texts(self) -> Codes:
+        return factorize([item.text or item.id for item in self.items])
+
+    def _sampling_design(
+        self, metric: Metric, rows: NDArray[np.bool_]
+    ) -> tuple[Floats, Codes, Codes]:
+        """Return the weights, strata and clusters of the chosen rows."""
+        fields = metric.averaged_over
+        levels = [self._grouped_by(*fields[: n + 1])[rows] for n in range(len(fields))]
+        strata = self._grouped_by("lang", "label")[rows]
+        return level_weights(levels, len(strata)), strata, self._texts[rows]
+
+
 def score_slice(part: Slice, items: Iterable[Item], outcomes: Sequence[Outcome]) -> Score | None:
     """Return the slice's score over the outcomes of `items`, or None if none has a value."""
-    by_id, name = {item.id: item for item in items if part.contains(item)}, part.metric.name
-    rows = [
-        (by_id[each.item_id], each.values[name])
-        for each in outcomes
-        if each.iteration == part.iteration and each.item_id in by_id and name in each.values
-    ]
-    if not rows:
-        return None
-    return score_rows(part.metric, [item for item, _ in rows], [value for _, value in rows])
-
-
-def score_rows(metric: Metric, items: Sequence[Item], values: Sequence[float]) -> Score:
-    """Return the score of `items` from one value for each. Its interval is within the range."""
-    mean = clustered_estimate(np.array(values, dtype=float), *_sampling_design(metric, items))
-    if mean.stderr is None:
-        return Score(mean.value, None, None, None, len(values))
-    if metric.high is not None:
-        low, high = mean.bounded_interval(metric.low, metric.high)
-    else:
-        # With no upper bound, assume that a row can be as high as the highest or as a failure.
-        highest = max(metric.failure_value, *values)
-        ends = mean.bounded_interval(metric.low, highest) if highest > metric.low else ()
-        low, high = max(min(*ends, *mean.t_interval()), metric.low), max(*ends, *mean.t_interval())
-    return Score(mean.value, mean.stderr, low, high, len(values))
-
-
-def paired_difference(
-    metric: Metric, items: Sequence[Item], a: Sequence[float], b: Sequence[float]
-) -> PairedDifference:
-    """Return the score of `b` minus that of `a`. Both have one value for each item."""
-    maximum = max(metric.failure_value, *a, *b) if metric.high is None else metric.high
-    span, differences = maximum - metric.low, np.subtract(b, a, dtype=float)
-    result = clustered_difference(differences, *_sampling_design(metric, items), span=span)
-    if metric.high is None or result.low is None or result.high is None:
-        return result
-    return replace(result, low=max(result.low, -span), high=min(result.high, span))
-
-
-def _sampling_design(
-    metric: Metric, items: Sequence[Item]
-) -> tuple[Floats, Sequence[Hashable], Sequence[Hashable]]:
-    """Return the items' weights, strata and clusters."""
-    return (
-        nested_weights([tuple(getattr(i, name) for name in metric.averaged_over) for i in items]),
-        [(item.lang, item.label) for item in items],
-        [item.text or item.id for item in items],
-    )
+    return _score_slices([part], items, outcomes).get(part.name)
 
 
 def score_all(
@@ -108,11 +133,28 @@ def score_all(
     """Return the score of each slice that has a value, by name. Empty if no row succeeded."""
     if not any_row_succeeded(outcomes):
         return {}
-    return {
-        part.name: score
-        for part in slices(metrics, items, outcomes)
-        if (score := score_slice(part, items, outcomes))
-    }
+    return _score_slices(slices(metrics, items, outcomes), items, outcomes)
+
+
+def _score_slices(
+    parts: Iterable[Slice], items: Iterable[Item], outcomes: Sequence[Outcome]
+) -> dict[str, Score]:
+    by_id, grouped, scores = {item.id: item for item in items}, GroupedItems([]), {}
+    for part in parts:
+        clips = [o for o in outcomes if o.iteration == part.iteration and o.item_id in by_id]
+        if (rows := [by_id[clip.item_id] for clip in clips]) != grouped.items:
+            grouped = GroupedItems(rows)
+        values = np.array([clip.values.get(part.metric.name, np.nan) for clip in clips], float)
+        if score := grouped.score(part, values):
+            scores[part.name] = score
+    return scores
+
+
+def score_rows(metric: Metric, items: Sequence[Item], values: Sequence[float]) -> Score:
+    """Return the score of `items`, which must not be empty, from one value for each."""
+    score = GroupedItems(items).score(Slice(metric.name, metric, None), np.array(values, float))
+    assert score
+    return score
 
 
 def coverage(outcomes: Sequence[Outcome]) -> float:

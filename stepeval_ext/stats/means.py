@@ -1,6 +1,5 @@
 """Weighted means with cluster-robust standard errors, and their 95% intervals."""
 
-from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
@@ -11,6 +10,9 @@ from scipy.special import betaincinv, ndtri, stdtrit
 from stepeval_ext.core.outcomes import Score
 
 Floats = NDArray[np.float64]
+Codes = NDArray[np.intp]
+Keys = Sequence[Hashable] | Codes
+"""Each row's group, by name or as `factorize` numbers it. Numbers are many times faster."""
 _TAIL = 0.025
 
 
@@ -68,16 +70,19 @@ def nested_weights(paths: Sequence[tuple[Hashable, ...]]) -> Floats:
 
     A row's path names its groups from the outermost to the innermost, such as (speaker, label).
     """
-    sizes = Counter(paths)
-    children: defaultdict[tuple[Hashable, ...], set[Hashable]] = defaultdict(set)
-    for path in sizes:
-        for depth, group in enumerate(path):
-            children[path[:depth]].add(group)
-    weights = {
-        path: 1 / size / np.prod([len(children[path[:depth]]) for depth in range(len(path))])
-        for path, size in sizes.items()
-    }
-    return np.array([weights[path] for path in paths])
+    depths = range(1, len(paths[0]) + 1) if paths else ()
+    return level_weights([factorize([path[:n] for path in paths]) for n in depths], len(paths))
+
+
+def level_weights(levels: Sequence[Codes], rows: int) -> Floats:
+    """Return `nested_weights` from each row's group at each level, the outermost level first."""
+    parent, siblings = np.zeros(rows, dtype=np.intp), np.ones(rows)
+    for level in levels:
+        parent_of_group = np.zeros(level.max() + 1, dtype=np.intp)
+        parent_of_group[level] = parent
+        siblings *= np.bincount(parent_of_group[np.bincount(level) > 0])[parent]
+        parent = level
+    return 1 / np.bincount(parent)[parent] / siblings
 
 
 def clustered_mean(
@@ -91,7 +96,7 @@ def clustered_mean(
 
 
 def clustered_estimate(
-    values: Floats, weights: Floats, strata: Sequence[Hashable], clusters: Sequence[Hashable]
+    values: Floats, weights: Floats, strata: Keys, clusters: Keys
 ) -> MeanEstimate:
     """Return the weighted mean and its standard error under stratified cluster sampling.
 
@@ -107,8 +112,8 @@ def clustered_estimate(
     """
     # Round away the effect of summation order, so that 50.0 is not 49.99999999999999.
     mean = round(float(weights @ values), 10)
-    cluster = _factorize(list(zip(strata, clusters, strict=True)))
-    stratum = _factorize(strata)
+    stratum = factorize(strata)
+    cluster = factorize(factorize(clusters) * len(stratum) + stratum)
     cluster_stratum = np.zeros(cluster.max() + 1, dtype=np.intp)
     cluster_stratum[cluster] = stratum
     if np.bincount(cluster_stratum).min() < 2:
@@ -125,6 +130,9 @@ def clustered_estimate(
     return MeanEstimate(mean, round(float(np.sqrt(variance)), 10), df, cluster_totals, effective)
 
 
-def _factorize(keys: Sequence[Hashable]) -> NDArray[np.intp]:
+def factorize(keys: Keys) -> Codes:
+    """Number the distinct keys from 0, and return each row's number."""
+    if isinstance(keys, np.ndarray):
+        return np.unique(keys, return_inverse=True)[1]
     codes: dict[Hashable, int] = {}
     return np.array([codes.setdefault(key, len(codes)) for key in keys], dtype=np.intp)

@@ -1,11 +1,11 @@
 """The paired t test for clustered rows, and Holm's correction for multiple tests."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from scipy.special import stdtr, stdtrit
 
-from stepeval_ext.stats.means import Floats, clustered_estimate, unseen_share
+from stepeval_ext.stats.means import Floats, Keys, clustered_estimate, unseen_share
 
 ALPHA = 0.05
 """The significance level of a two-sided test."""
@@ -55,8 +55,8 @@ class PairedDifference:
 def clustered_difference(
     differences: Floats,
     weights: Floats,
-    strata: Sequence[Hashable],
-    clusters: Sequence[Hashable],
+    strata: Keys,
+    clusters: Keys,
     span: float,
 ) -> PairedDifference:
     """Return the weighted mean of the rows' differences, with its 95% interval.

@@ -14,7 +14,7 @@ from scipy.special import ndtr
 
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.report.gate.checks import GateRules, run_gate
-from stepeval_ext.stats.aggregate import paired_difference, score_rows
+from stepeval_ext.stats.aggregate import GroupedItems, Slice, score_rows
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE
 from tests.support.records import WER, grid, run_of, task_of
 
@@ -51,6 +51,10 @@ class World:
     def _solve_skill(self, score):
         spread = np.sqrt(1 + TEXT**2 + TEXT_FOR_SYSTEM**2)
         return brentq(lambda s: 100 * ndtr((s + self._fixed) / spread).mean() - score, -9, 9)
+
+
+def paired_difference(metric, items, a, b):
+    return GroupedItems(items).difference(Slice("", metric, None), np.array(a), np.array(b))
 
 
 def interval_coverage(items, runs, clustered=True, seed=0):

@@ -1,6 +1,6 @@
 """Compares runs: their scores on the rows that they share, and the difference of each pair."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
@@ -95,7 +95,7 @@ def no_common_rows_error(a: TaskResult, b: TaskResult, iteration: Iteration) -> 
     )
 
 
-def pair_tests(pairs: Sequence[CommonRows], part: Slice) -> list[PairTest]:
+def pair_tests(pairs: Iterable[CommonRows], part: Slice) -> list[PairTest]:
     """Test each pair that has rows in the slice, with Holm's correction over those pairs."""
     tested = [(pair.results, difference) for pair in pairs if (difference := pair.difference(part))]
     corrected = holm_adjust([difference.p for _, difference in tested])

@@ -252,7 +252,7 @@ def _rank(runs: Sequence[Candidate], part: Slice, group: int, notes: Sequence[st
     sign = 1 if part.metric.higher_is_better else -1
     beats = {
         (test.b, test.a) if sign * test.difference.value > 0 else (test.a, test.b)
-        for test in pair_tests([CommonRows(*pair) for pair in pairs], part)
+        for test in pair_tests((CommonRows(*pair) for pair in pairs), part)
         if test.p <= ALPHA
     }
     other_scores = {each: each.scores_at(part.iteration) for each in results}

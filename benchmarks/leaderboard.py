@@ -1,6 +1,7 @@
-"""A leaderboard of 20 whole runs, compared with a process that only loads their records."""
+"""The leaderboard's CPU time beside that of reading its records, and how its memory grows."""
 
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.measure import measure, scratch, table
@@ -12,14 +13,16 @@ from tests.support.benchmark import ITERATIONS, benchmark_rows
 from tests.support.records import saved, whole_task
 
 RUNS = 20
+FEW, MANY = 25, 100
 READ_ALL = """
 from pathlib import Path
 from stepeval_ext.report.runs import read_run
-runs = [read_run(path) for path in Path("runs").rglob("record_*.json")]
+runs = map(read_run, Path("runs").rglob("record_*.json"))
 """
+READERS = {"read and held": "list(runs)", "read one at a time": "all(runs)"}
 
 
-def simulated_task(subset, system, skill, chance):
+def simulated_task(subset, iterations, system, skill, chance):
     rated = subset == "paralinguistic"
     items = [
         Item(row["id"], row["gen_text"], row["lang"], row["speaker"], row["task_sub"])
@@ -29,7 +32,7 @@ def simulated_task(subset, system, skill, chance):
     texts = sorted({item.text for item in items})
     outcomes = []
     for item in items:
-        for n in ITERATIONS[subset]:
+        for n in iterations:
             path = Path(f"/clips/{system}/iter_{n}/{item.id}.wav")
             clip = Clip(path, digest(str(path)), 10, 480_044)
             outcomes.append(judged(item, n, clip, labels, texts, skill, chance))
@@ -37,33 +40,57 @@ def simulated_task(subset, system, skill, chance):
     return whole_task(items, outcomes, f"step_audio_edit_{subset}", [metric])
 
 
-def write_runs(folder):
-    chance = random.Random(0)
-    for n in range(RUNS):
-        system, skill = f"system-{n}", 0.35 + 0.015 * n
-        tasks = [simulated_task(subset, system, skill, chance) for subset in ITERATIONS]
+def write_runs(folder, numbers, subsets):
+    for n in numbers:
+        system, skill, chance = f"system-{n}", 0.35 + 0.015 * (n % RUNS), random.Random(n)
+        tasks = [simulated_task(*each, system, skill, chance) for each in subsets.items()]
         saved(system, *tasks, folder=folder / "runs" / system)
+
+
+def rank(folder):
+    return measure("stepeval", "leaderboard", "runs", "-o", "site", folder=folder)
+
+
+def show(heading, measured):
+    """Print measurements by name, with the ratio of the last one to each."""
+    *_, last = measured.values()
+    rows = [
+        [
+            name,
+            *(f"{each.cpu_seconds:.1f}", f"{last.cpu_seconds / each.cpu_seconds:.2f}"),
+            *(f"{each.peak_megabytes:.0f}", f"{last.peak_megabytes / each.peak_megabytes:.2f}"),
+        ]
+        for name, each in measured.items()
+    ]
+    table([heading, "CPU seconds", "ratio", "peak MB", "ratio"], rows)
+    print()
+
+
+def time_against_reading(folder):
+    """The processes run at once, so that other work on the machine slows them all alike."""
+    size = sum(file.stat().st_size for file in folder.glob("runs/*/*")) / 1e6
+    with ThreadPoolExecutor() as pool:
+        started = {
+            name: pool.submit(measure, "python", "-c", READ_ALL + use, folder=folder)
+            for name, use in READERS.items()
+        } | {"leaderboard": pool.submit(rank, folder)}
+    show(f"{RUNS} full runs, {size:.0f} MB", {name: job.result() for name, job in started.items()})
+
+
+def memory_growth(folder):
+    measured = {}
+    for numbers in range(FEW), range(FEW, MANY):
+        write_runs(folder, numbers, {"emotion": [3]})
+        measured[f"{numbers.stop} runs"] = rank(folder)
+    show("leaderboard of 2,000 verdicts a run", measured)
 
 
 def main():
     with scratch() as folder:
-        write_runs(folder)
-        reading = measure("python", "-c", READ_ALL, folder=folder)
-        board = measure("stepeval", "leaderboard", "runs", "-o", "site", folder=folder)
-        print((folder / "site/leaderboard.md").read_text(encoding="utf-8").split("\n")[2])
-        print(f"{sum(f.stat().st_size for f in folder.glob('runs/*/*')) / 1e6:.0f} MB of records")
-    table(
-        ["", "seconds", "peak MB"],
-        [
-            ["reading the records", f"{reading.seconds:.0f}", f"{reading.peak_megabytes:.0f}"],
-            ["leaderboard", f"{board.seconds:.0f}", f"{board.peak_megabytes:.0f}"],
-            [
-                "ratio",
-                f"{board.seconds / reading.seconds:.2f}",
-                f"{board.peak_megabytes / reading.peak_megabytes:.2f}",
-            ],
-        ],
-    )
+        write_runs(folder, range(RUNS), ITERATIONS)
+        time_against_reading(folder)
+    with scratch() as folder:
+        memory_growth(folder)
 
 
 if __name__ == "__main__":

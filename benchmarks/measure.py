@@ -21,6 +21,7 @@ class Measured:
     seconds: float
     peak_megabytes: float
     status: int
+    cpu_seconds: float
 
 
 @contextmanager
@@ -92,9 +93,8 @@ def measure(
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode not in statuses:
         raise SystemExit((folder / "log").read_text())
-    return Measured(
-        seconds, usage.ru_maxrss * 1024 / 1e6, process.returncode
-    )  # Linux counts in KiB
+    megabytes = usage.ru_maxrss * 1024 / 1e6  # Linux counts in KiB
+    return Measured(seconds, megabytes, process.returncode, usage.ru_utime + usage.ru_stime)
 
 
 def table(headings, rows):

@@ -21,6 +21,7 @@ from stepeval_ext.cli import (
     report,
     run,
     score,
+    table,
     train,
 )
 from stepeval_ext.core.errors import IncompleteError, InputError, StepevalError
@@ -42,6 +43,7 @@ app = typer.Typer(
 app.command()(judge.judge)
 app.command()(score.score)
 app.command()(compare.compare)
+app.command()(table.table)
 app.command()(audit.audit)
 app.command()(report.report)
 app.command()(leaderboard.leaderboard)

@@ -33,6 +33,8 @@ class TaskRecord:
     scores: Mapping[str, Score]
     total_items: int
     """The rows of the whole task. `items` has fewer under `--limit` or a row filter."""
+    filtered_items: int | None = None
+    """The rows that pass the row filter, if there is one. `items` has fewer under `--limit`."""
     items: tuple[Item, ...]
     outcomes: tuple[Outcome, ...]
 

@@ -85,6 +85,7 @@ class TaskState:
             headline=scorecard.headline,
             scores=score_all(scorecard.metrics, items, outcomes),
             total_items=len(task.item_set.items),
+            filtered_items=len(task.rows) if task.row_filter else None,
             items=items,
             outcomes=outcomes,
         )

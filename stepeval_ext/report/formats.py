@@ -35,6 +35,10 @@ _LATEX_ESCAPES = str.maketrans(
         '"': r"\texttt{\char34}",
         "±": r"$\pm$",
         "−": "$-$",
+        "–": "--",
+        "↑": r"$\uparrow$",
+        "↓": r"$\downarrow$",
+        "†": r"$^\dagger$",
     }
 )
 
@@ -75,12 +79,11 @@ def as_terminal(blocks: Iterable[Block]) -> str:
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:
-    def cell(text: str) -> str:
-        return text if isinstance(text, NumericCell) else markdown_text(text)
-
     def render(block: Block) -> str:
         if isinstance(block, Table):
-            return f"{markdown_text(block.title)}\n\n{_grid(block.rows, block.text_columns, cell)}"
+            return (
+                f"{markdown_text(block.title)}\n\n{markdown_grid(block.rows, block.text_columns)}"
+            )
         if isinstance(block, Heading):
             return f"## {markdown_text(block)}"
         return markdown_text(block)
@@ -112,6 +115,13 @@ def terminal_grid(rows: Rows, text_columns: int = 1) -> str:
     return _grid(rows, text_columns, lambda cell: terminal_text(cell).replace("|", "\\|"))
 
 
+def markdown_grid(rows: Rows, text_columns: int = 1) -> str:
+    def cell(text: str) -> str:
+        return text if isinstance(text, NumericCell) else markdown_text(text)
+
+    return _grid(rows, text_columns, cell)
+
+
 def _grid(rows: Rows, text_columns: int, escape: Callable[[str], str]) -> str:
     cells = [[escape(cell) for cell in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
@@ -131,16 +141,24 @@ def _latex_table(table: Table) -> str:
 
     first, *rest = [" & ".join(map(cell, row)) + r" \\" for row in table.rows]
     columns = ("l" * table.text_columns).ljust(len(table.rows[0]), "r")
+    return latex_float(table.title, latex_tabular(columns, [first, r"\midrule", *rest]))
+
+
+def latex_float(caption: str, body: str, wide: bool = False) -> str:
+    """Return a float. A `wide` one spans both columns of a two-column page."""
+    name, places = ("table*", "tp") if wide else ("table", "htbp")
+    start = rf"\begin{{{name}}}[{places}]", r"\centering\small"
+    return "\n".join([*start, rf"\caption{{{latex_text(caption)}}}", body, rf"\end{{{name}}}"])
+
+
+def latex_tabular(columns: str, lines: Iterable[str]) -> str:
+    """Return a tabular between rules. If it is wider than the line, it is scaled down."""
     return "\n".join(
         [
-            r"\begin{table}[htbp]",
-            r"\centering\small",
-            f"\\caption{{{latex_text(table.title)}}}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            f"\\begin{{tabular}}{{{columns}}}",
-            *(r"\toprule", first, r"\midrule", *rest, r"\bottomrule"),
+            rf"\begin{{tabular}}{{{columns}}}",
+            *(r"\toprule", *lines, r"\bottomrule"),
             r"\end{tabular}}",
-            r"\end{table}",
         ]
     )
 
@@ -163,4 +181,6 @@ def csv_text(text: str) -> str:
 
 
 def latex_text(text: str) -> str:
-    return re.sub(r"-(?=-)", "-{}", terminal_text(text).translate(_LATEX_ESCAPES))
+    return "-{}".join(
+        part.translate(_LATEX_ESCAPES) for part in re.split("-(?=-)", terminal_text(text))
+    )

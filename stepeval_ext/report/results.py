@@ -1,11 +1,11 @@
 """One system's results on one task, and how the rows of several such results are paired."""
 
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.console import pluralize
+from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import failure_percent
 from stepeval_ext.stats.aggregate import (
@@ -91,7 +92,9 @@ class TaskResult:
         """Return each item's value of the slice's metric at its iteration. NaN if it has none."""
         if (key := (part.metric.name, part.iteration)) not in self._columns:
             values = self.values.get(key, {})
-            self._columns[key] = np.array([values.get(i.id, np.nan) for i in self.task.items], float)
+            self._columns[key] = np.array(
+                [values.get(i.id, np.nan) for i in self.task.items], float
+            )
         return self._columns[key]
 
     @cached_property
@@ -160,21 +163,6 @@ def results_by_task(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:
     return dict(by_task)
 
 
-def distinct_names(runs: Sequence[Run]) -> list[str]:
-    """Name each run after its system.
-
-    Runs with the same name also get the first part of their paths that differs, or else a number.
-    """
-    names = []
-    for run in runs:
-        name, own_path = run.record.system, run.path.resolve().parts
-        paths = {r.path.resolve().parts for r in runs if r.record.system == name}
-        shared = list(takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False)))
-        names.append(f"{name} ({own_path[len(shared)]})" if len(paths) > 1 else name)
-    uses = Counter(names)
-    return [name if uses[name] == 1 else f"{name} #{n}" for n, name in enumerate(names, start=1)]
-
-
 def shared_iterations(results: Sequence[TaskResult]) -> list[Iteration]:
     return [n for n in results[0].iterations if all(n in each.iterations for each in results)]
 
@@ -220,6 +208,17 @@ class CommonRows:
         columns = np.array(self._columns(part))
         columns[:, np.isnan(columns).any(axis=0)] = np.nan
         return [score for values in columns if (score := self._grouped.score(part, values))]
+
+    def own_scores(self, part: Slice) -> list[Score | None]:
+        """Score each result on those of the rows that it has a value for."""
+        return [self._grouped.score(part, values) for values in self._columns(part)]
+
+    def pair(self, a: TaskResult, b: TaskResult) -> "CommonRows":
+        """Return two of the results, on the rows that all have."""
+        pair = copy(self)
+        pair.results = a, b
+        pair._positions = [self._positions[self.results.index(each)] for each in (a, b)]
+        return pair
 
     def difference(self, part: Slice) -> PairedDifference | None:
         """Return the second result minus the first, on the rows that have a value in both."""

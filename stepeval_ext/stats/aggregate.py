@@ -1,5 +1,6 @@
 """Aggregating clips' values into scores, for every suite, command and `evaluate` module."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -140,8 +141,12 @@ def _score_slices(
     parts: Iterable[Slice], items: Iterable[Item], outcomes: Sequence[Outcome]
 ) -> dict[str, Score]:
     by_id, grouped, scores = {item.id: item for item in items}, GroupedItems([]), {}
+    by_iteration: defaultdict[Iteration, list[Outcome]] = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.item_id in by_id:
+            by_iteration[outcome.iteration].append(outcome)
     for part in parts:
-        clips = [o for o in outcomes if o.iteration == part.iteration and o.item_id in by_id]
+        clips = by_iteration[part.iteration]
         if (rows := [by_id[clip.item_id] for clip in clips]) != grouped.items:
             grouped = GroupedItems(rows)
         values = np.array([clip.values.get(part.metric.name, np.nan) for clip in clips], float)

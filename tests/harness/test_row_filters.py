@@ -44,9 +44,8 @@ def test_a_filtered_run_shares_verdicts_and_rows_with_a_whole_one_but_not_its_ra
     compared = stepeval("compare", "runs/all", "runs/english", "--json").json["differences"][0]
     assert (compared["rows"], compared["difference"]) == (4, 0)
     board = stepeval("leaderboard", "runs", "-o", "site", "--json").json
-    assert [(each["system"], *each["reasons"]) for each in board["unranked"]] == [
-        ("english", "partial")
-    ]
+    in_english = board["language_rankings"][0]["systems"]
+    assert (board["unranked"], [each["system"] for each in in_english]) == ([], ["all", "english"])
 
 
 def test_the_judge_is_offered_every_label(emotion_rows, gemini):

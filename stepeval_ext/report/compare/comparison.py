@@ -106,6 +106,18 @@ def pair_tests(pairs: Iterable[CommonRows], part: Slice) -> list[PairTest]:
     ]
 
 
+def significant_wins(
+    pairs: Iterable[CommonRows], part: Slice
+) -> set[tuple[TaskResult, TaskResult]]:
+    """Return the better and the worse result of each pair that `pair_tests` tells apart."""
+    sign = 1 if part.metric.higher_is_better else -1
+    return {
+        (test.b, test.a) if sign * test.difference.value > 0 else (test.a, test.b)
+        for test in pair_tests(pairs, part)
+        if test.p <= ALPHA
+    }
+
+
 def detectable_size(
     difference: PairedDifference, metric: Metric, level: float, margin: float = 0
 ) -> float | None:

@@ -10,7 +10,8 @@ from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.io.console import floor_percent, pluralize
 from stepeval_ext.report.compare import comparison
 from stepeval_ext.report.gate.limits import Limits
-from stepeval_ext.report.results import CommonRows, TaskResult, distinct_names, shared_iterations
+from stepeval_ext.report.names import distinct_names
+from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
 from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import failure_percent, interval_cell, number_cell, p_cell
 from stepeval_ext.stats.aggregate import COVERAGE, FAILURE_RATE, Slice, lowest_coverage, score_rows

@@ -10,6 +10,7 @@ from typing import Any
 
 from stepeval_ext.core.digests import digest, digest_bytes
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.items import Item, ItemSet
 from stepeval_ext.core.outcomes import Failure, Outcome
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
@@ -21,17 +22,14 @@ from stepeval_ext.report.leaderboard.lm_eval_results import (
     ResultsFile,
     read_results,
 )
-from stepeval_ext.report.leaderboard.validation import find_inconsistencies, rows_digest
-from stepeval_ext.report.results import TaskResult, distinct_names
+from stepeval_ext.report.leaderboard.validation import find_inconsistencies
+from stepeval_ext.report.names import defining_arguments, names_by_path
+from stepeval_ext.report.results import TaskResult
 from stepeval_ext.report.runs import read_run
 from stepeval_ext.suites.step_audio_edit.scoring import possible_criteria
 
 JSON_NAME = "leaderboard.json"
 _RESULTS_KEY = re.compile(r'"n-shot"\s*:')
-# These arguments say where a system ran or what it is called. They do not change the system.
-_IGNORED_ARGUMENTS = frozenset(
-    "name devices editor_devices shard ray export_dir python editor_python allow_missing".split()
-)
 # Under any other protocol, the same model counts as another system.
 _DEFAULT_PROTOCOLS = frozenset({"iterative", "none"})
 
@@ -41,7 +39,7 @@ ReportedScores = Mapping[ReportedColumn, Mapping[str, ReportedScore]]
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One task of one run, reduced to what a ranking needs."""
+    """One task of one run, or one language of it, reduced to what a ranking needs."""
 
     result: TaskResult
     file: str
@@ -55,6 +53,8 @@ class Candidate:
     inconsistencies: Sequence[str]
     notes: Sequence[str]
     """Warnings about the clips, found before they were dropped to save memory."""
+    lang: str | None = None
+    """The language that its rows are restricted to, if any."""
 
     @property
     def created(self) -> datetime | None:
@@ -139,7 +139,7 @@ def _read_candidates(
     record = run.record
     if not record.tasks:
         raise InputError(f"{file} is a run record with no task.")
-    arguments = {k: v for k, v in record.system_arguments.items() if k not in _IGNORED_ARGUMENTS}
+    arguments = defining_arguments(record)
     protocols = sorted({task.signature.protocol for task in record.tasks} - _DEFAULT_PROTOCOLS)
     system_id = digest([record.system, file if run.judged_file else arguments, protocols])
     warnings = tuple(warning.replace(str(path), file) for warning in run.warnings)
@@ -148,28 +148,70 @@ def _read_candidates(
         criteria = possible_criteria(task)
         own_minimum = max(DEFAULT_MIN_COVERAGE, task.min_coverage)
         ranked = replace(task, min_coverage=own_minimum if min_coverage is None else min_coverage)
-        yield Candidate(
-            TaskResult(record.system, small_run, _compact(ranked, shared)),
+        items, rows_hash = _shared_rows(task.items, shared)
+        problems = (
+            [] if run.judged_file else find_inconsistencies(record, task, rows_hash, criteria)
+        )
+        small = replace(ranked, items=items, outcomes=_shared_outcomes(task.outcomes, shared))
+        whole = Candidate(
+            TaskResult(record.system, small_run, small),
             file,
             system_id,
-            rows_digest=None if run.judged_file else rows_digest(task),
+            rows_digest=None if run.judged_file else rows_hash,
             recomputed_metric=criteria[0].metrics[0].name if criteria else None,
-            inconsistencies=[] if run.judged_file else find_inconsistencies(record, task, criteria),
+            inconsistencies=problems,
             # The tables show failures in a column.
             notes=[n.text for n in TaskResult("", run, task).notes() if n.name != "failures"],
         )
+        langs = [] if problems else _whole_languages(task)
+        if len(langs) != 1:  # a run of one language is listed under that language alone
+            yield whole
+        yield from (_one_language(whole, lang, shared) for lang in langs)
 
 
-def _compact(task: TaskRecord, shared: dict[Hashable, Any]) -> TaskRecord:
+def _whole_languages(task: TaskRecord) -> list[str]:
+    """Return the languages of which the run has every row, if the task has more than one."""
+    langs = sorted({item.lang for item in task.items} - {""})
+    if len(task.items) == task.total_items:
+        return langs if len(langs) > 1 else []
+    only_by_lang = task.signature.row_filter.keys() == {"lang"}
+    return langs if only_by_lang and len(task.items) == task.filtered_items else []
+
+
+def _one_language(whole: Candidate, lang: str, shared: dict[Hashable, Any]) -> Candidate:
+    task = whole.result.task
+    # `shared` holds the whole task's rows, so their identity is a key that lasts.
+    if (key := (id(task.items), lang)) not in shared:
+        shared[key] = _shared_rows([item for item in task.items if item.lang == lang], shared)
+    items, rows_hash = shared[key]
+    ids = {item.id for item in items}
+    outcomes = tuple(each for each in task.outcomes if each.item_id in ids)
+    part = replace(task, items=items, outcomes=outcomes, total_items=len(items))
+    result = replace(whole.result, task=part)
+    return replace(whole, result=result, rows_digest=whole.rows_digest and rows_hash, lang=lang)
+
+
+def _shared_rows(
+    items: Sequence[Item], shared: dict[Hashable, Any]
+) -> tuple[tuple[Item, ...], str]:
+    """Return the rows and their hash. Runs with the same rows share a copy, which pairs fast."""
+    rows_hash = ItemSet(items, ()).content_digest
+    return shared.setdefault((rows_hash, *(item.id for item in items)), tuple(items)), rows_hash
+
+
+def _shared_outcomes(
+    outcomes: Sequence[Outcome], shared: dict[Hashable, Any]
+) -> tuple[Outcome, ...]:
     """Drop clips and verdicts, and keep one copy in `shared` of what repeats, to save memory."""
-    items = [replace(item, voice_audio=None) for item in task.items]
-    outcomes = []
-    for each in task.outcomes:
+    kept = []
+    for each in outcomes:
         failure = each.failure and Failure(each.failure.fault, each.failure.cause)
         key = (each.item_id, each.iteration, failure, *each.values.items())
-        small = Outcome(each.item_id, each.iteration, failure=failure, values=each.values)
-        outcomes.append(shared.setdefault(key, small))
-    return replace(task, items=tuple(map(shared.setdefault, items, items)), outcomes=(*outcomes,))
+        if (small := shared.get(key)) is None:
+            small = Outcome(each.item_id, each.iteration, failure=failure, values=each.values)
+            shared[key] = small
+        kept.append(small)
+    return tuple(kept)
 
 
 def _missing_records(
@@ -191,7 +233,7 @@ def _with_distinct_names(candidates: Sequence[Candidate]) -> list[Candidate]:
     """Tell systems with one name apart by path. Their arguments may be private."""
     oldest_first = sorted(candidates, key=lambda each: each.age, reverse=True)
     newest_runs = {each.system_id: each.result.run for each in oldest_first}
-    names = dict(zip(newest_runs, distinct_names([*newest_runs.values()]), strict=True))
+    names = dict(zip(newest_runs, names_by_path([*newest_runs.values()]), strict=True))
     return [replace(c, result=replace(c.result, name=names[c.system_id])) for c in candidates]
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 
@@ -10,12 +10,11 @@ from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.comparability import Mismatch, mismatches, unchecked_warnings
-from stepeval_ext.report.compare.comparison import pair_tests
+from stepeval_ext.report.compare.comparison import significant_wins
 from stepeval_ext.report.leaderboard.load import Candidate, FolderContents, ReportedScores
 from stepeval_ext.report.results import CommonRows
 from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.stats.completeness import at_iteration
-from stepeval_ext.stats.paired import ALPHA
 
 
 @dataclass(frozen=True)
@@ -48,6 +47,11 @@ class Ranking:
     notes: Sequence[str]
 
     @property
+    def lang(self) -> str | None:
+        """The language of its rows. None if it is on all the rows of the task."""
+        return self.ranks[0].candidate.lang
+
+    @property
     def recomputed(self) -> bool:
         return any(rank.candidate.recomputed_metric == self.part.name for rank in self.ranks)
 
@@ -77,6 +81,7 @@ class Exclusion:
 @dataclass(frozen=True)
 class Leaderboard:
     rankings: Sequence[Ranking]
+    """Those on all the rows come first, and then each language's."""
     reported: ReportedScores
     unranked: Sequence[Exclusion]
     skipped: Mapping[str, str]
@@ -97,24 +102,45 @@ class Leaderboard:
 
 
 def build_leaderboard(contents: FolderContents) -> Leaderboard:
+    whole = [each for each in contents.candidates if not each.lang]
+    rankings, unranked = _rank_all(whole)
+    listed, excluded = set(map(_source, whole)), {_source(each.candidate) for each in unranked}
+    for lang in sorted({each.lang for each in contents.candidates if each.lang}):
+        found, left_out = _rank_all([each for each in contents.candidates if each.lang == lang])
+        unranked += [each for each in left_out if _source(each.candidate) not in listed]
+        # A run that is ranked on all its rows is not listed as unranked. It gets a note instead.
+        noted = [each for each in left_out if _source(each.candidate) in listed - excluded]
+        for ranking in found:
+            notes = [
+                f"{each.candidate.result.name} ({each.candidate.file}) is left out. {each.message}"
+                for each in noted
+                if each.candidate.result.task.name == ranking.task
+            ]
+            rankings.append(replace(ranking, notes=[*ranking.notes, *notes]))
+    unranked.sort(key=lambda each: each.candidate.age)
+    unranked.sort(key=lambda each: (each.candidate.result.task.name, each.candidate.result.name))
+    return Leaderboard(rankings, contents.reported, unranked, contents.skipped)
+
+
+def _source(candidate: Candidate) -> tuple[str, str]:
+    return candidate.file, candidate.result.task.name
+
+
+def _rank_all(candidates: Sequence[Candidate]) -> tuple[list[Ranking], list[Exclusion]]:
     eligible: defaultdict[str, list[Candidate]] = defaultdict(list)
     rankings, unranked = [], []
-    for candidate in contents.candidates:
+    for candidate in candidates:
         if reasons := _exclusion_reasons(candidate):
             unranked.append(Exclusion(candidate, reasons))
         else:
             eligible[candidate.result.task.name].append(candidate)
-    for candidates in eligible.values():
-        groups = _comparable_groups(candidates)
+    for groups in map(_comparable_groups, eligible.values()):
         for number, group in enumerate(groups, start=1):
             notes = [] if number == 1 else [_separate_group_note(group, groups[0])]
             selected, excluded = _select_runs(group)
             rankings += [_rank(runs, part, number, notes) for part, runs in selected.items()]
             unranked += excluded
-    rankings.sort(key=lambda ranking: (ranking.group, ranking.task))
-    unranked.sort(key=lambda each: each.candidate.age)
-    unranked.sort(key=lambda each: (each.candidate.result.task.name, each.candidate.result.name))
-    return Leaderboard(rankings, contents.reported, unranked, contents.skipped)
+    return sorted(rankings, key=lambda ranking: (ranking.group, ranking.task)), unranked
 
 
 def _exclusion_reasons(candidate: Candidate) -> dict[str, str]:
@@ -250,11 +276,7 @@ def _rank(runs: Sequence[Candidate], part: Slice, group: int, notes: Sequence[st
     results = [candidate.result for candidate in runs]
     pairs = list(combinations(results, 2))
     sign = 1 if part.metric.higher_is_better else -1
-    beats = {
-        (test.b, test.a) if sign * test.difference.value > 0 else (test.a, test.b)
-        for test in pair_tests((CommonRows(*pair) for pair in pairs), part)
-        if test.p <= ALPHA
-    }
+    beats = significant_wins((CommonRows(*pair) for pair in pairs), part)
     other_scores = {each: each.scores_at(part.iteration) for each in results}
     scores = {each: other_scores[each].pop(each.metrics[part.name]) for each in results}
     numbers = {each: 1 + sum((other, each) in beats for other in results) for each in results}

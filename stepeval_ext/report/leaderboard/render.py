@@ -91,7 +91,8 @@ def leaderboard_document(board: Leaderboard) -> dict[str, Any]:
         for system, score in sorted(cells.items())
     ]
     return {
-        "rankings": [_ranking_json(ranking) for ranking in board.rankings],
+        "rankings": [_ranking_json(ranking) for ranking in board.rankings if not ranking.lang],
+        "language_rankings": [_ranking_json(each) for each in board.rankings if each.lang],
         "reported": reported,
         "unranked": [_exclusion_json(each) for each in board.unranked],
         "skipped": [{"file": file, "message": text} for file, text in board.skipped.items()],
@@ -101,6 +102,7 @@ def leaderboard_document(board: Leaderboard) -> dict[str, Any]:
 def _ranking_json(ranking: Ranking) -> dict[str, Any]:
     return {
         "task": ranking.task,
+        "lang": ranking.lang,
         "group": ranking.group,
         "metric": ranking.part.name,
         "iteration": ranking.part.iteration,
@@ -129,6 +131,7 @@ def _exclusion_json(each: Exclusion) -> dict[str, Any]:
     return {
         "system": candidate.result.name,
         "task": candidate.result.task.name,
+        "lang": candidate.lang,
         "reasons": list(each.reasons),
         "message": each.message,
         "metric": metric and metric.name,

@@ -1,7 +1,7 @@
 """Lays out a leaderboard's tables once, for the page, Markdown and the terminal."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.io.console import floor_percent, format_list
@@ -54,9 +54,12 @@ class TableView:
 
 
 def leaderboard_tables(board: Leaderboard) -> Iterator[TableView]:
-    if len(board.rankings) > 1 or board.reported:
-        yield _overview_table(board)
-    yield from map(_ranking_table, board.rankings)
+    for lang in dict.fromkeys([None, *(ranking.lang for ranking in board.rankings)]):
+        rankings = [ranking for ranking in board.rankings if ranking.lang == lang]
+        part = replace(board, rankings=rankings, reported={} if lang else board.reported)
+        if len(rankings) > 1 or part.reported:
+            yield _overview_table(part, _title("All tasks", lang))
+        yield from map(_ranking_table, rankings)
     if board.unranked:
         headers = [ColumnHeader(name) for name in ("system", "task", "reason", "score", "file")]
         subtitle = "These scores cannot be compared with the rankings, or with each other"
@@ -67,7 +70,11 @@ def leaderboard_tables(board: Leaderboard) -> Iterator[TableView]:
         yield TableView("Skipped", "Files that could not be used", headers, rows)
 
 
-def _overview_table(board: Leaderboard) -> TableView:
+def _title(subject: str, lang: str | None) -> str:
+    return f"{subject}, language {lang}" if lang else subject
+
+
+def _overview_table(board: Leaderboard, title: str) -> TableView:
     headers = [ColumnHeader("system")]
     for ranking in board.rankings:
         higher = ranking.part.metric.higher_is_better
@@ -81,7 +88,7 @@ def _overview_table(board: Leaderboard) -> TableView:
         ]
         for name in board.systems
     ]
-    return TableView("All tasks", "Score ± standard error. Tasks are not averaged", headers, rows)
+    return TableView(title, "Score ± standard error. Tasks are not averaged", headers, rows)
 
 
 def _ranked_cell(ranking: Ranking, name: str) -> Cell:
@@ -118,7 +125,8 @@ def _unranked_row(each: Exclusion) -> list[Cell]:
         metric, headline = each.headline
         score = Cell(score_cell(headline, metric), headline.value, metric.name)
     reason = Cell(each.message, badges=list(each.reasons))
-    return [Cell(result.name), Cell(result.task.name), reason, score, Cell(each.candidate.file)]
+    task = _title(result.task.name, each.candidate.lang)
+    return [Cell(result.name), Cell(task), reason, score, Cell(each.candidate.file)]
 
 
 def _ranking_table(ranking: Ranking) -> TableView:
@@ -150,7 +158,7 @@ def _ranking_table(ranking: Ranking) -> TableView:
     ]
     source = "the verdicts" if ranking.recomputed else "each clip's stored value"
     return TableView(
-        ranking.task,
+        _title(ranking.task, ranking.lang),
         f"{_subject(ranking)}, judge {ranks[0].candidate.result.task.signature.judge}. "
         f"Score ± standard error, recomputed from {source}",
         headers,

@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.items import Clip, Item, ItemSet
+from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.judging import JudgeRequest
 from stepeval_ext.core.measures import MeasureRequest, MeasureValue
 from stepeval_ext.core.outcomes import Metric, Outcome, Verdict
@@ -26,18 +26,19 @@ _NO_CLIP = Clip(Path(), sha256="", seconds=0, size=0)
 
 
 def find_inconsistencies(
-    record: RunRecord, task: TaskRecord, criteria: Sequence[Criterion]
+    record: RunRecord, task: TaskRecord, rows_hash: str, criteria: Sequence[Criterion]
 ) -> list[str]:
     """Return a sentence for each way in which a task's record disagrees with itself.
 
     Args:
         record: The run that holds the task.
         task: The task to check.
+        rows_hash: The hash of its rows. For a whole, unchanged task it is the signature's `data`.
         criteria: The criteria that may have scored it, which all give the same one metric. Each
             clip must agree with one of them. If empty, the clips' values are not recomputed.
     """
     # The data hash of a suite with no known criteria may cover more than its record holds.
-    problems = [*_check_rows(task, check_data_hash=bool(criteria)), *_check_summary(record, task)]
+    problems = [*_check_rows(task, rows_hash, bool(criteria)), *_check_summary(record, task)]
     # The run may have left the metric out, with `judge=skip` or `skip_metrics`.
     if criteria and criteria[0].metrics[0].name not in {metric.name for metric in task.metrics}:
         criteria = ()
@@ -46,12 +47,7 @@ def find_inconsistencies(
     return problems or [*_check_clips(task, criteria)] or [*_check_scores(task)]
 
 
-def rows_digest(task: TaskRecord) -> str:
-    """Hash the record's rows. For a whole, unchanged task this is the signature's `data`."""
-    return ItemSet(task.items, ()).content_digest
-
-
-def _check_rows(task: TaskRecord, check_data_hash: bool) -> Iterator[str]:
+def _check_rows(task: TaskRecord, rows_hash: str, check_data_hash: bool) -> Iterator[str]:
     signature, rows = task.signature, len(task.items)
     if signature.row_count != rows:
         yield f"It has {pluralize(rows, 'row')}, and its signature says {signature.row_count:,}."
@@ -59,7 +55,7 @@ def _check_rows(task: TaskRecord, check_data_hash: bool) -> Iterator[str]:
         yield "Its rows' ids do not give the row hash of its signature."
     elif task.total_items < rows:
         yield f"It has {pluralize(rows, 'row')}, of a task that it says has {task.total_items:,}."
-    elif check_data_hash and task.total_items == rows and rows_digest(task) != signature.data:
+    elif check_data_hash and task.total_items == rows and rows_hash != signature.data:
         yield "It claims all the task's rows, but they do not give the data hash of its signature."
     iterations = iterations_of(task.outcomes)
     if missing := rows * len(iterations) - len(task.outcomes):
@@ -106,14 +102,11 @@ def _check_clips(task: TaskRecord, criteria: Sequence[Criterion]) -> Iterator[st
     inputs = {item.id: _available_inputs(item) for item in task.items}
     # A failed clip needs the metrics that every successful clip with the same inputs has.
     required: dict[Hashable, set[str]] = {}
-    for outcome in task.outcomes:
-        if not outcome.failure:
-            required.setdefault(inputs[outcome.item_id], set(metrics)).intersection_update(
-                outcome.values
-            )
+    for kind, *found in {(inputs[o.item_id], *o.values) for o in task.outcomes if not o.failure}:
+        required.setdefault(kind, set(metrics)).intersection_update(found)
     clips_by_problem: defaultdict[str, list[str]] = defaultdict(list)
     for outcome in task.outcomes:
-        problem = _check_values(outcome, metrics, required.get(inputs[outcome.item_id], set()))
+        problem = _check_values(outcome, metrics, required.get(inputs[outcome.item_id], ()))
         if criteria and not problem:
             problem = _replay(items[outcome.item_id], outcome, criteria, task.judged)
         if problem:
@@ -129,7 +122,7 @@ def _available_inputs(item: Item) -> Hashable:
 
 
 def _check_values(
-    outcome: Outcome, metrics: Mapping[str, Metric], required: set[str]
+    outcome: Outcome, metrics: Mapping[str, Metric], required: Collection[str]
 ) -> str | None:
     """Check that a failed clip has the failure values, and that another's values are in range."""
     for name, metric in metrics.items():

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import get_args
 
 from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.report.names import names_by_arguments
 from stepeval_ext.report.page import charts
 from stepeval_ext.report.page.aligned import (
     AlignedRuns,
@@ -25,6 +26,7 @@ from stepeval_ext.report.page.audio import (
     embed_audio,
     link_audio,
 )
+from stepeval_ext.report.page.checkpoints import find_checkpoints
 from stepeval_ext.report.page.examples import ErrorGroup, error_groups, files_by_priority
 from stepeval_ext.report.page.theme import PAGE_FOLDER, render_page
 from stepeval_ext.report.runs import Run
@@ -52,7 +54,8 @@ def build_page(runs: Sequence[Run], folder: Path, audio_bytes: int | None) -> Pa
         folder: Where the page will be saved. Links to clips are relative to it.
         audio_bytes: The most bytes of audio to embed, or None to link the clips instead.
     """
-    tasks, cache = align_runs(runs), AudioFileCache()
+    # Letters tell the runs apart, so a name needs no path.
+    tasks, cache, names = align_runs(runs), AudioFileCache(), names_by_arguments(runs)
     groups, rows = error_groups(tasks), [row for aligned in tasks for row in aligned.rows]
     if audio_bytes is None:
         audio = link_audio((file for row in rows for file in cache.row_files(row)), cache, folder)
@@ -64,20 +67,22 @@ def build_page(runs: Sequence[Run], folder: Path, audio_bytes: int | None) -> Pa
         styles=[PAGE_FOLDER / "styles" / f"{name}.css" for name in _STYLES],
         scripts=[PAGE_FOLDER / "scripts" / f"{name}.js" for name in _SCRIPTS],
         runs=runs,
+        names=names,
         tasks=tasks,
         audio=audio,
         audio_bytes=audio_bytes,
         clips=clips,
         errors_playable=_errors_playable(groups, audio),
-        rows=_pack_rows([run.record.system for run in runs], tasks, audio),
+        rows=_pack_rows(names, tasks, audio),
         charts=charts,
+        find_checkpoints=find_checkpoints,
         run_caveats=run_caveats,
         run_letter=run_letter,
         iteration_key=iteration_key,
         rates_text=rates_text,
     )
     columns = (column for aligned in tasks for column in aligned.columns)
-    results = [each.document() | {"system": each.run.record.system} for each in columns]
+    results = [each.document() | {"system": names[each.number]} for each in columns]
     return Page(html, clips, list(_warnings(runs, tasks)), results)
 
 
@@ -104,7 +109,7 @@ def _errors_playable(groups: Sequence[ErrorGroup], audio: Playlist) -> list[bool
 
 
 def _warnings(runs: Sequence[Run], tasks: Sequence[AlignedRuns]) -> Iterator[str]:
-    names = [f"{run_letter(n)} ({run.record.system})" for n, run in enumerate(runs)]
+    names = [f"{run_letter(n)} ({name})" for n, name in enumerate(names_by_arguments(runs))]
     for name, run in zip(names, runs, strict=True):
         yield from (f"run {name}: {each}" for each in run_caveats(run.record))
     for aligned in tasks:

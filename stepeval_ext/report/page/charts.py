@@ -10,6 +10,7 @@ from typing import Literal
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.report.page.aligned import AlignedRuns, RunColumn
+from stepeval_ext.report.page.checkpoints import Checkpoints
 from stepeval_ext.stats.aggregate import Slice, score_rows
 
 MAX_NAMES = 24
@@ -18,6 +19,7 @@ _MAX_OTHER_VERDICTS = 6
 _MAX_CATEGORY_LENGTH = 40
 _MAX_AXIS_STEPS = 5
 _MAX_SERIES = 12
+_MIN_TICK_GAP = 0.18
 # A share of the metric's range. Colours stretched over less would make noise look like a pattern.
 _MIN_COLOUR_SPAN = 0.4
 
@@ -31,7 +33,7 @@ class Series:
     part: str | None
     """A language or a label. None for all the rows."""
     scores: Sequence[Score | None]
-    """A score for each of the task's iterations."""
+    """A score for each of the task's iterations, or for each checkpoint."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +142,26 @@ def plot(aligned: AlignedRuns, metric: Metric) -> Plot:
                 series.append(Series(column.number, name, scores))
     plotted = (score for each in series if each.part is None for score in each.scores if score)
     return Plot(metric, series, _ticks(metric, plotted))
+
+
+def checkpoint_plot(found: Checkpoints, metric: Metric, iteration: Iteration) -> Plot | None:
+    """Return one series with a score for each step, or None if fewer than two steps have one."""
+    owns = (column.metrics.get(metric.name, metric) for column in found.columns)
+    parts = (Slice(own.name, own, iteration) for own in owns)
+    scores = [column.score(part) for column, part in zip(found.columns, parts, strict=True)]
+    if len(plotted := [score for score in scores if score]) < 2:
+        return None
+    return Plot(metric, [Series(found.columns[0].number, None, scores)], _ticks(metric, plotted))
+
+
+def step_ticks(found: Checkpoints) -> list[float]:
+    """Choose the steps to label, far enough apart for a narrow screen."""
+    ticks = [found.steps[0]]
+    for step in found.steps[1:-1]:
+        after = found.position(step) - found.position(ticks[-1])
+        if min(after, 1 - found.position(step)) >= _MIN_TICK_GAP:
+            ticks.append(step)
+    return [*ticks, found.steps[-1]]
 
 
 def _ticks(metric: Metric, scores: Iterable[Score]) -> list[float]:

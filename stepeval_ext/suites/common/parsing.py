@@ -16,7 +16,9 @@ DOUBT = re.compile(
     r"不|没|非(?!常)|未|或|可能|也许|无法|抱歉|介于|还是|如果"
 )
 
-_QUOTES = str.maketrans("“”„‘’「」", '"""\'\'""')
+_QUOTES = dict(zip("“”„‘’「」", '"""\'\'""', strict=True))
+# NFKC replaces these too, but is many times slower on Chinese text that it has to change.
+_WIDE_MARKS = {mark: unicodedata.normalize("NFKC", mark) for mark in "，！？：；（）…～"}
 _FENCE = re.compile(r"```(?:json|text)?")
 _QUOTED = r""""[^"\n]*"|'[^'\n]*'|\[[^\]]*\]"""
 # An unquoted value runs to the next key, or to the end of its line or object.
@@ -26,23 +28,36 @@ _VALUE = f"({_QUOTED}|{_UNQUOTED})"
 
 def strip_thinking(reply: str, tags: str = "think|thinking|thought") -> str:
     """Remove a model's reasoning. `tags` is a pattern for the names of the tags around it."""
+    if "<" not in reply:
+        return reply
     # A chat template may supply the opening tag, so that the reply has only the closing one.
     return re.sub(rf"\A.*</({tags})>|<({tags})>.*\Z", "", reply, flags=re.DOTALL)
 
 
 def strip_markup(reply: str) -> str:
     """Return the reply in lower case, with plain quotes and digits, and no reasoning or markup."""
-    text = unicodedata.normalize("NFKC", reply).translate(_QUOTES).lower()
+    text = unicodedata.normalize("NFKC", _replace_each(reply, _WIDE_MARKS))
+    text = _replace_each(text, _QUOTES).lower()
     text = _FENCE.sub("", strip_thinking(text))
-    text = re.sub(r"\$*\\boxed\{(?:\\text\{)?([^{}]*)\}+\$*", r"\1", text)
-    # A JSON reply may hold its Chinese as escapes, or be quoted once more as a whole.
-    text = re.sub(r"\\u([0-9a-f]{4})", lambda found: chr(int(found[1], 16)), text)
+    if "\\" in text:
+        text = re.sub(r"\$*\\boxed\{(?:\\text\{)?([^{}]*)\}+\$*", r"\1", text)
+        # A JSON reply may hold its Chinese as escapes, or be quoted once more as a whole.
+        text = re.sub(r"\\u([0-9a-f]{4})", lambda found: chr(int(found[1], 16)), text)
     return re.sub(r"[*`\ufeff\u200b]", "", text.replace('\\"', '"')).strip()
+
+
+def _replace_each(text: str, replacements: dict[str, str]) -> str:
+    """Do what `str.translate` does, which is slow on text that is not ASCII."""
+    for old, new in replacements.items():
+        text = text.replace(old, new)
+    return text
 
 
 def find_values(text: str, keys: Iterable[str]) -> list[str]:
     """Return the value after each `key:`, in JSON, in malformed JSON or in plain text."""
-    names = "|".join(map(re.escape, keys))
+    # The search is slow, and most replies have none of the keys.
+    if not (names := "|".join(re.escape(key) for key in keys if key in text)):
+        return []
     quoted = re.findall(rf"""["'](?:{names})["']\s*:\s*{_VALUE}""", text)
     return quoted or re.findall(rf"(?<![a-z_])(?:{names})\s*[:=]\s*{_VALUE}", text)
 
@@ -76,7 +91,7 @@ def unique_or_none(values: Iterable[str | None]) -> str | None:
     return distinct.pop() if len(distinct) == 1 else None
 
 
-@lru_cache
+@lru_cache(maxsize=1024)
 def as_word(text: str) -> str:
     """Return the text in lower case, with an underscore for each run of spaces and punctuation."""
     return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")

@@ -1,6 +1,7 @@
 """Parsing a label or a rating from a reply. A reply without one clear meaning gives None."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
@@ -102,6 +103,7 @@ _NOT_THE_RATING = re.compile(
     r"(on a )?scale (of|from) 1\s*(-|to)\s*3|考点\s*\d+|\d+:\d\d|[\d.]*\d\s*(秒|s\b|seconds?)"
 )
 _LIST_MARKER = re.compile(r"\A\W*1[.)、](?!\d)(?=\W*\w)")
+_ONLY_A_NUMBER = re.compile(r"[\W_]*\d+[\W_]*(分[\W_]*)?")
 _NUMBER = re.compile(r"(?<![\w.])-\d+|\d+(?:\.\d+)?|\b(?:zero|four|five|ten)\b|[零四五]分")
 _RATING_DOUBT = re.compile(r"\b(if|maybe|perhaps|might)\b|如果|可能|也许|[<>≤≥≈~+?]")
 _CLAUSE_BREAK = re.compile(r"[,.。;:(\n]| [-–—] |\b(?:because|so|therefore)\b|所以|因此|因为")
@@ -210,10 +212,14 @@ def parse_rating(reply: str) -> str | None:
     if values := find_values(text, _RATING_KEYS) or find_values(text, ANSWER_KEYS):
         return unique_or_none(map(_stated_rating, values))
     # A rating on a line of its own may come with reasons, which hold other numbers.
-    alone = [line for line in text.splitlines() if re.fullmatch(r"\d+_?分?", as_word(line))]
+    lines = text.splitlines()
+    alone = [
+        line for line in lines if _ONLY_A_NUMBER.fullmatch(unicodedata.normalize("NFKC", line))
+    ]
     return unique_or_none(map(_stated_rating, alone or [text]))
 
 
+@lru_cache(maxsize=256)
 def _stated_rating(text: str) -> str | None:
     """Return the only number in the text, if a clause states it as a rating and says nothing else.
 

@@ -142,7 +142,8 @@ def test_a_true_record_passes_whatever_its_prompt_offered(subset, offered, rows)
         else:
             outcomes.append(outcome_of(item, 0, OUTAGE))
     task = whole_task(items, outcomes, "moods")
-    assert find_inconsistencies(record_of("mine", task), task, possible_criteria(task)) == []
+    record, criteria = record_of("mine", task), possible_criteria(task)
+    assert find_inconsistencies(record, task, task.signature.data, criteria) == []
 
 
 @pytest.mark.parametrize("value", [0, 100])

@@ -54,7 +54,10 @@ def test_it_sorts_by_mouse_and_keyboard(page):
 def test_markup_is_text_on_the_page_which_fits_a_phone(page, marked_up):
     page.set_viewport_size(browser.PHONE)
     assert names(opened(page)) == [MARKUP, "plain"]
-    assert page.locator("h2").all_inner_texts() == ["All tasks", MARKUP, "Not ranked", "Skipped"]
+    assert page.locator("h2").all_inner_texts() == [
+        *("All tasks", MARKUP, f"{MARKUP}, language en", f"{MARKUP}, language zh"),
+        *("Not ranked", "Skipped"),
+    ]
     assert f"Its signature is of the task {MARKUP}!." in page.locator("main").inner_text()
     assert page.locator("main img, main b, main script").count() == 0
     assert not browser.scrolls_sideways(page)

@@ -1,0 +1,63 @@
+"""`stepeval table`: one table for a paper."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from stepeval_ext.cli.output import JsonFlag, finish, option
+from stepeval_ext.cli.settings import RunsMinCoverageFlag, checked_min_coverage
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.console import warn
+from stepeval_ext.report.paper_table.build import TableOptions, build_table
+from stepeval_ext.report.paper_table.render import table_document, writer_for
+from stepeval_ext.report.runs import read_run
+
+
+def table(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN...", help="Records, their folders, or judged JSONL files."),
+    ],
+    style: Annotated[str | None, option("format", "markdown (the default), latex or csv.")] = None,
+    paper: Annotated[bool, option("paper", "Add the published scores.")] = False,
+    tasks: Annotated[str, option("tasks", "As emotion,style. Default: all.")] = "",
+    metrics: Annotated[str, option("metrics", "As accuracy,wer. Default: the headline.")] = "",
+    langs: Annotated[str, option("langs", "As en,zh,all, where all is all the rows.")] = "",
+    iters: Annotated[str, option("iters", "As 0,3 or 0,last; all gives each one.")] = "",
+    name: Annotated[list[str] | None, option("name", "A row's name. Once for each RUN.")] = None,
+    no_intervals: Annotated[bool, option("no_intervals", "Leave out the intervals.")] = False,
+    min_coverage: RunsMinCoverageFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print one table for a paper, with a row for each system."""
+    if style and as_json:
+        raise InputError("Give --format or --json, not both.")
+    write, minimum = writer_for(style or "markdown"), checked_min_coverage(min_coverage)
+    options = TableOptions(
+        tasks=_split(tasks),
+        metrics=_split(metrics),
+        langs=_split(langs),
+        iters=_split(iters),
+        names=name or (),
+        paper=paper,
+        intervals=not no_intervals,
+    )
+    built = build_table([read_run(path).with_min_coverage(minimum) for path in runs], options)
+    for warning in built.warnings:
+        warn(warning)
+    gaps = [
+        f"{result.name} on {task}: {caveat.text}"
+        for task, results in built.results.items()
+        for result in results
+        for caveat in result.caveats()
+        if caveat.name in ("low coverage", "no scores")
+    ]
+    remedy = "Run it again, or accept a low coverage with --min_coverage."
+    incomplete = " ".join([*gaps, remedy]) if gaps else None
+    finish(table_document(built), write(built), as_json, incomplete)
+
+
+def _split(text: str) -> list[str]:
+    return re.findall(r"[^\s,:]+", text)

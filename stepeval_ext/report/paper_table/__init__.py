@@ -1,0 +1,1 @@
+"""`stepeval table`: one table for a paper, with a row for each system."""

@@ -1,0 +1,262 @@
+"""Chooses a table's rows and columns, and scores and marks its cells."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import combinations
+from typing import Literal
+
+from stepeval_ext.core.errors import InputError, suggest
+from stepeval_ext.core.items import Iteration
+from stepeval_ext.core.outcomes import Metric, Score
+from stepeval_ext.report.comparability import require_comparable, same_clips, unchecked_warnings
+from stepeval_ext.report.compare.comparison import significant_wins
+from stepeval_ext.report.names import defining_arguments, distinct_names
+from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
+from stepeval_ext.report.runs import Run
+from stepeval_ext.stats.aggregate import Slice
+from stepeval_ext.suites.common.published import Published, PublishedRow, published_for
+
+ALL, LAST = "all", "last"
+Mark = Literal["best", "tied"]
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """What a table shows. Each list is in the order to show, and an empty one means the default."""
+
+    tasks: Sequence[str] = ()
+    """Default: every task of the runs."""
+    metrics: Sequence[str] = ()
+    """Default: each task's headline metrics."""
+    langs: Sequence[str] = ()
+    """Codes, or `all` for all the rows together."""
+    iters: Sequence[int | str] = ()
+    """Numbers, `last` for the last that the runs share, or `all` for each one."""
+    names: Sequence[str] = ()
+    """One for each run. Runs with the same name share a row."""
+    paper: bool = False
+    """Whether to add the published scores."""
+    intervals: bool = True
+
+
+@dataclass(frozen=True)
+class Cell:
+    score: Score
+    mark: Mark | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    task: str
+    part: Slice
+    rows: int
+    """The rows that its systems are scored on, including any that the judge left out."""
+    cells: Mapping[str, Cell]
+    """By the system's name."""
+
+
+@dataclass(frozen=True)
+class PublishedSystem:
+    row: PublishedRow
+    """Its first row among the tasks."""
+    judge: str
+    cells: dict[Column, Cell]
+
+
+@dataclass(frozen=True)
+class PaperTable:
+    systems: Sequence[str]
+    columns: Sequence[Column]
+    results: Mapping[str, Sequence[TaskResult]]
+    """By task, for each task that was asked for."""
+    published: Sequence[PublishedSystem]
+    published_tables: Sequence[Published]
+    intervals: bool
+    warnings: Sequence[str]
+
+
+def build_table(runs: Sequence[Run], options: TableOptions) -> PaperTable:
+    """Build the table, or raise an InputError if the runs cannot be compared."""
+    names = _row_names(runs, options.names)
+    by_task: defaultdict[str, list[TaskResult]] = defaultdict(list)
+    for name, run in zip(names, runs, strict=True):
+        for task in run.record.tasks:
+            if any(other.name == name for other in by_task[task.name]):
+                raise InputError(f"Two runs of {task.name} are named '{name}'. Rename one.")
+            by_task[task.name].append(TaskResult(name, run, task))
+    chosen = [_find_task(name, list(by_task)) for name in options.tasks] or list(by_task)
+    results = {task: by_task[task] for task in chosen}
+    for each in results.values():
+        require_comparable(each)
+    _check_choices([result for each in results.values() for result in each], options)
+    columns = [column for each in results.values() for column in _task_columns(each, options)]
+    if not columns:
+        raise InputError(
+            "The table would be empty, since no run has a score in the chosen columns. Choose "
+            "others, or give runs that were judged and in which some row succeeded."
+        )
+    tables = [table for task in results if options.paper for table in published_for(task)]
+    tables = [table for table in tables if _published_columns(table, columns)]
+    warnings = [text for each in results.values() for text in _task_warnings(each, columns)]
+    if options.paper:
+        warnings += [
+            f"{task} has no published scores in these columns. Papers give all the languages."
+            for task in results
+            if all(table.task != task for table in tables)
+        ]
+    return PaperTable(
+        list(dict.fromkeys(names)),
+        columns,
+        results,
+        _published_systems(tables, columns),
+        tables,
+        options.intervals,
+        list(dict.fromkeys(warnings)),
+    )
+
+
+def _row_names(runs: Sequence[Run], given: Sequence[str]) -> Sequence[str]:
+    """Name each run. Runs of one system on different tasks get the same name."""
+    if given:
+        if len(given) != len(runs) or not all(name.strip() for name in given):
+            raise InputError(f"Give a name for each of the {len(runs)} runs, in their order.")
+        return given
+    rows: list[list[Run]] = []
+    numbers = []
+    for run in runs:
+        fitting = (n for n, row in enumerate(rows) if all(_share_a_row(run, x) for x in row))
+        if (number := next(fitting, len(rows))) == len(rows):
+            rows.append([])
+        rows[number].append(run)
+        numbers.append(number)
+    names = distinct_names([row[0] for row in rows])
+    return [names[number] for number in numbers]
+
+
+def _share_a_row(a: Run, b: Run) -> bool:
+    ours, theirs = a.record, b.record
+    same = (ours.system, defining_arguments(ours)) == (theirs.system, defining_arguments(theirs))
+    return same and {task.name for task in ours.tasks}.isdisjoint(t.name for t in theirs.tasks)
+
+
+def _find_task(name: str, tasks: Sequence[str]) -> str:
+    """Find a task by its name, or by an ending that only it has, such as `emotion`."""
+    found = [name] if name in tasks else [task for task in tasks if task.endswith(f"_{name}")]
+    if len(found) != 1:
+        raise InputError(f"No single task of the runs is '{name}'. {suggest(name, tasks)}")
+    return found[0]
+
+
+def _check_choices(results: Sequence[TaskResult], options: TableOptions) -> None:
+    tasks = [result.task for result in results]
+    iterations = {str(n) for result in results for n in result.iterations if n is not None}
+    for noun, chosen, known in (
+        ("metric", options.metrics, {metric.name for task in tasks for metric in task.metrics}),
+        ("language", options.langs, {item.lang for task in tasks for item in task.items} | {ALL}),
+        ("iteration", options.iters, iterations | {ALL, LAST}),
+    ):
+        if unknown := [each for each in map(str, chosen) if each not in known - {""}]:
+            choices = ", ".join(sorted(known - {""}))
+            raise InputError(f"No run has the {noun} '{unknown[0]}'. Choose from: {choices}.")
+
+
+def _task_columns(results: Sequence[TaskResult], options: TableOptions) -> Iterator[Column]:
+    metrics = {metric.name: metric for result in results for metric in result.task.metrics}
+    names = options.metrics or [name for result in results for name in result.task.headline]
+    langs = {result: {item.lang for item in result.task.items} - {""} for result in results}
+    all_langs, common_rows = set[str]().union(*langs.values()), cache(CommonRows)
+    for metric in (metrics[name] for name in dict.fromkeys(names) if name in metrics):
+        for part in _column_slices(results, metric, sorted(all_langs), options):
+            # A run of one language has no score on all the languages.
+            needed = {part.lang} if part.lang else all_langs
+            scored = [r for r in results if needed <= (langs[r] or needed) and r.score(part)]
+            if not scored:
+                continue
+            shared = common_rows(*scored)
+            scores = dict(zip(scored, shared.own_scores(part), strict=True))
+            if not all(scores.values()):
+                systems = " and ".join(result.name for result in scored)
+                raise InputError(
+                    f"{results[0].task.name}: {systems} have no scored row in common. "
+                    "Run them on the same rows, or make a table for each."
+                )
+            cells = _marked_cells({r: s for r, s in scores.items() if s}, part, shared)
+            yield Column(results[0].task.name, part, sum(map(part.contains, shared.items)), cells)
+
+
+def _column_slices(
+    results: Sequence[TaskResult], metric: Metric, langs: Sequence[str], options: TableOptions
+) -> Iterator[Slice]:
+    """By default, yield each iteration on all the rows, and then each language at the last one."""
+    last = shared_iterations(results)[-1]
+    every = sorted({n for result in results for n in result.iterations}, key=lambda n: n or 0)
+    # If every run was restricted to one language, its columns must say so.
+    restricted = all("lang" in r.task.signature.row_filter for r in results) and len(langs) == 1
+    whole = langs[0] if restricted else None
+    pairs: list[tuple[str | None, Iteration]]
+    if options.langs or options.iters:
+        words: dict[int | str, list[Iteration]] = {ALL: every, LAST: [last]}
+        asked = (words.get(each) or [int(each)] for each in options.iters or [LAST])
+        # A task without iterations has its one column, whichever are chosen.
+        iterations = every if every == [None] else [n for each in asked for n in each]
+        chosen = [whole if lang == ALL else lang for lang in options.langs or [ALL]]
+        pairs = [(lang, n) for lang in chosen for n in iterations]
+    else:
+        pairs = [(whole, n) for n in every]
+        pairs += [(lang, last) for lang in langs if len(langs) > 1]
+    for lang, iteration in dict.fromkeys(pairs):
+        yield Slice(metric.name, metric, iteration, lang)
+
+
+def _marked_cells(
+    scores: Mapping[TaskResult, Score], part: Slice, shared: CommonRows
+) -> dict[str, Cell]:
+    """Mark the best, and each that the paired test does not separate from a best one."""
+    if len(scores) < 2 or part.metric.informational:
+        return {result.name: Cell(score) for result, score in scores.items()}
+    top = (max if part.metric.higher_is_better else min)(score.value for score in scores.values())
+    best = [result for result, score in scores.items() if score.value == top]
+    beats = significant_wins((shared.pair(*pair) for pair in combinations(scores, 2)), part)
+    tied = [result for result in scores if any((each, result) not in beats for each in best)]
+    return {
+        result.name: Cell(score, "best" if result in best else "tied" if result in tied else None)
+        for result, score in scores.items()
+    }
+
+
+def _task_warnings(results: Sequence[TaskResult], columns: Sequence[Column]) -> Iterator[str]:
+    task = results[0].task.name
+    if all(column.task != task for column in columns):
+        yield f"{task} is left out, since it has no score in the chosen columns."
+    for result in results:
+        yield from result.warnings()
+    for a, b in combinations(results, 2):
+        yield from unchecked_warnings(a, b)
+        if same := same_clips(a, b):
+            yield f"{task}: {same}"
+
+
+def _published_columns(table: Published, columns: Sequence[Column]) -> dict[int, Column]:
+    """Return the columns that a published table has figures for, by iteration."""
+    return {
+        column.part.iteration: column
+        for column in columns
+        if (column.task, column.part.name, column.part.lang) == (table.task, table.metric, None)
+        and column.part.iteration is not None
+    }
+
+
+def _published_systems(
+    tables: Sequence[Published], columns: Sequence[Column]
+) -> list[PublishedSystem]:
+    systems: dict[tuple[str, ...], PublishedSystem] = {}
+    for table in tables:
+        for iteration, column in _published_columns(table, columns).items():
+            for row in (row for row in table.rows if iteration < len(row.scores)):
+                key = table.judge, row.source, row.voices, row.system
+                system = systems.setdefault(key, PublishedSystem(row, table.judge, {}))
+                score = Score(row.scores[iteration], None, None, None, 0)
+                system.cells[column] = Cell(score)
+    return list(systems.values())

@@ -1,0 +1,173 @@
+"""A table's headings and caption, in words for the readers of a paper."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from stepeval_ext.io.console import floor_percent
+from stepeval_ext.report.comparability import unchecked_warnings
+from stepeval_ext.report.paper_table.build import Column, PaperTable, PublishedSystem
+from stepeval_ext.report.results import TaskResult
+from stepeval_ext.report.tables import failure_percent
+from stepeval_ext.stats.paired import ALPHA
+
+TIED = "†"
+_LANGUAGES = {"en": "English", "zh": "Chinese"}
+# Words of tasks' and metrics' names that are not simply written in lower case.
+_SPELLINGS = {
+    "seed tts": "Seed-TTS",
+    "instruct tts eval": "InstructTTSEval",
+    "instruct audio": "InstructAudio",
+    "audiorole": "AudioRole",
+    **{code: f"({name})" for code, name in _LANGUAGES.items()},
+    **{word: word.upper() for word in "wer cer mos sim aq cp cq aps dsd rp".split()},
+}
+_SPELLED = re.compile(rf"\b({'|'.join(_SPELLINGS)})\b")
+
+
+def _readable(name: str) -> str:
+    return _SPELLED.sub(lambda found: _SPELLINGS[found[0]], name.replace("_", " "))
+
+
+def task_title(task: str) -> str:
+    words = _readable(task.removeprefix("step_audio_edit_"))
+    return words[:1].upper() + words[1:]
+
+
+def _language(column: Column) -> str:
+    return _LANGUAGES.get(column.part.lang, column.part.lang) if column.part.lang else "All"
+
+
+def headings(table: PaperTable) -> dict[Column, tuple[str, str, str]]:
+    """Return each column's task and metric, language and iteration. The last two may be empty."""
+    split = {column.task for column in table.columns if column.part.lang}
+    found = {}
+    for column in table.columns:
+        task, metric = task_title(column.task), column.part.metric
+        name = _readable(metric.name).removeprefix(f"{task.lower()} ")
+        found[column] = (
+            f"{task} {name} {'↑' if metric.higher_is_better else '↓'}",
+            _language(column) if column.task in split else "",
+            "" if column.part.iteration is None else f"Iter {column.part.iteration}",
+        )
+    return found
+
+
+def published_heading(system: PublishedSystem) -> str:
+    row = system.row
+    return f"Published in {row.source}, judged by {system.judge}, {row.voices} voices"
+
+
+def caption(table: PaperTable) -> str:
+    results = [result for each in table.results.values() for result in each]
+    marks = {cell.mark for column in table.columns for cell in column.cells.values()}
+    sentences = [
+        "TRIAL: these scores cannot rank systems." * any(r.task.signature.trial for r in results),
+        "Scores with 95% intervals, clustered on the text." * table.intervals,
+        "The best of each column is in bold." * ("best" in marks),
+        f"{TIED} marks a score that a paired test cannot tell from the best "
+        f"(p > {ALPHA}, with Holm's correction)." * ("tied" in marks),
+        *_judges(table),
+        _rows(table),
+        *_conditions(results),
+        *_losses(results),
+        *_published(table),
+    ]
+    return " ".join(dict.fromkeys(filter(None, sentences)))
+
+
+def _listed(names: Iterable[str]) -> str:
+    *rest, last = dict.fromkeys(names)
+    return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def _judges(table: PaperTable) -> Iterator[str]:
+    """Name the judge and the other models, with their tasks if they are not those of all."""
+    tasks: defaultdict[str, set[str]] = defaultdict(set)
+    for column in table.columns:
+        for signature in (result.task.signature for result in table.results[column.task]):
+            if signature.answered_by:
+                judge, others = signature.judge, set(signature.answered_by)
+                if others != {judge.partition(":")[2]} and others != {judge}:
+                    judge += f" (answered by {_listed(signature.answered_by)})"
+                tasks[f"Judge: {judge}"].add(column.task)
+            for key in signature.metric_options.keys() & set(column.part.metric.options):
+                tasks[f"{key}: {signature.metric_options[key]}"].add(column.task)
+    shown = dict.fromkeys(column.task for column in table.columns)
+    for text, own in sorted(tasks.items()):
+        titles = _listed(task_title(task) for task in shown if task in own)
+        yield f"{text}." if own == shown.keys() else f"{text}, for {titles}."
+
+
+def _rows(table: PaperTable) -> str:
+    counts: defaultdict[str, list[Column]] = defaultdict(list)
+    for column in table.columns:
+        counts[column.task].append(column)
+    parts = []
+    for task, columns in counts.items():
+        total = max(result.task.total_items for result in table.results[task])
+        sizes = dict.fromkeys((bool(c.part.lang), _language(c), c.rows) for c in columns)
+        whole = " or ".join(
+            f"{rows:,} of {total:,}" if rows < total else f"{rows:,}"
+            for split, _, rows in sizes
+            if not split
+        )
+        by_lang = ", ".join(f"{rows:,} in {name}" for split, name, rows in sizes if split)
+        text = f"{whole} ({by_lang})" if whole and by_lang else whole or by_lang
+        parts.append(f"{task_title(task)} {text}")
+    return f"Rows: {'; '.join(parts)}."
+
+
+def _conditions(results: Sequence[TaskResult]) -> Iterator[str]:
+    """State what differs between the systems' runs, or makes a difference doubtful."""
+    systems: defaultdict[str, list[str]] = defaultdict(list)
+    for result in results:
+        signature = result.task.signature
+        if signature.voices == "preset":
+            systems["Preset voices"].append(result.name)
+        if signature.protocol not in ("iterative", "none", "unknown"):
+            systems[f"Protocol {signature.protocol}"].append(result.name)
+        for field in ("label", "speaker"):
+            if values := signature.row_filter.get(field):
+                yield f"{task_title(result.task.name)} has only the {field} {_listed(values)}."
+        if result.run.warnings:
+            systems["From a file that may lack rows or mix judges"].append(result.name)
+        others = (x for x in results if x is not result and x.task.name == result.task.name)
+        if any(text for other in others for text in unchecked_warnings(result, other)):
+            yield "It could not be checked that all runs had the same judge and prompt."
+    yield from (f"{condition}: {_listed(names)}." for condition, names in systems.items())
+
+
+def _losses(results: Sequence[TaskResult]) -> Iterator[str]:
+    failed, left_out = [], []
+    for result in (result for result in results if result.task.judged):
+        subject = f"{result.name} on {task_title(result.task.name)}"
+        if rate := result.task.failure_rate:
+            failed.append(f"{subject} {failure_percent(rate)}%")
+        if result.coverage < 100:
+            left_out.append(f"{subject} {floor_percent(result.coverage)}%")
+        for caveat in result.caveats():
+            if caveat.name in ("low coverage", "no scores"):
+                yield f"{subject}: {caveat.text}"
+    if failed:
+        yield f"Clips that a system failed to make count against it: {'; '.join(failed)}."
+    if left_out:
+        yield f"Clips with no verdict are left out. Coverage: {'; '.join(left_out)}."
+    if not failed and not left_out:
+        yield "No clip failed or was left out."
+
+
+def _published(table: PaperTable) -> Iterator[str]:
+    if not table.published:
+        return
+    yield "Published rows are not tested against the others."
+    # A note may hold for one task alone, so each sentence names its tasks unless all have it.
+    tasks: defaultdict[str, list[str]] = defaultdict(list)
+    for each in table.published_tables:
+        for sentence in re.split(r"(?<=\.) ", each.note):
+            tasks[sentence].append(task_title(each.task))
+    count, before = len({each.task for each in table.published_tables}), None
+    for sentence, titles in tasks.items():
+        named = len(set(titles)) < count and titles != before
+        yield f"{_listed(titles)}: {sentence}" if named else sentence
+        before = titles

@@ -4,6 +4,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import asdict, dataclass
+from itertools import islice, takewhile
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
@@ -19,8 +20,18 @@ class GenerationJob(Job):
     key: str
     request: AnyRequest
     failed_attempts: int = 0
-    isolated: bool = False
+    brief_failure: bool = False
     """Whether the worker that it last failed on made another clip soon afterwards."""
+
+    @property
+    def may_fail_with_others(self) -> bool:
+        """Whether another job, sent at the same time, may have caused its last failure."""
+        return self.failure is not None and self.failure.cause != "request refused"
+
+    @property
+    def must_go_alone(self) -> bool:
+        # The first retry is not alone, so that the rows of a short outage are made quickly.
+        return self.failed_attempts > 1 and self.may_fail_with_others
 
     @property
     def length(self) -> int:
@@ -56,7 +67,7 @@ class SystemHistory:
         self.false_failures = 0
         """How often it has failed on a request that it did at another time."""
         self.good_probes = 0
-        """Those since the last such failure."""
+        """How many probes have worked since the last such failure."""
         self.samples = False
         """Whether it has given different audio for the same request."""
         self._voice_of = voice_of
@@ -100,7 +111,9 @@ class GenerationQueue:
         with self._changed:
             self._changed.wait_for(lambda: self._new or self._failed or self.unfinished <= 0)
             jobs = self._new or self._failed
-            return [jobs.popleft() for _ in range(min(count, len(jobs), self.unfinished))]
+            next_jobs = list(islice(jobs, min(count, self.unfinished)))
+            together = list(takewhile(lambda job: not job.must_go_alone, next_jobs))
+            return [jobs.popleft() for _ in together or next_jobs[:1]]
 
     def put_back(self, jobs: Sequence[GenerationJob]) -> None:
         with self._changed:

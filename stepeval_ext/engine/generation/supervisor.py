@@ -2,7 +2,8 @@
 
 A failure counts against the row only if it happens again, each time just after a call that
 worked. Where no such call is at hand, the supervisor makes one: a probe, which repeats a request
-that has worked before. If the probes fail too, the system is down.
+that has worked before. If the probes fail too, the system is down. The last attempt is made alone,
+since one row that kills an engine makes the rows beside it fail too.
 """
 
 import itertools
@@ -26,7 +27,7 @@ PAUSES = (0, 0, 1, 4, 10)
 """The seconds to wait after each failed probe. One more failure means that the system is down."""
 _RESTART_AFTER_PAUSE = 3
 _PROBE_AFTER_FAILURES = 10
-_LONGEST_ISOLATED_RUN = 4
+_MAX_BRIEF_FAILURES = 4
 _ATTEMPTS, _ATTEMPTS_IF_UNRELIABLE = 3, 6
 _RELIABLE_AFTER_PROBES = 20
 
@@ -60,8 +61,9 @@ class Supervisor:
         # It varies, or a fault on every second or third call would always fall on the retry.
         self._successes_before_retry = itertools.cycle((1, 2))
         self._successes = 0
+        """The number of calls that have worked since the last failure."""
         self._failures: list[GenerationJob] = []
-        """Those since the last success, as `_successes` counts those since the last failure."""
+        """The jobs that have failed since the last success."""
 
     def run(self, queue: GenerationQueue, jobs_at_once: int, deliver: OnResult) -> None:
         """Give `deliver` each job's WAV file or final failure. Raises `SystemDownError`."""
@@ -73,22 +75,26 @@ class Supervisor:
             queue.finish_one()
 
         def on_result(job: GenerationJob, audio: bytes | Failure) -> None:
-            if (result := self._after_attempt(job, audio)) is not None:
+            if (result := self._after_attempt(job, audio, alone)) is not None:
                 finish(job, result)
 
         while taken := dict.fromkeys(queue.take(jobs_at_once)):
-            first = next(iter(taken))
+            first, alone = next(iter(taken)), len(taken) == 1
             try:
                 if first.failed_attempts:
                     self._prepare_retry(first)
                     for job in filter(self._sampled_bad_audio, list(taken)):
                         finish(job, _system_failure(job))
                 self._call(list(taken), on_result)
-                self._check_after_failures()
+                # With no job in hand the queue may be finished, and the worker in other use.
+                if taken:
+                    self._check_after_failures()
             finally:
                 queue.put_back(list(taken))
 
-    def _after_attempt(self, job: GenerationJob, audio: bytes | Failure) -> bytes | Failure | None:
+    def _after_attempt(
+        self, job: GenerationJob, audio: bytes | Failure, alone: bool
+    ) -> bytes | Failure | None:
         """Return the job's final result, or None if it must be tried again."""
         result = audio if isinstance(audio, Failure) else checked_wav(audio, self._title)
         if isinstance(result, bytes):
@@ -99,10 +105,11 @@ class Supervisor:
             return result
         if isinstance(audio, bytes) and result.fault == "service":
             return result  # the audio is fine, but too large for us
-        job.failure, job.isolated = replace(result, fault="service"), False
+        job.failure, job.brief_failure = replace(result, fault="service"), False
         job.failed_attempts += 1
         self._successes, self._failures = 0, [*self._failures, job]
-        final = job.failed_attempts >= self._attempts() and self._history.probe_for(job)
+        its_own = alone or not job.may_fail_with_others
+        final = its_own and job.failed_attempts >= self._attempts() and self._history.probe_for(job)
         return _system_failure(job) if final else None
 
     def _attempts(self) -> int:
@@ -115,7 +122,7 @@ class Supervisor:
 
     def _sampled_bad_audio(self, job: GenerationJob) -> bool:
         # A model that samples gets no second try at bad audio, which would raise its score.
-        return self._history.samples and job.isolated and _is_bad_audio(job)
+        return self._history.samples and job.brief_failure and _is_bad_audio(job)
 
     def _prepare_retry(self, job: GenerationJob) -> None:
         if _is_bad_audio(job) and not self._history.good_probes:
@@ -165,7 +172,7 @@ class Supervisor:
 
     def _count_success(self) -> None:
         for job in self._failures:
-            job.isolated = len(self._failures) <= _LONGEST_ISOLATED_RUN
+            job.brief_failure = len(self._failures) <= _MAX_BRIEF_FAILURES
         self._successes, self._failures = self._successes + 1, []
 
 

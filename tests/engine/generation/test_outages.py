@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -85,6 +86,22 @@ def test_a_row_that_always_kills_the_engine_fails_alone(rows):
     arguments = {"hard": [rows[2]["id"]], "how": "engine", "python": BARE_PYTHON}
     results = evaluate_system(EMOTION, FRAGILE, NO_JUDGE | {"iters": [0]}, **arguments)
     assert said(results) == marked(rows, [0]) | {(rows[2]["id"], 0): "the system raised"}
+
+
+def test_a_row_that_kills_the_engine_fails_without_the_rest_of_its_batch(rows):
+    shutil.copy(MARKER_FILE, "marker.py")
+    Path("batched.py").write_text(
+        "from marker import Speaker\n"
+        "class Batched(Speaker):\n"
+        "    dead = False\n"
+        "    def generate_batch(self, requests):\n"
+        f"        self.dead |= any(request.id == {rows[2]['id']!r} for request in requests)\n"
+        "        assert not self.dead\n"
+        "        return [self.generate(request) for request in requests]\n"
+    )
+    evaluate_system(EMOTION, "batched.py:Batched", NO_JUDGE, python=BARE_PYTHON, limit=1)
+    results = evaluate_system(EMOTION, "batched.py:Batched", NO_JUDGE, python=BARE_PYTHON, limit=5)
+    assert failures(results) == {"the system raised": 1}
 
 
 def test_workers_that_are_all_down_stop_the_run(rows):
@@ -174,6 +191,21 @@ def test_no_row_is_blamed_for_an_outage_in_a_thousand_runs(jobs_at_once):
 @pytest.mark.parametrize("period", [2, 3, 4, 10])
 def test_no_row_is_blamed_for_a_fault_on_every_nth_call(period):
     assert supervise(lambda row, call: GOOD if call % period else RAISED, 500)[0] == set()
+
+
+def test_no_call_follows_the_last_result():
+    # The next iteration begins then, and a second caller could be given this worker's reply.
+    refused, events = Failure("system", "request refused"), []
+    items = [Item(str(n), "a", "en", "", "") for n in range(32)]
+    queue = GenerationQueue(GenerationJob(item.id, plain_request(item)) for item in items)
+
+    def call(jobs, on_result):
+        for job in jobs:
+            events.append("call")
+            on_result(job, GOOD if int(job.key) < 16 else refused)
+
+    Supervisor("it", SystemHistory(), call).run(queue, 16, lambda *_: events.append("result"))
+    assert (events.count("result"), events[-1]) == (32, "result")
 
 
 def test_a_failed_row_costs_about_one_probe():

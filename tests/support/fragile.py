@@ -15,7 +15,8 @@ if supervisor := sys.modules.get("stepeval_ext.engine.generation.supervisor"):
 def fault_now():
     """Count this call, and return the fault that is planned for it, if any."""
     # Opened for writing, so that it is not taken for an input of the system.
-    with open("faults.json", "r+") as file, open("calls", "ab") as calls:  # noqa: PTH123
+    with open("faults.json", "a+") as file, open("calls", "ab") as calls:  # noqa: PTH123
+        file.seek(0)
         number = calls.tell()
         calls.write(b".")
         return next((kind for kind, start, end in json.load(file) if start <= number < end), None)

@@ -37,10 +37,14 @@ from stepeval_ext.systems.worker.sources import in_standard_library, package_fol
 _RELEASED_IMPORTS = "imported.json"
 _PACKAGE, _PATTERN, _VARIABLE = "package ", "files ", "$"
 _ABSENT = ""
-_MACHINE_FILES = re.compile(r"/(proc|sys|dev|run|etc)/|.*\.(lock|pyc)$")
+_OUTPUT = "written"
+"""The value of a logged input that the system has written afterwards, so that it is none."""
+_MACHINE_FILES = re.compile(
+    r"/(proc|sys|etc|dev(?!/shm/)|run(?!/media/))/|.*\.(lock|pyc)$|.*[/\\]__pycache__[/\\]"
+)
 # Libraries keep their own state in these, which differs from machine to machine.
 _LIBRARY_STATE = re.compile(
-    r"/(usr/)?(s?bin|lib\w*|share)/|.*/torchinductor_|.*\.cache$|"
+    r"/usr/share/|/(usr/)?(s?bin|lib(32|64|exec)?)/|.*/torchinductor_|.*\.cache$|"
     + re.escape(os.path.expanduser("~/."))  # noqa: PTH111 (Path.home may raise)
 )
 _HUB_FILES = re.compile(r".*/models--[^/]+/(refs|snapshots)/")
@@ -109,9 +113,11 @@ class InputLog:
                     self._events[kind].add(name)
                     new.setdefault(kind, set()).add(name)
             names = set(self._input_names(new, started, given)) - self._logged
+            inputs = {name: self._value(name) for name in sorted(names)}
+            if written := new.get("written"):
+                inputs |= dict.fromkeys(_among_outputs(self._logged, written), _OUTPUT)
             self._logged |= names
-            if names:
-                inputs = {name: self._value(name) for name in sorted(names)}
+            if inputs:
                 log = system_folder(self._cache_dir, identity) / self._file_name
                 append_line(log, {"anchors": self._anchors, "inputs": inputs})
 
@@ -139,8 +145,9 @@ class InputLog:
         for path in new.get("missing", ()):
             if self._may_count(path, direct) and not Path(path).exists():
                 yield path
-        for folder in self._events.get("listed", set()) - {str(Path(p).parent) for p in written}:
-            yield from (_PATTERN + pattern for pattern in _numbered_patterns(Path(folder), files))
+        for folder in self._events.get("listed", ()):
+            patterns = {_PATTERN + pattern for pattern in _numbered_patterns(Path(folder), files)}
+            yield from patterns - _among_outputs(patterns, written)
         for name in {*variables, *new.get("variable", ())}:
             value = self._environment.get(name)
             if not (_MACHINE_VARIABLES.match(name) or str(Path(value or "").absolute()) in written):
@@ -197,10 +204,13 @@ def read_inputs(cache_dir: Path, identity: str) -> Iterator[tuple[dict[str, str]
     with suppress(FileNotFoundError, ValueError):
         yield {}, json.loads((folder / _RELEASED_IMPORTS).read_bytes())
     for log in sorted(folder.glob("*.inputs")):
+        entries = []
         for line in log.read_bytes().splitlines():
             with suppress(ValueError):  # cut short by a crash, before its clip was stored
-                entry = json.loads(line)
-                yield entry["anchors"], entry["inputs"]
+                entries.append(json.loads(line))
+        outputs = {n for entry in entries for n, v in entry["inputs"].items() if v == _OUTPUT}
+        for entry in entries:
+            yield entry["anchors"], {n: v for n, v in entry["inputs"].items() if n not in outputs}
 
 
 def without_anchors(text: str, anchors: Mapping[str, str]) -> str:
@@ -238,6 +248,17 @@ def _is_library_state(path: str) -> bool:
 def _existed_before(path: str, started: float) -> bool:
     # A time in the future comes from another machine's clock.
     return Path(path).is_file() and not started <= Path(path).stat().st_mtime <= time.time() + 1
+
+
+def _among_outputs(names: set[str], written: set[str]) -> set[str]:
+    """Return the inputs that are written files, or patterns that match one."""
+    patterns = {name for name in names if name.startswith(_PATTERN)}
+    matching = {
+        name
+        for name in patterns
+        if any(Path(file).match(name.removeprefix(_PATTERN)) for file in written)
+    }
+    return names & written | matching
 
 
 def _numbered_patterns(folder: Path, files: Iterable[str]) -> Iterator[str]:

@@ -75,7 +75,7 @@ class LocalRunner:
         )
         self.identity = self._fingerprint.identity
         self.earlier_identities: Sequence[str] = self._fingerprint.earlier
-        self._started = _file_time()
+        self._started = 0.0
         self._home = Path(home).parent if home else Path.cwd()
         self.capabilities = self._find_capabilities()
         name = self.capabilities.profile
@@ -121,6 +121,7 @@ class LocalRunner:
     def open(self, max_workers: int) -> None:
         if self._loaded:
             return
+        self._started = _file_time()
         load = self._class_message("load", sha256=self._source_hashes)
         if self._in_process:
             self._loaded = InProcessWorker(self._spec.live)

@@ -48,6 +48,10 @@ def find(read: Collection[str], commands: Iterable[str], cwd: str) -> tuple[set[
             files |= set(filter(is_weights, _files_in(_text_of(path), [Path(path).parent, cwd])))
         if Path(path).name == "config.json":  # as transformers saves a model
             files |= set(map(str, Path(path).parent.glob("*.safetensors")))
+        if is_config(path):  # as in voice.onnx.json, or voice.yaml beside voice.onnx
+            stem = str(Path(path).with_suffix(""))
+            named = (stem + suffix for suffix in ("", *_WEIGHTS))
+            files |= {file for file in named if is_weights(file) and Path(file).is_file()}
     for command in commands:
         folder, *words = command.split("\0")
         waiting += _files_in(" ".join(f'"{word}"' for word in words), [folder])

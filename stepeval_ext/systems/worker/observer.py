@@ -19,7 +19,11 @@ from .sources import in_standard_library, is_installed
 _WORKER_FOLDER = str(Path(__file__).parent)
 _LISTINGS = ("os.listdir", "os.scandir")
 _COMMAND_ARGUMENT = {"subprocess.Popen": 1, "os.posix_spawn": 1, "os.system": 0}
-_EVENTS = frozenset(["open", *_LISTINGS, *_COMMAND_ARGUMENT])
+_EVENTS = frozenset(["open", "os.rename", *_LISTINGS, *_COMMAND_ARGUMENT])
+# Not O_RDWR alone, with which weights are often mapped into memory.
+_WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+# These read the variable that their caller names. Others read their own, as argparse reads LANG.
+_VARIABLE_READERS = ("os", "posixpath", "ntpath", "string", "collections", "collections.abc")
 _watching: list[Observer] = []
 
 
@@ -60,7 +64,9 @@ class Observer:
         elif event in _LISTINGS:
             if "importlib" not in frame.f_code.co_filename:
                 self.add("listed", _absolute(arguments[0]))
-        elif arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        elif event == "os.rename":
+            self.add("written", _absolute(arguments[1]))
+        elif arguments[2] & _WRITING:
             self.add("written", _absolute(arguments[0]))
         elif Path(path := _absolute(arguments[0])).exists():
             self.add("read" if own else "library read", path)
@@ -69,7 +75,9 @@ class Observer:
 
     def on_variable(self, name: str | None, frame: FrameType) -> None:
         """Note that a variable is read. `name` is None when all are, as for a child process."""
-        caller = _caller(frame)
+        caller = frame
+        while caller.f_back and caller.f_globals.get("__name__") in _VARIABLE_READERS:
+            caller = caller.f_back
         if not (self._is_own(caller) and self._called_by_system(frame)):
             return
         if name is None:

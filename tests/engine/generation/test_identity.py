@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.engine.cache import hashes
+from stepeval_ext.engine.generation import inputs
 from tests.support.commands import EMOTION, evaluate_system, record_of, results_in, run, scores
 from tests.support.making import BARE_PYTHON, MARKER_FILE, NO_JUDGE, said
 
@@ -61,6 +62,13 @@ CHANGES = {
     "weights beside config.json": (
         "open('m/config.json').read() and read_in_c('m/model.' + 'safetensors')",
         {"m/config.json": "{}", "m/model.safetensors": "WORD"},
+    ),
+    "weights with the name of their config": (
+        "open('m/v.onnx.json').read() and read_in_c('m/v.' + 'onnx')",
+        {"m/v.onnx.json": "{}", "m/v.onnx": "WORD"},
+    ),
+    "a file that it maps for reading and writing": (
+        "bytes(__import__('numpy').memmap('table')).decode()", {"table": "WORD"}
     ),
     "a shell script": (RUN.format("'sh say.sh', shell=True"), {"say.sh": "echo WORD"}),
     "a file that its script reads": (
@@ -154,7 +162,7 @@ def test_a_program_on_the_path_counts_even_with_a_time_in_the_future(rows, monke
 
 
 def test_a_newer_checkpoint_in_a_folder_that_it_searches_counts(rows):
-    project("open(max(glob.glob('saved/step*'))).read()")
+    project("open('saved/log', 'a').write('.') and open(max(glob.glob('saved/step*'))).read()")
     write({"saved/step1.pt": "first"}, "")
     assert says() == ("first", True)
     write({"saved/notes": "nothing"}, "")
@@ -177,6 +185,84 @@ def test_what_it_writes_is_no_input(rows):
     assert [says(), says(), says(revision=1), says(revision=1)] == [
         ("word", made) for made in (True, False, True, False)
     ]
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        "open('memo', 'w').write(self.memo)",
+        "open('new', 'w').write('.'); os.replace('new', 'memo')",
+    ],
+)
+def test_a_cache_that_it_reads_first_and_writes_later_is_no_input(rows, save):
+    Path("memo").write_text("0")
+    Path("mine.py").write_text(
+        "import os\n"
+        "class Mine:\n"
+        "    memo = open('memo').read()\n"
+        "    def generate(self, request):\n"
+        "        self.memo += '1'\n"
+        f"        if len(self.memo) > 2: {save}\n"
+        "        return [0.5, -0.5] * 400, 16000\n"
+    )
+    runs = (evaluate_system(EMOTION, "mine.py:Mine", NO_JUDGE, limit=2) for _ in range(2))
+    assert [record_of(results).spending.clips_made for results in runs] == [2, 0]
+
+
+def test_what_a_library_has_compiled_is_no_input(rows, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path("site-packages").absolute()))
+    code = "open(__path__[0] + '/__pycache__/f.nbi').read()"  # as numba does for librosa
+    project("'word'", "import acme")
+    for compiled, made in (("old", True), ("new", False)):
+        files = {"acme/__init__.py": code, "acme/__pycache__/f.nbi": "WORD"}
+        write({f"site-packages/{name}": text for name, text in files.items()}, compiled)
+        assert says(python=BARE_PYTHON) == ("word", made)
+
+
+def test_a_variable_that_only_the_standard_library_reads_does_not_count(rows, monkeypatch):
+    project("__import__('argparse').ArgumentParser().parse_args([]) and os.path.expandvars('$SAY')")
+    for language, word, made in (("en", "a", True), ("zh", "a", False), ("zh", "b", True)):
+        monkeypatch.setenv("LANGUAGE", language)
+        monkeypatch.setenv("SAY", word)
+        assert says() == (word, made)
+
+
+@pytest.mark.parametrize(
+    ("path", "counts"),
+    [
+        ("/share/home/me/my.yaml", True),
+        ("/library/voices/my.yaml", True),
+        ("/dev/shm/my.yaml", True),
+        ("/run/media/me/disk/my.yaml", True),
+        ("/usr/share/zoneinfo/UTC", False),
+        ("/lib64/libc.so.6", False),
+        ("/run/user/1000/bus", False),
+        ("/dev/urandom", False),
+        (os.path.expanduser("~/.triton/cache/kernel.json"), False),  # noqa: PTH111
+    ],
+)
+def test_only_the_machines_own_folders_are_left_out(path, counts):
+    assert counts != bool(inputs._MACHINE_FILES.match(path) or inputs._is_library_state(path))
+
+
+def test_an_editors_file_counts_even_if_it_was_saved_while_the_generator_ran(rows):
+    shutil.copy(MARKER_FILE, "marker.py")
+    Path("two.py").write_text(
+        "from marker import Speaker, saying\n"
+        "class First(Speaker):\n"
+        "    def generate(self, request):\n"
+        "        open('word', 'w').write('old')\n"
+        "        __import__('time').sleep(0.02)\n"
+        "        return super().generate(request)\n"
+        "class Second:\n"
+        "    def edit(self, request):\n"
+        "        return saying(open('word').read())\n"
+    )
+    settings, editor = NO_JUDGE | {"iters": [1]}, "two.py:Second"
+    for word in ("old", "new"):
+        results = evaluate_system(EMOTION, "two.py:First", settings, limit=1, editor=editor)
+        assert list(said(results).values()) == [word]
+        Path("word").write_text("new")
 
 
 def test_moving_or_touching_the_project_or_the_cache_makes_nothing(rows, monkeypatch, capsys):

@@ -32,5 +32,5 @@ def test_the_notebook_scores_a_voice_changes_it_and_prints_the_table(small, extr
     assert "\x1b" not in logged
     table = "".join(output.text for output in notebook.cells[-1].outputs)
     for run in (plain, styled):
-        assert run.name in table
-        assert f"{run.scores[EMOTION]['accuracy'].value:.1f}" in table
+        (row,) = [line for line in table.splitlines() if line.startswith(f"| {run.name}")]
+        assert f"{run.scores[EMOTION]['accuracy'].value:.1f}" in row

@@ -140,7 +140,7 @@ def test_a_local_judge_waits_until_the_system_is_done(rows, monkeypatch):
 
 def test_a_wrong_key_stops_the_making_of_clips(rows, gemini):
     gemini.script = lambda call: Error(403, "PERMISSION_DENIED", "No.")
-    with pytest.raises(InputError, match="refused the key"):
+    with pytest.raises(InputError, match="refused access"):
         evaluate_system(EMOTION, MARKER, seconds=0.5)
     assert 0 < len(logged("generate", "edit")) < 32
 

@@ -15,7 +15,7 @@ from tests.standins import gemini, openai, speech
 from tests.standins.downloads import FileServer
 from tests.standins.server import LoopbackServer
 from tests.support.benchmark import BENCHMARK
-from tests.support.commands import EMOTION, evaluate, evaluate_system, scores, task_record
+from tests.support.commands import EMOTION, evaluate, evaluate_system, scores
 from tests.support.llama import free_port
 from tests.support.making import NO_JUDGE, said
 
@@ -121,7 +121,8 @@ def test_a_proxy_that_fails_is_named_without_its_password(judge, start, monkeypa
     monkeypatch.setenv("all_proxy", f"socks5://me:secret-word@{proxy.address}")
     with pytest.raises(IncompleteError):
         judge.judged()
-    detail = task_record(judge.judged(min_coverage=0)).outcomes[0].failure.detail
+    (record,) = Path("cache/records").glob("*.json")
+    detail = record.read_text(encoding="utf-8")
     assert f"through the proxy socks5://{proxy.address}" in detail
     assert "secret-word" not in detail
 

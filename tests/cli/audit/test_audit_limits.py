@@ -75,7 +75,8 @@ def test_a_run_is_audited_from_its_record_and_its_verdicts_are_reused(emotion_ro
     assert done.itself["score"]["value"] == task.scores["accuracy"].value
     newer = audit("--checks", "other", "--judge_model", "gemini-4-neon", file=record)
     assert newer.other["reference"] == "gemini:gemini-3.8-flash"
-    assert ([*newer.other["shifts"]], newer.notes) == ([*task.scores], [])
+    shifted = [name for name in task.scores if name.startswith("accuracy")]
+    assert ([*newer.other["shifts"]], newer.notes) == (shifted, [])
 
 
 @pytest.mark.parametrize(

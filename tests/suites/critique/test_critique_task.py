@@ -78,6 +78,7 @@ def test_signal_faith_ranks_clean_edits_above_damage_and_falls_with_it(test_data
     for kind, name in enumerate(DAMAGE):
         assert lowest_clean > faith[f"{kind}-0"] > faith[f"{kind}-1"] > faith[f"{kind}-2"], name
     assert faith["silent"] == 0
+    del found["silent"]  # a failure, so it has each metric's worst value
     assert [name for name in found if found[name]["unchanged"]] == ["untouched"]
 
 

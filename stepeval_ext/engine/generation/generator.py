@@ -155,9 +155,8 @@ class ClipGenerator:
                     for iteration in iterations:
                         stop = self._generate_iteration(runner, iteration, stop)
                     if runner is self._generator and not stop:
-                        runner.check_controls(
-                            first_jobs
-                        )  # in case it was busy or still loading before
+                        # Again, in case it was busy or still loading before.
+                        runner.check_controls(first_jobs)
 
     def samples(self) -> Samples:
         """Return all samples. A clip that is not made yet has a placeholder, for estimates."""

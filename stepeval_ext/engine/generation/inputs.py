@@ -10,6 +10,9 @@ The system's worker reports events. Each is a kind and a name:
 
 From these come the inputs. An input's name is a path, `$VARIABLE`, `package NAME`, or `files` and
 a pattern. Its value is a hash or a version, taken on this machine.
+
+An anchor is a folder that a project's files move with: `cwd`, the class's own folder (`home`), or
+the folder of a path in its arguments.
 """
 
 import glob
@@ -38,7 +41,7 @@ _RELEASED_IMPORTS = "imported.json"
 _PACKAGE, _PATTERN, _VARIABLE = "package ", "files ", "$"
 _ABSENT = ""
 _OUTPUT = "written"
-"""The value of a logged input that the system has written afterwards, so that it is none."""
+"""Logged as the value of an input that the system later writes, to take it off the list."""
 _MACHINE_FILES = re.compile(
     r"/(proc|sys|etc|dev(?!/shm/)|run(?!/media/))/|.*\.(lock|pyc)$|.*[/\\]__pycache__[/\\]"
 )
@@ -264,7 +267,8 @@ def _among_outputs(names: set[str], written: set[str]) -> set[str]:
 def _numbered_patterns(folder: Path, files: Iterable[str]) -> Iterator[str]:
     """Yield `step*.pt` if it read `step100.pt`: it may take the newest that it finds."""
     for path in map(Path, files):
-        if folder in path.parents:
+        # A package has a version, and transformers alone would give hundreds of patterns.
+        if folder in path.parents and not package_folder(path):
             entry = glob.escape(path.relative_to(folder).parts[0])
             if (pattern := re.sub(r"\d+", "*", entry)) != entry:
                 yield str(Path(glob.escape(str(folder)), pattern))

@@ -118,7 +118,7 @@ def test_a_judge_whose_every_reply_is_nonsense_is_not_paid_for_long(benchmark, g
 def test_a_service_that_refuses_every_request_is_not_sent_them_all(benchmark, gemini):
     write_clips(Path("clips"), benchmark_rows("emotion", benchmark), [3])
     gemini.script = lambda call: Error(400, "INVALID_ARGUMENT", "This model takes no audio.")
-    with pytest.raises(IncompleteError, match="refuses every request: 400 This model takes no"):
+    with pytest.raises(IncompleteError, match=r"refuses every request: 400 .*This model takes no"):
         evaluate(EMOTION, settings={"num_workers": 5})
     assert len(gemini.calls) < 60
 

@@ -2,6 +2,7 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.measure import measure, scratch, table
@@ -19,7 +20,21 @@ from pathlib import Path
 from stepeval_ext.report.runs import read_run
 runs = map(read_run, Path("runs").rglob("record_*.json"))
 """
-READERS = {"read and held": "list(runs)", "read one at a time": "all(runs)"}
+READERS = {
+    "read and held": "list(runs)",
+    "read one at a time": "all(runs)",
+    "the same, collector paused": "import gc; gc.disable(); all(runs)",
+}
+RANK = """
+from stepeval_ext.cli.main import app
+app(["leaderboard", "runs", "-o", "site"], standalone_mode=False)
+"""
+# The peak that a parent is told is never under its own, so each process reports its own.
+SAVE_PEAK = """
+import sys
+status = open("/proc/self/status").read()
+open(sys.argv[1], "w").write(status.partition("VmHWM:")[2].split()[0])
+"""
 
 
 def simulated_task(subset, iterations, system, skill, chance):
@@ -47,8 +62,10 @@ def write_runs(folder, numbers, subsets):
         saved(system, *tasks, folder=folder / "runs" / system)
 
 
-def rank(folder):
-    return measure("stepeval", "leaderboard", "runs", "-o", "site", folder=folder)
+def run_python(code, folder):
+    peak = folder / f"peak-{digest(code)}"
+    measured = measure("python", "-c", code + SAVE_PEAK, peak, folder=folder)
+    return replace(measured, peak_megabytes=int(peak.read_text()) * 1024 / 1e6)
 
 
 def show(heading, measured):
@@ -71,9 +88,8 @@ def time_against_reading(folder):
     size = sum(file.stat().st_size for file in folder.glob("runs/*/*")) / 1e6
     with ThreadPoolExecutor() as pool:
         started = {
-            name: pool.submit(measure, "python", "-c", READ_ALL + use, folder=folder)
-            for name, use in READERS.items()
-        } | {"leaderboard": pool.submit(rank, folder)}
+            name: pool.submit(run_python, READ_ALL + use, folder) for name, use in READERS.items()
+        } | {"leaderboard": pool.submit(run_python, RANK, folder)}
     show(f"{RUNS} full runs, {size:.0f} MB", {name: job.result() for name, job in started.items()})
 
 
@@ -81,7 +97,7 @@ def memory_growth(folder):
     measured = {}
     for numbers in range(FEW), range(FEW, MANY):
         write_runs(folder, numbers, {"emotion": [3]})
-        measured[f"{numbers.stop} runs"] = rank(folder)
+        measured[f"{numbers.stop} runs"] = run_python(RANK, folder)
     show("leaderboard of 2,000 verdicts a run", measured)
 
 

@@ -1,8 +1,10 @@
 """Reads the records, judged files and lm-eval results under a leaderboard's folder."""
 
+import gc
 import os
 import re
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path, PurePosixPath
@@ -77,6 +79,19 @@ class FolderContents:
     """For each file that could not be used, a message that says why."""
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records have no reference cycles, and the search for them slows the reading."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def read_folder(folder: Path, min_coverage: float | None = None) -> FolderContents:
     """Read the files one at a time. Paths in the result are relative, because it is published.
 

@@ -125,6 +125,14 @@ def test_a_server_that_has_changed_behind_its_address_stops_the_run(serve, rows)
     assert set(said(server.make(revision=2)).values()) == {"another model"}
 
 
+def test_a_server_that_repeated_its_clips_and_now_samples_has_changed(serve):
+    server, calls = serve("openai"), itertools.count()
+    assert said(server.make()) == said(server.make())
+    server.script = lambda spoken: web.Response(body=wav_saying(str(next(calls))))
+    with pytest.raises(InputError, match="has changed"):
+        server.make()
+
+
 def test_a_server_that_samples_or_is_off_cannot_be_checked(serve, rows, capsys):
     server, calls = serve("openai"), itertools.count()
     server.make()

@@ -40,6 +40,7 @@ from stepeval_ext.systems.worker.sources import in_standard_library, package_fol
 _RELEASED_IMPORTS = "imported.json"
 _PACKAGE, _PATTERN, _VARIABLE = "package ", "files ", "$"
 _ABSENT = ""
+_LARGE_WEIGHTS = 10_000_000
 _OUTPUT = "written"
 """Logged as the value of an input that the system later writes, to take it off the list."""
 _MACHINE_FILES = re.compile(
@@ -143,7 +144,10 @@ class InputLog:
         files = {path for path in files if self._may_count(path, direct)}
         mentioned, variables = mentions.find(files, new.get("command", ()), self._anchors["cwd"])
         files |= {p for p in mentioned if self._may_count(p, direct) and not _is_library_state(p)}
+        # It may have downloaded large weights just now. Those are no cache of its own.
+        weights = set(filter(_is_large_weights, files))
         files = {path for path in files - written - {*given} if _existed_before(path, started)}
+        files |= weights
         yield from files
         for path in new.get("missing", ()):
             if self._may_count(path, direct) and not Path(path).exists():
@@ -246,6 +250,11 @@ def _is_library_state(path: str) -> bool:
     return (
         bool(_LIBRARY_STATE.match(path)) or Path(path).resolve() == Path(sys.executable).resolve()
     )
+
+
+def _is_large_weights(file: str) -> bool:
+    path = Path(file)
+    return mentions.is_weights(file) and path.is_file() and path.stat().st_size >= _LARGE_WEIGHTS
 
 
 def _existed_before(path: str, started: float) -> bool:

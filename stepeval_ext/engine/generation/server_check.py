@@ -36,7 +36,8 @@ def check_server(
         stored: The clips that the run is about to reuse.
         speak: Makes one call, and returns its audio, if any.
     """
-    samples = folder / "samples"  # marks a server whose clips cannot be checked
+    # These files mark a server whose clips cannot be checked, and one whose clips could be.
+    samples, repeats = folder / "samples", folder / "repeats"
     if samples.exists():
         return
     for position in sorted({n * (len(stored) - 1) // (_CLIPS - 1) for n in range(_CLIPS)}):
@@ -46,7 +47,7 @@ def check_server(
             continue
         if audio is None or (again := speak(job)) is None:
             notice(f"{endpoint} gave no audio, so its stored clips are not checked against it.")
-        elif same_speech(audio, again):
+        elif same_speech(audio, again) or repeats.exists():
             raise InputError(
                 f"The server at {endpoint} has changed: it now gives other audio for "
                 f"{job.request.id} than the stored clip. To make new clips, give a new revision= "
@@ -55,6 +56,7 @@ def check_server(
         else:
             write_atomically(samples, b"")
         return
+    write_atomically(repeats, b"")
 
 
 def same_speech(first: bytes, second: bytes) -> bool:

@@ -161,6 +161,14 @@ def test_a_program_on_the_path_counts_even_with_a_time_in_the_future(rows, monke
         assert says(export_dir=".") == (word, True)
 
 
+def test_weights_that_its_first_run_downloads_count(rows):
+    download = "os.path.exists('w.pt') or open('w.pt', 'w').write('old' + ' ' * 10**7)"
+    project("open('w.pt').read()", download)
+    assert [says(), says()] == [("old", True), ("old", False)]
+    Path("w.pt").write_text("new")
+    assert says() == ("new", True)
+
+
 def test_a_newer_checkpoint_in_a_folder_that_it_searches_counts(rows):
     project("open('saved/log', 'a').write('.') and open(max(glob.glob('saved/step*'))).read()")
     write({"saved/step1.pt": "first"}, "")

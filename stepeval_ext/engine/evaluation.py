@@ -16,8 +16,9 @@ from stepeval_ext.engine.cache.runs import LoggedRun, RunKeys, log_run
 from stepeval_ext.engine.cache.store import require_cache_dir
 from stepeval_ext.engine.clip_reading import find_samples
 from stepeval_ext.engine.cost import CostEstimate, CostTracker, GenerationEstimate
+from stepeval_ext.engine.generation.chains import placeholder_samples
 from stepeval_ext.engine.generation.export import prepare_exports
-from stepeval_ext.engine.generation.generator import ClipGenerator, placeholder_samples
+from stepeval_ext.engine.generation.generator import ClipGenerator
 from stepeval_ext.engine.measuring import KeptMeasure
 from stepeval_ext.engine.samples import Samples, SampleState, TaskRows
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason, sigterm_as_interrupt

@@ -2,9 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from stepeval_ext.engine.cache.clips import ClipIndex, add_clip, clip_folder
 from stepeval_ext.engine.cache.locks import file_lock
 from stepeval_ext.engine.cache.runs import SystemKeys
 from stepeval_ext.engine.cost import ASSUMED_SECONDS, CostTracker, GenerationEstimate
+from stepeval_ext.engine.generation.chains import EditChain, samples_by_task
 from stepeval_ext.engine.generation.hosted import HostedRunner
 from stepeval_ext.engine.generation.jobs import AnyRequest, GenerationJob, GenerationQueue, clip_key
 from stepeval_ext.engine.generation.local import LocalRunner
@@ -27,10 +28,9 @@ from stepeval_ext.engine.generation.runner import (
     Runner,
     iterations_to_score,
     only_edits,
-    requested_iterations,
 )
 from stepeval_ext.engine.generation.wording import check_requests, keeps_stored_wording
-from stepeval_ext.engine.samples import Sample, Samples, TaskRows
+from stepeval_ext.engine.samples import Samples, TaskRows
 from stepeval_ext.engine.scheduling.control import StopReason
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import format_age, notice, pluralize, progress, warn
@@ -40,35 +40,6 @@ from stepeval_ext.systems.profiles.profile import Profile
 _NOT_MADE = Failure("service", "not made before the run stopped")
 _PROGRESS_FROM_ROWS = 500
 _PLACEHOLDER = Clip(Path(), "", ASSUMED_SECONDS, size=0)
-
-
-@dataclass(slots=True, eq=False)
-class EditChain:
-    """One item's clips. Each after the first is an edit of the one before."""
-
-    task: Task
-    item: Item
-    scored: tuple[int, ...]
-    """The iterations to score. Those before them are made too."""
-    clips: list[Clip | Failure] = field(default_factory=list)
-
-    @property
-    def remaining(self) -> int:
-        return max(self.scored) + 1 - len(self.clips)
-
-    def add(self, result: Clip | Failure) -> None:
-        """Add the next iteration's result. A failure is the result of all later ones too."""
-        self.clips += [result] * (self.remaining if isinstance(result, Failure) else 1)
-
-    def samples(self, placeholders: bool) -> Iterator[Sample]:
-        """Yield the scored iterations. With `placeholders`, also those that are not made yet."""
-        for n in sorted(self.scored):
-            iteration = n if self.task.numbered else None
-            if n < len(self.clips):
-                yield Sample(self.item, iteration, self.clips[n])
-            elif placeholders:
-                unique = digest([self.task.name, self.item.id, n])
-                yield Sample(self.item, iteration, Clip(Path(), unique, ASSUMED_SECONDS, size=0))
 
 
 class ClipGenerator:
@@ -160,7 +131,7 @@ class ClipGenerator:
 
     def samples(self) -> Samples:
         """Return all samples. A clip that is not made yet has a placeholder, for estimates."""
-        return _by_task(self._chains, placeholders=True)
+        return samples_by_task(self._chains, placeholders=True)
 
     def provenance(self, task: Task) -> Provenance:
         has_voices = any(item.voice_audio for item in task.item_set.items)
@@ -276,7 +247,7 @@ class ClipGenerator:
 
     def _report(self, chains: Sequence[EditChain]) -> None:
         if self._on_ready:
-            self._on_ready(_by_task(chains, placeholders=False))
+            self._on_ready(samples_by_task(chains, placeholders=False))
 
     def _unfinished_rows(self) -> int:
         return sum(bool(chain.remaining) for chain in self._chains)
@@ -331,19 +302,6 @@ class ClipGenerator:
                 name = digest([runner.identity, task, str(self._spec.shard)])[:32]
                 locks.enter_context(file_lock(self._settings.cache_dir, name, "run of this system"))
             yield
-
-
-def placeholder_samples(work: TaskRows) -> Samples:
-    """Return a placeholder for every clip that the tasks ask of a system that can do them all."""
-    chains = (EditChain(task, i, requested_iterations(task)) for task, items in work for i in items)
-    return _by_task(chains, placeholders=True)
-
-
-def _by_task(chains: Iterable[EditChain], placeholders: bool) -> Samples:
-    samples: dict[str, list[Sample]] = {}
-    for chain in chains:
-        samples.setdefault(chain.task.name, []).extend(chain.samples(placeholders))
-    return samples
 
 
 def _with_progress(chains: Sequence[EditChain]) -> Iterator[EditChain]:

@@ -3,26 +3,24 @@
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
-from itertools import groupby, islice
 from pathlib import Path
 from shutil import which
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from stepeval_ext.core.digests import digest
-from stepeval_ext.core.errors import IncompleteError, InputError
+from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, EditRequest, Request
-from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Task
-from stepeval_ext.engine.cache.clips import clip_folder, system_folder
+from stepeval_ext.engine.cache.clips import system_folder
 from stepeval_ext.engine.cost import GenerationEstimate
 from stepeval_ext.engine.generation import workers
+from stepeval_ext.engine.generation.calls import WorkerCalls
 from stepeval_ext.engine.generation.fingerprint import Fingerprint
 from stepeval_ext.engine.generation.jobs import (
     AnyRequest,
@@ -88,9 +86,7 @@ class LocalRunner:
             spec.revision_argument,
         )
         self._loaded: WorkerPool | Worker | None = None
-        self._batch_sizes: dict[str, int] = {}
-        self._warned_of_batch_size = False
-        self._error_locations: set[str | None] = set()
+        self._calls = WorkerCalls(spec, settings, self.history, bool(cluster), self._on_reply)
 
     @property
     def weights(self) -> str:
@@ -132,7 +128,7 @@ class LocalRunner:
             factories = self._worker_factories()[:max_workers]
             self._loaded = WorkerPool(self.title, factories, load)
             fields = self._loaded.wait_for_one()
-        self._batch_sizes = fields["batch_sizes"]
+        self._calls.batch_sizes = fields["batch_sizes"]
 
     def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
         """Do nothing: the identity has all that is known of the class."""
@@ -143,8 +139,8 @@ class LocalRunner:
     def run(self, jobs: GenerationQueue, deliver: OnResult) -> StopReason | None:
         def work(worker: Worker, deliver: OnResult) -> None:
             restart = worker.restart if isinstance(worker, Slot) else lambda: None
-            call = partial(self._call, worker)
-            at_once = max(self._batch_sizes.values(), default=1)
+            call = partial(self._calls.call, worker)
+            at_once = max(self._calls.batch_sizes.values(), default=1)
             Supervisor(self.title, self.history, call, restart).run(jobs, at_once, deliver)
 
         assert self._loaded, "it has been opened"
@@ -256,83 +252,13 @@ class LocalRunner:
             "identity": self.identity,
         }, []
 
-    def _call_message(self, jobs: Sequence[GenerationJob]) -> Message:
-        requests = [asdict(job.request) for job in jobs]
-        fields_of: dict[tuple[int, Path], list[str]] = {}
-        for position, request in enumerate(requests):
-            for name in filter(request.get, Request.AUDIO_FIELDS):
-                fields_of.setdefault((position, Path(request[name])), []).append(name)
-        # A stored clip is sent as a copy, since a system may overwrite its input.
-        stored = clip_folder(self._settings.cache_dir)
-        copied = [(n, p) for n, p in fields_of if self._cluster or p.is_relative_to(stored)]
-        try:
-            blocks = [path.read_bytes() for _, path in copied]
-        except OSError as error:
-            raise IncompleteError(
-                f"Cannot read {error.filename}: {error.strerror}. Run the same command again."
-            ) from error
-        # A system may use the path as a cache key, so each file gets a folder of its own.
-        copies = [(f"{digest(str(p))[:12]}-{n}/{p.name}", n, fields_of[n, p]) for n, p in copied]
-        fields = {"do": "call", "method": jobs[0].method, "requests": requests, "copies": copies}
-        return {**fields, "report_revision": bool(self._spec.revision_argument)}, blocks
-
-    def _call(self, worker: Worker, jobs: Sequence[GenerationJob], on_result: OnResult) -> None:
-        for method, same_method in groupby(jobs, lambda job: job.method):
-            group = list(same_method)
-            for batch in [group] if method in self._batch_sizes else [[job] for job in group]:
-                self._call_batch(worker, batch, on_result)
-
-    def _call_batch(
-        self, worker: Worker, jobs: Sequence[GenerationJob], on_result: OnResult
-    ) -> bool:
-        """Make one call, and split it if it fails. Return whether any job failed on its own."""
-        timeout = self._settings.clip_timeout * len(jobs)
-        fields, blocks = worker.request(self._call_message(jobs), timeout)
-        self._record_inputs(jobs, fields.get("events", ()))
-        self._pin.record(fields.get("loaded_revision"))
-        if "results" in fields:
-            remaining = iter(blocks)
-            replies = [(result, list(islice(remaining, n))) for result, n in fields["results"]]
-            # A wrong return value stops the run unless a clip has been made, so those go last.
-            for job, reply in sorted(zip(jobs, replies, strict=True), key=_is_wrong):
-                on_result(job, self._audio_in(job, reply))
-            return False
-        if len(jobs) == 1:
-            on_result(jobs[0], self._audio_in(jobs[0], (fields, blocks)))
-            return True
-        halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
-        failed = [self._call_batch(worker, half, on_result) for half in halves]
-        if not (any(failed) or self._warned_of_batch_size):
-            self._warned_of_batch_size = True
-            warn(
-                f"{self.title} failed on a batch of {len(jobs)}, and not on its halves: "
-                f"{error_in(fields)} If that goes on, a smaller batch_size will be faster."
-            )
-        return any(failed)
-
-    def _record_inputs(self, jobs: Sequence[GenerationJob], events: Sequence[list[str]]) -> None:
+    def _on_reply(self, jobs: Sequence[GenerationJob], fields: Mapping[str, Any]) -> None:
+        """Record what the system has used, so that no clip is stored without it."""
         # Our own signal processing has a version, which stands for all that it uses.
-        if events and not self._spec.module.startswith("stepeval_ext."):
+        if (events := fields.get("events")) and not self._spec.module.startswith("stepeval_ext."):
             given = {getattr(j.request, n, None) or "" for j in jobs for n in Request.AUDIO_FIELDS}
             self._fingerprint.inputs.record(self.identity, events, self._started, given)
-
-    def _audio_in(self, job: GenerationJob, reply: Message) -> bytes | Failure:
-        fields, _ = reply
-        # Warn now, and not hours later with the scores, so that a bug can be fixed early.
-        if "raised" in fields and fields.get("where") not in self._error_locations:
-            self._error_locations.add(fields.get("where"))
-            warn(f"{self.title} raised on {job.request.id}: {error_in(fields)}")
-        audio = workers.audio_in(reply)
-        if isinstance(audio, Failure) and audio.cause == workers.WRONG_RETURN:
-            detail = f"{job.method} returned {audio.detail}. {workers.RETURN_HELP}"
-            if not self.history.probe_for(job):
-                raise InputError(f"{self.title}: {detail}.")
-            return Failure("system", audio.cause, detail)
-        return audio
-
-
-def _is_wrong(job_and_reply: tuple[GenerationJob, Message]) -> bool:
-    return "wrong" in job_and_reply[1][0]
+        self._pin.record(fields.get("loaded_revision"))
 
 
 def _file_time() -> float:

@@ -1,0 +1,55 @@
+"""The clips of one row, iteration by iteration, and the samples that they give."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from stepeval_ext.core.digests import digest
+from stepeval_ext.core.items import Clip, Item
+from stepeval_ext.core.outcomes import Failure
+from stepeval_ext.core.tasks import Task
+from stepeval_ext.engine.cost import ASSUMED_SECONDS
+from stepeval_ext.engine.generation.runner import requested_iterations
+from stepeval_ext.engine.samples import Sample, Samples, TaskRows
+
+
+@dataclass(slots=True, eq=False)
+class EditChain:
+    """One item's clips. Each after the first is an edit of the one before."""
+
+    task: Task
+    item: Item
+    scored: tuple[int, ...]
+    """The iterations to score. Those before them are made too."""
+    clips: list[Clip | Failure] = field(default_factory=list)
+
+    @property
+    def remaining(self) -> int:
+        return max(self.scored) + 1 - len(self.clips)
+
+    def add(self, result: Clip | Failure) -> None:
+        """Add the next iteration's result. A failure is the result of all later ones too."""
+        self.clips += [result] * (self.remaining if isinstance(result, Failure) else 1)
+
+    def samples(self, placeholders: bool) -> Iterator[Sample]:
+        """Yield the scored iterations. With `placeholders`, also those that are not made yet."""
+        for n in sorted(self.scored):
+            iteration = n if self.task.numbered else None
+            if n < len(self.clips):
+                yield Sample(self.item, iteration, self.clips[n])
+            elif placeholders:
+                unique = digest([self.task.name, self.item.id, n])
+                yield Sample(self.item, iteration, Clip(Path(), unique, ASSUMED_SECONDS, size=0))
+
+
+def placeholder_samples(work: TaskRows) -> Samples:
+    """Return a placeholder for every clip that the tasks ask of a system that can do them all."""
+    chains = (EditChain(task, i, requested_iterations(task)) for task, items in work for i in items)
+    return samples_by_task(chains, placeholders=True)
+
+
+def samples_by_task(chains: Iterable[EditChain], placeholders: bool) -> Samples:
+    samples: dict[str, list[Sample]] = {}
+    for chain in chains:
+        samples.setdefault(chain.task.name, []).extend(chain.samples(placeholders))
+    return samples

@@ -165,3 +165,13 @@ def test_one_answer_ends_an_outage():
     assert breaker.delay(0) > 0
     breaker.answered(parsed=True)
     assert breaker.delay(0) == 0
+
+
+def test_one_early_refusal_does_not_slow_a_whole_run():
+    limiter, now = AdaptiveRateLimiter(), 0.0
+    for call in range(1000):
+        now += max(limiter.delay(now), 0)
+        limiter.started(now)
+        if call == 3:
+            limiter.refused(now, now + 0.1, retry_after=3)
+    assert now < 90

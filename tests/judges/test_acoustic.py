@@ -19,7 +19,9 @@ JUDGE = AcousticJudge(Settings(), None)
 
 
 def reply_for(path, choices):
-    return asyncio.run(JUDGE.answer(Question((inspect_clip(path),), choices=choices))).reply
+    return asyncio.run(
+        JUDGE.answer(Question((inspect_clip(path, allow_silence=True),), choices=choices))
+    ).reply
 
 
 def test_the_documented_figure_on_unseen_speakers_is_what_the_script_measures(test_data):

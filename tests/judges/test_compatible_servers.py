@@ -7,7 +7,15 @@ import pytest
 from stepeval_ext.core.errors import IncompleteError, InputError
 from tests.standins.judge import repeat_the_clip
 from tests.standins.openai import KEY, Error, OpenAI, event_stream
-from tests.support.commands import EMOTION, evaluate, failures, record_of, scores, task_record
+from tests.support.commands import (
+    EMOTION,
+    evaluate,
+    failures,
+    record_of,
+    scores,
+    task_record,
+    with_no_score,
+)
 
 pytestmark = pytest.mark.usefixtures("emotion_rows", "quick_retries")
 
@@ -115,7 +123,7 @@ def test_a_server_that_wants_a_data_uri_or_a_stream_gives_verdicts(server, prefi
 def test_a_clip_that_is_refused_in_every_form_keeps_each_reason(server):
     server.streams = "only"
     server.script = lambda call: Error(400, "x", "The audio is too long.")
-    for outcome in task_record(judged(server, min_coverage=0)).outcomes:
+    for outcome in task_record(with_no_score(judged, server, min_coverage=0)).outcomes:
         assert "only support stream" in outcome.failure.detail
         assert "too long" in outcome.failure.detail
 
@@ -123,7 +131,7 @@ def test_a_clip_that_is_refused_in_every_form_keeps_each_reason(server):
 def test_a_stream_that_breaks_off_or_ends_in_an_error_is_no_verdict(server):
     start = json.dumps({"choices": [{"delta": {"content": "sad"}}]})
     server.script = lambda call: event_stream(start)
-    assert failures(judged(server, min_coverage=0)) == {"garbled response": 4}
+    assert failures(with_no_score(judged, server, min_coverage=0)) == {"garbled response": 4}
     error = json.dumps({"error": {"code": "Arrearage", "message": "Access denied."}})
     server.script = lambda call: event_stream(start, error)
     with pytest.raises(IncompleteError, match=r"credit is spent.*Access denied"):

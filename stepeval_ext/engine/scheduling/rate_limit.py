@@ -20,6 +20,7 @@ _WINDOWS = (2.0, 10.0, 60.0)  # seconds over which services count their quotas
 _QUOTA_FRACTION = 0.97
 _GROWTH, _CALLS_PER_STEP, _MAX_STEPS = 0.01, 30, 30
 _MAX_STEP_SECONDS, _SETTLED_STEP_SECONDS = 5.0, 8.0
+_FEW_CALLS, _UNCERTAIN_GROWTH = 30, 0.5
 _SAMPLE_CALLS = 35  # after a reduction, these stay under the quota to measure random refusals
 _MAX_DROP, _NOTABLE_SHARE = 0.97, 0.04
 _BURST = 1.4  # times the quota
@@ -39,6 +40,7 @@ class AdaptiveRateLimiter:
         self._window = _WINDOWS[0]
         self._minute_calls, self._same_since = 0, -math.inf
         self._settled = False  # whether the last two blocks agree on the calls in a minute
+        self._uncertain = False  # whether the quota comes from one block, after only a few calls
         self._random = _RandomRefusals()
         self._calls_since_reduction = 0
         self._probe_gap = 0.0
@@ -78,6 +80,7 @@ class AdaptiveRateLimiter:
             self._probe_gap = 1.5 * (now - started)
             self._reduce_rate(now, retry_delay)
         elif stated or not self._random.explain_refusal(under_quota, in_a_row):
+            self._uncertain = self._quota == math.inf and len(self._accepted) < _FEW_CALLS
             self._blocked_from = started
             if self._random.share > _NOTABLE_SHARE:  # one of the next few would fail by chance
                 self._probe_gap = 1.5 * (now - started)
@@ -130,9 +133,10 @@ class AdaptiveRateLimiter:
         by_calls = self._calls_since_reduction / _CALLS_PER_STEP
         step = min(self._window, _SETTLED_STEP_SECONDS if self._settled else _MAX_STEP_SECONDS)
         by_time = (now - self._resumed_at) / step
-        target = self._quota * (
-            _QUOTA_FRACTION + _GROWTH * (2 ** min(by_calls, by_time, _MAX_STEPS) - 1)
-        )
+        # Another run may have used most of the window, so a first low quota is tested soon.
+        growth = _UNCERTAIN_GROWTH if self._uncertain else _GROWTH
+        steps = min(by_time if self._uncertain else by_calls, by_time, _MAX_STEPS)
+        target = self._quota * (_QUOTA_FRACTION + growth * (2**steps - 1))
         if self._calls_since_reduction > _SAMPLE_CALLS:
             target /= 1 - self._random.share
         return min(doubled_each_second, tested, target)

@@ -76,10 +76,10 @@ def _files_of(name: str, roots: list[str], package: str) -> Iterator[tuple[str, 
             yield relative_path, file
 
 
-def imported_packages(module: str, roots: list[str]) -> set[Path]:
-    """Return the folder or file of each installed package that the system's source imports."""
+def imported_packages(module: str, files: dict[str, Path], roots: list[str]) -> set[Path]:
+    """Return the folder or file of each installed package that the source `files` import."""
     names = {module.partition(".")[0]} if not is_file_target(module) else set()
-    for relative_path, file in source_files(module, roots).items():
+    for relative_path, file in files.items():
         names |= {name.partition(".")[0] for name in _imported_names(file, relative_path)}
     specs = filter(None, (_find_spec(name, roots) for name in names if name))
     paths = (p for spec in specs for p in spec.submodule_search_locations or [spec.origin or ""])

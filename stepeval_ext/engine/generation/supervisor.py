@@ -96,7 +96,7 @@ class Supervisor:
         self, job: GenerationJob, audio: bytes | Failure, alone: bool
     ) -> bytes | Failure | None:
         """Return the job's final result, or None if it must be tried again."""
-        result = audio if isinstance(audio, Failure) else checked_wav(audio, self._title)
+        result = self._checked(audio)
         if isinstance(result, bytes):
             if job.failed_attempts:
                 self._history.add_false_failure()
@@ -107,14 +107,18 @@ class Supervisor:
             return result  # the audio is fine, but too large for us
         job.failure, job.brief_failure = replace(result, fault="service"), False
         job.failed_attempts += 1
-        self._successes, self._failures = 0, [*self._failures, job]
+        self._count_failure(job)
         its_own = alone or not job.may_fail_with_others
         final = its_own and job.failed_attempts >= self._attempts() and self._history.probe_for(job)
         return _system_failure(job) if final else None
 
+    @property
+    def _reliable(self) -> bool:
+        return self._history.good_probes >= _RELIABLE_AFTER_PROBES
+
     def _attempts(self) -> int:
         """Return how often a job must fail. The more other calls fail, the less a failure shows."""
-        if self._history.good_probes >= _RELIABLE_AFTER_PROBES:
+        if self._reliable:
             return _ATTEMPTS - 1
         if false_failures := self._history.false_failures:
             return _ATTEMPTS_IF_UNRELIABLE + int(math.log2(false_failures))
@@ -127,8 +131,7 @@ class Supervisor:
     def _prepare_retry(self, job: GenerationJob) -> None:
         if _is_bad_audio(job) and not self._history.good_probes:
             self._successes = 0  # only a probe shows whether the system samples
-        reliable = self._history.good_probes >= _RELIABLE_AFTER_PROBES
-        self._require_successes(1 if reliable else next(self._successes_before_retry), job)
+        self._require_successes(1 if self._reliable else next(self._successes_before_retry), job)
 
     def _check_after_failures(self) -> None:
         if len(self._failures) < _PROBE_AFTER_FAILURES:
@@ -157,18 +160,24 @@ class Supervisor:
         job, sha256 = known or (GenerationJob(like.key, like.request), None)
         results: list[bytes | Failure] = []
         self._call([job], lambda _, audio: results.append(audio))
-        audio = results[0]
-        result = audio if isinstance(audio, Failure) else checked_wav(audio, self._title)
+        result = self._checked(results[0])
         if isinstance(result, Failure):
             if known:
                 self._history.add_false_failure()
-            self._successes, self._failures = 0, [*self._failures, job]
+            self._count_failure(job)
             return result
         self._history.good_probes += bool(known)
         self._history.samples |= sha256 not in (None, digest_bytes(result))
         self._history.add(job, digest_bytes(result))
         self._count_success()
         return None
+
+    def _checked(self, audio: bytes | Failure) -> bytes | Failure:
+        return audio if isinstance(audio, Failure) else checked_wav(audio, self._title)
+
+    def _count_failure(self, job: GenerationJob) -> None:
+        self._successes = 0
+        self._failures.append(job)
 
     def _count_success(self) -> None:
         for job in self._failures:

@@ -1,10 +1,10 @@
 """Tries a judge's address, key and model for free, before hours go into clips or measures."""
 
 import asyncio
-from concurrent.futures import ThreadPoolExecutor
 
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.judging import Action, CallError, ServiceJudge
+from stepeval_ext.engine.scheduling.blocking import run_blocking
 from stepeval_ext.io.console import warn
 
 _ATTEMPTS, _PAUSE_SECONDS, _TIMEOUT_SECONDS = 3, 1.0, 30.0
@@ -12,8 +12,7 @@ _ATTEMPTS, _PAUSE_SECONDS, _TIMEOUT_SECONDS = 3, 1.0, 30.0
 
 def require_service(judge: ServiceJudge) -> None:
     """Raise if the judge's service would answer no question."""
-    with ThreadPoolExecutor(1) as thread:  # the caller may have an event loop of its own
-        error = thread.submit(asyncio.run, _ping(judge)).result()
+    error = run_blocking(_ping(judge))
     if error is None:
         return
     if error.action is Action.STOP_BAD_INPUT:

@@ -1,8 +1,6 @@
 """Makes clips on a speech service, with the same scheduling and budget as calls to judges."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -29,6 +27,7 @@ from stepeval_ext.engine.generation.runner import Capabilities
 from stepeval_ext.engine.generation.server_check import check_server
 from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
 from stepeval_ext.engine.generation.voices import ClonedVoices
+from stepeval_ext.engine.scheduling.blocking import run_blocking
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
 from stepeval_ext.io.console import format_dollars
@@ -150,9 +149,8 @@ class HostedRunner(RequestScheduler[GenerationJob]):
 
         audio = None
         if self._reserve(job):
-            # On a thread, because the caller may have an event loop of its own.
-            with suppress(CallError), ThreadPoolExecutor(1) as thread:
-                audio = thread.submit(asyncio.run, speak()).result()
+            with suppress(CallError):
+                audio = run_blocking(speak())
             self._settle(job, billed=audio is not None)
         return audio
 

@@ -1,0 +1,1 @@
+"""Listening tests: drawing a sample, its blind site, and scoring the answers."""

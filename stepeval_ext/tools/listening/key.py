@@ -4,6 +4,7 @@ It is `key.json`, beside `site`, and listeners never see it. Scoring needs no ot
 answers. These dataclasses are the file's format: a field may be added with a default.
 """
 
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -24,6 +25,7 @@ FORMAT = 1
 KEY_FILE, SITE_FOLDER, ANSWERS_FILE = "key.json", "site", "answers.jsonl"
 
 Kind = Literal["label", "ab", "mos"]
+CheckKind = Literal["headphones", "attention"]
 Wording = Mapping[str, str]
 """A text in each language of the page: `en` and `zh`."""
 
@@ -61,7 +63,7 @@ class Check:
     """A trial with a known answer, by which listeners are screened."""
 
     id: str
-    kind: Literal["headphones", "attention"]
+    kind: CheckKind
     accepted: tuple[str, ...]
 
 
@@ -104,6 +106,11 @@ class Key:
 
 
 _ADAPTER = TypeAdapter(Key)
+
+
+def new_trial_id() -> str:
+    """Return an id for a trial or a check. It does not follow from the seed, which is public."""
+    return f"t{secrets.token_hex(6)}"  # the letter keeps a spreadsheet from reading a number
 
 
 def write_key(key: Key, folder: Path) -> None:

@@ -1,0 +1,2 @@
+// The test's own server sends `true` instead.
+const SERVED = false;

@@ -13,7 +13,7 @@ from stepeval_ext.api.tasks import find_tasks
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
 from stepeval_ext.engine.evaluation import Evaluation
-from stepeval_ext.harness.runs import as_mapping, finish_run, record_folder, trial_settings
+from stepeval_ext.harness.runs import as_mapping, record_folder, run_rows, trial_settings
 from stepeval_ext.io.console import warn_once
 from stepeval_ext.io.files import require_writable, user_path
 from stepeval_ext.systems import make_system, object_system
@@ -64,8 +64,8 @@ def evaluate(
             folder = record_folder(user_path(output_path).absolute(), described.name)
         with Evaluation(chosen[0], described, built) as evaluation:
             require_writable(folder, "Choose another output_path.")
-            evaluation.submit({task.name: _first_rows(task.rows, limit) for task in built})
-            record, path = finish_run(evaluation, folder, scored=True)
+            rows = {task.name: _first_rows(task.rows, limit) for task in built}
+            record, path = run_rows(evaluation, rows, folder, scored=True)
     return Run(record, path)
 
 

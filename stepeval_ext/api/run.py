@@ -15,9 +15,9 @@ from stepeval_ext.io.console import printable, warn
 from stepeval_ext.report import runs
 from stepeval_ext.report.results import TaskResult
 from stepeval_ext.report.summary import (
-    display_name,
     headline_scores,
     headline_text,
+    marked_name,
     spending_line,
     task_facts,
 )
@@ -63,7 +63,7 @@ class Run:
     def _repr_html_(self) -> str:
         headings = ("task", "metric", "score", "95% interval", "based on")
         rows = [
-            (display_name(task), *cells, task_facts(task))
+            (marked_name(task), *cells, task_facts(task))
             for task in self._record.tasks
             for cells in headline_scores(task)
         ]

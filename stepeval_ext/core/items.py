@@ -56,6 +56,8 @@ class ItemSet:
     """Gets a longer recording of each voice that has one, for services that clone from it."""
     listed_clips: Callable[[Path], Mapping[str, Path] | None] = lambda manifest: None
     """Reads a list of clips in the benchmark's own format, by id. None if the file is not one."""
+    interleaved: bool = False
+    """Whether the first N items are a balanced sample, for any N."""
 
     @property
     def content_digest(self) -> str:

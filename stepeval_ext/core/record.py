@@ -7,7 +7,7 @@ default. Any other change needs a new FORMAT and a migration in `io.records.read
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import computed_field
 
@@ -17,6 +17,38 @@ from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
 from stepeval_ext.core.signature import Signature
 
 FORMAT = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decision:
+    """The result of testing one headline metric against a baseline, while the run went on."""
+
+    metric: str
+    baseline: str
+    """The name of the baseline's system."""
+    margin: float
+    planned_rows: int
+    result: Literal["worse", "not_worse", "undecided"] = "undecided"
+    rows: int = 0
+    """How many rows there were at this metric's last look."""
+    level: float = 0
+    """The one-sided p-value that a drop needed at that look."""
+    values: str = ""
+    """A hash of both runs' values, by which `gate` knows that it was given the same two."""
+
+    @property
+    def finding(self) -> str:
+        return {
+            "worse": "worse",
+            "not_worse": f"not worse by {self.margin:g} or more",
+            "undecided": f"not shown to be worse, nor within {self.margin:g}",
+        }[self.result]
+
+    def __str__(self) -> str:
+        return (
+            f"against {self.baseline}, {self.metric} is {self.finding}, after {self.rows:,} of "
+            f"{self.planned_rows:,} rows"
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +67,8 @@ class TaskRecord:
     """The rows of the whole task. `items` has fewer under `--limit` or a row filter."""
     filtered_items: int | None = None
     """The rows that pass the row filter, if there is one. `items` has fewer under `--limit`."""
+    decisions: tuple[Decision, ...] = ()
+    """One for each headline metric that was tested under the setting `baseline`."""
     items: tuple[Item, ...]
     outcomes: tuple[Outcome, ...]
 
@@ -70,3 +104,11 @@ class RunRecord:
     """Why the run ended before its last question, if it did."""
     spending: Spending
     tasks: tuple[TaskRecord, ...]
+
+    @property
+    def cut_short(self) -> list[Decision]:
+        """The tests that lack rows and a result, though no other test has failed the run."""
+        decisions = [each for task in self.tasks for each in task.decisions]
+        if any(each.result == "worse" for each in decisions):
+            return []
+        return [d for d in decisions if d.result == "undecided" and d.rows < d.planned_rows]

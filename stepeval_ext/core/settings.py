@@ -98,6 +98,14 @@ def _filter_values(value: object) -> object:
     return [str(part) for part in parts]
 
 
+def _margins(value: object) -> object:
+    """Parse `2`, `wer=1:sim=0.02` or a mapping into entries as `gate --max_drop` takes them."""
+    if isinstance(value, Mapping):
+        return [f"{name}={number}" for name, number in value.items()]
+    parts = value if isinstance(value, list | tuple) else re.split("[:,]", str(value))
+    return () if _parse_none(value) is None else [str(part) for part in parts]
+
+
 def _judge_name(value: object) -> object:
     name = SKIP if _parse_none(value) is None else str(value).strip()
     # file.py:Class keeps its case.
@@ -194,6 +202,12 @@ class Settings(BaseModel):
     )
     budget_usd: Annotated[Amount | None, AcceptsNone] = Field(
         default=None, description="a number of dollars, or none"
+    )
+    baseline: Annotated[Location | None, AcceptsNone] = Field(
+        default=None, description="the path of a run's record or folder, or none"
+    )
+    margin: Annotated[tuple[str, ...], BeforeValidator(_margins)] = Field(
+        default=(), description="a number, or one for each metric as wer=1:sim=0.02"
     )
     allow_missing: bool = Field(default=False, description="true or false")
     clip_timeout: Amount = Field(default=600, gt=0, description="a number of seconds above 0")

@@ -36,6 +36,8 @@ class Signature:
     """The name and version of the model profile that worded the requests, if one did."""
     weights: str = ""
     """The commit of the weights, for a system that downloads them."""
+    stopped_early: bool = False
+    """Whether the run left rows out because of its test against a baseline."""
 
     @property
     def mixed(self) -> bool:
@@ -54,6 +56,7 @@ class Signature:
             **{name: "+".join(values) for name, values in self.row_filter.items()},
             "rows": self.rows[:_HASH_SHOWN],
             "n": self.row_count,
+            **({"stopped": "early"} if self.stopped_early else {}),
             "protocol": self.protocol,
             "voices": self.voices,
             **({"profile": self.profile} if self.profile else {}),

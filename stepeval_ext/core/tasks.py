@@ -1,14 +1,16 @@
 """A task, and the interfaces through which the engine uses its suite and a system's clips."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, Iteration
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.core.settings import ROW_FILTERS, Settings
+
+N = TypeVar("N", bound=Iteration)
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,12 @@ class Task:
     def numbered(self) -> bool:
         """Whether its clips have iterations. If not, it ignores `iters` and `protocol`."""
         return bool(self.generation.iterations)
+
+    def judged_iterations(self, available: Iterable[N]) -> tuple[N, ...]:
+        """Return those of a system's iterations to judge. A baseline needs only the headline's."""
+        every = tuple(available)
+        last = max((n or 0 for n in every), default=0)
+        return tuple(n for n in every if (n or 0) == last or not self.settings.baseline)
 
     @property
     def judge_settings(self) -> Settings:

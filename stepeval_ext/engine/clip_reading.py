@@ -26,7 +26,8 @@ def find_samples(finder: ClipFinder, work: TaskRows, cache_dir: Path) -> Samples
     _refuse_shared_files(work, found)
     samples, reader = {}, ClipReader(cache_dir)
     for task, items in work:
-        wanted = [(i, n, paths.get(i.id)) for i in items for n, paths in found[task.name].items()]
+        judged = task.judged_iterations(paths := found[task.name])
+        wanted = [(i, n, paths[n].get(i.id)) for i in items for n in judged]
         files = [path for _, _, path in wanted if path]
         clips = {path: clip for path in files if (clip := reader.known(path))}
         unknown = (path for path in files if path not in clips)

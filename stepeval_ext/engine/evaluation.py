@@ -1,6 +1,6 @@
 """One run, from rows to its record: items, generate, measure and judge, score, record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from datetime import datetime, timezone
 from functools import partial
@@ -10,7 +10,7 @@ from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.record import RunRecord, Spending
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.tasks import Task
+from stepeval_ext.core.tasks import ClipFinder, Task
 from stepeval_ext.engine import preflight
 from stepeval_ext.engine.cache.runs import LoggedRun, RunKeys, log_run
 from stepeval_ext.engine.cache.store import require_cache_dir
@@ -27,6 +27,11 @@ from stepeval_ext.engine.task_state import TaskState
 from stepeval_ext.io.console import Advance, notice, pluralize, progress, warn
 from stepeval_ext.stats.completeness import all_rows_failed, low_coverage
 from stepeval_ext.systems.definition import GenerationSpec, System
+
+Rows = Mapping[str, Sequence[Item]]
+"""By the task's name."""
+Waves = Callable[[RunRecord], Iterable[Rows]]
+"""Takes a record of all the rows, with no results. Yields the rows so far, more each time."""
 
 
 class Evaluation:
@@ -78,16 +83,18 @@ class Evaluation:
             if self._scorer:
                 self._scorer.close(interrupted=error_type is KeyboardInterrupt)
 
-    def submit(self, rows: Mapping[str, Sequence[Item]]) -> None:
-        """Make or find the clips of some rows of each task, and start scoring them."""
+    def submit(self, rows: Rows, waves: Waves | None = None) -> None:
+        """Make or find the clips of some rows of each task, and start scoring them.
+
+        With `waves`, all the rows are checked and priced, but only those that it yields are made,
+        scored and recorded. It may call `wait` and `record` before it yields again.
+        """
         assert self._system, "only a system can turn rows into clips"
         source, work = self._system.source, self._add_rows(rows)
         if isinstance(source, GenerationSpec):
-            self._generate(source, work)
+            self._generate(source, work, waves)
         else:
-            self._start_scoring(find_samples(source, work, self._settings.cache_dir))
-            for task, _ in work:
-                self._tasks[task.name].provenance = source.provenance(task)
+            self._find(source, work, waves)
 
     def submit_samples(self, samples: Samples) -> None:
         """Start scoring clips that exist already, for rows of this run's tasks."""
@@ -106,21 +113,22 @@ class Evaluation:
 
     def record(self) -> RunRecord:
         """Compute the scores of all that was submitted. Call `wait` first."""
-        system, trial = self._system, bool(self._system and self._system.trial)
         self._recorded = datetime.now(timezone.utc)
+        return self._record({})
+
+    def _record(self, planned: Samples) -> RunRecord:
+        system, trial = self._system, bool(self._system and self._system.trial)
         return RunRecord(
-            created=self._recorded,
+            created=self._recorded or datetime.now(timezone.utc),
             system=system.name if system else "clips",
             system_arguments=system.arguments if system else {},
             trial=trial,
             stopped=str(self.stop_reason) if self.stop_reason else None,
             spending=self.spending,
-            tasks=tuple(task.record(trial) for task in self._tasks.values()),
+            tasks=tuple(task.record(trial, planned.get(n, ())) for n, task in self._tasks.items()),
         )
 
-    def estimate(
-        self, rows: Mapping[str, Sequence[Item]]
-    ) -> tuple[CostEstimate, GenerationEstimate]:
+    def estimate(self, rows: Rows) -> tuple[CostEstimate, GenerationEstimate]:
         """Return what `submit(rows)` would cost. Makes no clip and no call."""
         assert self._system, "only a system can turn rows into clips"
         source, work = self._system.source, self._add_rows(rows)
@@ -140,7 +148,11 @@ class Evaluation:
 
     def fetch(self) -> list[str]:
         """Download the data and the models that the run needs, and return their names."""
-        return preflight.download_all(self._system, [each.task for each in self._tasks.values()])
+        return preflight.download_all(self._system, self.tasks)
+
+    @property
+    def tasks(self) -> list[Task]:
+        return [each.task for each in self._tasks.values()]
 
     @property
     def spending(self) -> Spending:
@@ -169,7 +181,7 @@ class Evaluation:
             if not task.judged and (count := sum(not o.covered for o in task.outcomes))
         ]
         stop = self.stop_reason
-        if low or missing or (stop and stop.always_fails):
+        if low or missing or (stop and stop.always_fails) or record.cut_short:
             reasons = [f"The run stopped, {stop}"] if stop else []
             raise IncompleteError(
                 f"{'. '.join(reasons + low + missing)}. Every {'clip' if missing else 'verdict'} "
@@ -207,7 +219,7 @@ class Evaluation:
         except IncompleteError as error:
             warn(f"`stepeval cache` will not know this run. {error}")
 
-    def _add_rows(self, rows: Mapping[str, Sequence[Item]]) -> TaskRows:
+    def _add_rows(self, rows: Rows) -> TaskRows:
         """Add the rows to their tasks, except those of other shards, and return them."""
         work = []
         for name, items in rows.items():
@@ -218,7 +230,21 @@ class Evaluation:
             work.append((self._tasks[name].task, ours))
         return work
 
-    def _generate(self, spec: GenerationSpec, work: TaskRows) -> None:
+    def _find(self, finder: ClipFinder, work: TaskRows, waves: Waves | None) -> None:
+        samples = find_samples(finder, work, self._settings.cache_dir)
+        for task, _ in work:
+            self._tasks[task.name].provenance = finder.provenance(task)
+        if not waves:
+            self._start_scoring(samples)
+            return
+        parts = waves(self._record(samples))
+        self._preflight(samples)
+        for rows in parts:
+            chosen = {(name, item.id) for name in rows for item in rows[name]}
+            part = {n: [s for s in samples[n] if (n, s.item.id) in chosen] for n in samples}
+            self._start_scoring(part, checked=True)
+
+    def _generate(self, spec: GenerationSpec, work: TaskRows, waves: Waves | None) -> None:
         with closing(ClipGenerator(spec, self._settings, self._costs)) as generator:
             self._generators.append(generator)
             generator.plan(work)
@@ -228,17 +254,26 @@ class Evaluation:
             notice(str(estimate := generator.estimate()))
             if estimate.clips:
                 generator.check()
-                calls = self._preflight(generator.samples(), estimate.usd or 0)
+            samples, calls = generator.samples(), 0
+            parts = waves(self._record(samples)) if waves else [{t.name: i for t, i in work}]
+            if checked := bool(waves or estimate.clips):
+                calls = self._preflight(samples, estimate.usd or 0)
+            keep_loaded = bool(waves) and not any(t.uses_local_model for t in self._tasks.values())
+            for rows in parts:
+                generator.select(rows)
                 with progress("Judging", calls) as advance:
-                    stream = partial(self._stream, advance) if self._can_stream() else None
-                    generator.generate(on_ready=stream)
-        for task, _ in work:
-            self._tasks[task.name].provenance = generator.provenance(task)
-        self._generation_stop = self._generation_stop or generator.stop_reason
-        samples = generator.samples()
-        for export in exports:
-            export.write(samples)
-        self._start_scoring(samples, checked=bool(estimate.clips))
+                    streams = estimate.clips and self._can_stream()
+                    stream = partial(self._stream, advance) if streams else None
+                    generator.generate(stream, keep_loaded)
+                if not keep_loaded:
+                    generator.close()
+                for task, _ in work:
+                    self._tasks[task.name].provenance = generator.provenance(task)
+                self._generation_stop = self._generation_stop or generator.stop_reason
+                samples = generator.samples()
+                for export in exports:
+                    export.write(samples)
+                self._start_scoring(samples, checked)
 
     def _can_stream(self) -> bool:
         """Whether to judge each clip as soon as it is made."""

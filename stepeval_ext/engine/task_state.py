@@ -28,6 +28,12 @@ class TaskState:
         self._items: dict[str, Item] = {}
         self._states: dict[tuple[str, Iteration], SampleState] = {}
 
+    @property
+    def uses_local_model(self) -> bool:
+        """Whether scoring may need the GPU."""
+        local_judge = self.scorecard.uses_judge and self.judge and not self.judge.remote
+        return bool(local_judge or self.scorecard.measures)
+
     def add_rows(self, items: Iterable[Item]) -> None:
         self._items |= {item.id: item for item in items}
         if self._score and self._items:
@@ -45,12 +51,14 @@ class TaskState:
         self._states |= {(each.sample.item.id, each.sample.iteration): each for each in states}
         return states if self.scorecard.criteria else []
 
-    def record(self, trial: bool) -> TaskRecord:
-        """Compute the scores and the signature."""
-        task, scorecard, items = self.task, self.scorecard, tuple(self._items.values())
+    def record(self, trial: bool, planned: Sequence[Sample] = ()) -> TaskRecord:
+        """Compute the scores and the signature, as if the `planned` samples had been added too."""
+        task, scorecard = self.task, self.scorecard
         position = {item_id: n for n, item_id in enumerate(self._items)}
-        in_order = sorted(self._states, key=lambda key: (position[key[0]], key[1] or 0))
-        outcomes = tuple(self._states[key].outcome() for key in in_order)
+        states = [*self._states.values(), *self.new_states(planned)]
+        states.sort(key=lambda each: (position[each.sample.item.id], each.sample.iteration or 0))
+        outcomes = tuple(state.outcome() for state in states)
+        items = tuple({o.item_id: self._items[o.item_id] for o in outcomes}.values())
         models = {verdict.model for outcome in outcomes for verdict in outcome.verdicts.values()}
         used_options = {name for metric in scorecard.metrics for name in metric.options}
         signature = Signature(
@@ -62,7 +70,7 @@ class TaskState:
             judge=str(self.judge.identity) if self.judge and scorecard.uses_judge else SKIP,
             answered_by=tuple(sorted(models)),
             metric_options={k: v for k, v in scorecard.options.items() if k in used_options},
-            rows=digest(sorted(self._items)),
+            rows=digest(sorted(item.id for item in items)),
             row_count=len(items),
             row_filter={
                 name: tuple(sorted({getattr(row, name) for row in task.rows}))

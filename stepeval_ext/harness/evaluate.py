@@ -1,7 +1,7 @@
 """lm-eval's `evaluate`, when the run has our tasks: connects its model and tasks to the engine."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,11 @@ from stepeval_ext.core.settings import Settings, SettingsSource, environment, re
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.harness import context
 from stepeval_ext.harness.model import StepevalModel
-from stepeval_ext.harness.runs import finish_run, trial_settings
+from stepeval_ext.harness.runs import run_rows, trial_settings
 from stepeval_ext.harness.task import FILTER, AudioTask, to_json
 from stepeval_ext.io.console import notice
 from stepeval_ext.io.files import require_writable
-from stepeval_ext.report.summary import display_name, run_summary
+from stepeval_ext.report.summary import marked_name, run_summary
 
 Results = dict[str, Any]
 
@@ -92,9 +92,8 @@ class _Responder:
             rows.setdefault(request.task_name, []).append(item)
         if context.dry_run.get():
             raise context.DryRunFinished(evaluation.estimate(rows))
-        evaluation.submit(rows)
         scored = not all(task.predict_only for task in self._tasks.values())
-        self.record, self.path = finish_run(evaluation, self._output, scored)
+        self.record, self.path = run_rows(evaluation, rows, self._output, scored)
         for task in self.record.tasks:
             self._tasks[task.name].set_record(task)
         return [_clips_json(self._tasks[r.task_name].outcomes[r.doc["id"]]) for r in requests]
@@ -161,8 +160,8 @@ def _add_to_results(results: Results, record: RunRecord, path: Path) -> None:
     """Add what lm-eval lacks: clustered errors, intervals, signatures and the record's path."""
     for task in record.tasks:
         row = results["results"][task.name]
-        if record.trial:
-            row["alias"] = display_name(task)
+        if (name := marked_name(task)) != task.name:
+            row["alias"] = name
         results["n-samples"][task.name]["original"] = task.total_items
         row["sample_len"] = results["n-samples"][task.name]["effective"] = len(task.items)
         for name, score in task.scores.items():
@@ -174,5 +173,6 @@ def _add_to_results(results: Results, record: RunRecord, path: Path) -> None:
             task.name: {name: [score.low, score.high] for name, score in task.scores.items()}
             for task in record.tasks
         },
+        "decisions": {task.name: list(map(asdict, task.decisions)) for task in record.tasks},
         "record": str(path),
     }

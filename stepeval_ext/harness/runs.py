@@ -7,13 +7,15 @@ from typing import Any
 
 from lm_eval.utils import sanitize_model_name, simple_parse_args_string
 
+from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import RunRecord
 from stepeval_ext.core.secrets import keys_set
 from stepeval_ext.core.settings import SKIP, Settings
-from stepeval_ext.engine.evaluation import Evaluation
+from stepeval_ext.engine.evaluation import Evaluation, Rows
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.records import write_record
+from stepeval_ext.report.gate.early_stop import EarlyStop
 from stepeval_ext.report.summary import run_warnings
 
 
@@ -50,13 +52,20 @@ def trial_settings(settings: Sequence[Settings]) -> list[Settings]:
     ]
 
 
-def finish_run(evaluation: Evaluation, folder: Path, scored: bool) -> tuple[RunRecord, Path]:
-    """Wait for the run, write its record in `folder`, print its warnings, and raise if it failed.
+def run_rows(
+    evaluation: Evaluation, rows: Rows, folder: Path, scored: bool
+) -> tuple[RunRecord, Path]:
+    """Run the rows, write the record in `folder`, print its warnings, and raise if the run failed.
 
     `scored` is false if the user asked for clips alone.
     """
-    evaluation.wait()
-    record = evaluation.record()
+    with_baseline = {t.name: t.settings for t in evaluation.tasks if t.settings.baseline}
+    if with_baseline and scored and not evaluation.shard:
+        record = _run_until_decided(evaluation, rows, EarlyStop(with_baseline))
+    else:
+        evaluation.submit(rows)
+        evaluation.wait()
+        record = evaluation.record()
     path = write_record(record, folder)
     # First, because after a wrong key a list of every affected clip would hide the cause.
     evaluation.raise_for_bad_input()
@@ -71,3 +80,18 @@ def finish_run(evaluation: Evaluation, folder: Path, scored: bool) -> tuple[RunR
         if not task.judged:
             notice(f"{task.name} has no scores: judge=skip, and all its metrics need a judge.")
     return record, path
+
+
+def _run_until_decided(evaluation: Evaluation, rows: Rows, test: EarlyStop) -> RunRecord:
+    def so_far() -> RunRecord | None:
+        evaluation.wait()
+        return None if evaluation.stop_reason else evaluation.record()
+
+    # The first rows of a file may be its easy ones, or all in one language.
+    shuffled = {
+        task.name: sorted(rows[task.name], key=lambda item: digest(item.id))
+        for task in evaluation.tasks
+        if task.settings.baseline and not task.item_set.interleaved
+    }
+    evaluation.submit({**rows, **shuffled}, lambda planned: test.waves(planned, so_far))
+    return test.with_decisions(evaluation.record())

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import is_dataclass
 from functools import partial
@@ -73,6 +73,7 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         own |= {key: value for key, value in merged.items() if key not in self.run_metadata}
         self.definition = TaskDefinition.from_config({**config, "metadata": own}, yaml_path)
         self.items: dict[str, Item] = {}
+        self.outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
         fields = {key: value for key, value in config.items() if key not in ("class", *FUNCTIONS)}
         super().__init__(config=fields | deepcopy(_FIXED))
         self.VERSION = self.definition.version
@@ -81,6 +82,7 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         """Load the rows, and return the task for the engine."""
         task = self.definition.build(settings, trial)
         self.items = {item.id: item for item in task.rows}
+        self.outcomes.clear()
         self._set_rows(task.rows)
         return task
 
@@ -143,13 +145,17 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
 
     def set_record(self, record: TaskRecord) -> None:
         """Keep the task's results, for the methods below that lm-eval calls afterwards."""
-        self.outcomes: defaultdict[str, list[Outcome]] = defaultdict(list)
         for outcome in record.outcomes:
             self.outcomes[outcome.item_id].append(outcome)
         parts = slices(record.metrics, record.items, record.outcomes) if record.scores else ()
         self._slices: list[Slice] = [part for part in parts if part.name in record.scores]
         scores = {name: score.value for name, score in record.scores.items()}
         self._scores = scores | clip_rates(record.outcomes) if record.judged else {}
+
+    def doc_iterator(self, **kwargs: Any) -> Iterator[tuple[int, Any]]:
+        """Once the run has ended, leave out the rows that an early stop did not reach."""
+        docs = super().doc_iterator(**kwargs)
+        return (each for each in docs if not self.outcomes or self.outcomes[each[1]["id"]])
 
     def apply_filters(self) -> None:
         for instance in self.instances:

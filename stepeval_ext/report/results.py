@@ -114,7 +114,13 @@ class TaskResult:
         task, rows = self.task, len(self.task.items)
         if task.signature.trial:
             yield Caveat("trial", "A trial's scores cannot rank systems.")
-        if rows < task.total_items:
+        if task.signature.stopped_early:
+            yield Caveat(
+                "stopped early",
+                f"It was tested against a baseline, and ended after {rows:,} of the task's "
+                f"{task.total_items:,} rows. Its score depends on when it stopped.",
+            )
+        elif rows < task.total_items:
             yield Caveat("partial", f"It has {rows:,} of the task's {task.total_items:,} rows.")
         if task.signature.mixed:
             models = " and ".join(task.signature.answered_by)

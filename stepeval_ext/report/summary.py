@@ -19,6 +19,11 @@ def display_name(task: TaskRecord) -> str:
     return f"{task.name} (TRIAL)" if task.signature.trial else task.name
 
 
+def marked_name(task: TaskRecord) -> str:
+    """Return the name to show beside one run's own scores."""
+    return display_name(task) + (" (STOPPED EARLY)" if task.signature.stopped_early else "")
+
+
 def task_facts(task: TaskRecord) -> str:
     """Return the number of rows, the coverage and the failure rate."""
     partial = f"{len(task.items):,} of " if len(task.items) < task.total_items else ""
@@ -42,15 +47,16 @@ def headline_text(record: RunRecord) -> str:
     """Return each scored task's rows and rates, with its headline scores under them."""
     lines = []
     for task in (task for task in record.tasks if task.judged):
-        lines.append(f"{display_name(task)}: {task_facts(task)}")
+        lines.append(f"{marked_name(task)}: {task_facts(task)}")
         lines += [f"  {n}: {score}, 95% interval {i}" for n, score, i in headline_scores(task)]
+        lines += [f"  {decision}" for decision in task.decisions]
     return printable("\n".join(lines))
 
 
 def run_summary(record: RunRecord, path: Path) -> str:
     """Return a run's tables, signatures and cost, and last its headline scores."""
     blocks = [
-        paper_view(display_name(task), metric, task.items, task.outcomes, interval=False)
+        paper_view(marked_name(task), metric, task.items, task.outcomes, interval=False)
         for task in record.tasks
         for metric in task.metrics
         if task.scores and metric.name in task.headline

@@ -27,6 +27,8 @@ class PairedDifference:
     """The number of clusters whose difference is not zero."""
     mean_contribution: float
     """The mean size of their contributions to `value`. With none, the largest possible size."""
+    span: float
+    """The largest possible difference of one row."""
 
     @property
     def p(self) -> float:
@@ -37,10 +39,21 @@ class PairedDifference:
         """Return the one-sided p-value for the alternative `sign * difference > margin`."""
         if self.stderr is None:
             return 1.0
-        excess = sign * self.value - margin
-        t_test_p = stdtr(self.df, -excess / self.stderr) if self.stderr else excess <= 0
         # Floor the p-value at the sign test's 0.5**k. With few clusters, the t test's is too low.
-        return max(float(t_test_p), 0.5**self.discordant)
+        return max(self._t_test_p(sign * self.value - margin), 0.5**self.discordant)
+
+    def non_inferiority_p(self, sign: int, margin: float) -> float:
+        """Return the one-sided p-value for the alternative `sign * difference > -margin`."""
+        gain = sign * self.value
+        if self.stderr is None or gain <= -margin:
+            return 1.0
+        # If the runs hardly differ, the t test sees no error. But a small share of clusters could
+        # lose all the range, and none of them be in the sample. Floor the p-value at that chance.
+        share = min((gain + margin) / (gain + self.span), 1) if gain > -self.span else 0
+        return max(self._t_test_p(gain + margin), (1 - share) ** self.clusters)
+
+    def _t_test_p(self, excess: float) -> float:
+        return float(stdtr(self.df, -excess / self.stderr) if self.stderr else excess <= 0)
 
     def detectable(self, one_sided_level: float = ALPHA / 2) -> float | None:
         """Return the minimum detectable effect at `POWER`, or None if no test could reject."""
@@ -76,6 +89,7 @@ def clustered_difference(
         clusters=len(totals),
         discordant=len(nonzero),
         mean_contribution=float(nonzero.mean()) if len(nonzero) else span / len(totals),
+        span=span,
     )
     if result.stderr is None:
         return result

@@ -5,15 +5,19 @@ which stay fixed, and its text's, its text's for this system, and its own, drawn
 """
 
 from collections import Counter
+from contextlib import redirect_stderr
 from dataclasses import replace
 from functools import cache
+from io import StringIO
 
 import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtr
 
 from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.core.settings import Settings
 from stepeval_ext.report.gate.checks import GateRules, run_gate
+from stepeval_ext.report.gate.early_stop import EarlyStop
 from stepeval_ext.stats.aggregate import GroupedItems, Slice, score_rows
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE
 from tests.support.records import WER, grid, run_of, task_of
@@ -108,12 +112,9 @@ def edge_coverage(count, design, kind, truth, runs, seed=0):
     return hits / runs
 
 
-def gate_failures(items, runs, drop, tasks=1, max_drop=0, seed=0):
-    """The share of runs that fail. Each task's baseline is truly 70, and the first loses `drop`."""
-    world, failed = World(items, seed), 0
-    rules = GateRules(max_drops={(f"task{n}", "accuracy"): max_drop for n in range(tasks)})
-    template = task_of(items, [0] * len(items), scored=False)
-
+def simulated_pairs(items, runs, drop, tasks=1, seed=0):
+    """Baselines and runs. Each task's baseline is truly 70, and the first task loses `drop`."""
+    world, template = World(items, seed), task_of(items, [0] * len(items), scored=False)
     either = [{v: Outcome(i.id, 3, values={"accuracy": v}) for v in (0.0, 100.0)} for i in items]
 
     def task(number, values):
@@ -122,11 +123,41 @@ def gate_failures(items, runs, drop, tasks=1, max_drop=0, seed=0):
 
     for _ in range(runs):
         drawn = [world.draw(70, 70 - drop * (n == 0)) for n in range(tasks)]
-        old, new = (
-            run_of("x", *(task(n, v[side]) for n, v in enumerate(drawn))) for side in (0, 1)
-        )
-        failed += bool(run_gate(new, old, rules).failures)
-    return failed / runs
+        yield [run_of("x", *(task(n, v[side]) for n, v in enumerate(drawn))) for side in (0, 1)]
+
+
+def gate_failures(items, runs, drop, tasks=1, max_drop=0, seed=0):
+    """The share of runs that fail."""
+    rules = GateRules(max_drops={(f"task{n}", "accuracy"): max_drop for n in range(tasks)})
+    pairs = simulated_pairs(items, runs, drop, tasks, seed)
+    return sum(bool(run_gate(new, old, rules).failures) for old, new in pairs) / runs
+
+
+def stopped_early(run, baseline, **settings):
+    """What `run`, with one clip for each row, would have been under the setting `baseline`."""
+    whole, so_far = run.record, []
+    chosen = {task.name: Settings(baseline="baseline", **settings) for task in whole.tasks}
+    test = EarlyStop(chosen, read=lambda path: baseline)
+
+    def part(task, rows):
+        ids = {item.id for item in rows}
+        outcomes = tuple(each for each in task.outcomes if each.item_id in ids)
+        return replace(task, items=tuple(rows), outcomes=outcomes)
+
+    for rows in test.waves(whole, lambda: so_far[-1]):
+        so_far.append(replace(whole, tasks=tuple(part(t, rows[t.name]) for t in whole.tasks)))
+    return replace(run, record=test.with_decisions(so_far[-1]))
+
+
+def early_gate(items, runs, drop, tasks=1, seed=0):
+    """The share of runs that fail if they stop early, and the mean share of the rows they use."""
+    failed = used = 0
+    for old, new in simulated_pairs(items, runs, drop, tasks, seed):
+        with redirect_stderr(StringIO()):
+            stopped = stopped_early(new, old)
+        failed += bool(run_gate(stopped, old, GateRules()).failures)
+        used += sum(len(task.items) for task in stopped.record.tasks)
+    return failed / runs, used / (runs * tasks * len(items))
 
 
 def _numbered(keys):

@@ -44,7 +44,11 @@ class EditChain:
 
 def placeholder_samples(work: TaskRows) -> Samples:
     """Return a placeholder for every clip that the tasks ask of a system that can do them all."""
-    chains = (EditChain(task, i, requested_iterations(task)) for task, items in work for i in items)
+    chains = (
+        EditChain(task, item, task.judged_iterations(requested_iterations(task)))
+        for task, items in work
+        for item in items
+    )
     return samples_by_task(chains, placeholders=True)
 
 

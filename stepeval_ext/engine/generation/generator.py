@@ -2,8 +2,8 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -43,14 +43,19 @@ _PLACEHOLDER = Clip(Path(), "", ASSUMED_SECONDS, size=0)
 
 
 class ClipGenerator:
-    """Call `plan`; then `check` and `generate`, if there are clips to make; then `close`."""
+    """Call `plan`; then `check` and `generate`, if there are clips to make; then `close`.
+
+    To make the rows in parts, call `select` before each `generate`.
+    """
 
     def __init__(self, spec: GenerationSpec, settings: Settings, costs: CostTracker) -> None:
         self.stop_reason: StopReason | None = None
         """Why some clips were not made, if so."""
         self._spec, self._settings, self._costs = spec, settings, costs
         self._cluster = RayCluster(spec.ray) if spec.ray else None
-        self._chains: list[EditChain] = []
+        self._planned: list[EditChain] = []
+        self._chains = self._planned
+        """Those of the planned rows that are selected."""
         self._indexes: dict[Runner, ClipIndex] = {}
         self._stored: defaultdict[Runner, list[tuple[GenerationJob, Clip]]] = defaultdict(list)
         self._wording: defaultdict[str, list[str]] = defaultdict(list)
@@ -72,15 +77,22 @@ class ClipGenerator:
         self._generator = self._add_runner(self._spec.generator)
         self._editor = self._add_runner(self._spec.editor) if self._spec.editor else self._generator
         for task, items in work:
-            scored = iterations_to_score(task, self._generator, self._editor)
+            scored = task.judged_iterations(
+                iterations_to_score(task, self._generator, self._editor)
+            )
             self._choose_profiles(task, items, max(scored))
-            self._chains += [EditChain(task, item, scored) for item in items]
+            self._planned += [EditChain(task, item, scored) for item in items]
         self._load_stored(self._chains)
         if failed := sum(isinstance(c.clips[-1], Failure) for c in self._chains if c.clips):
             notice(
                 f"the system failed on {pluralize(failed, 'row')} in an earlier run, and those "
                 "failures are cached. To try them again, add --metadata retry_failed=true."
             )
+
+    def select(self, rows: Mapping[str, Sequence[Item]]) -> None:
+        """Make the other methods apply to these of the planned rows, and not to all."""
+        chosen = {(name, item.id) for name, items in rows.items() for item in items}
+        self._chains = [c for c in self._planned if (c.task.name, c.item.id) in chosen]
 
     def verify(self) -> None:
         """Check the stored clips where that is possible, and say that they are reused."""
@@ -104,13 +116,17 @@ class ClipGenerator:
         if self._editor is not self._generator:
             self._editor.check([])
 
-    def generate(self, on_ready: Callable[[Samples], None] | None = None) -> None:
+    def generate(self, on_ready: Callable[[Samples], None] | None, keep_loaded: bool) -> None:
         """Make the missing clips, one iteration at a time.
 
         Args:
             on_ready: Gets the stored samples, then a row's samples whenever it has a new one.
+            keep_loaded: Whether a model may stay on its GPU for the rows that are selected next.
         """
+        if not any(chain.remaining for chain in self._chains):
+            return
         self._on_ready = on_ready
+        keep_loaded &= sum(isinstance(runner, LocalRunner) for runner in self._indexes) == 1
         iterations = range(max(max(chain.scored) for chain in self._chains) + 1)
         if isinstance(self._generator, HostedRunner) and len(iterations) > 1:
             self._editor.open(self._unfinished_rows())  # if that fails, the service is not paid
@@ -121,13 +137,15 @@ class ClipGenerator:
         with progress("Making clips", sum(chain.remaining for chain in self._chains)) as advance:
             self._advance = advance
             for runner in self._indexes:
-                with closing(runner), self._system_lock(runner):
+                with self._system_lock(runner):
                     stop = None
                     for iteration in iterations:
                         stop = self._generate_iteration(runner, iteration, stop)
                     if runner is self._generator and not stop:
                         # Again, in case it was busy or still loading before.
                         runner.check_controls(first_jobs)
+                if not keep_loaded:
+                    runner.close()
 
     def samples(self) -> Samples:
         """Return all samples. A clip that is not made yet has a placeholder, for estimates."""
@@ -250,7 +268,7 @@ class ClipGenerator:
             self._on_ready(samples_by_task(chains, placeholders=False))
 
     def _unfinished_rows(self) -> int:
-        return sum(bool(chain.remaining) for chain in self._chains)
+        return sum(bool(chain.remaining) for chain in self._planned)
 
     def _add_runner(self, spec: LocalSystemSpec | HostedSystemSpec) -> Runner:
         own_folders = [self._settings.cache_dir, *filter(None, [self._spec.export_dir])]

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.core.record import Decision, TaskRecord
 from stepeval_ext.io.console import floor_percent, pluralize
 from stepeval_ext.report.compare import comparison
-from stepeval_ext.report.gate.limits import Limits
+from stepeval_ext.report.gate.early_stop import values_digest
+from stepeval_ext.report.gate.limits import GATE_LEVEL, Limits
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
 from stepeval_ext.report.runs import Run
@@ -18,8 +21,6 @@ from stepeval_ext.stats.aggregate import COVERAGE, FAILURE_RATE, Slice, lowest_c
 from stepeval_ext.stats.completeness import all_rows_failed, at_iteration
 from stepeval_ext.stats.paired import POWER, PairedDifference, holm_adjust
 
-GATE_LEVEL = 0.025
-"""The one-sided significance level, shared over all the metrics tested."""
 CheckKind = Literal["drop", "floor", "coverage", "baseline_coverage"]
 Status = Literal["passed", "failed", "skipped"]
 
@@ -79,6 +80,31 @@ class _DropTest:
     def p(self) -> float:
         return self.difference.one_sided_p(self.worse_sign, self.max_drop)
 
+    @property
+    def task(self) -> TaskRecord:
+        return self.rows.results[-1].task
+
+    @property
+    def drop(self) -> float:
+        return self.worse_sign * self.difference.value + 0.0  # adding 0.0 turns -0.0 into 0.0
+
+    @cached_property
+    def decision(self) -> Decision | None:
+        """What the run decided about this metric, if that was against this baseline."""
+        ours = (each for each in self.task.decisions if each.metric == self.part.name)
+        return next(
+            (d for d in ours if d.values == values_digest(self.rows, self.part.metric)), None
+        )
+
+    def __str__(self) -> str:
+        metric, difference = self.part.metric, self.difference
+        before, after = (number_cell(score.value, metric) for score in self.rows.scores(self.part))
+        return (
+            f"{before} to {after} on {pluralize(difference.rows, 'row')}"
+            f"{at_iteration(self.part.iteration)}, a difference of "
+            f"{number_cell(difference.value, metric, '+')}"
+        )
+
 
 def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
     """Check `run` against `baseline`. Raise an InputError if nothing can be tested."""
@@ -106,8 +132,14 @@ def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
         untested = gated - {test.part.name for test in task_tests}
         checks += [_skipped(task, metric) for metric in sorted(untested)]
         checks += [*_floor_checks(results[-1], rules.floors), *coverages]
+    _require_decisions(tests)
     corrected = zip(tests, holm_adjust([test.p for test in tests]), strict=True)
-    drops = [_drop_check(test, p, len(tests)) for test, p in corrected]
+    drops = [
+        _decided_check(test, test.decision, run)
+        if test.decision
+        else _drop_check(test, p, len(tests))
+        for test, p in corrected
+    ]
     baseline_name, run_name = distinct_names([baseline, run])
     every = [result for results in by_task.values() for result in results]
     warnings = comparison.all_warnings(by_task)
@@ -142,7 +174,6 @@ def _drop_tests(
 def _drop_check(test: _DropTest, p: float, test_count: int) -> Check:
     """Describe a test whose `p` was corrected for `test_count` tests."""
     metric, difference = test.part.metric, test.difference
-    before, after = (number_cell(score.value, metric) for score in test.rows.scores(test.part))
     detectable = comparison.detectable_size(
         difference, metric, GATE_LEVEL / test_count, test.max_drop
     )
@@ -155,15 +186,53 @@ def _drop_check(test: _DropTest, p: float, test_count: int) -> Check:
         f"size is caught in {POWER:.0%} of runs."
     )
     message = (
-        f"{'It is' if failed else 'Not shown to be'} {claim}: {before} to {after} on "
-        f"{pluralize(difference.rows, 'row')}{at_iteration(test.part.iteration)}, a difference of "
-        f"{number_cell(difference.value, metric, '+')}, 95% interval "
+        f"{'It is' if failed else 'Not shown to be'} {claim}: {test}, 95% interval "
         f"{interval_cell(difference, metric)}, one-sided p {p_cell(p)}."
         f"{'' if failed else f' {missed}'}"
     )
-    drop = test.worse_sign * difference.value + 0.0  # adding 0.0 turns -0.0 into 0.0
-    task, status = test.rows.results[0].task.name, _status(not failed)
-    return Check(task, metric.name, "drop", status, message, drop, test.max_drop, p, detectable)
+    task, status = test.task.name, _status(not failed)
+    return Check(
+        task, metric.name, "drop", status, message, test.drop, test.max_drop, p, detectable
+    )
+
+
+def _require_decisions(tests: Sequence[_DropTest]) -> None:
+    """Raise if a run chose its rows by a test other than this one, which would make it invalid."""
+    decided = {test.task.name for test in tests if test.decision}
+    for test in tests:
+        task, decision = test.task, test.decision
+        if not task.signature.stopped_early:
+            continue
+        if task.name not in decided:
+            raise InputError(
+                f"{task.name}: the run stopped early against another baseline, or other verdicts. "
+                "Run it again with this baseline as baseline=, or without one. Its clips and "
+                "verdicts are reused."
+            )
+        if decision and decision.result == "worse" and test.p > decision.level:
+            raise InputError(
+                f"{task.name}: the run stopped once {decision.metric} was shown to be worse, which "
+                f"is too early to test --max_drop {test.max_drop:g}. Run it again without "
+                "baseline=. Its clips and verdicts are reused."
+            )
+
+
+def _decided_check(test: _DropTest, decision: Decision, run: Run) -> Check:
+    """Report the run's own test. A second one, at the full level, would fail too many runs."""
+    status, said = _status(True), f"It is {decision.finding}"
+    if decision.result == "worse" and test.p <= decision.level:
+        status, said = "failed", said + (f" by more than {test.max_drop:g}" * bool(test.max_drop))
+    elif decision.result == "worse":
+        said = f"Not shown to be worse by more than {test.max_drop:g}"
+    elif decision in run.record.cut_short:
+        status, said = "failed", "The run ended before it could decide, so run it again"
+    elif decision.result == "undecided" and decision.rows < decision.planned_rows:
+        status, said = "skipped", "Not decided, since the run stopped when another test failed"
+    message = (
+        f"{said}: {test}. The run's own test ended after {decision.rows:,} of "
+        f"{pluralize(decision.planned_rows, 'row')}."
+    )
+    return Check(test.task.name, decision.metric, "drop", status, message, test.drop, test.max_drop)
 
 
 def _floor_checks(result: TaskResult, floors: Limits) -> Iterator[Check]:

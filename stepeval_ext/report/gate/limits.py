@@ -1,4 +1,4 @@
-"""Parses --max_drop and --floor, which apply to all headline metrics or to a named one."""
+"""The gate's limits. Each applies to all headline metrics, or to a named one."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -10,22 +10,42 @@ from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.rows import finite_number
 from stepeval_ext.stats.aggregate import FAILURE_RATE
 
+GATE_LEVEL = 0.025
+"""The one-sided significance level, shared over all the metrics tested."""
+_DEFAULT_MARGIN_PERCENT = 5
 Limits = Mapping[tuple[str, str], float]
 """A limit for each task name and metric name."""
 _Targets = list[tuple[str, Metric]]
 _FAILURE_RATE = Metric(FAILURE_RATE, higher_is_better=False, low=0, high=100, failure_value=100)
 
 
-def parse_max_drops(arguments: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
-    limits = _parse_limits("--max_drop", arguments, tasks)
+def parse_max_drops(
+    arguments: Sequence[str], tasks: Sequence[TaskRecord], flag: str = "--max_drop"
+) -> Limits:
+    limits = _parse_limits(flag, arguments, tasks)
     for (_, metric), value in limits.items():
         span = math.inf if metric.high is None else metric.high - metric.low
         if not 0 <= value < span:
             raise InputError(
-                f"--max_drop is {value:g} for {metric.name}. Give the size of the drop in the "
+                f"{flag} is {value:g} for {metric.name}. Give the size of the drop in the "
                 f"metric's own units, from 0{'' if metric.high is None else f' to under {span:g}'}."
             )
     return {(task, metric.name): value for (task, metric), value in limits.items()}
+
+
+def parse_margins(settings: Mapping[str, Sequence[str]], tasks: Sequence[TaskRecord]) -> Limits:
+    """Return each metric's margin, given each task's setting `margin` by the task's name."""
+    margins = {(task.name, m.name): _default_margin(m) for task in tasks for m in task.metrics}
+    for entries in dict.fromkeys(settings.values()):
+        sharing = [task for task in tasks if settings[task.name] == entries]
+        margins |= parse_max_drops(entries, sharing, "margin")
+    return margins
+
+
+def _default_margin(metric: Metric) -> float:
+    # A metric with no upper end, such as wer, ranges up to the value of a failed clip.
+    high = metric.failure_value if metric.high is None else metric.high
+    return (high - metric.low) * _DEFAULT_MARGIN_PERCENT / 100
 
 
 def parse_floors(arguments: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
@@ -46,6 +66,9 @@ def _parse_limits(
 ) -> dict[tuple[str, Metric], float]:
     """Parse each `N` or `NAME=N` into a limit for each task and metric that it applies to."""
     known, typed = _targets(tasks), dict[str, float]()
+    is_flag = flag.startswith("-")
+    prefix = f"{flag} " if is_flag else f"{flag}="
+    for_several = "repeat the flag for several" if is_flag else "put colons between several"
     for text in arguments:
         name, _, number = (part.strip() for part in text.rpartition("="))
         if name not in known:
@@ -55,13 +78,13 @@ def _parse_limits(
         metrics = sorted({metric.name for _, metric in known[name]})
         if len(metrics) > 1:
             raise InputError(
-                f"{flag} {text} would apply to {' and '.join(metrics)}, whose scales may differ. "
-                f"Give one for each, as {flag} {metrics[0]}={number}."
+                f"{prefix}{text} would apply to {' and '.join(metrics)}, whose scales may differ. "
+                f"Give one for each, as {prefix}{metrics[0]}={number}."
             )
         if (value := finite_number(number)) is None:
             raise InputError(
                 f"{flag} has '{number}' where a number belongs. Write it as 1.5 or METRIC=1.5, and "
-                "repeat the flag for several."
+                f"{for_several}."
             )
         if typed.setdefault(name, value) != value:
             raise InputError(f"{flag} is given twice for {name or metrics[0]}. Keep one.")

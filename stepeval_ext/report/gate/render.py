@@ -7,7 +7,8 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from stepeval_ext.report.formats import Block, Heading, Table, terminal_text
-from stepeval_ext.report.gate.checks import GATE_LEVEL, Check, GateResult
+from stepeval_ext.report.gate.checks import Check, GateResult
+from stepeval_ext.report.gate.limits import GATE_LEVEL
 
 _SUITE = "stepeval gate"
 _JUNIT_TAGS = {"failed": "failure", "skipped": "skipped"}

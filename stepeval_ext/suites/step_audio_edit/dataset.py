@@ -23,14 +23,15 @@ def load_items(context: TaskContext) -> ItemSet:
     options = read_options(context)
     names = SPELLINGS[options.subset]
     if context.trial:
-        return ItemSet(interleave(list(trial_items(options.subset))), names)
+        return ItemSet(interleave(list(trial_items(options.subset))), names, interleaved=True)
     if options.rows:
         file, voices = options.rows, options.rows.parent
     else:
         file = source.benchmark_file(f"data/{names[-1]}.jsonl", context.settings, source.VOICES)
         voices = source.root(context.settings)
     items = interleave(list(_items(read_rows(file, ("gen_text",)), options.subset, voices)))
-    return ItemSet(items, names, partial(_long_voices, items, context.settings, not options.rows))
+    long_voices = partial(_long_voices, items, context.settings, not options.rows)
+    return ItemSet(items, names, long_voices, interleaved=True)
 
 
 def _long_voices(items: Sequence[Item], settings: Settings, pinned: bool) -> dict[Path, Path]:

@@ -1,13 +1,15 @@
 # Score each commit, gate it against a baseline, and publish a leaderboard on GitHub Pages.
-# Copy this file to .github/workflows/stepeval.yml, then follow docs/ci.md of stepeval.
+# Copy this file to .github/workflows/stepeval.yml, and stepeval.yaml to your repository's top folder.
+# Then follow docs/ci.md of stepeval.
 name: stepeval
 
 on:
   push:
     branches: [main]
-  # GitHub drops a cache that is unused for a week. Unchanged clips are not judged again.
+  # GitHub drops a cache that is unused for a week. A commit is not scored again for this.
   schedule:
     - cron: "17 3 * * 1,4"
+  # A run that is started by hand takes all the rows, so that the commit is ranked.
   workflow_dispatch:
     inputs:
       new_baseline:
@@ -27,11 +29,10 @@ defaults:
     shell: bash
 
 env:
-  TASKS: step_audio_edit_emotion
-  MODEL_ARGS: system=files,path=gen_audio # your system: clips, a class or a service
+  CONFIG: stepeval.yaml # the tasks, your system and the settings
+  EARLY_STOP: "true" # "false" runs all the rows of every commit, so that each is ranked
   STEPEVAL_BUDGET_USD: "25" # the most that one run may spend
   KEEP_RUNS: "20" # so many commits stay on the leaderboard, beside the baseline
-  STEPEVAL_CACHE_DIR: .stepeval/store
 
 jobs:
   evaluate:
@@ -43,11 +44,11 @@ jobs:
       site: ${{ steps.site.outcome }}
       artifact: site-${{ github.run_attempt }}
     steps:
-      - uses: actions/checkout@v5
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
 
-      - uses: actions/setup-python@v6
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
 
@@ -88,22 +89,42 @@ jobs:
           mkdir -p .stepeval/runs
           touch .stepeval/started
 
-      # If your clips are made or downloaded by a step of your own, it goes here.
+      - name: Look for this commit's record
+        id: commit
+        run: |
+          name="commit-${GITHUB_SHA:0:7}"
+          echo "name=$name" >> "$GITHUB_OUTPUT"
+          # A newer package, or a model that samples, could give new clips for the same commit.
+          if [ -d ".stepeval/runs/$name" ] && [ "$GITHUB_EVENT_NAME" != workflow_dispatch ]; then
+            mkdir -p "$RUNNER_TEMP/run"
+            cp -r ".stepeval/runs/$name" "$RUNNER_TEMP/run/"
+            echo "This commit was scored before, so nothing was made or judged." >> "$GITHUB_STEP_SUMMARY"
+          else
+            echo "new=true" >> "$GITHUB_OUTPUT"
+          fi
+
+      # If a step of your own installs your system or fetches its clips, it goes here.
+      # Give it the same `if` as the next step.
 
       - name: Run within the budget
         id: run
+        if: ${{ steps.commit.outputs.new == 'true' }}
         timeout-minutes: 330 # less than the job's, which leaves time to save the store
         env:
           GEMINI_API_KEY: ${{ secrets.GEMINI_API_KEY }}
+          NAME: ${{ steps.commit.outputs.name }}
         run: |
-          name="commit-${GITHUB_SHA:0:7}"
-          if ! lm_eval --tasks "$TASKS" --model stepeval --model_args "$MODEL_ARGS,name=$name" \
-              --output_path "$RUNNER_TEMP/run"; then
+          baseline=.stepeval/runs/baseline
+          if [ ! -d "$baseline" ] || [ "$EARLY_STOP" != true ] || [ "$GITHUB_EVENT_NAME" = workflow_dispatch ]; then
+            baseline=none
+          fi
+          if ! lm_eval --config "$CONFIG" --model_args "name=$NAME" --output_path "$RUNNER_TEMP/run" \
+              --metadata "{\"cache_dir\": \".stepeval/store\", \"baseline\": \"$baseline\"}"; then
             echo "The run did not finish, so nothing was gated. Its log says why. Its verdicts are kept for the next run." >> "$GITHUB_STEP_SUMMARY"
             exit 1
           fi
-          rm -rf ".stepeval/runs/$name"
-          cp -r "$RUNNER_TEMP/run/$name" .stepeval/runs/
+          rm -rf ".stepeval/runs/$NAME"
+          cp -r "$RUNNER_TEMP/run/$NAME" .stepeval/runs/
 
       - name: Gate against the baseline
         id: gate
@@ -122,7 +143,7 @@ jobs:
 
       - name: Build the leaderboard
         id: board
-        if: ${{ !cancelled() && steps.run.outcome == 'success' }}
+        if: ${{ !cancelled() && steps.gate.outcome != 'skipped' }}
         run: |
           find .stepeval/runs -maxdepth 1 -name 'commit-*' -printf '%T@ %p\n' |
             sort -rn | tail -n "+$((KEEP_RUNS + 1))" | cut -d ' ' -f 2 | xargs -r rm -r
@@ -140,7 +161,7 @@ jobs:
 
       - name: Keep this run's record
         if: ${{ always() && steps.kept.outcome == 'success' }}
-        uses: actions/upload-artifact@v6
+        uses: actions/upload-artifact@v7
         with:
           name: run-${{ github.run_attempt }}
           path: ${{ runner.temp }}/run
@@ -149,7 +170,7 @@ jobs:
       - name: Upload the leaderboard
         id: site
         if: ${{ !cancelled() && steps.board.outcome == 'success' }}
-        uses: actions/upload-pages-artifact@v4
+        uses: actions/upload-pages-artifact@v5
         with:
           name: site-${{ github.run_attempt }}
           path: ${{ runner.temp }}/site
@@ -167,6 +188,6 @@ jobs:
       url: ${{ steps.deploy.outputs.page_url }}
     steps:
       - id: deploy
-        uses: actions/deploy-pages@v4
+        uses: actions/deploy-pages@v5
         with:
           artifact_name: ${{ needs.evaluate.outputs.artifact }}

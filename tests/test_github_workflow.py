@@ -23,7 +23,7 @@ def ranks(job):
     return {each["system"]: each["rank"] for each in ranking["systems"]}
 
 
-def test_a_first_run_an_equal_run_and_a_worse_run(runner, gemini, small):
+def test_a_first_run_the_same_commit_again_and_a_worse_run(runner, gemini, small):
     rows, clips = benchmark_rows("emotion", small), runner.checkout / "gen_audio"
     write_clips(clips, rows, [0])
     first = runner.run("1111111")
@@ -31,29 +31,33 @@ def test_a_first_run_an_equal_run_and_a_worse_run(runner, gemini, small):
     assert "now the baseline" in first.summary
     assert (len(gemini.calls), ranks(first)) == (8, {"commit-1111111": None})
 
-    shutil.copytree(first.temp / "run", runner.folder / "job2/run")
-    equal = runner.run("2222222", skip=("install", "run"))
-    assert equal.failed == [], equal.log
-    assert "Not shown to be worse" in equal.summary
+    # Other clips for the same commit, as from a model that samples.
+    write_clips(clips, rows[1:], [0], lambda row, iteration: "None")
+    again = runner.run("1111111", event="schedule")
+    assert (again.failed, again.outcomes["run"], len(gemini.calls)) == ([], "skipped", 8), again.log
+    assert "scored before" in again.summary
+    assert (again.outcomes["save"], again.outcomes["site"]) == ("success", "success")
 
     # One clip stays as it was, and its verdict comes from the cache.
-    write_clips(clips, rows[1:], [0], lambda row, iteration: "None")
     worse = runner.run("3e33333", KEEP_RUNS="1")
     assert worse.failed == ["gate"], worse.log
     assert "It is worse: 100.00 to 12.50" in worse.summary
+    assert "own test ended after 8 of 8 rows" in worse.summary
     assert "# Leaderboard" in worse.summary
     assert (worse.outcomes["save"], worse.outcomes["site"]) == ("success", "success")
     assert (len(gemini.calls), ranks(worse)) == (15, {"commit-1111111": 1, "commit-3e33333": 2})
     assert {path.name for path in worse.temp.glob("cache/runs/*")} == {"baseline", "commit-3e33333"}
     assert [path.name for path in worse.temp.glob("cache/runs/baseline/*")] == ["commit-1111111"]
-    assert KEY not in first.log + equal.log + worse.log
+    assert KEY not in first.log + again.log + worse.log
 
 
 def test_a_run_over_its_budget_fails_and_still_saves_the_store(runner, gemini, small):
     write_clips(runner.checkout / "gen_audio", benchmark_rows("emotion", small), [0])
+    config = runner.checkout / "stepeval.yaml"
+    config.write_text(f"{config.read_text()}  lang: en\n  cache_dir: elsewhere\n")
     job = runner.run("1111111", STEPEVAL_BUDGET_USD="0.0001")
     assert (job.failed, gemini.calls) == (["run"], [])
-    assert "exceeds budget_usd" in job.log
+    assert "4 calls, exceeds budget_usd" in job.log
     assert "did not finish" in job.summary
     assert [job.outcomes[name] for name in ("gate", "site")] == ["skipped", "skipped"]
     assert (job.temp / "cache/store/store.sqlite").exists()

@@ -41,10 +41,11 @@ class Job:
             return not self.failed
         terms = _EXPRESSION.fullmatch(condition)[1].split(" && ")
         rest = [term for term in terms if term not in ("always()", "!cancelled()")]
-        tests = [re.fullmatch(r"steps\.(\w+)\.outcome == '(\w+)'", term).groups() for term in rest]
+        tests = [re.fullmatch(r"(\S+) ([=!])= '(\w+)'", term).groups() for term in rest]
         # Without a status function, GitHub adds success().
         going = len(rest) < len(terms) or not self.failed
-        return going and all(self.outcomes[name] == outcome for name, outcome in tests)
+        known = self.context | {f"steps.{name}.outcome": o for name, o in self.outcomes.items()}
+        return going and all((known.get(n) == value) == (sign == "=") for n, sign, value in tests)
 
 
 class Runner:
@@ -53,10 +54,11 @@ class Runner:
     def __init__(self, folder, **context):
         self.folder, self.checkout = folder, folder / "checkout"
         self.checkout.mkdir(parents=True)
+        shutil.copy(EXAMPLE.with_name("stepeval.yaml"), self.checkout)
         self.context = {"vars.STEPEVAL_SOURCE": "", "secrets.GEMINI_API_KEY": ""} | context
         self.caches, self.number = {}, 0
 
-    def run(self, sha, skip=("install",), new_baseline="", **changed):
+    def run(self, sha, skip=("install",), new_baseline="", event="push", **changed):
         """`changed` stands for a user's edits of the workflow's `env`."""
         self.number += 1
         temp = self.folder / f"job{self.number}"
@@ -70,6 +72,7 @@ class Runner:
             **changed,
             "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
             "GITHUB_SHA": sha.ljust(40, "0"),
+            "GITHUB_EVENT_NAME": "workflow_dispatch" if new_baseline else event,
             "GITHUB_RUN_NUMBER": str(self.number),
             "RUNNER_TEMP": str(temp),
         }
@@ -95,15 +98,18 @@ class Runner:
 
 def _script(step, job, work, variables, summary):
     summary.touch()
+    (outputs := summary.with_suffix(".outputs")).touch()
     own = {name: job.expand(value) for name, value in step.get("env", {}).items()}
     done = subprocess.run(
         ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
         cwd=work,
-        env=variables | own | {"GITHUB_STEP_SUMMARY": str(summary)},
+        env=variables | own | {"GITHUB_STEP_SUMMARY": str(summary), "GITHUB_OUTPUT": str(outputs)},
         capture_output=True,
         text=True,
         timeout=600,
     )
     job.log += done.stdout + done.stderr
     job.summary += summary.read_text(encoding="utf-8")
+    for name, _, value in (line.partition("=") for line in outputs.read_text().splitlines()):
+        job.context[f"steps.{step['id']}.outputs.{name}"] = value
     return "failure" if done.returncode else "success"

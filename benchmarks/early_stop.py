@@ -1,6 +1,6 @@
 """The early stop beside the full gate, on the same simulated runs of the benchmark's emotion rows.
 
-python -m benchmarks.early_stop [--runs 2000]
+python -m benchmarks.early_stop [--runs 1000]
 """
 
 import argparse
@@ -10,7 +10,7 @@ from tests.support.benchmark import BENCHMARK
 from tests.support.simulated_runs import early_gate, gate_failures
 from tests.support.tasks import build_task
 
-CASES = [(0, 1), (2.5, 1), (5, 1), (10, 1), (20, 1), (0, 3), (10, 3)]
+CASES = [(0, 1), (5, 1), (10, 1), (20, 1), (0, 3), (10, 3)]
 """The first task's true drop, and the number of tasks."""
 
 
@@ -24,6 +24,6 @@ def rows(runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--runs", type=int, default=2000)
+    parser.add_argument("--runs", type=int, default=1000)
     columns = ["tasks", "true drop", "full gate fails", "early stop fails", "rows used"]
     table(columns, rows(parser.parse_args().runs))

@@ -1,6 +1,6 @@
 """A task, and the interfaces through which the engine uses its suite and a system's clips."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, It
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.core.settings import ROW_FILTERS, Settings
 
-N = TypeVar("N", bound=Iteration)
+N = TypeVar("N", int, Iteration)
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,10 @@ class Task:
         """Whether its clips have iterations. If not, it ignores `iters` and `protocol`."""
         return bool(self.generation.iterations)
 
-    def judged_iterations(self, available: Iterable[N]) -> tuple[N, ...]:
+    def judged_iterations(self, available: Collection[N]) -> tuple[N, ...]:
         """Return those of a system's iterations to judge. A baseline needs only the headline's."""
-        every = tuple(available)
-        last = max((n or 0 for n in every), default=0)
-        return tuple(n for n in every if (n or 0) == last or not self.settings.baseline)
+        in_order = sorted(available, key=lambda n: n or 0)
+        return tuple(in_order[-1:] if self.settings.baseline else available)
 
     @property
     def judge_settings(self) -> Settings:

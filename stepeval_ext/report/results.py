@@ -243,6 +243,8 @@ def match_items(ours: Sequence[Item], theirs: Sequence[Item]) -> dict[str, Item]
         # An id alone is not enough, because a judged JSONL may use a file's name as the id.
         if item.id in unmatched and _same_content(item, unmatched[item.id]):
             matches[item.id] = unmatched.pop(item.id)
+    if not unmatched or len(matches) == len(ours):
+        return matches
     # Rows with the same content are the same request, so they can be matched in any order.
     by_content: defaultdict[tuple[str, ...], list[Item]] = defaultdict(list)
     for item in unmatched.values():

@@ -2,8 +2,11 @@
 
 import typer
 
+from stepeval_ext.cli import listen_serve
+
 app = typer.Typer(
     help="Make, serve and score a blind listening test.",
     add_completion=False,
     rich_markup_mode=None,
 )
+app.command()(listen_serve.serve)

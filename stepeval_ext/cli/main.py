@@ -17,6 +17,7 @@ from stepeval_ext.cli import (
     gate,
     judge,
     leaderboard,
+    listen,
     pairs,
     report,
     run,
@@ -49,6 +50,7 @@ app.command()(report.report)
 app.command()(leaderboard.leaderboard)
 app.command()(gate.gate)
 app.add_typer(cache.app, name="cache")
+app.add_typer(listen.app, name="listen")
 app.command()(calibrate.calibrate)
 app.command()(pairs.pairs)
 app.command()(train.train)

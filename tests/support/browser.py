@@ -13,7 +13,7 @@ _NO_NETWORK = [
     "--disable-sync",
     "--disable-quic",
     "--no-first-run",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
 _LOCAL = ("file:", "data:", "blob:")
 PHONE = {"width": 360, "height": 740}

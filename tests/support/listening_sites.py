@@ -1,5 +1,7 @@
 """A listening test built directly from a key, with no runs."""
 
+import json
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
@@ -18,6 +20,7 @@ from stepeval_ext.tools.listening.key import (
 )
 from stepeval_ext.tools.listening.site.build import write_site
 from tests.support.clips import write_clip
+from tests.support.commands import start
 from tests.support.records import ACCURACY, task_from
 
 SYSTEMS = ("ourvoice", "theirvoice")
@@ -86,3 +89,17 @@ def written(key, folder="test", consent=None, checks=True):
     key = replace(key, checks=write_site(key, Path(folder), consent=consent, checks=checks))
     write_key(key, Path(folder))
     return key
+
+
+@contextmanager
+def serving(folder, *flags, port=0):
+    """The real command's process, with its `url`. It is killed at the end, with SIGKILL."""
+    arguments = "listen", "serve", folder, "--port", port, "--json", *flags
+    with start("stepeval", *arguments, cold=True) as process:
+        try:
+            document = "".join(process.stdout.readline() for _ in range(4))
+            assert "url" in document, process.stderr.read()
+            process.url = json.loads(document)["url"]
+            yield process
+        finally:
+            process.kill()

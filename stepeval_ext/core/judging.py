@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import date
 from enum import Enum, auto
 from typing import Any, Protocol, runtime_checkable
 
@@ -72,6 +73,8 @@ class Answer:
     """The service's reason, where it blocked the reply or did not finish it."""
     full_price: bool = False
     """Whether the service is known not to have given the flex tier's discount. Not stored."""
+    given: date | None = field(default=None, compare=False)
+    """The day on which it was stored, in UTC. None until then."""
 
 
 class Action(Enum):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import Literal
 
 from stepeval_ext.core.items import Clip, Iteration
@@ -32,6 +33,8 @@ class Verdict:
     reply: str
     model: str
     """The model that answered, as the service names it."""
+    given: date | None = field(default=None, compare=False)
+    """The day of the reply, in UTC. Older records and judged JSONL files do not have it."""
 
 
 @dataclass(frozen=True, slots=True)

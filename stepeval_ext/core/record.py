@@ -6,7 +6,7 @@ default. Any other change needs a new FORMAT and a migration in `io.records.read
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal
 
 from pydantic import computed_field
@@ -78,6 +78,13 @@ class TaskRecord:
         """It is written to the file but never read from it, so older records have it too."""
         return failure_rate(self.outcomes)
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def verdict_dates(self) -> tuple[date, date] | None:
+        """The days of the first and the last verdict. A stored one may be older than the run."""
+        days = {v.given for outcome in self.outcomes for v in outcome.verdicts.values() if v.given}
+        return (min(days), max(days)) if days else None
+
 
 @dataclass(frozen=True)
 class Spending:
@@ -97,6 +104,8 @@ class Spending:
 class RunRecord:
     format: int = FORMAT
     created: datetime
+    rejudged: datetime | None = None
+    """When `stepeval rejudge` made this record. `created` stays the run's, to keep runs' order."""
     system: str
     system_arguments: Mapping[str, Any]
     trial: bool
@@ -112,3 +121,8 @@ class RunRecord:
         if any(each.result == "worse" for each in decisions):
             return []
         return [d for d in decisions if d.result == "undecided" and d.rows < d.planned_rows]
+
+    @property
+    def written(self) -> datetime:
+        """The time that identifies this record, as in the cache's log of runs."""
+        return self.rejudged or self.created

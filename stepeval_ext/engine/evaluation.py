@@ -106,6 +106,10 @@ class Evaluation:
         """Start scoring clips that belong to no task. After `wait`, each state has its outcome."""
         self._open_scorer().submit(states)
 
+    def check_states(self, states: Sequence[SampleState]) -> None:
+        """Raise if a key, the budget or a model would stop the scoring of all these. It is free."""
+        self._open_scorer().preflight(states)
+
     def wait(self) -> None:
         """Wait until every sample is scored or has a failure. More may be submitted afterwards."""
         if self._scorer:
@@ -197,17 +201,23 @@ class Evaluation:
                     "cause, and run the same command again."
                 )
 
+    def take_used_keys(self) -> RunKeys:
+        """Return the stored answers and measurements that were used since the last call."""
+        if not self._scorer:
+            return RunKeys()
+        store = self._scorer.store
+        keys = RunKeys(
+            answers=sorted(store.used_answers), measurements=sorted(store.used_measurements)
+        )
+        store.used_answers, store.used_measurements = set(), set()
+        return keys
+
     def _log_run(self) -> None:
         """Note what the run used from the cache, even if it ended before its record."""
         systems = [keys for generator in self._generators for keys in generator.used_keys()]
         if not self._system or not (self._recorded or systems):
             return
-        store = self._scorer.store if self._scorer else None
-        keys = RunKeys(
-            systems=systems,
-            answers=sorted(store.used_answers) if store else [],
-            measurements=sorted(store.used_measurements) if store else [],
-        )
+        keys = self.take_used_keys().model_copy(update={"systems": systems})
         run = LoggedRun(
             created=self._recorded or datetime.now(timezone.utc),
             system=self._system.name,

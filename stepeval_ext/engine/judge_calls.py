@@ -40,7 +40,7 @@ def first_verdict(answers: Iterable[Answer], parse: Parse) -> Verdict | None:
     """Return the oldest answer that can be parsed, so that a score never changes later."""
     for answer in answers:
         if not answer.cut_short and (value := parse(answer.reply)) is not None:
-            return Verdict(value, answer.reply, answer.model)
+            return Verdict(value, answer.reply, answer.model, answer.given)
     return None
 
 

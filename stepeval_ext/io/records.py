@@ -12,10 +12,10 @@ from stepeval_ext.io.rows import read_object
 _ADAPTER = TypeAdapter(RunRecord)
 
 
-def write_record(record: RunRecord, folder: Path) -> Path:
-    """Write the record into `folder`, named by its time, and return its path."""
-    stamp = record.created.strftime("%Y-%m-%dT%H-%M-%S.%f")
-    path = folder / f"record_{stamp}{'_TRIAL' if record.trial else ''}.json"
+def write_record(record: RunRecord, folder: Path, name: str = "") -> Path:
+    """Write the record into `folder`, by default named by its time, and return its path."""
+    stamp = record.written.strftime("%Y-%m-%dT%H-%M-%S.%f")
+    path = folder / (name or f"record_{stamp}{'_TRIAL' if record.trial else ''}.json")
     write_atomically(path, _ADAPTER.dump_json(record))
     return path
 

@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from datetime import date, datetime, timezone
 from pathlib import Path
 
 import pytest
@@ -23,11 +24,16 @@ def test_a_version_1_store_still_answers_its_questions_with_no_call():
     Path("cache").mkdir()
     with closing(sqlite3.connect("cache/store.sqlite")) as db:
         db.executescript((HERE / "store_v1.sql").read_text(encoding="utf-8"))
+        (stored,) = db.execute("SELECT max(created) FROM answers").fetchone()
+        db.execute("UPDATE answers SET created = 1767311999 WHERE id = 1")  # 23:59:59 in UTC
+        db.commit()
     shutil.copytree(HERE / "moods", "mine")
     for name, heard in {"a": "calm", "b": "bored", "c": "calm"}.items():
         write_clip(Path(f"clips/iter_1/{name}.wav"), f"{heard} {name}")
-    got = scores(evaluate("moods", include="mine"), "moods")
+    got = scores(results := evaluate("moods", include="mine"), "moods")
     assert (got["accuracy"], got["coverage"]) == (75, 100)
+    last = datetime.fromtimestamp(stored, timezone.utc).date()
+    assert record_of(results).tasks[0].verdict_dates == (date(2026, 1, 1), last)
 
 
 def test_a_format_1_record_gives_its_scores_again():
@@ -37,7 +43,7 @@ def test_a_format_1_record_gives_its_scores_again():
     assert [(name, s.value, s.stderr) for name, s in again.items()] == [
         (name, s.value, s.stderr) for name, s in task.scores.items()
     ]
-    assert task.scores["accuracy"].value == 75
+    assert (task.scores["accuracy"].value, task.verdict_dates) == (75, None)
     assert task.outcomes[0].verdicts["verdict"].reply == '{"emotion": "bored"}'
     assert (record.spending.answers, task.signature.answered_by) == (3, ("gemini-3.8-flash",))
 

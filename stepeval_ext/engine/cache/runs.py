@@ -35,6 +35,7 @@ class RunKeys(BaseModel):
     answers: list[Hash] = []
     measurements: list[Hash] = []
     imported_clips: list[Hash] = []
+    """Clips that it took from another run, by `cache import` or `rejudge`."""
 
     @property
     def made_clips(self) -> set[str]:
@@ -43,7 +44,7 @@ class RunKeys(BaseModel):
 
 class LoggedRun(BaseModel):
     created: datetime
-    """As in the run's record."""
+    """The record's `written`."""
     logged: float = Field(default_factory=time.time)
     """When it ended or was imported."""
     system: str

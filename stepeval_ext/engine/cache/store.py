@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import date
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -141,13 +142,16 @@ class Store:
         """Return the answers, oldest first. Unparseable ones are kept too, for a later parser."""
         with self._access():
             rows = self._db.execute(
-                "SELECT reply, model, cut_short, text_tokens, audio_tokens, output_tokens "
-                "FROM answers WHERE key = ? ORDER BY id",
+                "SELECT reply, model, cut_short, date(max(created, 0), 'unixepoch'), text_tokens, "
+                "audio_tokens, output_tokens FROM answers WHERE key = ? ORDER BY id",
                 (key,),
             ).fetchall()
         if rows:
             self.used_answers.add(key)
-        return [Answer(reply, model, Usage(*counts), cut) for reply, model, cut, *counts in rows]
+        return [
+            Answer(reply, model, Usage(*counts), cut, given=day and date.fromisoformat(day))
+            for reply, model, cut, day, *counts in rows
+        ]
 
     def add_answer(self, key: str, judge: JudgeIdentity, answer: Answer) -> None:
         """Store an answer, and commit it."""

@@ -30,7 +30,7 @@ class ExportResult:
 
 
 def export_run(record: RunRecord, cache_dir: Path, output: Path) -> ExportResult:
-    if not (logged := read_runs(cache_dir, record.created)):
+    if not (logged := read_runs(cache_dir, record.written)):
         raise InputError(
             f"The cache {cache_dir} has no log of this run: it used another cache_dir, was pruned, "
             "or is from an earlier stepeval. Give its --cache_dir. Or run its command again, which "

@@ -78,7 +78,7 @@ def import_run(path: Path, cache_dir: Path) -> ImportResult:
         run.record, lambda old, _: audio.get(str(old).replace("\\", "/"), absent)
     )
     logged = LoggedRun(
-        created=record.created,
+        created=record.written,
         system=record.system,
         tasks=[task.name for task in record.tasks],
         spending=record.spending,

@@ -1,6 +1,7 @@
 """A listening test built directly from a key, with no runs."""
 
 import json
+import time
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timezone
@@ -20,8 +21,9 @@ from stepeval_ext.tools.listening.key import (
 )
 from stepeval_ext.tools.listening.site.build import write_site
 from tests.support.clips import write_clip
-from tests.support.commands import start
+from tests.support.commands import BIN
 from tests.support.records import ACCURACY, task_from
+from tests.support.warm import WarmProcess
 
 SYSTEMS = ("ourvoice", "theirvoice")
 QUESTION = {"en": "Which emotion do you hear?", "zh": "您听到的是哪种情绪？"}
@@ -94,12 +96,13 @@ def written(key, folder="test", consent=None, checks=True):
 @contextmanager
 def serving(folder, *flags, port=0):
     """The real command's process, with its `url`. It is killed at the end, with SIGKILL."""
-    arguments = "listen", "serve", folder, "--port", port, "--json", *flags
-    with start("stepeval", *arguments, cold=True) as process:
+    command = [BIN / "stepeval", "listen", "serve", folder, "--port", port, "--json", *flags]
+    with WarmProcess(list(map(str, command))) as process:
         try:
-            document = "".join(process.stdout.readline() for _ in range(4))
-            assert "url" in document, process.stderr.read()
-            process.url = json.loads(document)["url"]
+            while not process.output_so_far()[0].endswith("}\n"):
+                assert process.poll() is None, process.output_so_far()
+                time.sleep(0.05)
+            process.url = json.loads(process.output_so_far()[0])["url"]
             yield process
         finally:
             process.kill()

@@ -46,7 +46,10 @@ class WarmProcess:
         if self.returncode is None:
             self.kill()
             raise TimeoutError(self._files[1].read_text(errors="replace"))
-        return [file.read_text(errors="replace") for file in self._files]
+        return self.output_so_far()
+
+    def output_so_far(self):
+        return [file.read_text(errors="replace") if file.exists() else "" for file in self._files]
 
     def __enter__(self):
         return self

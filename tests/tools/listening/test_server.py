@@ -143,7 +143,8 @@ def test_the_command_serves_only_the_site_and_saves_only_real_answers(key):
 
         server.send_signal(signal.SIGINT)
         stdout, stderr = server.communicate()
-    assert (server.returncode, stdout) == (0, "")
+    assert server.returncode == 0
+    assert json.loads(stdout) == {"url": server.url, "answers": "test/answers.jsonl"}
     assert "0 of 1 listener finished; 0 of 16 trials have their 3 answers" in stderr
     assert "Traceback" not in stderr
 

@@ -1,6 +1,7 @@
 // Shows the session. Text from the test or the listener is only ever set as text, never as HTML.
 const byId = (id) => document.getElementById(id);
 const session = new Session(draw);
+const BEEPS_RULE = TEST.screens[TEST.groups[0][0]].audio.length === 2 ? "beepsSide" : "beepsCount";
 let language = history.state?.language ?? (navigator.language.startsWith("zh") ? "zh" : "en");
 let shown = null;
 let players = [];
@@ -30,6 +31,7 @@ const VIEWS = {
   setup: {
     open: () => addPlayers("setup", [[TEST.headphones_example, "exampleClip"]]),
     update() {
+      byId("rule").textContent = say("attention") + say(BEEPS_RULE);
       byId("setup").querySelector(".primary").disabled = !allHeard();
     },
   },
@@ -50,13 +52,13 @@ const VIEWS = {
       byId("choices").classList.toggle("many", choices.length > 5);
     },
     update(step) {
-      const { audio, question, choices } = TEST.screens[step.trial];
+      const { question, choices } = TEST.screens[step.trial];
       const { steps } = session.state;
       const done = steps.filter((each) => each.sent || each.answer !== undefined).length;
       Object.assign(byId("trial").querySelector("progress"), { max: steps.length, value: done });
       byId("position").textContent = `${done + 1} / ${steps.length}`;
       byId("question").textContent = question[language];
-      byId("beeps").textContent = say(audio.length === 2 ? "beepsSide" : "beepsCount");
+      byId("beeps").textContent = say(BEEPS_RULE);
       byId("beeps").hidden = !TEST.headphones.length || TEST.headphones.includes(step.trial);
       byId("choices").querySelectorAll("span").forEach((label, position) => {
         label.textContent = choices[position].words[language];
@@ -76,11 +78,12 @@ const VIEWS = {
     },
     update() {
       const { code } = session.state;
-      byId("outcome").textContent = say(code ? "saved" : SERVED ? "saving" : "sendFile");
+      const saving = SERVED && session.unsent;
+      byId("outcome").textContent = say(code ? "saved" : saving ? "saving" : "sendFile");
       byId("code").textContent = code;
       byId("code").hidden = !code;
-      byId("file").hidden = SERVED && session.problem !== "unsent";
-      byId("again").hidden = Boolean(PARTICIPANT) || (SERVED && !code);
+      byId("file").hidden = Boolean(code || (saving && session.problem !== "unsent"));
+      byId("again").hidden = Boolean(PARTICIPANT || saving);
     },
   },
 };

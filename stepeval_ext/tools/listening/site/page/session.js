@@ -32,6 +32,10 @@ class Session {
     return this.state.steps.find((step) => step.answer === undefined && !step.sent);
   }
 
+  get unsent() {
+    return this.state?.steps.find((step) => step.answer !== undefined && !step.sent);
+  }
+
   get rows() {
     return this.state.steps
       .filter((step) => step.answer !== undefined)
@@ -50,6 +54,7 @@ class Session {
     } catch {
       return this.report("cannotStart");
     }
+    if (this.state) return; // Start was pressed twice
     const steps = [...shuffled(TEST.headphones), ...shuffled(share.trials)].map((trial) => ({
       trial,
       swapped: Math.random() < 0.5,
@@ -80,9 +85,8 @@ class Session {
   async send() {
     if (!SERVED || this.sending) return;
     this.sending = true;
-    const unsent = () => this.state?.steps.find((step) => step.answer !== undefined && !step.sent);
-    while (unsent()) {
-      const { trial, answer } = unsent();
+    while (this.unsent) {
+      const { trial, answer } = this.unsent;
       try {
         const { code } = await post("api/answer", { listener: this.state.listener, trial, answer });
         this.state.steps.find((step) => step.trial === trial).sent = true;

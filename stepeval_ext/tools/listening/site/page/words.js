@@ -28,6 +28,7 @@ const WORDS = {
   pause: { en: "Pause", zh: "暂停" },
   replay: { en: "Play again", zh: "重播" },
   unplayable: { en: "Could not load. Try again", zh: "加载失败，请重试" },
+  attention: { en: "A few recordings check your attention. ", zh: "少数录音用于检查您是否专心。" },
   beepsCount: {
     en: "If a recording ends in beeps, ignore the question: count the beeps and choose that number.",
     zh: "如果录音以“嘀”声结尾，请忽略问题：数一数有几声，并选择对应的数字。",
@@ -66,8 +67,8 @@ const WORDS = {
     zh: "测试无法开始。请检查网络后重试，或联系邀请您的人。",
   },
   unsent: {
-    en: "Some answers have not reached the server yet. They are kept in this browser, and will be sent again.",
-    zh: "部分回答尚未传到服务器。它们已保存在本浏览器中，稍后会自动重新发送。",
+    en: "Some answers have not reached the server yet. They will be sent again. If this lasts, download them at the end and send them to the person who invited you.",
+    zh: "部分回答尚未传到服务器，稍后会自动重新发送。如果一直不成功，请在结束时下载回答，并发送给邀请您的人。",
   },
   noStorage: {
     en: "This browser cannot store your progress. Please do not close or reload the page.",

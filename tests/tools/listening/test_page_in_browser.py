@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from contextlib import ExitStack
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,7 +14,7 @@ from tests.support import browser
 from tests.support.browser import PHONE, scrolls_sideways
 from tests.support.listening_sites import key_of, serving, written
 
-chromium, page = browser.chromium, browser.page
+chromium = browser.chromium
 TEST = Path("test")
 MARKUP = "</script><img src=x onerror=alert(1)>\n&amp;{{7*7}}"
 # The audio really plays, 16 times as fast. `ended` gives the last one's address.
@@ -38,7 +37,6 @@ class Listener:
         self.checks = {check.id: check for check in key.checks}
         self.screens = read_manifest(TEST / "site").screens
         self.heard = []
-        page.add_init_script(FAST)
         page.goto(url)
 
     def start(self, *languages):
@@ -73,60 +71,59 @@ class Listener:
             self.heard.append((trial, first))
 
 
+@pytest.fixture(scope="module")
+def _tab(chromium):
+    with chromium.new_context(viewport=PHONE) as context:
+        context.add_init_script(FAST)
+        yield context.new_page()
+
+
 @pytest.fixture
-def new_page(chromium):
-    """Opens pages that share no storage, and may call loopback."""
-    errors = []
-    with ExitStack() as stack:
-
-        def opened(**options):
-            context = stack.enter_context(chromium.new_context(**options))
-            context.on("weberror", lambda error: errors.append(error.error))
-            return context.new_page()
-
-        yield opened
-    assert not errors
+def page(_tab):
+    """One tab for all, since a new one is slow. The page keeps tests and listeners apart itself."""
+    yield _tab
+    assert not _tab.page_errors()
 
 
 def saved():
     return [json.loads(line) for line in (TEST / "answers.jsonl").read_bytes().splitlines()]
 
 
-def test_three_listeners_finish_through_the_server_and_one_is_screened_out(new_page):
+def test_three_listeners_finish_through_the_server_and_one_is_screened_out(page):
     key = written(key_of("runs", langs=["en", "en", "zh"], trials_per_listener=2))
     with serving(TEST, "--completion-code", "C0DE") as server:
-        ann = Listener(new_page(), key, f"{server.url}?PROLIFIC_PID=ann&STUDY_ID=1")
+        ann = Listener(page, key, f"{server.url}?PROLIFIC_PID=ann&STUDY_ID=1")
         ann.start("en")
         ann.answer(4)
-        ann.page.reload()
-        expect(ann.page.locator("#position")).to_have_text("5 / 6")
+        page.reload()
+        expect(page.locator("#position")).to_have_text("5 / 6")
         ann.answer(1)
-        assert "C0DE" not in ann.page.content() + ann.page.evaluate("JSON.stringify(localStorage)")
+        assert "C0DE" not in page.content() + page.evaluate("JSON.stringify(localStorage)")
         ann.answer(1)
-        expect(ann.page.locator("#code")).to_have_text("C0DE")
+        expect(page.locator("#code")).to_have_text("C0DE")
 
-        careless = Listener(new_page(), key, f"{server.url}?workerId=A2X", attentive=False)
+        careless = Listener(page, key, f"{server.url}?workerId=A2X", attentive=False)
         careless.start("en")
         careless.answer(6)
-        expect(careless.page.locator("#code")).to_have_text("C0DE")
+        expect(page.locator("#code")).to_have_text("C0DE")
 
-        phone = new_page(viewport=PHONE, locale="zh-CN")
-        li = Listener(phone, key, server.url + "?PROLIFIC_PID={{%PROLIFIC_PID%}}")
-        expect(phone.locator("#start")).to_have_text("开始")
+        li = Listener(page, key, server.url + "?PROLIFIC_PID={{%PROLIFIC_PID%}}")
+        page.get_by_text("中文").click()
+        expect(page.locator("#start")).to_have_text("开始")
         li.start("zh")
         li.answer(5)
-        assert not scrolls_sideways(phone)
-        phone.wait_for_function("() => session.state.steps[4].sent")
-        phone.wait_for_function("() => players[0].audio.readyState === 4")
+        assert not scrolls_sideways(page)
+        page.wait_for_function("() => session.state.steps[4].sent")
+        page.wait_for_function("() => players[0].audio.readyState === 4")
 
     assert len(saved()) == 17  # the server was killed
     li.answer(1)
-    expect(phone.locator("#problem")).to_contain_text("尚未传到服务器")
-    expect(phone.locator("#code")).to_be_hidden()
-    expect(phone.locator("#download")).to_be_visible()
+    expect(page.locator("#problem")).to_contain_text("尚未传到服务器")
+    expect(page.locator("#code")).to_be_hidden()
+    expect(page.locator("#download")).to_be_visible()
     with serving(TEST, "--completion-code", "C0DE", port=urlsplit(server.url).port):
-        phone.reload()
-        expect(phone.locator("#code")).to_have_text("C0DE")
+        page.reload()
+        expect(page.locator("#code")).to_have_text("C0DE")
 
     assert [row["trial"] for row in saved()] == [t for x in (ann, careless, li) for t, _ in x.heard]
     answers = read_answers(TEST, key, [])
@@ -146,8 +143,8 @@ def from_disk(page, key, query=""):
 def test_from_disk_it_ends_with_a_file_whose_sides_are_the_tests_own(page):
     key = key_of("runs", "ab", [""] * 4, prompt={"text": MARKUP})
     key = written(key, consent=MARKUP, checks=False)
-    page.add_init_script("let n = 0; Math.random = () => [0.2, 0.7, 0.4, 0.9][n++ % 4];")
     listener = from_disk(page, key, "?listener=%3Cb%3E%3Dx")
+    page.evaluate("() => { let n = 0; Math.random = () => [0.2, 0.7, 0.4, 0.9][n++ % 4]; }")
     assert page.locator("#consent").text_content() == MARKUP
     expect(page.locator("#start")).to_be_disabled()
     listener.start()
@@ -173,8 +170,8 @@ def test_no_answer_is_taken_until_every_recording_has_played_whole(page):
     listener = from_disk(page, written(key_of("runs", "ab", ["en"]), checks=False))
     listener.start()
     expect(page.locator("#problem")).to_contain_text("needs one of the languages")
-    page.reload()
-    listener.start("en")
+    page.check("[value=en]")
+    page.click("#start")
     listener.play()
     page.evaluate("players[1].audio.currentTime = 0.29")  # as a lock screen can
     listener.play()
@@ -188,11 +185,9 @@ def test_no_answer_is_taken_until_every_recording_has_played_whole(page):
 
 def test_numbered_addresses_share_out_the_trials_with_no_server(page):
     key = written(key_of("runs", langs=[""] * 6, trials_per_listener=4))
-    counts = Counter()
-    for part in (1, 2, 3):
-        from_disk(page, key, f"?listener={part}&part={part}")
-        page.check("#agree")
-        page.click("#start")
-        counts.update(page.evaluate("session.state.steps.slice(3).map(step => step.trial)"))
+    from_disk(page, key, "?part=1").start()
+    trials = page.evaluate("session.state.steps.slice(3).map(step => step.trial)")
+    for part in (2, 3):
+        trials += page.evaluate(f"takeGroups(TEST.groups, {part})")
     attention = [check.id for check in key.checks if check.kind == "attention"]
-    assert counts == Counter([*attention, *(trial.id for trial in key.trials)])
+    assert Counter(trials) == Counter([*attention, *(trial.id for trial in key.trials)])

@@ -50,7 +50,7 @@ class Session {
     try {
       share = SERVED
         ? await post("api/start", { listener: this.listener, languages })
-        : { trials: takeGroups(groups), answered: [], code: null };
+        : { trials: takeGroups(groups, Number(ADDRESS.get("part"))), answered: [], code: null };
     } catch {
       return this.report("cannotStart");
     }
@@ -117,9 +117,8 @@ class Session {
 }
 
 // With `part=1`, `part=2` and so on in their addresses, listeners take the groups in turn.
-function takeGroups(groups) {
+function takeGroups(groups, part) {
   const checksInGroup = TEST.headphones.length ? 1 : 0;
-  const part = Number(ADDRESS.get("part"));
   const numbered = Number.isInteger(part) && part > 0 && part <= 10000;
   const order = numbered ? groups : shuffled(groups);
   let taken;

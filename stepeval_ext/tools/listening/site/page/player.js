@@ -9,9 +9,9 @@ class Player {
     this.audio = new Audio(path);
     this.button = element("button", { type: "button", className: "player" });
     this.button.append(element("i"), element("strong"), element("span"));
-    // A phone's lock screen can skip to the end, so `ended` alone is not enough.
+    // `ended` also comes after a skip on a phone's lock screen, and in Firefox with no audio device.
     this.audio.addEventListener("ended", () => {
-      this.heard ||= this.audio.duration - this.playedSeconds() < UNPLAYED_SECONDS;
+      this.heard ||= !this.audio.error && this.audio.duration - this.playedSeconds() < UNPLAYED_SECONDS;
     });
     for (const event of ["play", "pause", "ended", "error"]) this.audio.addEventListener(event, onChange);
     this.audio.addEventListener("timeupdate", () => {

@@ -171,8 +171,12 @@ def test_no_answer_is_taken_until_every_recording_has_played_whole(page):
     listener.start()
     expect(page.locator("#problem")).to_contain_text("needs one of the languages")
     page.check("[value=en]")
+    away = (TEST / "site/audio").rename("away")
     page.click("#start")
+    expect(page.get_by_text("Could not play")).to_have_count(2)
+    away.rename(TEST / "site/audio")
     listener.play()
+    page.evaluate("players[1].audio.load()")
     page.evaluate("players[1].audio.currentTime = 0.29")  # as a lock screen can
     listener.play()
     page.keyboard.press("1")

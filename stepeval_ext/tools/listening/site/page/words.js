@@ -27,7 +27,7 @@ const WORDS = {
   play: { en: "Play", zh: "播放" },
   pause: { en: "Pause", zh: "暂停" },
   replay: { en: "Play again", zh: "重播" },
-  unplayable: { en: "Could not load. Try again", zh: "加载失败，请重试" },
+  unplayable: { en: "Could not play. Try again", zh: "播放失败，请重试" },
   attention: { en: "A few recordings check your attention. ", zh: "少数录音用于检查您是否专心。" },
   beepsCount: {
     en: "If a recording ends in beeps, ignore the question: count the beeps and choose that number.",

@@ -19,6 +19,7 @@ from stepeval_ext.cli import (
     leaderboard,
     listen,
     pairs,
+    rejudge,
     report,
     run,
     score,
@@ -49,6 +50,7 @@ app.command()(audit.audit)
 app.command()(report.report)
 app.command()(leaderboard.leaderboard)
 app.command()(gate.gate)
+app.command()(rejudge.rejudge)
 app.add_typer(cache.app, name="cache")
 app.add_typer(listen.app, name="listen")
 app.command()(calibrate.calibrate)

@@ -24,19 +24,25 @@ def find_samples(finder: ClipFinder, work: TaskRows, cache_dir: Path) -> Samples
     """Return each task's samples. Every task is checked before the first clip is read."""
     found = {task.name: finder.find(task, items) for task, items in work}
     _refuse_shared_files(work, found)
-    samples, reader = {}, ClipReader(cache_dir)
+    samples = {}
     for task, items in work:
         judged = task.judged_iterations(paths := found[task.name])
         wanted = [(i, n, paths[n].get(i.id)) for i in items for n in judged]
         files = [path for _, _, path in wanted if path]
-        clips = {path: clip for path in files if (clip := reader.known(path))}
-        unknown = (path for path in files if path not in clips)
-        read = _inspect_all(unknown, f"Reading {task.name}", reader.read) | clips
-        reader.save()
+        read = read_clips(files, cache_dir, f"Reading {task.name}")
         samples[task.name] = [
             Sample(i, n, read[path] if path else MISSING) for i, n, path in wanted
         ]
     return samples
+
+
+def read_clips(files: Sequence[Path], cache_dir: Path, title: str) -> dict[Path, Clip | Failure]:
+    """Return each file's clip. One that has not changed since an earlier run is not read again."""
+    reader = ClipReader(cache_dir)
+    known = {path: clip for path in files if (clip := reader.known(path))}
+    read = _inspect_all((path for path in files if path not in known), title, reader.read)
+    reader.save()
+    return read | known
 
 
 def read_manifest_clips(

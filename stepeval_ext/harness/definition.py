@@ -66,9 +66,9 @@ class TaskDefinition:
     def context(self, settings: Settings, trial: bool = False) -> TaskContext:
         return TaskContext(self.name, self.yaml_path, self.options, settings, trial)
 
-    def build(self, settings: Settings, trial: bool) -> Task:
-        """Call the three functions of the YAML."""
+    def build(self, settings: Settings, trial: bool, load_items: LoadItems | None = None) -> Task:
+        """Call the three functions of the YAML. `load_items` replaces the first."""
         context = self.context(settings, trial)
-        protocol, item_set = self.make_protocol(context), self.load_items(context)
+        protocol, item_set = self.make_protocol(context), (load_items or self.load_items)(context)
         scorecard = self.make_scorecard(context, item_set)
         return Task(self.name, str(self.version), settings, item_set, protocol, scorecard)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.settings import SKIP
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
 from stepeval_ext.report.tables import iteration_key
@@ -80,7 +81,7 @@ def require_comparable(results: list[TaskResult]) -> None:
                 )
             raise InputError(
                 f"{task}: {a.name} and {b.name} cannot be compared, since their signatures differ "
-                f"in {', '.join(map(str, found))}. Run one again with the other's settings."
+                f"in {', '.join(map(str, found))}. {_remedy(found)}"
             )
     if not shared_iterations(results):
         listed = "; ".join(
@@ -90,6 +91,21 @@ def require_comparable(results: list[TaskResult]) -> None:
             f"{task}: the runs share no iteration ({listed}). Judge one iteration in all of them. "
             "Unnumbered clips get a number from a folder iter_N or a field 'iter'."
         )
+
+
+def _remedy(found: list[Mismatch]) -> str:
+    parts = {each.part for each in found}
+    if parts == {"answered"}:
+        return (
+            "Another model now answers under the judge's name. Ask it about the older run's clips: "
+            "stepeval rejudge RUN --again NAME -o DIR"
+        )
+    if parts <= {"judge", "answered"} and SKIP not in (found[0].a, found[0].b):
+        return (
+            "Give one's clips to the other's judge: "
+            "stepeval rejudge RUN -o DIR --judge JUDGE --judge_model MODEL"
+        )
+    return "Run one again with the other's settings."
 
 
 def _signature_parts(a: TaskResult, b: TaskResult) -> Iterator[tuple[str, str, str]]:

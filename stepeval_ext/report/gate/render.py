@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from stepeval_ext.report.formats import Block, Heading, Table, terminal_text
 from stepeval_ext.report.gate.checks import Check, GateResult
+from stepeval_ext.report.gate.drift import drift_check
 from stepeval_ext.report.gate.limits import GATE_LEVEL
 
 _SUITE = "stepeval gate"
@@ -20,6 +21,7 @@ def gate_document(gate: GateResult) -> dict[str, Any]:
         "checks": [asdict(check) for check in gate.checks],
         "runs": [result.document() for result in gate.results],
         "warnings": gate.warnings,
+        "drift_check": asdict(check) if (check := drift_check(gate)) else None,
     }
 
 
@@ -27,6 +29,7 @@ def gate_lines(gate: GateResult) -> Iterator[Block]:
     """Yield a line for each check. In a terminal, a table of sentences would wrap."""
     yield _heading(gate)
     yield from (f"{_status_text(c)}: {c.task}, {c.name}. {c.message}" for c in gate.checks)
+    yield from _drift_lines(gate)
 
 
 def gate_summary(gate: GateResult) -> Iterator[Block]:
@@ -39,6 +42,7 @@ def gate_summary(gate: GateResult) -> Iterator[Block]:
         [["result", "task", "check", "found"], *rows],
         text_columns=4,
     )
+    yield from _drift_lines(gate)
     yield from (f"Warning: {warning}" for warning in gate.warnings)
 
 
@@ -66,6 +70,10 @@ def error_junit(message: str) -> bytes:
 def _heading(gate: GateResult) -> Heading:
     result = "FAILED" if gate.failures else "passed"
     return Heading(f"{_SUITE} {result}: {gate.run} against the baseline {gate.baseline}")
+
+
+def _drift_lines(gate: GateResult) -> tuple[str, ...]:
+    return (check.message, check.command) if (check := drift_check(gate)) else ()
 
 
 def _status_text(check: Check) -> str:

@@ -1,0 +1,50 @@
+"""What a failed gate says about a judge that may have changed since the baseline."""
+
+import shlex
+from dataclasses import dataclass
+from datetime import date
+
+from stepeval_ext.report.gate.checks import GateResult
+from stepeval_ext.report.results import TaskResult
+
+HOSTED_JUDGES = ("gemini", "openai", "dashscope")
+_LOCAL_JUDGES = ("acoustic", "classifier", "transformers")
+_OLD_AFTER_DAYS = 7
+
+
+@dataclass(frozen=True)
+class DriftCheck:
+    message: str
+    command: str
+
+
+def drift_check(gate: GateResult) -> DriftCheck | None:
+    """Return how to test the judge, if a score dropped against verdicts that are much older."""
+    for task in (check.task for check in gate.failures if check.check == "drop"):
+        baseline, run = (result for result in gate.results if result.task.name == task)
+        signature = baseline.task.signature
+        judge = signature.judge.partition(":")[0]
+        # A judged JSONL has no dates.
+        if not signature.answered_by or judge in _LOCAL_JUDGES or baseline.run.judged_file:
+            continue
+        first, last = _days(baseline)[0], _days(run)[1]
+        if (age := (last - first).days) < _OLD_AFTER_DAYS:
+            continue
+        # Each run gets new answers, and the same command resumes the same check.
+        name = f"{run.run.record.written:%Y-%m-%dT%H-%M-%S}"
+        words = ["stepeval", "rejudge", str(baseline.run.path), "--again", name]
+        own = "--judge_base_url" if judge in HOSTED_JUDGES else "--judge"
+        return DriftCheck(
+            f"The baseline's verdicts go back to {first}, {age} days before this run's. The judge "
+            "may have drifted since. This command asks it again about the baseline's clips, at the "
+            f"usual price, and keeps the old verdicts. Add any {own}, --data_dir, --cache_dir, "
+            "--include_path or manifest that the baseline was run with.",
+            shlex.join([*words, "--last_iteration", "-o", f"drift-{name}"]),
+        )
+    return None
+
+
+def _days(result: TaskResult) -> tuple[date, date]:
+    """Return the days of the first and the last verdict. An older record has only its own."""
+    written = result.run.record.written.date()
+    return result.task.verdict_dates or (written, written)

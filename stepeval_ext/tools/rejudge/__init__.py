@@ -1,0 +1,1 @@
+"""`stepeval rejudge`: the stored clips of some runs under another judge, as new runs."""

@@ -2,7 +2,12 @@ import numpy as np
 import pytest
 from scipy.stats import binom, binomtest
 
-from stepeval_ext.stats.agreement import cohen_kappa, proportion_ci
+from stepeval_ext.stats.agreement import (
+    cohen_kappa,
+    krippendorff_alpha,
+    pairwise_agreement,
+    proportion_ci,
+)
 from stepeval_ext.stats.biases import (
     LexicalObservation,
     excess_disagreement,
@@ -25,6 +30,27 @@ def test_kappa_is_undefined_with_one_label_and_unsure_after_a_few_agreements():
     perfect = cohen_kappa("aabbaabb", "aabbaabb", range(8))
     assert (perfect.value, perfect.high) == (1, 1)
     assert perfect.low < 0.3
+
+
+def test_alpha_is_the_textbook_one_with_any_number_of_raters():
+    # Krippendorff's example of four observers and twelve units, with missing values.
+    ratings = "111 2232 3333 3333 2222 1234 4444 1121 2222 555 11 3".split()
+    assert krippendorff_alpha(ratings, range(12)).value == pytest.approx(0.743, abs=5e-4)
+    assert krippendorff_alpha(ratings, range(12), True).value == pytest.approx(0.849, abs=5e-4)
+    assert pairwise_agreement(ratings, range(12)).value == pytest.approx(100 * 9 / 11)
+
+
+def test_the_error_of_alpha_is_that_of_kappa_for_two_raters():
+    pairs = ["yy"] * 200 + ["yn", "ny"] * 40 + ["nn"] * 60
+    alpha = krippendorff_alpha(pairs, range(340))
+    kappa = cohen_kappa(*zip(*pairs, strict=True), range(340))
+    assert (alpha.value, alpha.stderr) == pytest.approx((kappa.value, kappa.stderr), rel=0.005)
+
+
+def test_agreement_needs_two_raters_of_a_clip_and_alpha_two_labels():
+    assert pairwise_agreement(["a", "b"], range(2)) is None
+    assert krippendorff_alpha(["a", "b"], range(2)) is None
+    assert krippendorff_alpha(["aa", "aaa", "b"], range(3)) is None
 
 
 @pytest.mark.parametrize("hits", [0, 3, 400, 1000])

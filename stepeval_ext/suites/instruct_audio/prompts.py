@@ -34,17 +34,20 @@ class AttributePrompt:
     """Asks the judge to pick a category for each attribute."""
 
     def __init__(self, subset: str, attributes: Sequence[Attribute]) -> None:
-        self.attributes = attributes
+        self.subset, self.attributes = subset, attributes
         questions = (
             f"{a.name}: {a.question} Options: {json.dumps([*a.categories], ensure_ascii=False)}"
             for a in attributes
         )
-        fields = {a.name: {"type": "string", "enum": [*a.categories, _NONE]} for a in attributes}
+        fields = {a.name: {"type": "string", "enum": self.options(a)} for a in attributes}
         self._text = _PROMPT.format(
             subset=subset, questions="\n".join(questions), keys=", ".join(fields)
         )
         self._schema = {"type": "object", "properties": fields, "required": [*fields]}
         self.digest = digest([_PROMPT_VERSION, self._text])
+
+    def options(self, attribute: Attribute) -> list[str]:
+        return [*attribute.categories, _NONE]
 
     def request(self, clip: Clip) -> JudgeRequest:
         question = Question((self._text, clip), wants_json=True, schema=self._schema)

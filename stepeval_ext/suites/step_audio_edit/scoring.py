@@ -27,7 +27,13 @@ from stepeval_ext.suites.common.criteria import quality_metric
 from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.common.text import straighten_apostrophes
 from stepeval_ext.suites.step_audio_edit import prompts, source, trial, upstream
-from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, STYLE, read_options
+from stepeval_ext.suites.step_audio_edit.options import (
+    EMOTION,
+    PARALINGUISTIC,
+    STYLE,
+    read_options,
+    subset_named,
+)
 from stepeval_ext.suites.step_audio_edit.parsing import RATINGS, LabelParser, parse_rating
 from stepeval_ext.suites.step_audio_edit.prompts import LabelPrompt, TagPrompt
 from stepeval_ext.suites.step_audio_edit.settings import StepAudioEditSettings
@@ -38,7 +44,7 @@ PARALINGUISTIC_SCORE = replace(
 )
 VERDICT = "verdict"
 """The name of the one question that this suite asks."""
-_BENCHMARK_METRICS = {
+BENCHMARK_METRICS = {
     f"step_audio_edit_{EMOTION}": ACCURACY,
     f"step_audio_edit_{STYLE}": ACCURACY,
     f"step_audio_edit_{PARALINGUISTIC}": PARALINGUISTIC_SCORE,
@@ -219,8 +225,8 @@ def possible_criteria(task: TaskRecord) -> list[Criterion]:
     own task is of, or which labels the prompt offered.
     """
     verdicts = {o.verdicts[VERDICT].value for o in task.outcomes if VERDICT in o.verdicts}
-    if task.name in _BENCHMARK_METRICS:
-        metrics = [_BENCHMARK_METRICS[task.name]]
+    if task.name in BENCHMARK_METRICS:
+        metrics = [BENCHMARK_METRICS[task.name]]
     else:
         metrics = [replace(metric, options=()) for metric in task.metrics] if verdicts else []
 
@@ -237,6 +243,25 @@ def possible_criteria(task: TaskRecord) -> list[Criterion]:
             [builtin_criterion(PARALINGUISTIC, ())] if PARALINGUISTIC_SCORE in metrics else []
         )
     return [criterion for each in candidates for criterion in subset_scorecard(each).criteria]
+
+
+def recorded_scorecard(task: TaskRecord) -> Scorecard | None:
+    """Rebuild a task's scorecard from its record alone, or return None for another suite's task.
+
+    The prompt is stepeval's. The choices are the benchmark's for its own tasks. For a user's task
+    they are the targets, since a record does not say which other labels were offered.
+    """
+    if not (possible := possible_criteria(task)):
+        return None
+    if PARALINGUISTIC_SCORE in possible[0].metrics:
+        return subset_scorecard(builtin_criterion(PARALINGUISTIC, ()))
+    targets = _distinct(sorted({item.label for item in task.items}))
+    subset = subset_named(task.name)
+    if task.name not in BENCHMARK_METRICS:
+        is_style = set(targets) & set(trial.LABELS[STYLE])
+        return subset_scorecard(builtin_criterion(STYLE if is_style else EMOTION, targets))
+    usual = map(LabelParser(subset, targets).canonical, trial.LABELS[subset])
+    return subset_scorecard(builtin_criterion(subset, _distinct([*usual, *targets])))
 
 
 def _distinct(labels: Iterable[str]) -> list[str]:

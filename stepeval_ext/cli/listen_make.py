@@ -1,0 +1,209 @@
+"""`stepeval listen make`: draw a sample from one or two runs, and write its blind site."""
+
+import math
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from stepeval_ext.cli.output import JsonFlag, finish, option
+from stepeval_ext.cli.settings import CacheDirFlag, settings_from
+from stepeval_ext.core.errors import InputError, suggest
+from stepeval_ext.core.items import ItemSet
+from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.core.scorecards import Scorecard
+from stepeval_ext.core.settings import SettingsSource, environment, resolve
+from stepeval_ext.io.console import only_warnings, pluralize, warn
+from stepeval_ext.io.files import user_path
+from stepeval_ext.io.moved_audio import find_moved_audio
+from stepeval_ext.io.rows import read_text
+from stepeval_ext.report.formats import Block, Table, as_terminal
+from stepeval_ext.report.runs import read_run
+from stepeval_ext.suites.step_audio_edit.scoring import BENCHMARK_METRICS, recorded_scorecard
+from stepeval_ext.tools.listening.key import SITE_FOLDER, Key, Kind
+
+if TYPE_CHECKING:
+    from stepeval_ext.tools.listening.workload import Workload
+
+_MAX_CONSENT_CHARACTERS = 20_000
+
+
+def make(
+    runs: Annotated[
+        list[Path],
+        typer.Argument(metavar="RUN [RUN]", help="A record, a run's folder, or a judged JSONL."),
+    ],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The test's folder.")],
+    kind: Annotated[
+        Kind, typer.Option(help="The judge's question, a preference, or a five-point rating.")
+    ] = "label",
+    clips: Annotated[int, typer.Option(min=1, help="The number of trials in all.")] = 200,
+    aspect: Annotated[
+        str | None, option("aspect", "For mos and ab: quality, naturalness, musicality and others.")
+    ] = None,
+    metric: Annotated[
+        str | None, option("metric", "For label: the metric to ask for. Default: the headline.")
+    ] = None,
+    tasks: Annotated[str | None, option("tasks", "Some of the runs' tasks. Default: all.")] = None,
+    iteration: Annotated[int | None, option("iter", "The iteration. Default: the last.")] = None,
+    answers: Annotated[int, typer.Option(min=1, help="Listeners for each trial.")] = 3,
+    seed: Annotated[int, typer.Option(help="The same seed draws the same rows.")] = 0,
+    consent: Annotated[
+        Path | None, option("consent", "A file with the text that listeners must agree to.")
+    ] = None,
+    no_checks: Annotated[bool, option("no_checks", "No headphone or attention checks.")] = False,
+    include_path: Annotated[
+        list[Path] | None, option("include_path", "A folder with task files of your own.")
+    ] = None,
+    data_dir: Annotated[Path | None, option("data_dir", "The run's copy of its benchmark.")] = None,
+    cache_dir: CacheDirFlag = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Draw a random sample of clips, and write a site on which people rate them blind."""
+    from stepeval_ext.tools.listening.make import Design, build_key, require_no_answers, write_test
+
+    if len(runs) > 2 or (kind == "ab" and len(runs) < 2):
+        wanted = "two runs" if kind == "ab" else "one run or two"
+        raise InputError(f"--kind {kind} takes {wanted}, and got {len(runs)}. Give {wanted}.")
+    if metric and kind != "label":
+        raise InputError(f"--metric is for --kind label. For {kind}, give --aspect.")
+    design = Design(
+        kind=kind,
+        clips=clips,
+        seed=seed,
+        aspect=_aspect(kind, aspect),
+        metric=metric,
+        tasks=(tasks or "").replace(",", " ").split(),
+        iteration=iteration,
+        answers_per_trial=answers,
+        checks=not no_checks,
+    )
+    folder, consent_text = user_path(output), _consent(consent) if consent else None
+    require_no_answers(folder)
+    cache = settings_from(cache_dir=cache_dir).cache_dir
+    loaded = [
+        replace(run, record=find_moved_audio(run.record, run.path, cache))
+        for run in map(read_run, runs)
+    ]
+    if len(loaded) == 2 and loaded[0].path.samefile(loaded[1].path):
+        raise InputError(f"{loaded[0].path} is given twice. Give it once, or give another run.")
+    flags = {"cache_dir": cache} | ({"data_dir": data_dir} if data_dir else {})
+    key, workload = build_key(loaded, design, partial(_scorecard, include_path or (), flags))
+    document = _document(write_test(key, folder, consent_text, design.checks), workload, folder)
+    finish(document, as_terminal(_blocks(document)), as_json, incomplete=None)
+
+
+def _aspect(kind: Kind, given: str | None) -> str:
+    from stepeval_ext.tools.listening.prompts import aspects
+
+    if kind == "label":
+        if given:
+            raise InputError("--aspect is for a rating or a preference. Add --kind mos, or ab.")
+        return ""
+    aspect = (given or aspects(kind)[0]).lower()
+    if aspect not in aspects(kind):
+        raise InputError(f"--aspect is '{given}'. {suggest(aspect, aspects(kind))}")
+    return aspect
+
+
+def _consent(path: Path) -> str:
+    text = read_text(user_path(path)).strip()
+    if not 0 < len(text) <= _MAX_CONSENT_CHARACTERS or "\0" in text:
+        raise InputError(
+            f"{path} is not a consent text. Give --consent a plain text file of up to "
+            f"{_MAX_CONSENT_CHARACTERS:,} characters."
+        )
+    return text
+
+
+def _scorecard(folders: Sequence[Path], flags: dict[str, Path], task: TaskRecord) -> Scorecard:
+    """Return the criteria that scored the task. The benchmark's own three need no files."""
+    from stepeval_ext.harness.definition import TaskDefinition
+    from stepeval_ext.harness.task_files import TaskIndex
+    from stepeval_ext.tools.listening.questions import CannotAskError
+
+    files = TaskIndex(map(user_path, folders)).files
+    if task.name in BENCHMARK_METRICS or task.name not in files:
+        remedy = "Give the folder of its YAML file as --include_path"
+        if (scorecard := recorded_scorecard(task)) is None:
+            raise CannotAskError(f"the task is not installed. {remedy}, or use --kind mos or ab.")
+        if task.name not in files:
+            warn(
+                f"{task.name} is not installed, so listeners choose among its rows' labels, and "
+                f"the judge may have had more. {remedy}."
+            )
+        return scorecard
+    definition = TaskDefinition.from_file(files[task.name])
+    sources = [SettingsSource("the command line", flags), environment(), definition.own_settings]
+    context = definition.context(resolve(sources, task.name, files), task.signature.trial)
+    with only_warnings():
+        scorecard = definition.make_scorecard(context, ItemSet(task.items, ()))
+    if scorecard.prompt_digest != task.signature.prompt:
+        warn(
+            f"{task.name}: the run's judge had another prompt than the task gives for these rows, "
+            "so the listeners' choices may differ from the judge's."
+        )
+    return scorecard
+
+
+def _document(key: Key, workload: "Workload", folder: Path) -> dict[str, Any]:
+    from stepeval_ext.tools.listening.sample import expected_margin
+
+    tasks = []
+    for task in key.tasks:
+        trials = [trial for trial in key.trials if trial.task == task.name]
+        listeners = sum(workload.listeners[lang] for lang in {trial.lang for trial in trials})
+        heard_by = max(1, min(listeners, len(trials) * key.answers_per_trial))
+        tasks.append(
+            {
+                "task": task.name,
+                "metric": task.metric.name,
+                "rows": len(task.items),
+                "drawn": len(task.drawn),
+                "trials": len(trials),
+                "expected_margin": expected_margin(task, key.answers_per_trial, heard_by),
+            }
+        )
+    return {
+        "folder": str(folder),
+        "site": str(folder / SITE_FOLDER),
+        "kind": key.kind,
+        "seed": key.seed,
+        "systems": key.systems,
+        "trials": len(key.trials),
+        "checks": len(key.checks),
+        "answers_per_trial": key.answers_per_trial,
+        "trials_per_listener": key.trials_per_listener,
+        "listeners": sum(workload.listeners.values()),
+        "listeners_by_language": workload.listeners,
+        "minutes_per_listener": workload.minutes,
+        "tasks": tasks,
+    }
+
+
+def _blocks(test: dict[str, Any]) -> Iterator[Block]:
+    rows = [["task", "metric", "rows", "drawn", "trials", "expected 95% interval"]]
+    for task in test["tasks"]:
+        margin, counts = task["expected_margin"], (task[n] for n in ("rows", "drawn", "trials"))
+        decimals = 1 - math.floor(math.log10(margin)) if margin < 10 else 0
+        rows.append([task["task"], task["metric"], *map("{:,}".format, counts)])
+        rows[-1].append(f"±{margin:.{decimals}f}")
+    yield Table(f"A listening test of {' and '.join(test['systems'])}: {test['kind']}", rows)
+    by_lang = [f"{n:,} for {lang or 'any'}" for lang, n in test["listeners_by_language"].items()]
+    yield (
+        f"For {pluralize(test['answers_per_trial'], 'answer')} to each of "
+        f"{pluralize(test['trials'], 'trial')}, it needs {pluralize(test['listeners'], 'listener')}"
+        f" (by language: {', '.join(by_lang)}). Each hears up to {test['trials_per_listener']:,}, "
+        f"in about {pluralize(test['minutes_per_listener'], 'minute')}."
+        + " Invite more, since some will fail the checks."
+        * bool(test["checks"])
+    )
+    folder = shlex.quote(test["folder"])
+    yield (
+        f"Listeners may see only {test['site']}. Put that on a web host, or run `stepeval listen "
+        f"serve {folder}`. Then run `stepeval listen score {folder}`."
+    )

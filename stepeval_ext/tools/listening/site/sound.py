@@ -53,7 +53,7 @@ def common_format(clips: Iterable[Clip]) -> Format:
     rate, channels, bits = 0, 1, 16
     for samples, own_rate in map(_decode, set(clips)):
         rate, channels = max(rate, own_rate), max(channels, samples.shape[1])
-        if np.any(samples * 2**15 % 1):
+        if not np.array_equal(steps := samples * 2**15, np.round(steps)):
             bits = 24
     return Format(rate, channels, bits)
 

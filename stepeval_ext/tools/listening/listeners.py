@@ -6,9 +6,9 @@ Both are appended to files before the listener is told, so a restart after a kil
 import math
 import os
 import secrets
+from codecs import BOM_UTF8
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -18,6 +18,7 @@ from pydantic import AwareDatetime, TypeAdapter, ValidationError
 from pydantic_core import to_json
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.console import format_list, warn
 from stepeval_ext.io.files import read_bytes
 from stepeval_ext.tools.listening.key import ANSWERS_FILE, KEY_FILE, SITE_FOLDER, Key
 from stepeval_ext.tools.listening.site.build import TRIALS_PER_CHECK
@@ -169,10 +170,17 @@ _Row = TypeVar("_Row", Assignment, _SavedAnswer)
 
 def _read(path: Path, kind: type[_Row]) -> Iterator[_Row]:
     adapter = TypeAdapter(kind)
-    for line in read_bytes(path).splitlines() if path.exists() else []:
-        # A kill can leave a line incomplete. No listener was told that it was saved.
-        with suppress(ValidationError):
-            yield adapter.validate_json(line.removeprefix(b"\xef\xbb\xbf"))
+    skipped = []
+    lines = read_bytes(path).removeprefix(BOM_UTF8).splitlines() if path.exists() else []
+    for number, line in enumerate(lines, start=1):
+        try:
+            yield adapter.validate_json(line)
+        except ValidationError:
+            if line.strip():
+                skipped.append(str(number))
+    # A kill can leave a line incomplete. No listener was told that it was saved.
+    if skipped:
+        warn(f"Skipping lines of {path} that are not complete rows: {format_list(skipped)}.")
 
 
 def _append(path: Path, row: Assignment | _SavedAnswer) -> None:

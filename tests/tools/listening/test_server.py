@@ -65,12 +65,13 @@ def test_the_trials_of_those_who_leave_or_fail_go_to_the_next_listeners(key):
     assert Listeners(TEST, key).code("left")
 
 
-def test_an_incomplete_last_line_costs_no_other_answer(key):
+def test_an_incomplete_last_line_costs_no_other_answer(key, capsys):
     take(key, "before")
     for name in ("answers.jsonl", "listeners.log"):
         with (TEST / name).open("ab") as file:
             file.write('{"listener":"李'.encode()[:-1])
     take(key, "after")
+    assert "answers.jsonl that are not complete rows: 9." in capsys.readouterr().err
     assert all(map(Listeners(TEST, key).code, ["before", "after"]))
     assert Counter(a.listener for a in read_answers(TEST, key, []).kept) == {
         "before": 4,

@@ -57,6 +57,7 @@ def test_an_installed_suite_runs_compares_and_ranks(gemini):
     stepeval("leaderboard", "r", "-o", "board")
     ranking = Path("board/leaderboard.json").read_text(encoding="utf-8")
     assert re.findall(r'"rank": (\d)', ranking)[:1] == ["1"]
+    assert '"title": "Whispering"' in ranking
     assert ranking.index('"quiet"') < ranking.index('"loud"')
 
 

@@ -8,7 +8,7 @@ import typer
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.cli.settings import checked_min_coverage
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.io.console import notice, warn
+from stepeval_ext.io.console import notice, pluralize, warn
 from stepeval_ext.io.files import require_writable, user_path, write_atomically
 from stepeval_ext.report.formats import as_terminal
 
@@ -16,6 +16,17 @@ from stepeval_ext.report.formats import as_terminal
 def leaderboard(
     runs: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of runs, at any depth.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder to write in.")],
+    title: Annotated[str, option("title", "The page's title. Default: Leaderboard.")] = "",
+    judge: Annotated[
+        str | None,
+        option("judge", "The main ranking's judge or its model. Default: that of most systems."),
+    ] = None,
+    reports: Annotated[
+        bool, option("reports", "Copy each run's report.html into the site, and link to it.")
+    ] = False,
+    task_info: Annotated[
+        Path | None, option("task_info", "A JSON file with tasks' titles, descriptions and data.")
+    ] = None,
     min_coverage: Annotated[
         float | None,
         option("min_coverage", "A percentage. Default: 98, or a run's own if that is higher."),
@@ -23,7 +34,12 @@ def leaderboard(
     as_json: JsonFlag = False,
 ) -> None:
     """Rank the runs in a folder, and write a static site, JSON and Markdown."""
-    from stepeval_ext.report.leaderboard import load, ranking, render
+    from stepeval_ext.report.leaderboard import load, ranking, render, sections, standings
+    from stepeval_ext.report.leaderboard.reports import (
+        copy_reports,
+        find_reports,
+        remove_old_reports,
+    )
 
     folder, site = user_path(runs), user_path(output)
     if not folder.is_dir():
@@ -31,7 +47,8 @@ def leaderboard(
     if site.is_file() or (site.suffix.lower() in (".html", ".json", ".md") and not site.is_dir()):
         raise InputError(f"-o is {output}, which names a file. Give a folder, such as site.")
 
-    board = ranking.build_leaderboard(load.read_folder(folder, checked_min_coverage(min_coverage)))
+    contents = load.read_folder(folder, checked_min_coverage(min_coverage))
+    board = ranking.build_leaderboard(contents, judge, task_info and user_path(task_info))
     for warning in board.warnings():
         warn(warning)
     if not (board.systems or board.unranked):
@@ -40,10 +57,24 @@ def leaderboard(
             f"{runs} holds no run that can be read, so nothing was written. Give a folder with "
             "record_*.json files in it, such as the --output_path of your runs."
         )
+    if judge is not None:
+        standings.require_judge(contents.candidates, judge)
+    tasks = standings.standings(board)
+    for warning in standings.judge_warnings(board, tasks, judge):
+        warn(warning)
+
     require_writable(site, "Choose another place with -o.")
-    files = render.leaderboard_files(board)
+    found = find_reports(folder, {each.file for each in contents.candidates})
+    # A report may show arguments and paths, so it is not published unless the user asks.
+    links = copy_reports(found, site) if reports else {}
+    if reports or found:
+        remedy = "" if reports else " To publish and link them, add --reports."
+        notice(f"found {pluralize(len(found), 'report')} beside the runs.{remedy}")
+    content = sections.Site(title.strip() or "Leaderboard", board, tasks, links)
+    files = render.leaderboard_files(content)
     for name, data in files.items():
         write_atomically(site / name, data)
+    remove_old_reports(site, links.values())
     notice(f"wrote {', '.join(files)} in {site}")
-    text = as_terminal(render.leaderboard_blocks(board))
-    finish(render.leaderboard_document(board), text, as_json, incomplete=None)
+    text = as_terminal(render.leaderboard_blocks(content))
+    finish(render.leaderboard_document(content), text, as_json, incomplete=None)

@@ -5,7 +5,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from stepeval_ext.core.outcomes import Outcome
-from tests.support.records import WER, grid, saved, stepeval, whole_task
+from tests.support.records import EMOTION, WER, grid, saved, stepeval, whole_task
 from tests.support.report_pages import outcome_of
 
 ITEMS = grid(texts=25, speakers=1)
@@ -57,6 +57,22 @@ def reported(path, model, tasks, rows=500, **more):
 
 def board(*options):
     return stepeval("leaderboard", "runs", "-o", "site", "--json", *options).json
+
+
+def declare(**fields):
+    """The flags that make `ITEMS` the emotion task's own data."""
+    own = {"rows": len(ITEMS), "data": judged(0).signature.data}
+    Path("info.json").write_text(json.dumps({EMOTION: own | fields}))
+    return "--task_info", "info.json"
+
+
+def others(document):
+    return [(each["system"], *each["reasons"]) for each in document["other_runs"]]
+
+
+def main_ranks(document):
+    rankings = [*document["rankings"], *document["language_rankings"]]
+    return [[s["system"] for s in each["systems"]] for each in rankings if each["main"]]
 
 
 def ranks(document):

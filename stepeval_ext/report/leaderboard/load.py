@@ -24,6 +24,7 @@ from stepeval_ext.report.leaderboard.lm_eval_results import (
     ResultsFile,
     read_results,
 )
+from stepeval_ext.report.leaderboard.task_info import TASK_INFO_NAME
 from stepeval_ext.report.leaderboard.validation import find_inconsistencies
 from stepeval_ext.report.names import defining_arguments, names_by_path
 from stepeval_ext.report.results import TaskResult
@@ -55,6 +56,8 @@ class Candidate:
     inconsistencies: Sequence[str]
     notes: Sequence[str]
     """Warnings about the clips, found before they were dropped to save memory."""
+    task_rows: int
+    """The number of rows in the data that it ran on, in all languages."""
     lang: str | None = None
     """The language that its rows are restricted to, if any."""
 
@@ -64,6 +67,11 @@ class Candidate:
         created = self.result.run.record.created
         aware = created.replace(tzinfo=created.tzinfo or timezone.utc)
         return None if self.result.run.judged_file else aware
+
+    @property
+    def source(self) -> tuple[str, str]:
+        """Its file and its task, which its languages share."""
+        return self.file, self.result.task.name
 
     @property
     def age(self) -> tuple[float, str]:
@@ -135,7 +143,7 @@ def _find_files(folder: Path, skipped: dict[str, str]) -> Iterator[Path]:
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         for name in sorted(names):
-            ignored = name == JSON_NAME or name.startswith((".", "samples_"))
+            ignored = name in (JSON_NAME, TASK_INFO_NAME) or name.startswith((".", "samples_"))
             if name.lower().endswith((".json", ".jsonl")) and not ignored:
                 yield Path(parent, name)
 
@@ -177,6 +185,7 @@ def _read_candidates(
             inconsistencies=problems,
             # The tables show failures in a column.
             notes=[n.text for n in TaskResult("", run, task).notes() if n.name != "failures"],
+            task_rows=task.total_items,
         )
         langs = [] if problems else _whole_languages(task)
         if len(langs) != 1:  # a run of one language is listed under that language alone

@@ -1,17 +1,21 @@
-"""Decides which runs may be ranked together, and ranks them with the paired test."""
+"""Chooses the runs that can be ranked, and ranks each group of them with the paired test."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from pathlib import Path
 
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.io.console import floor_percent
-from stepeval_ext.report.comparability import Mismatch, mismatches, unchecked_warnings
+from stepeval_ext.report.comparability import mismatches, unchecked_warnings
 from stepeval_ext.report.compare.comparison import significant_wins
+from stepeval_ext.report.leaderboard.groups import Group, comparable_groups
 from stepeval_ext.report.leaderboard.load import Candidate, FolderContents, ReportedScores
+from stepeval_ext.report.leaderboard.task_info import TaskInfo, read_task_info
+from stepeval_ext.report.paper_table.wording import task_title
 from stepeval_ext.report.results import CommonRows
 from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.stats.completeness import at_iteration
@@ -45,6 +49,7 @@ class Ranking:
     part: Slice
     ranks: Sequence[Rank]
     notes: Sequence[str]
+    chosen_from: Group
 
     @property
     def lang(self) -> str | None:
@@ -85,6 +90,7 @@ class Leaderboard:
     reported: ReportedScores
     unranked: Sequence[Exclusion]
     skipped: Mapping[str, str]
+    tasks: Mapping[str, TaskInfo]
 
     @property
     def systems(self) -> list[str]:
@@ -101,32 +107,46 @@ class Leaderboard:
                 yield f"{subject} is inconsistent, and so not ranked. {each.message}"
 
 
-def build_leaderboard(contents: FolderContents) -> Leaderboard:
-    whole = [each for each in contents.candidates if not each.lang]
-    rankings, unranked = _rank_all(whole)
-    listed, excluded = set(map(_source, whole)), {_source(each.candidate) for each in unranked}
+def build_leaderboard(
+    contents: FolderContents, judge: str | None = None, task_info: Path | None = None
+) -> Leaderboard:
+    """Rank each group of runs that can be compared.
+
+    Args:
+        contents: The runs.
+        judge: The judge whose group comes first, among those on equally good data.
+        task_info: A file that describes more tasks than the installed ones.
+    """
+    declared = read_task_info(task_info)
+    names = sorted({each.result.task.name for each in contents.candidates})
+    tasks = {name: declared.get(name) or TaskInfo(title=task_title(name)) for name in names}
+
+    def rank_language(lang: str | None) -> tuple[list[Ranking], list[Exclusion]]:
+        return _rank_all([each for each in contents.candidates if each.lang == lang], tasks, judge)
+
+    rankings, unranked = rank_language(None)
+    listed = {each.source for each in contents.candidates if not each.lang}
+    excluded = {each.candidate.source for each in unranked}
     for lang in sorted({each.lang for each in contents.candidates if each.lang}):
-        found, left_out = _rank_all([each for each in contents.candidates if each.lang == lang])
-        unranked += [each for each in left_out if _source(each.candidate) not in listed]
+        found, left_out = rank_language(lang)
+        unranked += [each for each in left_out if each.candidate.source not in listed]
         # A run that is ranked on all its rows is not listed as unranked. It gets a note instead.
-        noted = [each for each in left_out if _source(each.candidate) in listed - excluded]
+        noted = [each for each in left_out if each.candidate.source in listed - excluded]
         for ranking in found:
             notes = [
                 f"{each.candidate.result.name} ({each.candidate.file}) is left out. {each.message}"
                 for each in noted
-                if each.candidate.result.task.name == ranking.task
+                if not mismatches(each.candidate.result, ranking.ranks[0].candidate.result)
             ]
             rankings.append(replace(ranking, notes=[*ranking.notes, *notes]))
     unranked.sort(key=lambda each: each.candidate.age)
     unranked.sort(key=lambda each: (each.candidate.result.task.name, each.candidate.result.name))
-    return Leaderboard(rankings, contents.reported, unranked, contents.skipped)
+    return Leaderboard(rankings, contents.reported, unranked, contents.skipped, tasks)
 
 
-def _source(candidate: Candidate) -> tuple[str, str]:
-    return candidate.file, candidate.result.task.name
-
-
-def _rank_all(candidates: Sequence[Candidate]) -> tuple[list[Ranking], list[Exclusion]]:
+def _rank_all(
+    candidates: Sequence[Candidate], tasks: Mapping[str, TaskInfo], judge: str | None
+) -> tuple[list[Ranking], list[Exclusion]]:
     eligible: defaultdict[str, list[Candidate]] = defaultdict(list)
     rankings, unranked = [], []
     for candidate in candidates:
@@ -134,11 +154,10 @@ def _rank_all(candidates: Sequence[Candidate]) -> tuple[list[Ranking], list[Excl
             unranked.append(Exclusion(candidate, reasons))
         else:
             eligible[candidate.result.task.name].append(candidate)
-    for groups in map(_comparable_groups, eligible.values()):
-        for number, group in enumerate(groups, start=1):
-            notes = [] if number == 1 else [_separate_group_note(group, groups[0])]
-            selected, excluded = _select_runs(group)
-            rankings += [_rank(runs, part, number, notes) for part, runs in selected.items()]
+    for task, its_runs in eligible.items():
+        for number, group in enumerate(comparable_groups(its_runs, tasks[task], judge), start=1):
+            selected, excluded = _select_runs(group.runs)
+            rankings += [_rank(runs, part, number, group) for part, runs in selected.items()]
             unranked += excluded
     return sorted(rankings, key=lambda ranking: (ranking.group, ranking.task)), unranked
 
@@ -148,50 +167,8 @@ def _exclusion_reasons(candidate: Candidate) -> dict[str, str]:
         return {"inconsistent": " ".join(candidate.inconsistencies)}
     reasons = dict(candidate.result.caveats())
     if not candidate.result.metrics and "no scores" not in reasons:
-        reasons["no scores"] = (
-            "No clip was scored, as in a shard, under --predict_only or with judge=skip."
-        )
+        reasons["no scores"] = "Its clips were not scored."
     return reasons
-
-
-def _comparable_groups(candidates: Sequence[Candidate]) -> list[list[Candidate]]:
-    """Split one task's runs into groups, the one with most systems first. Each is newest first."""
-    groups: list[list[Candidate]] = []
-    for candidate in sorted(candidates, key=lambda each: each.age):
-        for group in groups:
-            # Check every member: a run with no verdicts can match two runs that do not match.
-            if not any(_difference(candidate, member) for member in group):
-                group.append(candidate)
-                break
-        else:
-            groups.append([candidate])
-    return sorted(groups, key=lambda group: -len({each.system_id for each in group}))
-
-
-def _difference(a: Candidate, b: Candidate) -> str | None:
-    """Name what keeps two runs from being ranked together, if anything does."""
-    if a.result.run.judged_file != b.result.run.judged_file:
-        return "kind (a judged JSONL states no data or prompt hash to check against a record's)"
-    found = mismatches(a.result, b.result)
-    if not CommonRows(a.result, b.result).complete:
-        found.append(Mismatch("rows", a.result.task.signature.rows, b.result.task.signature.rows))
-    if found:
-        return ", ".join(map(str, found))
-    if a.rows_digest != b.rows_digest:
-        return "the content of their rows"
-    for one, other in ((a, b), (b, a)):
-        name = one.recomputed_metric
-        if name and name != other.recomputed_metric:
-            # A run that did not score the metric needs no verdicts for it.
-            outcomes = other.result.task.outcomes
-            if any(name in outcome.values and not outcome.failure for outcome in outcomes):
-                return f"whether they hold the verdicts behind {name}"
-    return None
-
-
-def _separate_group_note(group: Sequence[Candidate], first: Sequence[Candidate]) -> str:
-    difference = next(filter(None, (_difference(a, b) for a in group for b in first)))
-    return f"These runs cannot be compared with the first group. They differ in {difference}."
 
 
 def _select_runs(
@@ -261,17 +238,21 @@ def _scorable_rows(candidate: Candidate, metric: str, iteration: Iteration) -> i
     return len(clips) if has_value and all(has_value) else sum(has_value)
 
 
+def superseded(candidate: Candidate, newer: Candidate) -> Exclusion:
+    day = f", from {newer.created:%Y-%m-%d}," if newer.created else ""
+    return Exclusion(candidate, {"superseded": f"A newer run of the same system{day} replaces it."})
+
+
 def _exclude_unused(candidate: Candidate, ranked: Sequence[Candidate]) -> Exclusion:
     """Explain why an eligible run is in no ranking."""
     if newer := [c for c in ranked if c.system_id == candidate.system_id and c.age < candidate.age]:
-        message = f"A newer run with the same name and arguments is ranked: {newer[0].file}."
-        return Exclusion(candidate, {"superseded": message})
+        return superseded(candidate, newer[0])
     headline = " or ".join(candidate.result.task.headline) or "a headline metric"
     message = f"It has no score on {headline}, which the ranking uses."
     return Exclusion(candidate, {"no scores": message})
 
 
-def _rank(runs: Sequence[Candidate], part: Slice, group: int, notes: Sequence[str]) -> Ranking:
+def _rank(runs: Sequence[Candidate], part: Slice, group: int, chosen_from: Group) -> Ranking:
     """Rank the runs. One is behind another only if the paired test shows that it is worse."""
     results = [candidate.result for candidate in runs]
     pairs = list(combinations(results, 2))
@@ -292,4 +273,6 @@ def _rank(runs: Sequence[Candidate], part: Slice, group: int, notes: Sequence[st
     warnings = [text for pair in pairs for text in unchecked_warnings(*pair)]
     for each in ordered:
         warnings += [f"{each.result.name}: {x}" for x in (*each.result.run.warnings, *each.notes)]
-    return Ranking(results[0].task.name, group, part, ranks, [*dict.fromkeys([*notes, *warnings])])
+    return Ranking(
+        results[0].task.name, group, part, ranks, [*dict.fromkeys(warnings)], chosen_from
+    )

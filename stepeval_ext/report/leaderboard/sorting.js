@@ -2,7 +2,7 @@
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 function keyOf(cell) {
-  return "key" in cell.dataset ? Number(cell.dataset.key) : cell.textContent.trim();
+  return "key" in cell.dataset ? Number(cell.dataset.key) : cell.querySelector("bdi").textContent;
 }
 
 function sortBy(heading, rows) {

@@ -1,19 +1,28 @@
 """Lays out a leaderboard's tables once, for the page, Markdown and the terminal."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.io.console import floor_percent, format_list
+from stepeval_ext.core.outcomes import Metric, Score
+from stepeval_ext.io.console import floor_percent, format_list, pluralize
 from stepeval_ext.report.leaderboard.lm_eval_results import ReportedColumn, ReportedScore
+from stepeval_ext.report.leaderboard.load import Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Leaderboard, Rank, Ranking
+from stepeval_ext.report.leaderboard.standings import Standing
+from stepeval_ext.report.paper_table.wording import language_name, readable
 from stepeval_ext.report.tables import failure_percent, score_cell, score_interval
 from stepeval_ext.stats.completeness import at_iteration
 
-_TIES_SHOWN = 5
+_TIES_SHOWN = 3
+# So many scores fit at 1280 px, beside a ranking's own columns and beside a name alone.
+_EXTRA_SCORES, _SCORES_IN_A_TABLE = 2, 6
 _ARROWS = {True: " ↑", False: " ↓", None: ""}
 _REPORTED_BADGE = "reported, not recomputed"
 _ONLY_SYSTEM_NOTE = "No other system here can be compared with this one, so it has no rank."
+_USUAL_PROTOCOLS = ("iterative", "none", "unknown")
+
+Links = Mapping[str, str]
+"""The address of each run's report, by the run's file."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,8 @@ class Cell:
     badges: Sequence[str] = ()
     bar: tuple[float, float, float] | None = None
     """The start, score and end of an interval, as percentages of the bar's width."""
+    report: str = ""
+    """The address of the run's report."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +56,6 @@ class TableView:
     name_column: int = 0
     """The column that names each row."""
     notes: Sequence[str] = ()
-    footnotes: Sequence[str] = ()
 
     @property
     def text_only(self) -> bool:
@@ -53,49 +63,181 @@ class TableView:
         return all(header.descending is None for header in self.headers)
 
 
-def leaderboard_tables(board: Leaderboard) -> Iterator[TableView]:
-    for lang in dict.fromkeys([None, *(ranking.lang for ranking in board.rankings)]):
-        rankings = [ranking for ranking in board.rankings if ranking.lang == lang]
-        part = replace(board, rankings=rankings, reported={} if lang else board.reported)
-        if len(rankings) > 1 or part.reported:
-            yield _overview_table(part, _title("All tasks", lang))
-        yield from map(_ranking_table, rankings)
-    if board.unranked:
-        headers = [ColumnHeader(name) for name in ("system", "task", "reason", "score", "file")]
-        subtitle = "These scores cannot be compared with the rankings, or with each other"
-        yield TableView("Not ranked", subtitle, headers, [*map(_unranked_row, board.unranked)])
-    if board.skipped:
-        headers = [ColumnHeader("file"), ColumnHeader("why")]
-        rows = [[Cell(file), Cell(message)] for file, message in board.skipped.items()]
-        yield TableView("Skipped", "Files that could not be used", headers, rows)
+_Column = tuple[ColumnHeader, Sequence[Cell]]
 
 
-def _title(subject: str, lang: str | None) -> str:
-    return f"{subject}, language {lang}" if lang else subject
+def ranking_subject(ranking: Ranking) -> str:
+    """Return words such as "Accuracy at iteration 3, in English"."""
+    lang = f", in {language_name(ranking.lang)}" if ranking.lang else ""
+    return f"{_heading(ranking.part.name)}{at_iteration(ranking.part.iteration)}{lang}"
 
 
-def _overview_table(board: Leaderboard, title: str) -> TableView:
-    headers = [ColumnHeader("system")]
-    for ranking in board.rankings:
-        higher = ranking.part.metric.higher_is_better
-        headers.append(ColumnHeader(ranking.task, _subject(ranking) + _ARROWS[higher], higher))
-    headers += [_reported_header(column, board) for column in board.reported]
+def ranking_table(ranking: Ranking, title: str, subtitle: str, links: Links) -> TableView:
+    metric, ranks = ranking.part.metric, ranking.ranks
+    others = _other_columns(ranking)[:_EXTRA_SCORES]
+    headers = [
+        ColumnHeader("Rank", descending=False),
+        ColumnHeader("System"),
+        _metric_header(metric),
+        ColumnHeader("95% interval", descending=metric.higher_is_better),
+        ColumnHeader("Tied with"),
+        *(header for header, _ in others),
+        ColumnHeader("Rows", descending=True),
+        ColumnHeader("Coverage", descending=True),
+        ColumnHeader("Failed clips", descending=False),
+    ]
     rows = [
         [
-            Cell(name),
-            *(_ranked_cell(ranking, name) for ranking in board.rankings),
-            *(_reported_cell(cells.get(name)) for cells in board.reported.values()),
+            Cell(_rank_text(rank), rank.number),
+            _name_cell(rank.candidate, links),
+            _score_cell(rank.score, metric),
+            _interval_cell(rank, ranking),
+            Cell(format_list(rank.tied_with, _TIES_SHOWN)),
+            *(cells[n] for _, cells in others),
+            Cell(f"{rank.score.clips:,}", rank.score.clips),
+            *_rate_cells(rank.candidate),
         ]
-        for name in board.systems
+        for n, rank in enumerate(ranks)
     ]
-    return TableView(title, "Score ± standard error. Tasks are not averaged", headers, rows)
+    notes = [*ranking.notes, *([_ONLY_SYSTEM_NOTE] if len(ranks) == 1 else [])]
+    return TableView(title, subtitle, headers, rows, name_column=1, notes=notes)
+
+
+def more_scores_tables(ranking: Ranking) -> Iterator[TableView]:
+    """Yield the metrics that the ranking's own table has no room for."""
+    names, columns = [rank.name for rank in ranking.ranks], _other_columns(ranking)[_EXTRA_SCORES:]
+    return _narrow_tables("Other scores", "The ranking does not use these.", names, columns)
+
+
+def others_table(standing: Standing, links: Links) -> TableView:
+    headers = [ColumnHeader(name) for name in ("System", "Why it is not ranked", "Its own score")]
+    rows = [
+        [
+            _name_cell(each.candidate, links),
+            Cell(each.message, badges=list(each.reasons)),
+            _own_score_cell(each),
+        ]
+        for each in standing.others
+    ]
+    subtitle = "Do not compare these scores with a ranking, or with each other."
+    return TableView("Not ranked", subtitle, headers, rows)
+
+
+def overview_tables(board: Leaderboard, standings: Sequence[Standing]) -> Iterator[TableView]:
+    """Yield the main rankings side by side, and the scores that lm-eval reported."""
+    ranked = [(each.title, each.main) for each in standings if each.main]
+    names = [rank.name for _, main in ranked for rank in main.ranks]
+    names = [*dict.fromkeys(names + sorted(x for cells in board.reported.values() for x in cells))]
+    columns: list[_Column] = []
+    for title, main in ranked:
+        higher = main.part.metric.higher_is_better
+        header = ColumnHeader(title, ranking_subject(main) + _ARROWS[higher], higher)
+        columns.append((header, [_ranked_cell(main, name) for name in names]))
+    for column, cells in board.reported.items():
+        reported = [_reported_cell(cells.get(name)) for name in names]
+        columns.append((_reported_header(column, board), reported))
+    return _narrow_tables("", "Each column is one task. Tasks are not averaged.", names, columns)
+
+
+def skipped_table(board: Leaderboard) -> TableView:
+    rows = [[Cell(file), Cell(message)] for file, message in board.skipped.items()]
+    headers = [ColumnHeader("File"), ColumnHeader("Why")]
+    return TableView("", "These files could not be read as runs.", headers, rows)
+
+
+def _narrow_tables(
+    title: str, subtitle: str, names: Sequence[str], columns: Sequence[_Column]
+) -> Iterator[TableView]:
+    """Divide the columns among tables that fit the page. Each leaves out its empty rows."""
+    for start in range(0, len(columns), _SCORES_IN_A_TABLE):
+        headers, cells = zip(*columns[start : start + _SCORES_IN_A_TABLE], strict=True)
+        rows = [
+            [Cell(name), *row]
+            for name, *row in zip(names, *cells, strict=True)
+            if any(cell.text for cell in row)
+        ]
+        words = ("", "Continued.") if start else (title, subtitle)
+        yield TableView(*words, [ColumnHeader("System"), *headers], rows)
+
+
+def _heading(metric: str) -> str:
+    words = readable(metric)
+    return words[:1].upper() + words[1:]
+
+
+def _metric_header(metric: Metric) -> ColumnHeader:
+    higher = metric.higher_is_better
+    return ColumnHeader(_heading(metric.name) + _ARROWS[higher], descending=higher)
+
+
+def _other_columns(ranking: Ranking) -> list[_Column]:
+    scores = [{m.name: score for m, score in r.other_scores.items()} for r in ranking.ranks]
+    metrics = {metric.name: metric for rank in ranking.ranks for metric in rank.other_scores}
+    return [
+        (_metric_header(metric), [_score_cell(each.get(name), metric) for each in scores])
+        for name, metric in metrics.items()
+    ]
+
+
+def _name_cell(run: Candidate, links: Links) -> Cell:
+    signature = run.result.task.signature
+    details = [
+        f"{run.created:%Y-%m-%d}" if run.created else "",
+        "" if signature.protocol in _USUAL_PROTOCOLS else f"protocol {signature.protocol}",
+        "preset voices" if signature.voices == "preset" else "",
+    ]
+    detail = ", ".join(filter(None, details))
+    return Cell(run.result.name, detail=detail, report=links.get(run.file, ""))
+
+
+def _score_cell(score: Score | None, metric: Metric, detail: str = "") -> Cell:
+    if score is None:
+        return Cell()
+    # An interval that stands in for a standard error goes on the second line.
+    text, _, interval = score_cell(score, metric).removesuffix(")").partition(" (")
+    return Cell(text, score.value, ", ".join(filter(None, [interval, detail])))
+
+
+def _own_score_cell(each: Exclusion) -> Cell:
+    result = each.candidate.result
+    rows = pluralize(len(result.task.items), "row")
+    if not each.headline:
+        return Cell(detail=rows)
+    metric, score = each.headline
+    subject = readable(metric.name) + at_iteration(result.iterations[-1])
+    return _score_cell(score, metric, f"{subject}, {rows}")
+
+
+def _rate_cells(run: Candidate) -> list[Cell]:
+    covered, failed = run.result.coverage, run.result.task.failure_rate
+    return [
+        Cell(f"{floor_percent(covered)}%", covered),
+        Cell(f"{failure_percent(failed)}%", failed),
+    ]
+
+
+def _rank_text(rank: Rank) -> str:
+    return "–" if rank.number is None else f"{rank.number}{'=' if rank.tied_with else ''}"
+
+
+def _interval_cell(rank: Rank, ranking: Ranking) -> Cell:
+    score = rank.score
+    if score.low is None or score.high is None:
+        return Cell()
+    ends = [x for r in ranking.ranks for x in (r.score.low, r.score.high) if x is not None]
+    first, width = min(ends), max(ends) - min(ends)
+    bar = None
+    if width and len(ranking.ranks) > 1:
+        low, value, high = (100 * (x - first) / width for x in (score.low, score.value, score.high))
+        bar = low, value, high
+    return Cell(score_interval(score, ranking.part.metric), score.value, bar=bar)
 
 
 def _ranked_cell(ranking: Ranking, name: str) -> Cell:
     for rank in ranking.ranks:
         if rank.name == name:
-            text = score_cell(rank.score, ranking.part.metric)
-            return Cell(text, rank.score.value, f"rank {_rank_text(rank)}" if rank.number else "")
+            place = f"rank {_rank_text(rank)}" if rank.number else ""
+            return _score_cell(rank.score, ranking.part.metric, place)
     return Cell()
 
 
@@ -117,101 +259,3 @@ def _reported_cell(score: ReportedScore | None) -> Cell:
     text = f"{score.value:.4g}" + ("" if score.stderr is None else f" ± {score.stderr:.2g}")
     partial = f"only {score.rows:,} of {score.total_rows:,} rows" if score.partial else ""
     return Cell(text, score.value, partial)
-
-
-def _unranked_row(each: Exclusion) -> list[Cell]:
-    result, score = each.candidate.result, Cell()
-    if each.headline:
-        metric, headline = each.headline
-        score = Cell(score_cell(headline, metric), headline.value, metric.name)
-    reason = Cell(each.message, badges=list(each.reasons))
-    task = _title(result.task.name, each.candidate.lang)
-    return [Cell(result.name), Cell(task), reason, score, Cell(each.candidate.file)]
-
-
-def _ranking_table(ranking: Ranking) -> TableView:
-    metric, ranks = ranking.part.metric, ranking.ranks
-    others = {other.name: other for rank in ranks for other in rank.other_scores}.values()
-    headers = [
-        ColumnHeader("rank", descending=False),
-        ColumnHeader("system"),
-        _metric_header(metric),
-        ColumnHeader("95% interval", descending=metric.higher_is_better),
-        ColumnHeader("tied with"),
-        *map(_metric_header, others),
-        ColumnHeader("coverage", descending=True),
-        ColumnHeader("failure_rate", descending=False),
-        ColumnHeader("protocol"),
-        ColumnHeader("date"),
-    ]
-    rows = [
-        [
-            Cell(_rank_text(rank), rank.number),
-            Cell(rank.name),
-            Cell(score_cell(rank.score, metric), rank.score.value),
-            _interval_cell(rank, ranking),
-            Cell(format_list(rank.tied_with, _TIES_SHOWN)),
-            *(_other_cell(rank, other) for other in others),
-            *_origin_cells(rank),
-        ]
-        for rank in ranks
-    ]
-    source = "the verdicts" if ranking.recomputed else "each clip's stored value"
-    return TableView(
-        _title(ranking.task, ranking.lang),
-        f"{_subject(ranking)}, judge {ranks[0].candidate.result.task.signature.judge}. "
-        f"Score ± standard error, recomputed from {source}",
-        headers,
-        rows,
-        name_column=1,
-        notes=[*ranking.notes, *([_ONLY_SYSTEM_NOTE] if len(ranks) == 1 else [])],
-        footnotes=[
-            f"{rank.name}: {rank.candidate.file}, signature {rank.candidate.result.task.signature}"
-            for rank in ranks
-        ],
-    )
-
-
-def _rank_text(rank: Rank) -> str:
-    return "–" if rank.number is None else f"{rank.number}{'=' if rank.tied_with else ''}"
-
-
-def _subject(ranking: Ranking) -> str:
-    group = f", group {ranking.group}" if ranking.group > 1 else ""
-    return f"{ranking.part.name}{at_iteration(ranking.part.iteration)}{group}"
-
-
-def _metric_header(metric: Metric) -> ColumnHeader:
-    return ColumnHeader(
-        metric.name + _ARROWS[metric.higher_is_better], descending=metric.higher_is_better
-    )
-
-
-def _interval_cell(rank: Rank, ranking: Ranking) -> Cell:
-    score = rank.score
-    if score.low is None or score.high is None:
-        return Cell()
-    ends = [x for r in ranking.ranks for x in (r.score.low, r.score.high) if x is not None]
-    first, width = min(ends), max(ends) - min(ends)
-    bar = None
-    if width and len(ranking.ranks) > 1:
-        low, value, high = (100 * (x - first) / width for x in (score.low, score.value, score.high))
-        bar = low, value, high
-    return Cell(score_interval(score, ranking.part.metric), score.value, bar=bar)
-
-
-def _other_cell(rank: Rank, metric: Metric) -> Cell:
-    score = next((score for m, score in rank.other_scores.items() if m.name == metric.name), None)
-    return Cell(score_cell(score, metric), score.value if score else None)
-
-
-def _origin_cells(rank: Rank) -> list[Cell]:
-    result, created = rank.candidate.result, rank.candidate.created
-    signature, failed = result.task.signature, result.task.failure_rate
-    voices = "" if signature.voices == "unknown" else f"{signature.voices} voices"
-    return [
-        Cell(f"{floor_percent(result.coverage)}%", result.coverage),
-        Cell(f"{failure_percent(failed)}%", failed),
-        Cell(signature.protocol, detail=voices),
-        Cell(created.date().isoformat(), created.timestamp()) if created else Cell(),
-    ]

@@ -20,22 +20,27 @@ _SPELLINGS = {
     "instruct audio": "InstructAudio",
     "audiorole": "AudioRole",
     **{code: f"({name})" for code, name in _LANGUAGES.items()},
-    **{word: word.upper() for word in "wer cer mos sim aq cp cq aps dsd rp".split()},
+    **{word: word.upper() for word in "wer cer mos sim ap aq cp cq aps dsd rp".split()},
 }
 _SPELLED = re.compile(rf"\b({'|'.join(_SPELLINGS)})\b")
 
 
-def _readable(name: str) -> str:
+def readable(name: str) -> str:
+    """Write the name of a task or a metric in words."""
     return _SPELLED.sub(lambda found: _SPELLINGS[found[0]], name.replace("_", " "))
 
 
 def task_title(task: str) -> str:
-    words = _readable(task.removeprefix("step_audio_edit_"))
+    words = readable(task.removeprefix("step_audio_edit_"))
     return words[:1].upper() + words[1:]
 
 
+def language_name(code: str) -> str:
+    return _LANGUAGES.get(code, code)
+
+
 def _language(column: Column) -> str:
-    return _LANGUAGES.get(column.part.lang, column.part.lang) if column.part.lang else "All"
+    return language_name(column.part.lang) if column.part.lang else "All"
 
 
 def headings(table: PaperTable) -> dict[Column, tuple[str, str, str]]:
@@ -44,7 +49,7 @@ def headings(table: PaperTable) -> dict[Column, tuple[str, str, str]]:
     found = {}
     for column in table.columns:
         task, metric = task_title(column.task), column.part.metric
-        name = _readable(metric.name).removeprefix(f"{task.lower()} ")
+        name = readable(metric.name).removeprefix(f"{task.lower()} ")
         found[column] = (
             f"{task} {name} {'↑' if metric.higher_is_better else '↓'}",
             _language(column) if column.task in split else "",
@@ -76,7 +81,7 @@ def caption(table: PaperTable) -> str:
     return " ".join(dict.fromkeys(filter(None, sentences)))
 
 
-def _listed(names: Iterable[str]) -> str:
+def listed(names: Iterable[str]) -> str:
     *rest, last = dict.fromkeys(names)
     return f"{', '.join(rest)} and {last}" if rest else last
 
@@ -89,13 +94,13 @@ def _judges(table: PaperTable) -> Iterator[str]:
             if signature.answered_by:
                 judge, others = signature.judge, set(signature.answered_by)
                 if others != {judge.partition(":")[2]} and others != {judge}:
-                    judge += f" (answered by {_listed(signature.answered_by)})"
+                    judge += f" (answered by {listed(signature.answered_by)})"
                 tasks[f"Judge: {judge}"].add(column.task)
             for key in signature.metric_options.keys() & set(column.part.metric.options):
                 tasks[f"{key}: {signature.metric_options[key]}"].add(column.task)
     shown = dict.fromkeys(column.task for column in table.columns)
     for text, own in sorted(tasks.items()):
-        titles = _listed(task_title(task) for task in shown if task in own)
+        titles = listed(task_title(task) for task in shown if task in own)
         yield f"{text}." if own == shown.keys() else f"{text}, for {titles}."
 
 
@@ -129,13 +134,13 @@ def _conditions(results: Sequence[TaskResult]) -> Iterator[str]:
             systems[f"Protocol {signature.protocol}"].append(result.name)
         for field in ("label", "speaker"):
             if values := signature.row_filter.get(field):
-                yield f"{task_title(result.task.name)} has only the {field} {_listed(values)}."
+                yield f"{task_title(result.task.name)} has only the {field} {listed(values)}."
         if result.run.warnings:
             systems["From a file that may lack rows or mix judges"].append(result.name)
         others = (x for x in results if x is not result and x.task.name == result.task.name)
         if any(text for other in others for text in unchecked_warnings(result, other)):
             yield "It could not be checked that all runs had the same judge and prompt."
-    yield from (f"{condition}: {_listed(names)}." for condition, names in systems.items())
+    yield from (f"{condition}: {listed(names)}." for condition, names in systems.items())
 
 
 def _losses(results: Sequence[TaskResult]) -> Iterator[str]:
@@ -169,5 +174,5 @@ def _published(table: PaperTable) -> Iterator[str]:
     count, before = len({each.task for each in table.published_tables}), None
     for sentence, titles in tasks.items():
         named = len(set(titles)) < count and titles != before
-        yield f"{_listed(titles)}: {sentence}" if named else sentence
+        yield f"{listed(titles)}: {sentence}" if named else sentence
         before = titles

@@ -50,7 +50,9 @@ def test_runs_of_another_judge_are_ranked_among_themselves():
     add_run("lenient", judged(99, signed={"judge": "openai:other"}), day=2)
     document = board()
     assert ranks(document) == [[(1, "a"), (2, "b")], [(None, "lenient")]]
-    assert "judge (openai:other against gemini:" in document["rankings"][1]["notes"][0]
+    assert (
+        "with the judge openai:other, and the ranking with" in document["rankings"][1]["notes"][0]
+    )
 
 
 def test_a_run_with_no_verdict_does_not_join_runs_that_do_not_compare():

@@ -1,0 +1,56 @@
+"""What a leaderboard says of a task. A suite declares it in a task_info.json beside its YAMLs."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
+
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.records import first_problem
+from stepeval_ext.io.rows import read_object
+from stepeval_ext.io.task_folders import task_folders
+from stepeval_ext.report.paper_table.wording import task_title
+from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import UNKNOWN
+
+TASK_INFO_NAME = "task_info.json"
+
+
+class TaskInfo(BaseModel):
+    """It goes by the task's name, so a renamed copy of a YAML does not inherit it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
+
+    title: str = Field(min_length=1)
+    description: str = ""
+    rows: int | None = Field(default=None, gt=0)
+    """The number of rows in the benchmark's own data."""
+    data: str | None = Field(default=None, pattern="^[0-9a-f]{8,64}$")
+    """The signature's `data` hash of a run on those rows, or its start."""
+
+    def is_own_data(self, data: str, rows: int) -> bool | None:
+        """Whether a run's data is the benchmark's own. None if that cannot be told."""
+        if self.rows and rows != self.rows:
+            return False
+        return data.startswith(self.data) if self.data and data != UNKNOWN else None
+
+
+_FIELDS = TypeAdapter(dict[str, dict[str, object]])
+_TASKS = TypeAdapter(dict[str, TaskInfo])
+
+
+def read_task_info(own_file: Path | None = None) -> dict[str, TaskInfo]:
+    """Read the installed suites' files, and then `own_file`, whose fields replace theirs."""
+    files = [file for folder in task_folders() for file in sorted(folder.rglob(TASK_INFO_NAME))]
+    tasks: dict[str, TaskInfo] = {}
+    for file in [*files, *filter(None, [own_file])]:
+        try:
+            merged = {
+                name: dict(tasks.get(name) or {"title": task_title(name)}) | fields
+                for name, fields in _FIELDS.validate_python(read_object(file)).items()
+            }
+            tasks |= _TASKS.validate_python(merged)
+        except ValidationError as error:
+            raise InputError(
+                f"{file}: {first_problem(error)}. For each task's name, give an object with any "
+                "of title, description, rows and data, which is the hash in a run's signature."
+            ) from None
+    return tasks

@@ -27,11 +27,13 @@ class Priority(NamedTuple):
     """Whether its judge has more in its name than the user gave, such as an option."""
     one_language: bool
     minus_systems: int
+    judged_file: bool
     not_default_judge: bool
 
     def same_until_size(self, other: "Priority") -> bool:
-        """Whether only their sizes, or the default judge, decide between the two."""
-        return self[:-2] == other[:-2]
+        """Whether the two agree in everything that counts before the number of systems."""
+        end = self._fields.index("minus_systems")
+        return self[:end] == other[:end]
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ def _group(
         inexact_judge=judge not in (None, run.result.task.signature.judge),
         one_language=run.lang is not None,
         minus_systems=-len({each.system_id for each in runs}),
+        judged_file=run.result.run.judged_file,
         not_default_judge=not has_judge(run, DEFAULT_MODEL),
     )
     return Group(runs, own_data, priority)

@@ -94,7 +94,8 @@ def _split(ranked: int, not_ranked: int) -> str:
 
 
 def _task_section(standing: Standing, links: Links) -> Section:
-    shown, more = [], []
+    shown: list[TableView] = []
+    more: list[TableView] = []
     if main := standing.main:
         shown.append(tables.ranking_table(main, "", _conditions(main), links))
         more += tables.more_scores_tables(main)

@@ -36,6 +36,12 @@ def report(
     link_audio: Annotated[
         bool, option("link_audio", "Link to the clips instead of embedding them.")
     ] = False,
+    public: Annotated[
+        bool, option("public", "Leave out arguments, paths and exception texts, for publishing.")
+    ] = False,
+    names: Annotated[
+        list[str] | None, option("name", "The name to show for a run. Give it once for each run.")
+    ] = None,
     cache_dir: CacheDirFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -46,13 +52,20 @@ def report(
     path, audio_bytes = user_path(output), _audio_bytes(audio_mb, link_audio)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"-o is {output}. Give the name of a file that ends in .html.")
+    if names and (len(names) != len(runs) or not all(map(str.strip, names))):
+        raise InputError(
+            f"Give --name once for each run, in the order of the runs: {len(runs)} in all, "
+            "and none empty."
+        )
     cache = settings_from(cache_dir=cache_dir).cache_dir
     loaded = [
         replace(run, record=find_moved_audio(run.record, run.path, cache))
         for run in map(read_run, runs)
     ]
+    for n, name in enumerate(names or ()):
+        loaded[n] = replace(loaded[n], record=replace(loaded[n].record, system=name))
     require_writable(path.parent, "Choose another place with -o.")
-    page = build_page(loaded, path.parent, audio_bytes)
+    page = build_page(loaded, path.parent, audio_bytes, public)
     write_atomically(path, page.html)
 
     for line in page.warnings:
@@ -61,9 +74,9 @@ def report(
     clips = [f"{page.clips['playable']:,} of {total} can be played"]
     clips += [f"{page.clips[key]:,} {text}" for key, text in _UNPLAYABLE.items() if page.clips[key]]
     document = {
-        "report": str(path),
+        "report": path.name if public else str(path),
         "bytes": len(page.html),
-        "runs": [str(run.path) for run in loaded],
+        "runs": [] if public else [str(run.path) for run in loaded],
         "results": page.results,
         "clips": page.clips,
         "warnings": page.warnings,

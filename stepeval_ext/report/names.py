@@ -25,10 +25,10 @@ def distinct_names(runs: Sequence[Run]) -> list[str]:
 
     Where that is not enough, continue as `names_by_path` does.
     """
-    return _add_paths(runs, names_by_arguments(runs))
+    return _add_paths(runs, _names_by_arguments(runs))
 
 
-def names_by_arguments(runs: Sequence[Run]) -> list[str]:
+def _names_by_arguments(runs: Sequence[Run]) -> list[str]:
     """Return names such as `Mine (step=2000)`. Runs with the same arguments get the same name."""
     names = []
     for run in runs:

@@ -74,6 +74,8 @@ def test_a_judged_file_beside_a_record(report):
         (["mine", "-o", "r.html", "--audio-mb", "-1"], "0 or more"),
         (["mine", "-o", "r.html", "--audio-mb", "nan"], "0 or more"),
         (["mine", "-o", "r.html", "--audio-mb", "5", "--link-audio"], "Give only one"),
+        (["mine", "mine", "-o", "r.html", "--name", "old"], "once for each run"),
+        (["mine", "-o", "r.html", "--name", " "], "none empty"),
     ],
 )
 def test_bad_usage(report, arguments, message):

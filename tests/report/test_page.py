@@ -18,11 +18,14 @@ from stepeval_ext.report.page.examples import error_groups, files_by_priority
 from stepeval_ext.report.runs import read_run
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY
 from tests.support.records import saved, task_from
-from tests.support.report_pages import HEARD, clip_at, emotion_task, outcome_of, write_page
-
-
-def embedded_in(built):
-    return re.findall(rb'id="clip-\d+">([^<]*)<', built.html)
+from tests.support.report_pages import (
+    HEARD,
+    clip_at,
+    embedded_in,
+    emotion_task,
+    outcome_of,
+    write_page,
+)
 
 
 def valued(value):
@@ -63,15 +66,16 @@ def many_mistakes():
     return task_from(items, outcomes)
 
 
-def test_each_kind_of_mistake_comes_before_a_second_of_any():
+def test_a_rare_mistake_takes_turns_with_the_commonest():
     tasks = aligned_tasks(many_mistakes())
-    # With one file left of the commonest mistake, that must be the one chosen.
-    for n in range(30, 59):
+    for n in range(30, 55):
         Path(f"clips/1/sad{n}.wav").unlink()
     order = list(dict.fromkeys(files_by_priority(error_groups(tasks), AudioFileCache())))
-    first = {f"{file.path.parent.name}/{file.path.stem}" for file in order[:4]}
-    assert first == {"1/sad59", "1/angry60", "1/fear61", "1/neutral62"}
-    assert {file.path.stem for file in order[5:10]} == {file.path.stem for file in order[:5]}
+    assert {file.path.parent.name for file in order[:8]} == {"1"}
+    assert {file.path.stem for file in order[:8]} == {
+        *(f"sad{n}" for n in range(55, 60)),
+        *("angry60", "fear61", "neutral62"),
+    }
     assert len(order) == 126
 
 

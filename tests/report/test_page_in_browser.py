@@ -1,25 +1,30 @@
 """The report, opened from disk in Chromium. `page` fails on a console error or outside request."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import soundfile
 from playwright.sync_api import expect
 
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Failure, Metric, Outcome, Verdict
+from stepeval_ext.io.audio import inspect_clip
+from stepeval_ext.suites.critique.scoring import SIGNAL_FAITH, UNCHANGED
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE
 from tests.standins.gemini import Gemini
 from tests.support import browser
 from tests.support.browser import PHONE, scrolls_sideways, watched_page
 from tests.support.clips import write_clip
 from tests.support.commands import EMOTION, run
-from tests.support.records import saved, task_from
+from tests.support.records import saved, stepeval, task_from
 from tests.support.report_pages import (
     HEARD,
     clip_at,
+    embedded_in,
     emotion_task,
     open_report,
     outcome_of,
@@ -27,6 +32,7 @@ from tests.support.report_pages import (
     playing,
     shown_ids,
     table_of,
+    write_page,
 )
 
 chromium, page = browser.chromium, browser.page
@@ -202,17 +208,35 @@ def test_two_runs_show_where_they_differ(page, mine):
     changed = {"happy-bo-0": "happy", "sad-ann-1": "sad", "sad-bo-0": "happy", "sad-bo-1": "sad"}
     other = saved("other", emotion_task("others", HEARD | changed))
     open_report(page, mine, other)
+    assert [[cell.split()[0] for cell in row] for row in table_of(page, ".side-by-side")] == [
+        ["rows", "A", "B"],
+        ["all", "62.5", "75.0"],
+        ["en", "75.0", "100.0"],
+        ["zh", "50.0", "50.0"],
+        ["happy", "50.0", "75.0"],
+        ["sad", "75.0", "75.0"],
+    ]
     expect(page.locator(".notice strong")).to_have_text(["Failures."] * 2)
     page.get_by_role("button", name="B is better on 2 rows").click()
     assert shown_ids(page) == ["happy-bo-0", "sad-ann-1"]
     page.get_by_role("button", name="B is worse on 1 row").click()
     assert shown_ids(page) == ["sad-bo-0"]
+    expect(page.locator("#choose-differ option:checked")).to_have_text("B is worse than A")
+    expect(page.locator("#legend")).to_contain_text("Outlined: run A and run B, iter 1.")
+    expect(page.locator(".chosen .outcome")).to_have_text(["✓ sad, right", "✕ happy, wrong"])
+    expect(page.locator(".line > p")).to_have_text(["A mine", "B other"])
     choose(page, "Difference", "The runs differ")
     assert shown_ids(page) == ["happy-bo-0", "sad-ann-1", "sad-bo-0"]
     choose(page, "Run", "B: other")
-    choose(page, "Result", "wrong")
+    choose(page, "Result of run B", "wrong")
     assert shown_ids(page) == ["sad-bo-0"]
     assert table_of(page, ".confusion")[1] == ["happy", "3", "", "1"]
+    page.get_by_role("button", name="sad as happy").click()
+    expect(page.locator(".chip")).to_contain_text("run B judged happy")
+    expect(page.locator("#legend")).to_contain_text("Outlined: run B, iter 1.")
+    choose(page, "Filter on run", "A: mine")
+    expect(page.locator("#count")).to_have_text("0 of 8 rows (run A, iter 1)")
+    expect(page.get_by_label("Order by run A")).to_be_in_viewport()
 
 
 def test_runs_with_caveats_say_so(page, mine):
@@ -236,7 +260,7 @@ def test_markup_is_shown_as_text(page):
     record = saved(MARKUP, task, folder="mine", **marked)
     open_report(page, record, record)
     assert page.title().startswith(MARKUP)
-    expect(page.locator("h1 bdi")).to_have_text([MARKUP] * 2)
+    expect(page.locator("h1 bdi")).to_have_text([f"{MARKUP} #1", f"{MARKUP} #2"])
     page.get_by_role("button", name=f'{MARKUP}1 as <b x=": 1 row').click()
     expect(page.locator(".text")).to_have_text(f"{MARKUP}1")
     expect(page.locator(".chosen .reply")).to_have_text(MARKUP)
@@ -332,6 +356,154 @@ def test_a_clip_that_one_measure_failed_on_keeps_its_other_results(page):
     page.get_by_text("Clear filters").click()
     choose(page, "Result", "failed")
     assert shown_ids(page) == ["unmeasured"]
+
+
+def test_a_link_opens_on_its_rows_and_back_and_reload_keep_the_view(page):
+    items = [Item(f"row{n}", f"text {n}", "en", "ann", ["sad", "happy"][n % 2]) for n in range(60)]
+    write_page(saved("mine", task_from(items, [outcome_of(i, 0, "sad") for i in items])))
+    count, search = page.locator("#count"), page.get_by_label("Search")
+    page.goto(f"{Path('report.html').absolute().as_uri()}#label=sad")
+    expect(page.locator(".row").first).to_be_in_viewport()
+    page.get_by_text("Listen to the rows").click()
+    expect(count).to_contain_text("30 of 60 rows")
+
+    page.get_by_text("Show more rows").click()
+    last = page.locator(".row", has_text="row58")
+    last.scroll_into_view_if_needed()
+    page.reload()
+    expect(last).to_be_in_viewport()
+
+    search.press_sequentially("w58")
+    page.reload()
+    expect(search).to_have_value("w58")
+    expect(last).to_be_in_viewport()
+    choose(page, "Label", "happy")
+    page.go_back()
+    expect(count).to_contain_text("1 of 60 rows")
+    page.go_back()
+    expect(page.locator(".row")).to_have_count(30)
+
+    cell = page.get_by_role("button", name="happy as sad")
+    cell.click()
+    expect(cell).not_to_be_in_viewport()
+    page.go_back()
+    expect(cell).to_be_in_viewport()
+
+
+def test_the_count_says_how_many_rows_can_be_played(page):
+    """There is room for about a tenth of the clips."""
+    heard = ["sad"] * 20 + ["angry", "fear", "calm", "neutral"] * 3 + ["happy"] * 18
+    items = [Item(f"row{n}", f"text {n}", "en", "ann", "happy") for n in range(50)]
+
+    def record(folder, words):
+        outcomes = [
+            outcome_of(item, n, word, clip_at(f"{folder}/{n}/{item.id}.wav", 0.1 + n / 1000))
+            for item, word in zip(items, words, strict=True)
+            for n in range(4)
+        ]
+        return saved("Mine", task_from(items, outcomes), folder=folder)
+
+    runs = record("old", heard), record("new", [*heard[:-6], *["sad"] * 6])
+    size = len(embedded_in(write_page(runs[0], audio_bytes=3000))[0])
+    open_report(page, *runs, audio_bytes=40 * size)
+    expect(page.locator("h1 bdi")).to_have_text(["Mine (old)", "Mine (new)"])
+    page.get_by_role("button", name="B is worse on 6 rows").click()
+    expect(page.locator("#count")).to_have_text("6 of 50 rows, 6 can be played")
+    page.get_by_role("button", name="happy as sad").click()
+    playable = page.locator(".chosen .play:enabled").count()
+    assert 5 <= playable < 20
+    expect(page.locator("#count")).to_contain_text(f"(run A, iter 3), {playable} can be played")
+
+
+def test_an_edit_that_changed_nothing_is_not_shown_as_right(page):
+    names = ("copied", "resaved", "edited", "wrong")
+    items = [Item(name, name, "en", "ann", "sad") for name in names]
+    before = {name: clip_at(f"0/{name}.wav") for name in names}
+    soundfile.write("resaved.flac", *soundfile.read(before["resaved"].path))
+    resaved = inspect_clip(Path("resaved.flac").absolute())
+    after = before | {"resaved": resaved, "edited": clip_at("1/edited.wav")}
+    outcomes = [
+        outcome_of(item, n, "happy" if item.id == "wrong" else "sad", clips[item.id])
+        for item in items
+        for n, clips in enumerate((before, after))
+    ]
+    original = {"original": before["copied"]}
+    edits = [Item(name, name, "", "", "add", inputs=original) for name in ("idle", "done")]
+    signals = [
+        Outcome(i.id, None, clip_at(f"{i.id}.wav"), values={"signal_faith": 1, "unchanged": value})
+        for i, value in zip(edits, (100, 0), strict=True)
+    ]
+    critique = task_from(edits, signals, "critique", [SIGNAL_FAITH, UNCHANGED])
+    built = open_report(page, saved("mine", task_from(items, outcomes), critique))
+    assert "3 edits changed nothing" in built.warnings[0]
+    expect(page.locator(".headline strong")).to_have_text(["75.0", "1.00"])
+    assert table_of(page, ".confusion")[1] == ["sad", "3 2 unchanged", "1"]
+    for result, rows in (
+        ("right", ["edited"]),
+        ("wrong", ["wrong"]),
+        ("unchanged", ["copied", "resaved", "wrong"]),
+    ):
+        choose(page, "Result", result)
+        assert shown_ids(page) == rows
+    expect(page.locator(".chosen.right")).to_have_count(0)
+    expect(page.locator(".chosen")).to_contain_text(["No change from iter 0."] * 3)
+    choose(page, "Task", "critique")
+    expect(page.locator(".sample.unchanged")).to_contain_text("No change from the original.")
+    choose(page, "Result", "right")
+    assert shown_ids(page) == ["done"]
+
+
+IS_UNCOVERED = """() => {
+  const focused = document.activeElement, box = focused.getBoundingClientRect();
+  const [x, y] = [(box.left + box.right) / 2, (box.top + box.bottom) / 2];
+  const edges = [[box.left + 2, y], [box.right - 2, y], [x, box.top + 2], [x, box.bottom - 2]];
+  return edges.every((point) => focused.contains(document.elementFromPoint(...point)));
+}"""
+
+
+def test_a_phone_hides_nothing(page):
+    speakers = [f"a_speaker_with_a_long_name_{n}" for n in range(8)]
+    voice = clip_at("voice.wav").path
+    items = [
+        Item(f"{label}{n}", f"text {n}", "en", name, label, voice, "What the voice says.")
+        for label in ("sad", "surprised")
+        for n, name in enumerate(speakers)
+    ]
+    page.set_viewport_size(PHONE)
+    open_report(page, saved("mine", task_from(items, [outcome_of(i, 0, "sad") for i in items])))
+    hint = page.locator(".card:has(.heat) .more-columns")
+    expect(hint).to_have_text(re.compile(r"^\d more columns →$"))
+    expect(page.locator(".card:has(.confusion) .more-columns")).to_be_hidden()
+    page.keyboard.press("Tab")
+    page.locator(".heat button").first.focus()
+    for key, words in (("ArrowRight", r"^← \d more columns$"), ("ArrowLeft", r"^\d more")):
+        for _ in speakers:
+            page.keyboard.press(key)
+            assert page.evaluate(IS_UNCOVERED)
+        expect(hint).to_have_text(re.compile(words))
+
+    assert page.locator("[title]:not(.grid button)").count() == 0
+    cut_off = "s => s.scrollWidth > s.clientWidth || s.scrollHeight > s.clientHeight + 2"
+    assert not page.locator(".grid th span").evaluate_all(f"all => all.some({cut_off})")
+    expect(page.locator(".score")).to_contain_text("higher is better")
+    for cell in (page.locator(".heat button").first, page.locator(".confusion button").last):
+        cell.click()
+        expect(page.locator("#cell-note")).to_have_text(cell.get_attribute("title"))
+    page.get_by_text("Its words").first.click()
+    expect(page.get_by_text("What the voice says.").first).to_be_visible()
+
+    button = page.locator(".play:enabled").nth(3)
+    button.evaluate("b => scrollBy(0, b.getBoundingClientRect().bottom - innerHeight + 20)")
+    button.click()
+    assert page.evaluate(IS_UNCOVERED)
+
+
+def test_a_public_page_plays_its_copies(page, mine):
+    stepeval("report", mine, "-o", "out/r.html", "--public", "--link-audio", "--name", "Ours")
+    shutil.rmtree("clips")
+    page.goto(Path("out/r.html").absolute().as_uri())
+    assert play(page, "iter 1 of sad-ann-0") == pytest.approx(0.8, abs=0.1)
+    expect(page.locator("h1")).to_have_text("Ours")
 
 
 @pytest.mark.parametrize(

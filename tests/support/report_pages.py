@@ -1,5 +1,6 @@
 """A small run whose every number can be worked out by hand, and its report."""
 
+import re
 from pathlib import Path
 
 from stepeval_ext.core.items import Item
@@ -61,6 +62,10 @@ def write_page(*records, audio_bytes=10**6, path="report.html"):
     path.parent.mkdir(exist_ok=True)
     path.write_bytes(built.html)
     return built
+
+
+def embedded_in(built):
+    return re.findall(rb'id="clip-\d+">([^<]*)<', built.html)
 
 
 def open_report(page, *records, path="report.html", **options):

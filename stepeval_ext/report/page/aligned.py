@@ -12,6 +12,7 @@ from stepeval_ext.core.record import RunRecord
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.io.records import damaged_record_error
 from stepeval_ext.report.comparability import mismatches, same_clips, unchecked_warnings
+from stepeval_ext.report.page.unchanged import UnchangedEdit, mark_unchanged
 from stepeval_ext.report.results import Caveat, TaskResult, match_items, shared_iterations
 from stepeval_ext.report.runs import Run
 from stepeval_ext.stats.aggregate import score_all
@@ -31,6 +32,12 @@ class RunColumn(TaskResult):
         # `run_caveats` marks a trial, once for the whole run.
         yield from (each for each in super().caveats() if each.name != "trial")
         yield from self.notes()
+        if unchanged := sum(isinstance(each, UnchangedEdit) for each in task.outcomes):
+            yield Caveat(
+                "unchanged edits",
+                f"{pluralize(unchanged, 'edit')} changed nothing. The scores count such a clip "
+                "like any other, but it is not marked as right.",
+            )
         for warning in self.run.warnings:
             yield Caveat("may mislead", warning[0].upper() + warning[1:])
         scores = score_all(task.metrics, task.items, task.outcomes)
@@ -111,7 +118,7 @@ def align_runs(runs: Sequence[Run]) -> list[AlignedRuns]:
     for number, run in enumerate(runs):
         if not run.record.tasks:
             raise damaged_record_error(run.path, "it has no task")
-        for task in run.record.tasks:
+        for task in map(mark_unchanged, run.record.tasks):
             by_task[task.name].append(RunColumn(run_letter(number), run, task, number))
     return [AlignedRuns(name, columns) for name, columns in by_task.items()]
 

@@ -17,9 +17,10 @@ import soundfile
 
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.items import Clip
-from stepeval_ext.io.audio import mono
+from stepeval_ext.io.audio import decode, mono
 from stepeval_ext.io.audio_repair import MAX_BYTES, BadAudioError
 from stepeval_ext.io.console import progress
+from stepeval_ext.io.files import write_atomically
 from stepeval_ext.report.page.aligned import ReportRow
 
 # MP3, because older releases of Safari do not play Ogg. These give speech about 40 kbit/s.
@@ -27,6 +28,8 @@ _SAMPLE_RATE = 24000
 _COMPRESSION = 0.6
 _BATCH_SIZE = 16
 _MAX_TOO_LARGE = 8
+_COPIES = "report_audio"
+"""The folder, beside a public page, that its links lead to."""
 
 Unplayable = Literal["absent", "changed", "undecodable", "left_out"]
 """Why a clip cannot be played."""
@@ -142,13 +145,45 @@ def embed_audio(wanted: Iterable[Clip], cache: AudioFileCache, max_bytes: int) -
 
 def link_audio(wanted: Iterable[Clip], cache: AudioFileCache, folder: Path) -> Playlist:
     """Link every file that is unchanged since the run, relative to a page in `folder`."""
+    found = _check_all(wanted, cache)
+    urls = [_relative_url(file.path, folder) for file in found.values()]
+    return Playlist(cache, True, urls, {digest: n for n, digest in enumerate(found)})
+
+
+def copy_audio(wanted: Iterable[Clip], cache: AudioFileCache, folder: Path) -> Playlist:
+    """Link to copies in `folder`, which have neither the files' names nor their tags."""
+    files = _check_all(wanted, cache)
+
+    def copy(digest: str) -> str | None:
+        url = f"{_COPIES}/{digest}.flac"
+        if not (folder / url).exists():
+            buffer = io.BytesIO()
+            try:
+                samples, rate = decode(cache.read(files[digest]) or b"")
+                peak = np.abs(samples).max(initial=1.0)
+                soundfile.write(buffer, samples / peak, rate, format="FLAC")
+            except (BadAudioError, soundfile.LibsndfileError):
+                cache.problems[files[digest]] = "undecodable"
+                return None
+            write_atomically(folder / url, buffer.getvalue())
+        return url
+
+    urls = {}
+    with ThreadPoolExecutor(os.cpu_count()) as pool, progress("Copying clips", len(files)) as step:
+        for digest, url in zip(files, pool.map(copy, files), strict=True):
+            step("")
+            if url:
+                urls[digest] = url
+    return Playlist(cache, True, [*urls.values()], {digest: n for n, digest in enumerate(urls)})
+
+
+def _check_all(wanted: Iterable[Clip], cache: AudioFileCache) -> dict[str, Clip]:
+    """Return the files that are as the run left them, by hash."""
     files = [file for file in dict.fromkeys(wanted) if not cache.problem(file)]
     with ThreadPoolExecutor() as pool, progress("Checking clips", len(files)) as advance:
         for _ in pool.map(cache.digest, files):
             advance("")
-    found = dict(_distinct(files, cache))
-    urls = [_relative_url(file.path, folder) for file in found.values()]
-    return Playlist(cache, True, urls, {digest: n for n, digest in enumerate(found)})
+    return dict(_distinct(files, cache))
 
 
 def _distinct(files: Iterable[Clip], cache: AudioFileCache) -> Iterator[tuple[str, Clip]]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import get_args
 
 from stepeval_ext.core.outcomes import Outcome
-from stepeval_ext.report.names import names_by_arguments
+from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.page import charts
 from stepeval_ext.report.page.aligned import (
     AlignedRuns,
@@ -23,17 +23,20 @@ from stepeval_ext.report.page.audio import (
     AudioFileCache,
     Playlist,
     Unplayable,
+    copy_audio,
     embed_audio,
     link_audio,
 )
 from stepeval_ext.report.page.checkpoints import find_checkpoints
 from stepeval_ext.report.page.examples import ErrorGroup, error_groups, files_by_priority
+from stepeval_ext.report.page.public import public_run
 from stepeval_ext.report.page.theme import PAGE_FOLDER, render_page
+from stepeval_ext.report.page.unchanged import UnchangedEdit
 from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import iteration_key, rates_text
 
 _STYLES = ("report", "rows")
-_SCRIPTS = ("view", "player", "rows", "controls", "main")
+_SCRIPTS = ("view", "player", "rows", "controls", "tables", "main")
 
 
 @dataclass(frozen=True)
@@ -46,19 +49,24 @@ class Page:
     """The rows, coverage and failure rate of each run on each task."""
 
 
-def build_page(runs: Sequence[Run], folder: Path, audio_bytes: int | None) -> Page:
+def build_page(
+    runs: Sequence[Run], folder: Path, audio_bytes: int | None, public: bool = False
+) -> Page:
     """Build the report.
 
     Args:
         runs: The runs to show side by side.
         folder: Where the page will be saved. Links to clips are relative to it.
         audio_bytes: The most bytes of audio to embed, or None to link the clips instead.
+        public: Whether to leave out arguments, paths and exception texts. Linked clips are then
+            copied into `folder`, since a link is a path.
     """
-    # Letters tell the runs apart, so a name needs no path.
-    tasks, cache, names = align_runs(runs), AudioFileCache(), names_by_arguments(runs)
+    runs = [public_run(run) for run in runs] if public else runs
+    tasks, cache, names = align_runs(runs), AudioFileCache(), distinct_names(runs)
     groups, rows = error_groups(tasks), [row for aligned in tasks for row in aligned.rows]
     if audio_bytes is None:
-        audio = link_audio((file for row in rows for file in cache.row_files(row)), cache, folder)
+        files = (file for row in rows for file in cache.row_files(row))
+        audio = (copy_audio if public else link_audio)(files, cache, folder)
     else:
         audio = embed_audio(files_by_priority(groups, cache), cache, audio_bytes)
     clips = _count_clips(rows, audio)
@@ -68,6 +76,7 @@ def build_page(runs: Sequence[Run], folder: Path, audio_bytes: int | None) -> Pa
         scripts=[PAGE_FOLDER / "scripts" / f"{name}.js" for name in _SCRIPTS],
         runs=runs,
         names=names,
+        public=public,
         tasks=tasks,
         audio=audio,
         audio_bytes=audio_bytes,
@@ -83,7 +92,7 @@ def build_page(runs: Sequence[Run], folder: Path, audio_bytes: int | None) -> Pa
     )
     columns = (column for aligned in tasks for column in aligned.columns)
     results = [each.document() | {"system": names[each.number]} for each in columns]
-    return Page(html, clips, list(_warnings(runs, tasks)), results)
+    return Page(html, clips, list(_warnings(runs, names, tasks)), results)
 
 
 def _count_clips(rows: Sequence[ReportRow], audio: Playlist) -> dict[str, int]:
@@ -108,8 +117,10 @@ def _errors_playable(groups: Sequence[ErrorGroup], audio: Playlist) -> list[bool
     ]
 
 
-def _warnings(runs: Sequence[Run], tasks: Sequence[AlignedRuns]) -> Iterator[str]:
-    names = [f"{run_letter(n)} ({name})" for n, name in enumerate(names_by_arguments(runs))]
+def _warnings(
+    runs: Sequence[Run], systems: Sequence[str], tasks: Sequence[AlignedRuns]
+) -> Iterator[str]:
+    names = [f"{run_letter(n)} ({name})" for n, name in enumerate(systems)]
     for name, run in zip(names, runs, strict=True):
         yield from (f"run {name}: {each}" for each in run_caveats(run.record))
     for aligned in tasks:
@@ -189,6 +200,7 @@ def _sample_json(outcome: Outcome | None, aligned: AlignedRuns, playlist: Playli
         "seconds": round(file.seconds, 2) if file else 0,
         "values": [outcome.values.get(metric.name) for metric in aligned.metrics],
         "grades": [charts.grade(metric, outcome) for metric in aligned.metrics],
+        "sameAs": outcome.same_as if isinstance(outcome, UnchangedEdit) else None,
         "verdicts": [[name, each.value, each.reply] for name, each in outcome.verdicts.items()],
         "measurements": [
             [name, found if isinstance(found, str) else f"{found:.4g}"]

@@ -11,6 +11,7 @@ from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.report.page.aligned import AlignedRuns, RunColumn
 from stepeval_ext.report.page.checkpoints import Checkpoints
+from stepeval_ext.report.page.unchanged import UnchangedEdit
 from stepeval_ext.stats.aggregate import Slice, score_rows
 
 MAX_NAMES = 24
@@ -18,13 +19,12 @@ MAX_NAMES = 24
 _MAX_OTHER_VERDICTS = 6
 _MAX_CATEGORY_LENGTH = 40
 _MAX_AXIS_STEPS = 5
-_MAX_SERIES = 12
 _MIN_TICK_GAP = 0.18
 # A share of the metric's range. Colours stretched over less would make noise look like a pattern.
 _MIN_COLOUR_SPAN = 0.4
 
 ItemOutcome = tuple[Item, Outcome]
-Grade = Literal["right", "between", "wrong", "failed", "unscored"]
+Grade = Literal["right", "between", "unchanged", "wrong", "failed", "unscored"]
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,8 @@ class ConfusionCell:
     verdicts: Sequence[str]
     """The verdicts that the cell counts. Empty for the cell of failed clips."""
     grade: Grade | None
-    """None unless all its clips have the same grade."""
+    """None unless all its clips, apart from the unchanged edits, have the same grade."""
+    unchanged: int = 0
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,8 @@ def grade(metric: Metric, outcome: Outcome) -> Grade:
     if metric.name not in outcome.values:
         return "unscored"
     share = quality(metric, outcome.values[metric.name])
+    if share > 0 and isinstance(outcome, UnchangedEdit):
+        return "unchanged"
     return "right" if share == 1 else "wrong" if share == 0 else "between"
 
 
@@ -128,18 +131,21 @@ def clips_at(column: RunColumn, iteration: Iteration) -> list[ItemOutcome]:
 
 
 def plot(aligned: AlignedRuns, metric: Metric) -> Plot:
+    """Score all the rows, each language and each label. Each part has a series for every run."""
+    parts: list[tuple[str | None, dict[str, str]]] = [(None, {})]
+    for field in ("lang", "label"):
+        names = sorted({getattr(row.item, field) for row in aligned.rows})
+        if 1 < len(names) <= MAX_NAMES:
+            parts += [(name, {field: name}) for name in names if name]
     series = []
-    for column in aligned.columns:
-        own = column.metrics.get(metric.name, metric)  # runs may define it differently
-        parts: list[tuple[str | None, dict[str, str]]] = [(None, {})]
-        for field in ("lang", "label") if len(aligned.columns) == 1 else ("lang",):
-            names = sorted({getattr(item, field) for item in column.task.items})
-            if 1 < len(names) <= _MAX_SERIES:
-                parts += [(name, {field: name}) for name in names if name]
-        for name, rows in parts:
+    for name, rows in parts:
+        of_part = []
+        for column in aligned.columns:
+            own = column.metrics.get(metric.name, metric)  # runs may define it differently
             scores = [column.score(Slice(own.name, own, n, **rows)) for n in aligned.iterations]
-            if any(scores):
-                series.append(Series(column.number, name, scores))
+            of_part.append(Series(column.number, name, scores))
+        if any(any(each.scores) for each in of_part):
+            series += of_part
     plotted = (score for each in series if each.part is None for score in each.scores if score)
     return Plot(metric, series, _ticks(metric, plotted))
 
@@ -220,11 +226,11 @@ def confusion_table(
 ) -> ConfusionTable:
     counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
     failed = Counter(item.label for item, outcome in clips if has_failed(metric, outcome))
-    grades: defaultdict[tuple[str, str], set[Grade]] = defaultdict(set)
+    grades: defaultdict[tuple[str, str], Counter[Grade]] = defaultdict(Counter)
     for item, outcome in clips:
         if not has_failed(metric, outcome) and (verdict := outcome.verdicts.get(question)):
             counts[item.label][verdict.value] += 1
-            grades[item.label, verdict.value].add(grade(metric, outcome) if metric else "unscored")
+            grades[item.label, verdict.value][grade(metric, outcome) if metric else "unscored"] += 1
     sizes = Counter({label: each.total() for label, each in counts.items()}) + failed
     labels = _most_common(sizes)
     totals = sum(counts.values(), Counter[str]())
@@ -234,9 +240,10 @@ def confusion_table(
     columns = [*targets, *sorted(others[: _MAX_OTHER_VERDICTS if targets else MAX_NAMES])]
 
     def count(label: str, values: Sequence[str]) -> ConfusionCell:
-        found = {each for value in values for each in grades[label, value]}
-        size = sum(counts[label][value] for value in values)
-        return ConfusionCell(size, values, found.pop() if len(found) == 1 else None)
+        found = sum((grades[label, value] for value in values), Counter[Grade]())
+        kinds: list[Grade] = [each for each in found if each != "unchanged"] or list(found)
+        only = kinds[0] if len(kinds) == 1 else None
+        return ConfusionCell(found.total(), values, only, found["unchanged"])
 
     cells = {
         label: [

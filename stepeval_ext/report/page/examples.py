@@ -1,16 +1,18 @@
-"""Chooses the clips to embed first, so that a page of limited size shows every error type."""
+"""Chooses the clips to embed first, since a page has room for only a few hundred."""
 
 import random
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
+from itertools import chain
 
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.report.page import charts
 from stepeval_ext.report.page.aligned import AlignedRuns, ReportRow
 from stepeval_ext.report.page.audio import AudioFileCache
+
+_WHOLE_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class ErrorGroup:
     """False for a group of right or unscored clips."""
     examples: Sequence[Example]
 
+    @property
+    def is_difference(self) -> bool:
+        return len(self.examples[0].outcomes) > 1
+
 
 def error_groups(tasks: Sequence[AlignedRuns]) -> list[ErrorGroup]:
     """Group the rows of all tasks. Errors come first, and larger groups before smaller ones."""
@@ -40,25 +46,52 @@ def error_groups(tasks: Sequence[AlignedRuns]) -> list[ErrorGroup]:
 
 
 def files_by_priority(groups: Sequence[ErrorGroup], cache: AudioFileCache) -> Iterator[Clip]:
-    """Yield an example of each group, then the rest of those rows, then more of each in turn."""
+    """Take examples in turn from three lists, and then yield the rest, as whole rows.
+
+    The lists are: one of each group; the mistakes, mostly the commonest; and the rows that differ.
+    """
+    chosen: set[Clip] = set()
 
     def playable(example: Example) -> bool:
         return bool(example.files) and all(map(cache.digest, example.files))
 
-    first_examples: list[Example] = []
-    chosen: set[Clip] = set()
-    for group in groups:
-        # A clip on which two runs differ is also an example of one run's error.
-        already_chosen = (e for e in group.examples if e.files and chosen.issuperset(e.files))
-        if first := next(chain(already_chosen, filter(playable, group.examples)), None):
-            first_examples.append(first)
-            chosen.update(first.files)
-            yield from first.files
-    yield from (each.file for first in first_examples for each in cache.inputs(first.row))
-    turns = zip_longest(*(group.examples for group in groups))
-    for example in (*first_examples, *(example for turn in turns for example in turn if example)):
+    def clips(examples: Iterable[Example]) -> Iterator[list[Clip]]:
+        for example in examples:
+            if not chosen.issuperset(example.files) and playable(example):
+                yield [*example.files, *(each.file for each in cache.inputs(example.row))]
+
+    def one_of_each() -> Iterator[list[Clip]]:
+        first_examples = []
+        for group in groups:
+            # A clip on which two runs differ is also an example of one run's error.
+            already_chosen = (e for e in group.examples if e.files and chosen.issuperset(e.files))
+            if first := next(chain(already_chosen, filter(playable, group.examples)), None):
+                first_examples.append(first)
+                yield from clips([first])
+        yield from (cache.row_files(first.row) for first in first_examples[:_WHOLE_ROWS])
+
+    mistakes = [group for group in groups if group.is_error and not group.is_difference]
+    differences = [group for group in groups if group.is_difference]
+    lists = one_of_each(), clips(_interleave(mistakes, 2)), clips(_interleave(differences, 1))
+    waiting = deque(lists)
+    while waiting:
+        if files := next(current := waiting.popleft(), None):
+            chosen.update(files)
+            yield from files
+            waiting.append(current)
+    for example in _interleave(groups, 0):
         yield from example.files
         yield from cache.row_files(example.row)
+
+
+def _interleave(groups: Sequence[ErrorGroup], power: int) -> list[Example]:
+    """Order the examples so that a group's share of any first N follows its size to `power`."""
+    ranked = (
+        (n / len(group.examples) ** power, example)
+        for group in groups
+        for n, example in enumerate(group.examples, start=1)
+    )
+    return [example for _, example in sorted(ranked, key=lambda pair: pair[0])]
 
 
 def _task_groups(aligned: AlignedRuns) -> Iterator[ErrorGroup]:

@@ -1,37 +1,35 @@
 // The toolbar and the filters. They are built once for each task, so that they keep the focus.
 
 const ANY = [null, "Any"];
-const STEPS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 const selects = new Map();
 
-function field(key, title, control) {
-  control.id = `choose-${key}`;
+function field(id, title, control) {
+  control.id = `choose-${id}`;
   const label = element("label", { htmlFor: control.id }, title);
   return element("div", { className: "field" }, label, control);
 }
 
 /** Builds a menu from pairs of a value and its text. Returns null if there is no choice. */
-function selectField(key, title, options) {
+function selectField(key, title, options, id = key) {
   if (options.filter((option) => option !== ANY).length < 2) return null;
   const select = element(
     "select",
     {},
     options.map(([, words]) => element("option", {}, words)),
   );
-  select.onchange = () => {
-    choose(key, options[select.selectedIndex][0]);
-    saveChoices();
-  };
-  selects.set(key, { select, values: options.map(([value]) => value) });
-  return field(key, title, select);
+  select.onchange = () => choose(key, options[select.selectedIndex][0]);
+  selects.set(id, { key, title, select, values: options.map(([value]) => value) });
+  return field(id, title, select);
 }
 
 function choose(key, value) {
-  if (key === "task")
-    choices = new URLSearchParams(choices.has("run") ? { run: choices.get("run") } : {});
-  if (value === null) choices.delete(key);
-  else choices.set(key, value);
-  show();
+  const sameSearch = key === "search" && choices.has("search") && value !== null;
+  navigate(() => {
+    if (key === "task")
+      choices = new URLSearchParams(choices.has("run") ? { run: choices.get("run") } : {});
+    if (value === null) choices.delete(key);
+    else choices.set(key, value);
+  }, !sameSearch);
 }
 
 function buildControls(task) {
@@ -41,26 +39,26 @@ function buildControls(task) {
   const grades = new Set(
     task.rows.flatMap((row) => row.samples.flat().flatMap((sample) => sample?.grades ?? [])),
   );
+  if (task.rows.some((row) => row.samples.flat().some((each) => each?.sameAs))) grades.add("unchanged");
   const offered = (grade) => ["right", "wrong", "failed"].includes(grade) || grades.has(grade);
   const runs = task.runs.map((run) => ({ run, ...report.runs[run] }));
   const directions = runs
     .slice(1)
     .flatMap(({ run, letter }) =>
-      ["better", "worse"].map((direction) => [`${direction}-${run}`, `${letter} is ${direction}`]),
+      ["better", "worse"].map((direction) => [
+        `${direction}-${run}`,
+        `${letter} is ${direction} than ${runs[0].letter}`,
+      ]),
     );
+  const runOptions = runs.map((each) => [String(each.run), `${each.letter}: ${each.system}`]);
   const search = element("input", { type: "search", placeholder: "Words in the text, or an id" });
   search.oninput = () => choose("search", search.value || null);
-  search.onchange = () => saveChoices();
 
   selects.clear();
   const fill = (id, fields) => byId(id).replaceChildren(...fields.filter(Boolean));
   fill("toolbar", [
     selectField("task", "Task", plain(report.tasks.map(({ name }) => name))),
-    selectField(
-      "run",
-      "Run",
-      runs.map((each) => [String(each.run), `${each.letter}: ${each.system}`]),
-    ),
+    selectField("run", "Run", runOptions),
     selectField("iteration", "Iteration", plain(task.iterations)),
     selectField("metric", "Metric", plain(task.metrics.map(({ name }) => name))),
   ]);
@@ -69,6 +67,8 @@ function buildControls(task) {
     selectField("label", "Label", found("label")),
     selectField("speaker", "Speaker", found("speaker")),
     selectField("lang", "Language", found("lang")),
+    // The toolbar's menu again, since on a phone that is far above the rows.
+    selectField("run", "Filter on run", runOptions, "filtered-run"),
     selectField("result", "Result", [
       ANY,
       ...Object.keys(GRADES)
@@ -87,76 +87,26 @@ function buildControls(task) {
 }
 
 function updateControls(view) {
-  for (const [key, { select, values }] of selects) {
+  const ofRun = report.runs.length > 1 ? letterOf(view) : "";
+  for (const { key, title, select, values } of selects.values()) {
     const inView = { ...view, task: view.taskIndex }[key];
     select.selectedIndex = inView ?? Math.max(values.indexOf(choices.get(key)), 0);
+    const relation = { result: "of", order: "by" }[key];
+    if (ofRun && relation) select.labels[0].textContent = `${title} ${relation} run ${ofRun}`;
   }
   const search = byId("choose-search");
   if (search.value !== (choices.get("search") ?? "")) search.value = choices.get("search") ?? "";
 
   const clearButton = (keys, className, words) => {
     const onclick = () => {
-      for (const key of keys) choices.delete(key);
-      saveChoices();
-      show();
+      navigate(() => keys.forEach((key) => choices.delete(key)));
       byId("listen-title").focus({ preventScroll: true });
     };
     return element("button", { className, onclick }, words);
   };
-  const verdicts = `judged ${choices.getAll("heard").join(", ")} ✕`;
+  const verdicts = `${ofRun && `run ${ofRun} `}judged ${choices.getAll("heard").join(", ")} ✕`;
   byId("chips").replaceChildren(
     choices.has("question") ? clearButton(["question", "heard"], "chip", verdicts) : "",
     FILTERS.some((key) => choices.has(key)) ? clearButton(FILTERS, "link", "Clear filters") : "",
   );
 }
-
-// The keyboard. A table is one stop for Tab, and the arrow keys move within it.
-
-function makeTabStop(table, chosen) {
-  for (const button of table.querySelectorAll("button"))
-    button.tabIndex = button === chosen ? 0 : -1;
-}
-
-/** Finds the nearest button from `start` in a direction, among rows of buttons that may have gaps. */
-function neighbour(rows, start, [down, across]) {
-  const row = rows.findIndex((buttons) => buttons.includes(start));
-  const column = rows[row].indexOf(start);
-  if (across) {
-    const onward = across > 0 ? rows[row].slice(column + 1) : rows[row].slice(0, column).reverse();
-    return onward.find(Boolean);
-  }
-  const onward = down > 0 ? rows.slice(row + 1) : rows.slice(0, row).reverse();
-  const next = onward.find((buttons) => buttons.some(Boolean)) ?? [];
-  const distance = (button) => Math.abs(next.indexOf(button) - column);
-  return next.filter(Boolean).sort((a, b) => distance(a) - distance(b))[0];
-}
-
-function buttonsAround(target) {
-  const table = target.closest("table.grid");
-  if (table && target.matches("button")) {
-    return [...table.rows].map((row) => [...row.cells].map((cell) => cell.querySelector("button")));
-  }
-  if (!target.matches(".play")) return null;
-  return [...byId("rows").children].map((row) =>
-    [...row.querySelectorAll(".play")].map((button) => (button.disabled ? null : button)),
-  );
-}
-
-for (const table of document.querySelectorAll("table.grid")) {
-  makeTabStop(table, table.querySelector("button"));
-  table.addEventListener("focusin", ({ target }) => makeTabStop(table, target));
-}
-
-document.addEventListener("keydown", (event) => {
-  if (event.ctrlKey || event.metaKey || event.altKey) return;
-  const rows = event.key in STEPS && buttonsAround(event.target);
-  if (rows) {
-    event.preventDefault();
-    neighbour(rows, event.target, STEPS[event.key])?.focus();
-  } else if (event.key === "/" && !event.target.matches("input")) {
-    event.preventDefault();
-    byId("choose-search").focus();
-  } else if (event.key === "Escape") {
-    player.pause();
-  }
-});

@@ -15,6 +15,7 @@ function playButton(clip, name) {
     if (button !== pressed || player.error) playInTurn([button]);
     else if (player.paused) resume();
     else player.pause();
+    uncover(button);
   };
   return button;
 }

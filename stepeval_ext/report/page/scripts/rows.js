@@ -5,6 +5,7 @@ const SHORT_REPLY = 90;
 const GRADES = {
   right: { mark: "✓", words: "right" },
   between: { mark: "◐", words: "in between" },
+  unchanged: { mark: "=", words: "unchanged" },
   wrong: { mark: "✕", words: "wrong" },
   failed: { mark: "!", words: "failed" },
   unscored: { mark: "", words: "no score" },
@@ -18,11 +19,11 @@ const UNPLAYABLE = {
 
 const iterationName = (key) => (key === "unnumbered" ? "clip" : `iter ${key}`);
 
-function runTag(run) {
+function runName(run) {
   const { letter, system } = report.runs[run];
-  const tag = element("span", { className: "tag", title: system }, letter);
+  const tag = element("span", { className: "tag" }, letter);
   tag.style.setProperty("--series", `var(--series-${run % 6})`);
-  return tag;
+  return element("p", { className: "muted" }, tag, " ", element("bdi", {}, system));
 }
 
 function rowCard(row, view) {
@@ -32,12 +33,12 @@ function rowCard(row, view) {
     const samples = row.samples[index].map((sample, n) => {
       const title = iterationName(task.iterations[n]);
       const card = sample && sampleCard(sample, view, title, `${runPrefix}${title} of ${row.id}`);
-      card?.classList.toggle("chosen", index === view.run && n === view.iteration);
+      card?.classList.toggle("chosen", view.inFocus.includes(index) && n === view.iteration);
       return card || element("div");
     });
     const shown = row.samples[index].some(Boolean) ? samples : muted("This run does not have the row.");
     const cards = element("div", { className: "samples" }, shown);
-    return element("div", { className: "line" }, runPrefix && runTag(run), cards);
+    return element("div", { className: "line" }, runPrefix && runName(run), cards);
   });
   const inputs = row.inputs.map((each) => inputCard(each, row));
   const clips = element(
@@ -50,7 +51,7 @@ function rowCard(row, view) {
   const header = element(
     "header",
     {},
-    row.label && element("span", { className: "target", title: "The target" }, row.label),
+    row.label && element("span", { className: "target" }, element("small", {}, "target "), row.label),
     muted([row.speaker, row.lang, row.id].filter(Boolean).join(" · ")),
     buttons.length > 1 &&
       element("button", { className: "link", onclick: () => playInTurn(buttons) }, "Play in turn"),
@@ -70,7 +71,9 @@ function cardTop(clip, name, ...lines) {
 function inputCard(input, row) {
   const title = input.name.charAt(0).toUpperCase() + input.name.slice(1);
   const top = cardTop(input, `the ${input.name} of ${row.id}`, title, muted(UNPLAYABLE[input.audio]));
-  return element("div", { className: "sample", title: input.text ?? "" }, top);
+  const words =
+    input.text && element("details", {}, element("summary", {}, "Its words"), muted(input.text));
+  return element("div", { className: "sample" }, top, words);
 }
 
 function howItCounts({ failure, values }, metrics) {
@@ -94,7 +97,7 @@ function sampleCard(sample, view, title, name) {
   const { mark, words } = GRADES[grade];
   const outcome = element(
     "p",
-    { className: "outcome", title: words },
+    { className: "outcome" },
     element("span", { ariaHidden: "true" }, mark && `${mark} `),
     byVerdict ? only[1] : byValue ? written(view.metric) : words,
     (byVerdict || byValue) && element("span", { className: "unseen" }, `, ${words}`),
@@ -110,6 +113,7 @@ function sampleCard(sample, view, title, name) {
       muted(title + (sample.seconds ? ` · ${sample.seconds.toFixed(1)} s` : "")),
       outcome,
     ),
+    sample.sameAs && element("p", {}, `No change from ${sample.sameAs}.`),
     sample.failure && element("p", {}, sample.failure.text),
     sample.failure && muted(howItCounts(sample, metrics)),
     others.length &&
@@ -164,15 +168,7 @@ function replyParts([question, value, reply], named, alone) {
     const collapsed = element("details", {}, element("summary", {}, "Raw reply"), raw);
     return [title, fieldList(fields, "answer"), collapsed];
   }
-  return [
-    title,
-    reply &&
-      element(
-        "pre",
-        { className: `reply${long ? " long" : ""}`, title: "The judge's reply" },
-        reply,
-      ),
-  ];
+  return [title, reply && element("pre", { className: `reply${long ? " long" : ""}` }, reply)];
 }
 
 function replyToggle(card) {

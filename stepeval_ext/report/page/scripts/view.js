@@ -38,7 +38,7 @@ function currentView() {
     "task",
   );
   const task = report.tasks[taskIndex];
-  return {
+  const view = {
     task,
     taskIndex,
     run: index(task.runs.map(String), "run"),
@@ -48,16 +48,28 @@ function currentView() {
       "metric",
     ),
   };
+  return { ...view, inFocus: runsInFocus(view) };
 }
 
-function saveChoices({ asNewStep = false } = {}) {
-  history[asNewStep ? "pushState" : "replaceState"](null, "", `#${choices}`);
+/** Returns the indexes of the runs that the filters are about. Their clips are outlined. */
+function runsInFocus(view) {
+  const [direction, only] = choices.get("differ")?.split("-") ?? [];
+  if (!direction) return [view.run];
+  const indexes = [...view.task.runs.keys()];
+  return indexes.filter((n) => !only || n === 0 || String(view.task.runs[n]) === only);
 }
 
+const letterOf = (view, index = view.run) => report.runs[view.task.runs[index]].letter;
 const sampleOf = (row, view, run = view.run) => row.samples[run][view.iteration];
 const gradeOf = (sample, view) => sample.grades[view.metric] ?? (sample.failure ? "failed" : "unscored");
 const playable = (sample) => typeof sample?.audio === "number";
 const normalized = (text) => text.normalize("NFKC").toLowerCase();
+
+/** Whether all the row's outlined clips can be played. A clip that was never made is no obstacle. */
+function rowPlayable(row, view) {
+  const made = view.inFocus.map((run) => sampleOf(row, view, run)).filter((s) => s && s.audio !== null);
+  return made.length > 0 && made.every(playable);
+}
 
 /** Returns the sample's value, signed so that more is better, or NaN if it has none. */
 function signedValue(row, view, run = view.run) {
@@ -85,7 +97,8 @@ function rowTests(view) {
   when("differ", (row, wanted) => differs(row, view, wanted));
   when("result", (row, wanted) => {
     const sample = sampleOf(row, view);
-    return sample && gradeOf(sample, view) === wanted;
+    // An unchanged edit that is also wrong is listed under both.
+    return sample && (wanted === "unchanged" ? sample.sameAs : gradeOf(sample, view) === wanted);
   });
   const verdicts = new Set(choices.getAll("heard"));
   when("question", (row, question) => {
@@ -104,9 +117,7 @@ function rowTests(view) {
 
 /** For each order, a row's rank. The highest comes first. */
 const ORDERS = {
-  audio: (row, view) =>
-    1000 * row.samples.filter((samples) => playable(samples[view.iteration])).length +
-    row.samples.flat().filter(playable).length,
+  audio: (row, view) => 1000 * rowPlayable(row, view) + row.samples.flat().filter(playable).length,
   worst: (row, view) => -signedValue(row, view),
   best: (row, view) => signedValue(row, view),
   task: () => 0,

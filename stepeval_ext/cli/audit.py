@@ -24,9 +24,14 @@ _SUBSAMPLE_SIZE = 200
 
 @with_judge_flags
 def audit(
-    file: Annotated[Path, typer.Argument(help="A CSV or JSONL file of clips, or a RUN.")],
+    file: Annotated[
+        Path, typer.Argument(help="A CSV or JSONL file of clips, a RUN, or a listening test.")
+    ],
     subset: Annotated[
         str | None, typer.Argument(help="emotion, style or paralinguistic. Default: the rows'.")
+    ] = None,
+    answers: Annotated[
+        list[Path] | None, option("answers", "More answers to the listening test. May be repeated.")
     ] = None,
     against: Annotated[
         str | None, option("against", "Another judge: a judged JSONL, a RUN, or JUDGE[:MODEL].")
@@ -51,10 +56,16 @@ def audit(
     """Test a judge against people, itself and another judge, and probe it for bias."""
     from stepeval_ext.tools.audit.run import run_audit
     from stepeval_ext.tools.audit.text import audit_text, left_out_lines
+    from stepeval_ext.tools.listening.rated import is_test
 
     for name, count in (("limit", limit), ("sample", sample)):
         if count is not None and count < 1:
             raise InputError(f"--{name} is {count}. Give 1 or more.")
+    path = user_path(file)
+    if answers and not is_test(path):
+        raise InputError(f"--answers goes with a listening test, and {file} is none. Remove it.")
+    if subset and is_test(path) and user_path(subset).is_file():
+        answers, subset = [Path(subset), *(answers or ())], None  # as `listen score` takes them
     settings = settings_from(
         iters=iters, min_coverage=min_coverage, allow_missing=allow_missing, **judge_flags
     )
@@ -62,10 +73,11 @@ def audit(
     if judge is None:
         raise InputError("The judge is set to skip, which leaves nothing to audit. Give --judge.")
     found, stop = run_audit(
-        _file(file),
+        path if is_test(path) else _file(path),
         judge,
         settings,
         subset=subset_named(subset) if subset else None,
+        answers=answers or (),
         against=_other_judge(against, judge, settings, api_key) if against else None,
         requested_checks=None if checks is None else _checks(checks, against),
         limit=limit,

@@ -14,6 +14,7 @@ from stepeval_ext.io.console import pluralize, warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.report.formats import Block, Table, as_terminal
 from stepeval_ext.report.runs import read_run
+from stepeval_ext.tools.listening.key import ANSWERS_FILE, ANSWERS_FOLDER, KEY_FILE
 
 if TYPE_CHECKING:
     from stepeval_ext.tools.judge_training.calibration import WeightsFit
@@ -25,7 +26,12 @@ def calibrate(
         typer.Argument(metavar="RUN...", help="Records of audio_edit_critique, or their folders."),
     ],
     ratings: Annotated[
-        Path, option("ratings", "CSV or JSONL: id, system, effectiveness, preservation.")
+        list[Path],
+        option(
+            "ratings",
+            "A listening test, or CSV or JSONL: id, system, effectiveness, preservation. "
+            "May be repeated.",
+        ),
     ],
     output: Annotated[
         Path, typer.Option("--output", "-o", help="The file of weights to write.")
@@ -37,11 +43,13 @@ def calibrate(
     from stepeval_ext.suites.critique.scoring import WEIGHTS
     from stepeval_ext.suites.critique.weights import Calibration
     from stepeval_ext.tools.judge_training import calibration
+    from stepeval_ext.tools.judge_training.ratings import read_ratings
 
-    output, ratings = user_path(output), user_path(ratings)
+    output, ratings = user_path(output), [user_path(path) for path in ratings]
     results = calibration.critique_results([read_run(path) for path in runs])
-    rated = calibration.read_ratings(ratings, results, scale)
-    inputs = [ratings, *(result.run.path for result in results)]
+    rated = read_ratings(ratings, results, scale)
+    inputs = [*ratings, *(result.run.path for result in results)]
+    inputs += [file for path in ratings if path.is_dir() for file in _test_files(path)]
     if output.is_dir() or (output.exists() and any(map(output.samefile, inputs))):
         raise InputError(f"-o {output} is a folder or one of the inputs. Name a new file.")
     for result in results:
@@ -65,6 +73,10 @@ def calibrate(
     finish(document, as_terminal(blocks), as_json, incomplete=None)
 
 
+def _test_files(folder: Path) -> list[Path]:
+    return [folder / KEY_FILE, *folder.glob(ANSWERS_FILE), *folder.glob(f"{ANSWERS_FOLDER}/*")]
+
+
 def _blocks(score: str, fit: "WeightsFit") -> Iterator[Block]:
     rows = [["score", "linear, by clip", "rank, by clip", "linear, by system", "rank, by system"]]
     for name, agreement in fit.agreement.items():
@@ -78,6 +90,11 @@ def _blocks(score: str, fit: "WeightsFit") -> Iterator[Block]:
     )
     terms = " ".join(f"{weight:+g} {name}" for name, weight in fit.formula.weights.items())
     yield f"{score} = sigmoid({fit.formula.bias:g} {terms})"
+    if alpha := fit.listeners_alpha:
+        yield (
+            f"Krippendorff's alpha among listeners is {alpha.value:.2f}, on the "
+            f"{pluralize(alpha.clips, 'clip')} with several ratings."
+        )
     if fit.left_out:
         yield f"Left out, with no critique or no commonality: {pluralize(fit.left_out, 'clip')}."
     if any(agreement.by_system is None for agreement in fit.agreement.values()):

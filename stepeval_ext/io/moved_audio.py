@@ -13,12 +13,8 @@ from stepeval_ext.core.record import RunRecord
 
 
 def find_moved_audio(record: RunRecord, record_path: Path, cache_dir: Path) -> RunRecord:
-    """Return the record with the new path of each missing audio file that can be found.
-
-    The end of the old path is looked for under `cache_dir`, under each folder above the record,
-    and under the working directory.
-    """
-    finder = _Finder([cache_dir, *record_path.resolve().parents, Path.cwd()])
+    """Return the record with the new path of each missing audio file that can be found."""
+    finder = AudioFinder(record_path, cache_dir)
     tasks = (
         replace(
             task,
@@ -30,9 +26,11 @@ def find_moved_audio(record: RunRecord, record_path: Path, cache_dir: Path) -> R
     return replace(record, tasks=tuple(tasks))
 
 
-class _Finder:
-    def __init__(self, roots: list[Path]) -> None:
-        self._roots = roots
+class AudioFinder:
+    """Looks for the end of an old path under `cache_dir`, above `record_path`, and here."""
+
+    def __init__(self, record_path: Path, cache_dir: Path) -> None:
+        self._roots = [cache_dir, *record_path.resolve().parents, Path.cwd()]
         self._folders = cache(self._possible_folders)
         self._find = cache(self._find_file)
 

@@ -8,6 +8,8 @@ from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Metric, Outcome, Verdict
 from stepeval_ext.stats.calibration import cross_val_predict
 from stepeval_ext.suites.critique.weights import CAPTION_METRICS, Formula, read_calibration
+from tests.support import releases
+from tests.support.listening_runs import answer, make
 from tests.support.records import saved, stepeval, task_of
 
 NAMES = [name for name in CAPTION_METRICS if "fense" not in name]
@@ -51,6 +53,36 @@ def test_planted_weights_are_recovered():
         ours, default = fit["agreement"]["calibrated"], fit["agreement"]["default"]
         assert ours["by_clip"]["linear"] > 0.99 > default["by_clip"]["linear"]
         assert ours["by_system"]["rank"] == pytest.approx(1)
+
+
+def test_listening_tests_give_the_same_weights_as_a_file_of_their_ratings():
+    releases.unpack(releases.STORED / "6c05fdd")
+    ratings = {}
+    for aspect, step in (("effectiveness", 2), ("preservation", 3)):
+        key, _ = make("out/measured", "--kind", "mos", "--aspect", aspect, folder=aspect)
+        assert all(trial.prompt.reference and trial.prompt.text for trial in key.trials)
+        own = ratings[aspect] = {t.item_id: 1 + n * step % 4 for n, t in enumerate(key.trials)}
+        strict, mild = (lambda t, more=more, own=own: own[t.item_id] + more for more in (0, 1))
+        answer(key, aspect, strict=strict, mild=mild)
+    means = [
+        f"{row},{x + 0.5},{ratings['preservation'][row] + 0.5}"
+        for row, x in ratings["effectiveness"].items()
+    ]
+    Path("means.csv").write_text("\n".join(["id,effectiveness,preservation", *means]))
+
+    def calibrated(*sources, status=0, output="w.json"):
+        flags = [part for source in sources for part in ("--ratings", source)]
+        return stepeval("calibrate", "out/measured", *flags, "-o", output, "--json", status=status)
+
+    from_tests, from_file = calibrated(*ratings).json, calibrated("means.csv").json
+    assert from_tests["signature"] == from_file["signature"]
+    assert 0 < from_tests["scores"]["faith_score"]["listeners_alpha"]["value"] < 1
+    assert from_file["scores"]["faith_score"]["listeners_alpha"] is None
+    assert (
+        "one of the inputs" in calibrated(*ratings, output="preservation/key.json", status=2).stderr
+    )
+    make("out/measured", "--kind", "mos", "--tasks", "my_audio_edit_critique", "--clips", 2)
+    assert "were asked for qmos" in calibrated("test", status=2).stderr
 
 
 def test_a_groups_ratings_do_not_reach_its_own_scores():

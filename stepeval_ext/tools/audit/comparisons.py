@@ -4,57 +4,95 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from statistics import fmean
 
 import numpy as np
 
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.stats.aggregate import score_all
-from stepeval_ext.stats.agreement import cohen_kappa, proportion_ci, widen_for_zero_events
+from stepeval_ext.stats.agreement import (
+    cohen_kappa,
+    krippendorff_alpha,
+    pairwise_agreement,
+    proportion_ci,
+    widen_for_zero_events,
+)
 from stepeval_ext.stats.means import nested_weights
-from stepeval_ext.tools.audit.findings import JudgeAgreement, RepeatNoise, ScoreShift
+from stepeval_ext.tools.audit.findings import (
+    JudgeAgreement,
+    ListenerAgreement,
+    RepeatNoise,
+    ScoreShift,
+)
 from stepeval_ext.tools.audit.prompt import AuditPrompt
 from stepeval_ext.tools.audit.samples import AuditSample, Verdicts
 
 Values = Mapping[AuditSample, float]
+Votes = Mapping[AuditSample, tuple[str, ...]]
 
 
 def compare(
     name: str, reference: Verdicts, judge: Verdicts, prompt: AuditPrompt, with_shifts: bool = True
 ) -> JudgeAgreement | None:
     """Compare the verdicts on the samples that both have. Returns None if there are none."""
-    reference, judge = _in_both(reference, judge)
-    if not judge:
-        return None
-    agrees = {sample: judge[sample] == reference[sample] for sample in judge}
-    confusion, by_label = {}, {}
-    for label in sorted(set(reference.values())):
-        group = [sample for sample in reference if reference[sample] == label]
-        confusion[label] = dict(sorted(Counter(judge[sample] for sample in group).items()))
-        by_label[label] = _proportion({sample: agrees[sample] for sample in group})
-    return JudgeAgreement(
-        reference=name,
-        accuracy=None,
-        agreement=_proportion(agrees),
-        kappa=_kappa(reference, judge),
-        confusion=confusion,
-        by_label=by_label,
-        shifts=_shifts(reference, judge, prompt) if with_shifts else {},
-    )
+    votes = {sample: (verdict,) for sample, verdict in reference.items() if sample in judge}
+    return _compare_votes(name, votes, judge, prompt, with_shifts) if votes else None
 
 
 def against_people(judge: Verdicts, prompt: AuditPrompt) -> JudgeAgreement | None:
-    people = {sample: sample.human_verdict for sample in judge if sample.human_verdict}
-    # Where the target is people's own label, their score is 100 and a shift says nothing new.
-    with_shifts = prompt.is_rating or any(sample.row.text("task_sub") for sample in people)
-    comparison = compare("people", people, judge, prompt, with_shifts)
-    if comparison is None or prompt.is_rating:
+    votes = {sample: sample.votes for sample in judge if sample.votes}
+    if not votes:
+        return None
+    # Where the target is people's own label, a shift in the score says nothing new.
+    with_shifts = prompt.is_rating or any(sample.row.text("task_sub") for sample in votes)
+    comparison = _compare_votes("people", votes, judge, prompt, with_shifts)
+    if prompt.is_rating:
         return comparison
     relabelled = {
         replace(sample, item=replace(sample.item, label=label), iteration=None): judge[sample]
-        for sample, label in people.items()
+        for sample in votes
+        if (label := sample.human_verdict)
     }
     accuracy = _scores(prompt.values(relabelled), prompt.metric)[prompt.metric.name]
     return replace(comparison, accuracy=accuracy)
+
+
+def among_people(judge: Verdicts, prompt: AuditPrompt) -> ListenerAgreement | None:
+    """Compare listeners with each other and with the judge, on the clips that several rated."""
+    shared = [sample for sample in judge if len(sample.votes) > 1]
+    votes, clusters = [sample.votes for sample in shared], [*map(_cluster, shared)]
+    if not (agreement := pairwise_agreement(votes, clusters)):
+        return None
+    return ListenerAgreement(
+        answers=sum(map(len, votes)),
+        agreement=agreement,
+        alpha=krippendorff_alpha(votes, clusters, numeric=prompt.is_rating),
+        with_judge=_agreement(dict(zip(shared, votes, strict=True)), judge),
+    )
+
+
+def _compare_votes(
+    name: str, votes: Votes, judge: Verdicts, prompt: AuditPrompt, with_shifts: bool
+) -> JudgeAgreement:
+    pairs = [(vote, judge[s], _cluster(s)) for s, own in votes.items() for vote in own]
+    confusion, by_label = {}, {}
+    for label in sorted({vote for vote, _, _ in pairs}):
+        _, heard, clusters = zip(*(pair for pair in pairs if pair[0] == label), strict=True)
+        confusion[label] = dict(sorted(Counter(heard).items()))
+        by_label[label] = proportion_ci([each == label for each in heard], clusters)
+    return JudgeAgreement(
+        reference=name,
+        accuracy=None,
+        agreement=_agreement(votes, judge),
+        kappa=cohen_kappa(*zip(*pairs, strict=True)),
+        confusion=confusion,
+        by_label=by_label,
+        shifts=_shifts(votes, judge, prompt) if with_shifts else {},
+    )
+
+
+def _agreement(votes: Votes, judge: Verdicts) -> Score:
+    return _proportion({s: own.count(judge[s]) / len(own) for s, own in votes.items()})
 
 
 def against_itself(again: Verdicts, judge: Verdicts, prompt: AuditPrompt) -> RepeatNoise | None:
@@ -101,8 +139,9 @@ def _in_both(first: Verdicts, second: Verdicts) -> tuple[Verdicts, Verdicts]:
     return {s: first[s] for s in samples}, {s: second[s] for s in samples}
 
 
-def _shifts(reference: Verdicts, judge: Verdicts, prompt: AuditPrompt) -> dict[str, ScoreShift]:
-    old, new = prompt.values(reference), prompt.values(judge)
+def _shifts(votes: Votes, judge: Verdicts, prompt: AuditPrompt) -> dict[str, ScoreShift]:
+    new = prompt.values({sample: judge[sample] for sample in votes})
+    old = {s: fmean(prompt.criterion.value(s.item, vote) for vote in votes[s]) for s in new}
     before, after = _scores(old, prompt.metric), _scores(new, prompt.metric)
     shifts = paired_shifts({sample: new[sample] - old[sample] for sample in old}, prompt.metric)
     return {name: ScoreShift(before[name], after[name], shift) for name, shift in shifts.items()}

@@ -37,7 +37,7 @@ class JudgeAgreement:
 
     reference: str
     accuracy: Score | None
-    """Against people's labels, averaged as a task's score is."""
+    """Against the label that most people gave, averaged as a task's score is."""
     agreement: Score
     kappa: Score | None
     confusion: Mapping[str, Mapping[str, int]]
@@ -45,6 +45,18 @@ class JudgeAgreement:
     by_label: Mapping[str, Score]
     """The agreement on the clips that the reference gave each verdict."""
     shifts: Mapping[str, ScoreShift]
+
+
+@dataclass(frozen=True)
+class ListenerAgreement:
+    """On the clips that two or more people rated."""
+
+    answers: int
+    agreement: Score
+    """How often two listeners of a clip give the same answer."""
+    alpha: Score | None
+    with_judge: Score
+    """How often a listener and the judge do."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +111,7 @@ class AuditFindings:
     prompt: PromptOrigin
     clips: int
     people: JudgeAgreement | None
+    among_people: ListenerAgreement | None
     itself: RepeatNoise | None
     other: JudgeAgreement | None
     words: Sequence[WordsFinding]

@@ -59,11 +59,12 @@ class AuditPrompt:
         return Scorecard((judged_criterion(self.metric, request, self.criterion.value),), (), "")
 
     def with_normalized_labels(self, sample: AuditSample) -> AuditSample:
+        """Give each label one spelling. With no other target, it is what most people heard."""
+        sample = sample.with_votes(map(self.normalize, sample.votes))
         target = sample.item.label and self.normalize(sample.item.label)
         return replace(
             sample,
-            item=replace(sample.item, label=target),
-            human_verdict=sample.human_verdict and self.normalize(sample.human_verdict),
+            item=replace(sample.item, label=target or sample.human_verdict or ""),
             text_label=sample.text_label and self.normalize(sample.text_label),
         )
 

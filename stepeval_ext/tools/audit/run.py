@@ -15,11 +15,12 @@ from stepeval_ext.tools.audit import comparisons, plan, signal_probe, words_prob
 from stepeval_ext.tools.audit.findings import CHECKS, AuditFindings, LeftOut, WordsFinding
 from stepeval_ext.tools.audit.other_judge import judges_in, match_verdicts
 from stepeval_ext.tools.audit.prompt import AuditPrompt, choose_prompt
+from stepeval_ext.tools.audit.rows import read_audit_rows
 from stepeval_ext.tools.audit.samples import (
     AuditSample,
     Verdicts,
     choose_subset,
-    read_audit_rows,
+    merge_listeners,
     read_samples,
     select_samples,
 )
@@ -33,6 +34,7 @@ def run_audit(
     settings: Settings,
     *,
     subset: str | None,
+    answers: Sequence[Path],
     against: Judge | Path | None,
     requested_checks: Sequence[str] | None,
     limit: int | None,
@@ -40,12 +42,13 @@ def run_audit(
     prompt_file: Path | None,
 ) -> tuple[AuditFindings, StopReason | None]:
     """Run the requested checks, or else all that the rows allow."""
-    rows = read_audit_rows(manifest, subset, settings.cache_dir)
+    rows = read_audit_rows(manifest, subset, settings.cache_dir, answers)
     subset = choose_subset(rows, subset)
-    samples = read_samples(rows, subset)
+    each_row = read_samples(rows, subset)
+    samples = merge_listeners(each_row)
     other = None if isinstance(against, Path) else against
     judges = [judge, other] if other else [judge]
-    prompt = choose_prompt(subset, samples, judges, settings, prompt_file)
+    prompt = choose_prompt(subset, each_row, judges, settings, prompt_file)
     samples = select_samples([*map(prompt.with_normalized_labels, samples)], settings.iters, limit)
 
     # The rows may hold verdicts themselves, such as those of a judge that is no longer offered.
@@ -99,6 +102,7 @@ def run_audit(
         prompt=prompt.origin,
         clips=len(samples),
         people=comparisons.against_people(first, prompt) if "people" in checks else None,
+        among_people=comparisons.among_people(first, prompt) if "people" in checks else None,
         itself=comparisons.against_itself(again, first, prompt) if "itself" in checks else None,
         other=comparisons.compare(other_name, verdicts.get(plan.OTHER, {}), first, prompt),
         words=_word_findings(states, verdicts, prompt) if "words" in checks else [],

@@ -1,20 +1,17 @@
-"""The samples of an audit, read from a manifest, a judged JSONL file or a run record."""
+"""The samples of an audit: each clip, with its target and what people heard."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.tags import TAG
 from stepeval_ext.io import manifests
-from stepeval_ext.io.console import pluralize, warn
-from stepeval_ext.io.moved_audio import find_moved_audio
-from stepeval_ext.io.records import read_record
-from stepeval_ext.io.rows import Row, normalize_name, read_rows, require_in_all_or_none
+from stepeval_ext.io.rows import Row, require_in_all_or_none
 from stepeval_ext.suites.common.ordering import interleave
 from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.step_audio_edit import trial
@@ -23,27 +20,17 @@ from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import (
     RATING_FIELD,
     clip_name,
     subset_of,
-    verdict_field,
 )
 from stepeval_ext.suites.step_audio_edit.options import (
     EMOTION,
     PARALINGUISTIC,
     SPELLINGS,
     STYLE,
-    subset_named,
 )
 from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
-from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE, VERDICT
 
 # Common ways to write that a cell has no label.
 _BLANKS = frozenset({"", "na", "n_a", "nan", "null", "unknown", "xxx"})
-# Our name for a field, then other names that a corpus may use.
-_FIELD_NAMES = {
-    "audio_path": ("audio_path", "file", "file_name", "filename", "path", "audio"),
-    "gen_text": ("gen_text", "text", "transcript", "transcription"),
-    "label": ("label", "emotion", "style"),
-    "speaker": ("speaker", "speaker_id"),
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +39,22 @@ class AuditSample:
 
     row: Row
     item: Item
-    """Its label is the target: `task_sub`, else what people heard, else empty."""
+    """Its label is the target: `task_sub`, or empty until `with_normalized_labels` fills it in."""
     iteration: Iteration
     path: Path
     human_verdict: str | None
-    """The label or the rating that people gave."""
+    """The label or the rating that most people gave."""
     text_label: str | None
     """The label that its words suggest."""
+    votes: tuple[str, ...] = ()
+    """Each listener's label or rating."""
+
+    def with_votes(self, votes: Iterable[str]) -> "AuditSample":
+        counts = Counter(votes := tuple(votes))
+        # A tie goes by a hash, since the order of the labels or of the rows would favour some.
+        tie_break = {vote: digest([self.path.name, vote]) for vote in counts}
+        most = max(counts, key=lambda vote: (counts[vote], tie_break[vote]), default=None)
+        return replace(self, human_verdict=most, votes=votes)
 
 
 Verdicts = Mapping[AuditSample, str]
@@ -88,19 +84,33 @@ def _likely_subset(rows: Sequence[Row]) -> str:
 
 
 def read_samples(rows: Sequence[Row], subset: str) -> list[AuditSample]:
+    """Return a sample for each row."""
     require_in_all_or_none(rows, "speaker", "lang", "task_sub")
     samples = [_sample(row, subset) for row in rows]
     manifests.require_one_numbering((sample.row, sample.iteration) for sample in samples)
-    first: dict[object, Row] = {}
-    for sample in samples:
+    return samples
+
+
+def merge_listeners(each_row: Sequence[AuditSample]) -> list[AuditSample]:
+    """Return a sample for each clip, which may have a row for each listener."""
+    by_clip: defaultdict[object, dict[str | None, AuditSample]] = defaultdict(dict)
+    for sample in each_row:
         row, text = sample.row, sample.item.text
         key = sample.path, sample.iteration, text, row.text("task_sub"), row.text("id")
-        if first.setdefault(key, row) is not row:
-            raise row.error(
-                f"{manifests.written_path(row)} is also on line {first[key].line}, so it would "
-                "count twice. Give each clip one row, with the label that most listeners chose."
+        listener = row.text("listener")
+        if (first := by_clip[key].setdefault(listener, sample)) is not sample:
+            remedy = (
+                "Remove one." if listener else "For several listeners, add a 'listener' column."
             )
-    manifests.warn_of_shared_clips(rows)
+            raise row.error(
+                f"{manifests.written_path(row)} is also on line {first.row.line}, so it would "
+                f"count twice. {remedy}"
+            )
+    samples = []
+    for heard in by_clip.values():
+        first = next(iter(heard.values()))
+        samples.append(first.with_votes(vote for each in heard.values() for vote in each.votes))
+    manifests.warn_of_shared_clips(sample.row for sample in samples)
     return samples
 
 
@@ -114,12 +124,11 @@ def _sample(row: Row, subset: str) -> AuditSample:
     else:
         text, people = row.text("gen_text") or "", _label(row)
         text_label = _label(row, "text_label")
-        target = _label(row, "task_sub") or people or ""
+        target = _label(row, "task_sub") or ""
     speaker = (row.text("speaker") or "").lower()
     item = Item(clip_name(row), text, language(row), speaker, target)
-    return AuditSample(
-        row, item, manifests.iteration_of(row), manifests.audio_path(row), people, text_label
-    )
+    iteration, path = manifests.iteration_of(row), manifests.audio_path(row)
+    return AuditSample(row, item, iteration, path, people, text_label, (people,) if people else ())
 
 
 def _label(row: Row, field: str = "label") -> str | None:
@@ -134,7 +143,7 @@ def _rating(row: Row) -> str | None:
     if as_word(given) in _BLANKS or TAG.fullmatch(given):
         return None
     if not re.fullmatch(r"[123]([.,]0+)?", given):
-        raise row.error(f"the rating is '{given}'. Give 1, 2 or 3: of several, the median.")
+        raise row.error(f"the rating is '{given}'. Give 1, 2 or 3, in a row for each listener.")
     return given[0]
 
 
@@ -151,65 +160,3 @@ def select_samples(
         raise InputError(f"{samples[0].row.file} has no iteration {absent[0]}. Fix --iters.")
     in_order = (groups[n] for n in sorted(groups, key=lambda n: n or 0))
     return [by_id[item.id] for items in in_order for item in interleave(items)[:limit]]
-
-
-def read_audit_rows(path: Path, subset: str | None, cache_dir: Path) -> list[Row]:
-    """Return the rows of a file, or of one task of a record, with the benchmark's field names."""
-    rows = read_rows(path, _FIELD_NAMES["audio_path"])
-    if "tasks" not in rows[0].fields:
-        return [_renamed(row) for row in rows]
-    all_tasks = find_moved_audio(read_record(path), path, cache_dir).tasks
-    if all_tasks and not any(map(_can_be_audited, all_tasks)):
-        raise InputError(
-            f"{path} is a run of {', '.join(task.name for task in all_tasks)}, and an audit asks "
-            "only about emotion, style or paralinguistic tags. Give a run of one of those tasks, "
-            "or a manifest of clips."
-        )
-    tasks = [t for t in all_tasks if _can_be_audited(t) and any(o.clip for o in t.outcomes)]
-    chosen = [task for task in tasks if len(tasks) == 1 or subset_named(task.name) == subset]
-    if len(chosen) != 1:
-        raise InputError(
-            f"{path} has clips of {', '.join(task.name for task in tasks) or 'no task'}. "
-            "Name one subset after the file, as in: stepeval audit RUN emotion"
-        )
-    if absent := sum(not outcome.clip for outcome in chosen[0].outcomes):
-        warn(
-            f"{path} lacks {pluralize(absent, 'clip')} that its system failed to make. Scores and "
-            "shifts here are of the other clips, and so are not the run's own."
-        )
-    return [Row(path, n, fields) for n, fields in enumerate(_record_as_rows(chosen[0]), start=1)]
-
-
-def _can_be_audited(task: TaskRecord) -> bool:
-    return bool({ACCURACY.name, PARALINGUISTIC_SCORE.name}.intersection(task.headline))
-
-
-def _renamed(row: Row) -> Row:
-    fields = {normalize_name(name): value for name, value in row.fields.items()}
-    for own, names in _FIELD_NAMES.items():
-        if given := next((name for name in names if name in fields), None):
-            fields[own] = fields[given]
-    return replace(row, fields=fields)
-
-
-def _record_as_rows(task: TaskRecord) -> Iterator[dict[str, object]]:
-    items = {item.id: item for item in task.items}
-    rated = PARALINGUISTIC_SCORE.name in task.headline
-    subset = PARALINGUISTIC if rated else subset_named(task.name)
-    for outcome in task.outcomes:
-        if outcome.clip:
-            item, verdict = items[outcome.item_id], outcome.verdicts.get(VERDICT)
-            yield {
-                "id": item.id,
-                "audio_path": str(outcome.clip.path),
-                "audio_sha256": outcome.clip.sha256,
-                "task": subset if subset in SPELLINGS else None,
-                "task_sub": item.label,
-                "gen_text": item.text,
-                "speaker": item.speaker,
-                "lang": item.lang,
-                "iter": outcome.iteration,
-                "judge": task.signature.judge,
-                "prompt_digest": task.signature.prompt,
-                verdict_field(subset): verdict and verdict.value,
-            }

@@ -12,6 +12,7 @@ from stepeval_ext.tools.audit.findings import (
     AuditFindings,
     JudgeAgreement,
     LeftOut,
+    ListenerAgreement,
     RepeatNoise,
     SignalFinding,
     WordsFinding,
@@ -38,6 +39,8 @@ def audit_text(found: AuditFindings) -> str:
     ]
     if found.people:
         blocks += ["## Against people", *_comparison_blocks(found.people, "people", decimals)]
+    if found.among_people:
+        blocks.append(_listeners_block(found.among_people))
     if found.itself:
         blocks += ["## Against itself", _noise_block(found.itself, found.metric, decimals)]
     if found.other:
@@ -92,6 +95,16 @@ def _comparison_blocks(compared: JudgeAgreement, who: str, decimals: int) -> Ite
         ]
         yield terminal_grid([["score", "clips", who, "this judge", "shift"], *rows])
         yield f"On clips like these, this judge's score is that of the {who} plus the shift."
+
+
+def _listeners_block(among: ListenerAgreement) -> str:
+    clips = pluralize(among.agreement.clips, "clip")
+    return (
+        f"On the {clips} with several listeners ({among.answers:,} answers):\n"
+        f"a listener agrees with this judge: {interval(among.with_judge, unit='%')}\n"
+        f"a listener agrees with another: {interval(among.agreement, unit='%')}\n"
+        f"Krippendorff's alpha among listeners: {interval(among.alpha, 2)}"
+    )
 
 
 def _noise_block(noise: RepeatNoise, metric: str, decimals: int) -> str:

@@ -12,7 +12,15 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import format_list, pluralize
 from stepeval_ext.io.files import read_bytes, user_path
 from stepeval_ext.io.rows import Row, finite_number, read_rows
-from stepeval_ext.tools.listening.key import ANSWERS_FILE, KEY_FILE, Check, Key, Prompt, Trial
+from stepeval_ext.tools.listening.key import (
+    ANSWERS_FILE,
+    ANSWERS_FOLDER,
+    KEY_FILE,
+    Check,
+    Key,
+    Prompt,
+    Trial,
+)
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json")
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null")
@@ -41,7 +49,7 @@ def read_answers(folder: Path, key: Key, files: Sequence[Path]) -> Answers:
     """Read a test's answers, and keep those of the listeners who passed the checks.
 
     Args:
-        folder: The test's folder. The answers that the server saved there are read, if any.
+        folder: The test's folder. The server's file and the folder `answers` in it are read.
         key: The test's key.
         files: More answers: files with `listener`, `trial` and `answer`, or folders of them.
     """
@@ -49,7 +57,9 @@ def read_answers(folder: Path, key: Key, files: Sequence[Path]) -> Answers:
     collected = _Collector(key, saved)
     if saved.is_file():
         collected.add(_saved_rows(saved, collected.warnings))
-    for path in _answer_files(files):
+    sent = user_path(folder) / ANSWERS_FOLDER
+    own = _files_in(sent) if sent.is_dir() else []
+    for path in {each.resolve(): each for each in (*own, *_answer_files(files))}.values():
         if path.resolve() != saved.resolve():
             rows = read_rows(path, ["listener", "trial", "answer"])
             # One row must have an answer, or the column's name is probably wrong.
@@ -58,7 +68,7 @@ def read_answers(folder: Path, key: Key, files: Sequence[Path]) -> Answers:
     if not collected.answers:
         raise InputError(
             f"There are no answers to the test in {folder}. Collect them with `stepeval listen "
-            "serve`, or name files with the columns listener, trial and answer."
+            f"serve`, or put files with the columns listener, trial and answer in {sent}."
         )
     return collected.screen()
 
@@ -68,20 +78,22 @@ def _answer_files(given: Sequence[Path]) -> Iterator[Path]:
         if not path.is_dir():
             yield path
             continue
-        # Excel's lock files start with ~$.
-        inside = [
-            file
-            for file in sorted(path.iterdir())
-            if file.suffix.lower() in _SUFFIXES
-            and file.name != KEY_FILE
-            and not file.name.startswith((".", "~$"))
-        ]
-        if not inside:
+        if not (inside := _files_in(path)):
             raise InputError(
                 f"{path} holds no file of answers. Put the listeners' files in it "
                 f"({', '.join(_SUFFIXES)}), or name them."
             )
         yield from inside
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return [
+        file
+        for file in sorted(folder.iterdir())
+        if file.suffix.lower() in _SUFFIXES
+        and file.name != KEY_FILE
+        and not file.name.startswith((".", "~$"))  # the second are Excel's lock files
+    ]
 
 
 def _saved_rows(path: Path, warnings: list[str]) -> Iterator[Row]:

@@ -23,6 +23,8 @@ from stepeval_ext.io.rows import read_object
 
 FORMAT = 1
 KEY_FILE, SITE_FOLDER, ANSWERS_FILE = "key.json", "site", "answers.jsonl"
+ANSWERS_FOLDER = "answers"
+"""Where users may put the files that listeners sent back."""
 
 Kind = Literal["label", "ab", "mos"]
 CheckKind = Literal["headphones", "attention"]

@@ -113,9 +113,10 @@ def test_an_answer_that_comes_twice_counts_once():
     served(ann={"rating": "4"})
     sheet("ann,rating,4", "bo,rating,5", name="sent/first.csv")
     sheet("bo,rating,5", name="sent/first (1).csv")
+    sheet("cy,rating,4", "bo,rating,5", name="answers/in the test's own folder.csv")
     Path("sent/~$first.xlsx").write_text("a lock")
     answers = read_answers(Path(), UNCHECKED, [Path("sent"), Path("answers.jsonl")])
-    assert kept(answers) == [("ann", "rating", "4"), ("bo", "rating", "5")]
+    assert kept(answers) == [("ann", "rating", "4"), ("bo", "rating", "5"), ("cy", "rating", "4")]
 
 
 def test_a_line_cut_off_by_a_kill_loses_no_other_answer():

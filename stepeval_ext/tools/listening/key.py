@@ -58,6 +58,8 @@ class Trial:
     prompt: Prompt
     values: Mapping[str, float]
     """The value of the task's `metric` for each allowed answer."""
+    verdict: str | None = None
+    """The judge's answer to the same question, if it gave one. It need not be among `values`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -186,7 +186,7 @@ def _trials(task: TaskSample, question: ListenerQuestion, kind: Kind) -> Iterato
             heard = [secrets.choice([(0, 1), (1, 0)])] if len(made) == 2 else []
         lang = without_region(item.lang)
         for runs in heard:
-            prompt, values = question.ask(item, task.runs[runs[0]].outcomes[n])
+            prompt, values, verdict = question.ask(item, task.runs[runs[0]].outcomes[n])
             if runs == (1, 0):
                 values = {**values, "a": values["b"], "b": values["a"]}
             yield Trial(
@@ -197,6 +197,7 @@ def _trials(task: TaskSample, question: ListenerQuestion, kind: Kind) -> Iterato
                 runs=runs,
                 prompt=prompt,
                 values=values,
+                verdict=verdict,
             )
 
 

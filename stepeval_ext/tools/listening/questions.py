@@ -5,7 +5,7 @@ import math
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
@@ -14,14 +14,21 @@ from stepeval_ext.core.measures import MeasureRequest, MeasureValue
 from stepeval_ext.core.outcomes import Metric, Outcome, Verdict
 from stepeval_ext.core.scorecards import Criterion, Scorecard
 from stepeval_ext.suites.critique.dataset import ORIGINAL
+from stepeval_ext.suites.instruct_audio.attributes import Attribute
 from stepeval_ext.suites.instruct_audio.prompts import AttributePrompt
 from stepeval_ext.tools.listening import prompts
 from stepeval_ext.tools.listening.key import Kind, Prompt
 
 # InstructAudio's names for the three mean opinion scores.
 _MOS_NAMES = {"quality": "qmos", "naturalness": "nmos", "musicality": "mmos"}
-Asked = tuple[Prompt, Mapping[str, float]]
-"""A trial's prompt, and the metric's value for each of its choices."""
+
+
+class Asked(NamedTuple):
+    """The fields of a `Trial` that its question decides."""
+
+    prompt: Prompt
+    values: Mapping[str, float]
+    verdict: str | None = None
 
 
 class CannotAskError(InputError):
@@ -70,8 +77,8 @@ class AspectQuestion:
     def ask(self, item: Item, outcome: Outcome) -> Asked:
         prompt = prompts.aspect_prompt(self.kind, self.aspect, item)
         if self.kind == "ab":
-            return prompt, {"a": 0.0, "b": 100.0, "same": 50.0}
-        return prompt, {choice: float(choice) for choice in prompt.choices}
+            return Asked(prompt, {"a": 0.0, "b": 100.0, "same": 50.0})
+        return Asked(prompt, {choice: float(choice) for choice in prompt.choices})
 
 
 class _NotAChoiceError(BaseException):
@@ -133,14 +140,18 @@ class JudgeQuestion:
             request = self.request(item, Outcome(item.id, outcome.iteration, outcome.clip))
         if request is None:
             raise CannotAskError(f"{name} has no question for the row {item.id}.")
+        verdict = outcome.verdicts[request.name].value if request.name in outcome.verdicts else None
         if attributes := _attribute_prompt(request):
-            name, prompt = self._one_attribute(item, attributes)
+            name, attribute = self._one_attribute(item, attributes)
+            options = attributes.options(attribute)
+            prompt = prompts.attribute_prompt(attributes.subset, attribute, options)
+            verdict = verdict and json.loads(verdict).get(attribute.name)
         else:
             prompt = prompts.judge_prompt(request, item, outcome.clip)
         # A clip that a measure found silent has no verdict, and fails whatever is answered.
         silent = (
             bool(self._criterion(name).measures)
-            and request.name not in outcome.verdicts
+            and verdict is None
             and outcome.values.get(name) == self.metric.failure_value
         )
         values = {
@@ -149,10 +160,9 @@ class JudgeQuestion:
             else self._value(name, item, outcome, choice)
             for choice in prompt.choices
         }
-        verdict = outcome.verdicts.get(request.name)
-        if verdict and verdict.value in values and name in outcome.values:
-            self._require_same(item, verdict.value, values[verdict.value], outcome.values[name])
-        return prompt, values
+        if verdict is not None and verdict in values and name in outcome.values:
+            self._require_same(item, verdict, values[verdict], outcome.values[name])
+        return Asked(prompt, values, verdict)
 
     def request(self, item: Item, outcome: Outcome) -> JudgeRequest | None:
         """Return the criterion's only request, or None unless a choice answers it."""
@@ -163,8 +173,8 @@ class JudgeQuestion:
             return None
         return next(iter(listener.requests.values()), None)
 
-    def _one_attribute(self, item: Item, prompt: AttributePrompt) -> tuple[str, Prompt]:
-        """Choose the attribute to ask about, and return its metric's name and its prompt.
+    def _one_attribute(self, item: Item, prompt: AttributePrompt) -> tuple[str, Attribute]:
+        """Choose the attribute to ask about, and return it after its metric's name.
 
         `control_accuracy` is a mean over a row's attributes, so a random one estimates it.
         """
@@ -172,8 +182,7 @@ class JudgeQuestion:
         name = self.metric.name
         if name not in names:
             name = random.Random(f"{self.seed} {item.id}").choice(list(names))
-        attribute = names[name]
-        return name, prompts.attribute_prompt(prompt.subset, attribute, prompt.options(attribute))
+        return name, names[name]
 
     def _criterion(self, name: str) -> Criterion:
         return next(c for c in self.scorecard.criteria if name in (m.name for m in c.metrics))

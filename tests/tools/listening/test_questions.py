@@ -92,6 +92,7 @@ def test_instruct_audio_asks_about_one_of_the_rows_attributes(released):
     key, _ = make("out/class", "--tasks", "instruct_audio_speech", "--metric", "gender_accuracy")
     for trial, item, outcome in with_outcomes(key):
         heard = json.loads(outcome.verdicts["attributes"].value)["gender"]
+        assert trial.verdict == heard
         assert trial.values[heard] == outcome.values["gender_accuracy"]
         assert trial.values[item.details["gender"]] == 100
 
@@ -114,6 +115,7 @@ def test_audiorole_plays_the_reference_and_a_reply_without_words_fails(released)
     )
     key, _ = make(run, "--include_path", "mine", "--metric", "cq")
     assert key.trials[1].prompt.reference == item.inputs["question"]
+    assert [trial.verdict for trial in key.trials] == [None, outcome.verdicts["cq"].value]
 
 
 def test_a_task_with_no_choice_is_refused_or_left_out(released):

@@ -50,7 +50,9 @@ def make(
     ] = None,
     tasks: Annotated[str | None, option("tasks", "Some of the runs' tasks. Default: all.")] = None,
     iteration: Annotated[int | None, option("iter", "The iteration. Default: the last.")] = None,
-    answers: Annotated[int, typer.Option(min=1, help="Listeners for each trial.")] = 3,
+    listeners_per_trial: Annotated[
+        int, option("listeners_per_trial", "How many should hear each trial. Default: 3.")
+    ] = 3,
     seed: Annotated[int, typer.Option(help="The same seed draws the same rows.")] = 0,
     consent: Annotated[
         Path | None, option("consent", "A file with the text that listeners must agree to.")
@@ -71,6 +73,8 @@ def make(
         raise InputError(f"--kind {kind} takes {wanted}, and got {len(runs)}. Give {wanted}.")
     if metric and kind != "label":
         raise InputError(f"--metric is for --kind label. For {kind}, give --aspect.")
+    if listeners_per_trial < 1:
+        raise InputError(f"--listeners_per_trial is {listeners_per_trial}. Give 1 or more.")
     design = Design(
         kind=kind,
         clips=clips,
@@ -79,7 +83,7 @@ def make(
         metric=metric,
         tasks=(tasks or "").replace(",", " ").split(),
         iteration=iteration,
-        answers_per_trial=answers,
+        answers_per_trial=listeners_per_trial,
         checks=not no_checks,
     )
     folder, consent_text = user_path(output), _consent(consent) if consent else None

@@ -11,7 +11,7 @@ from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.io.console import pluralize, warn
-from stepeval_ext.io.files import read_bytes, require_writable, write_atomically
+from stepeval_ext.io.files import read_bytes, write_atomically
 from stepeval_ext.report.comparability import mismatches
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.results import TaskResult, results_by_task
@@ -203,8 +203,7 @@ def _trials(task: TaskSample, question: ListenerQuestion, kind: Kind) -> Iterato
 
 def require_no_answers(folder: Path) -> None:
     """Raise if a new test in `folder` could make answers to an earlier one useless."""
-    require_writable(folder, "Choose another place with -o.")
-    names = {path.name for path in folder.iterdir() if not path.name.startswith(".")}
+    names = {path.name for path in folder.glob("[!.]*")}
     others = sorted(names - {KEY_FILE, SITE_FOLDER, _REPLACED_FOLDER})
     if ANSWERS_FILE in names or (KEY_FILE in names and others):
         raise InputError(

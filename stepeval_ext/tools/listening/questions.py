@@ -148,6 +148,7 @@ class JudgeQuestion:
             verdict = verdict and json.loads(verdict).get(attribute.name)
         else:
             prompt = prompts.judge_prompt(request, item, outcome.clip)
+            verdict = verdict and (request.parse(verdict) or verdict)  # as the choices spell it
         # A clip that a measure found silent has no verdict, and fails whatever is answered.
         silent = (
             bool(self._criterion(name).measures)

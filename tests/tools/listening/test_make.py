@@ -120,6 +120,7 @@ def test_answers_to_an_earlier_test_are_never_lost():
         (["ours"], "is given twice"),
         (["theirs"], "the runs share no row"),
         (["--clips", 1], "need 2 or more"),
+        (["--listeners-per-trial", 0], "Give 1 or more"),
         (["--iter", 1], "has no iteration 1 of step_audio_edit_emotion, only 3"),
         (["--tasks", "step_audio_edit_emotoin"], "Did you mean 'step_audio_edit_emotion'?"),
         (["--metric", "wer"], "Give --metric one of accuracy"),
@@ -133,3 +134,4 @@ def test_a_mistake_gets_its_remedy(arguments, message):
     run_with_clips("ours", ITEMS[:2])
     run_with_clips("theirs", ITEMS[2:4])
     assert message in refusal("ours", *arguments)
+    assert not Path("test").exists()

@@ -70,6 +70,13 @@ def test_a_run_of_one_label_still_offers_them_all():
     assert key.trials[0].prompt.choices["natural"] == {"en": "Neutral", "zh": "中性"}
 
 
+def test_a_verdict_is_spelled_as_the_choices_are():
+    items = grid(texts=1, speakers=1, labels=["neutral", "sad"], langs=["en"])
+    key, _ = make(run_with_clips("ours", items, {"sad-en0-0": "natural"}))
+    assert [trial.verdict for trial in key.trials] == ["neutral", "neutral"]
+    assert list(key.trials[0].values) == [*EMOTIONS[:-1], "neutral"]
+
+
 def test_an_own_task_offers_the_labels_of_its_file():
     run = run_with_clips("ours", grid(texts=1, labels=["calm", "bored"]), name="moods")
     key, _ = make(run, "--include_path", releases.STORED / "moods")

@@ -93,11 +93,11 @@ def read_samples(rows: Sequence[Row], subset: str) -> list[AuditSample]:
 
 def merge_listeners(each_row: Sequence[AuditSample]) -> list[AuditSample]:
     """Return a sample for each clip, which may have a row for each listener."""
-    by_clip: defaultdict[object, dict[str | None, AuditSample]] = defaultdict(dict)
+    by_clip: defaultdict[object, dict[str, AuditSample]] = defaultdict(dict)
     for sample in each_row:
         row, text = sample.row, sample.item.text
         key = sample.path, sample.iteration, text, row.text("task_sub"), row.text("id")
-        listener = row.text("listener")
+        listener = (row.text("listener") or "").casefold()
         if (first := by_clip[key].setdefault(listener, sample)) is not sample:
             remedy = (
                 "Remove one." if listener else "For several listeners, add a 'listener' column."

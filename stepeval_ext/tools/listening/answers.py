@@ -140,6 +140,7 @@ class _Collector:
         # The server gives every check, but another tool may have had none of some kind.
         self._kinds_in: dict[Path, set[str]] = defaultdict(set)
         self._kinds_in[saved] = {check.kind for check in key.checks}
+        self._names: dict[str, str] = {}
         self.answers: dict[str, dict[str, tuple[str, Row]]] = defaultdict(dict)
         """By listener, then by the id of the trial or check."""
         self.warnings: list[str] = []
@@ -154,12 +155,20 @@ class _Collector:
             if answer is None:
                 blank.append(row)
             else:
-                self._store(row.require("listener"), asked.id, answer, row)
+                self._store(self._listener(row), asked.id, answer, row)
         if blank:
             self.warnings.append(
                 f"{blank[0].file} has {pluralize(len(blank), 'row')} with no answer, from line "
                 f"{blank[0].line} on. They count as not answered."
             )
+
+    def _listener(self, row: Row) -> str:
+        """Return one spelling of a typed name, so that "Ann" cannot escape the checks of "ann"."""
+        name = row.require("listener")
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
+        first = self._names.setdefault(plain, name)
+        # The server gave each of its ids trials and checks of its own.
+        return name if row.file == self._saved or name in self.answers else first
 
     def _asked(self, row: Row) -> Trial | Check:
         written = row.require("trial")

@@ -109,6 +109,12 @@ def test_a_tool_without_checks_keeps_its_listeners_with_a_warning():
     assert attention.endswith("one: ann.")
 
 
+@pytest.mark.parametrize("name", ["JOSÉ", "jose\u0301", "José.", "Ｊｏｓé"])
+def test_a_name_that_is_typed_in_two_ways_is_one_listener(name):
+    rows = sheet("José,awake,5", "José,rating,4", f"{name},ears,1")
+    assert read_answers(Path(), KEY, [rows]).left_out == {"José": "failed 1 of 1 headphone check"}
+
+
 def test_an_answer_that_comes_twice_counts_once():
     served(ann={"rating": "4"})
     sheet("ann,rating,4", "bo,rating,5", name="sent/first.csv")

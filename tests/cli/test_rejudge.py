@@ -187,9 +187,9 @@ def test_nothing_is_paid_for_until_every_run_is_checked(gemini):
     assert "the run had another prompt" in refused(*MINE)
     Path("mine/moods.yaml").write_text(task)
     write_clip(Path("b/iter_1/r3.wav"), "something else")
-    assert "other audio in 1 of its 12 audio files" in refused(*MINE)
+    assert "other audio in 1 of its 12 clips" in refused(*MINE)
     Path("b/iter_1/r3.wav").unlink()
-    assert "lacks 1 of its 12 audio files" in refused(*MINE)
+    assert "lacks 1 of its 12 clips" in refused(*MINE)
     assert (gemini.calls, files_in("new")) == ([], {})
 
     done = rejudge("board", "-o", "new", *MINE, *PRO, "--skip_unusable", "--json").json

@@ -45,4 +45,4 @@ def read_unchanged(
 
 def _listed(paths: list[Path], total: int) -> str:
     names = format_list([str(path) for path in paths], 1)
-    return f"{len(paths):,} of its {pluralize(total, 'audio file')}: {names}"
+    return f"{len(paths):,} of its {pluralize(total, 'clip')}: {names}"

@@ -7,6 +7,7 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import Spending, TaskRecord
 from stepeval_ext.core.settings import SKIP
+from stepeval_ext.core.tasks import Task
 from stepeval_ext.engine.samples import Sample
 from stepeval_ext.engine.scheduling.control import StopReason
 from stepeval_ext.engine.task_state import TaskState
@@ -29,11 +30,12 @@ class RecordJob:
         for old in self._record.tasks:
             if not old.judged or old.signature.judge == SKIP:
                 continue
-            samples = _samples(old, options, cache_dir)
-            state = self._states[old.name] = TaskState(rebuild_task(old, options), score=True)
+            task = rebuild_task(old, options)
+            state = self._states[old.name] = TaskState(task, score=True)
             assert state.judge
             options.check_judge(state.judge, old.signature)
-            state.add_rows(old.items)
+            samples = _samples(old, task, options, cache_dir)
+            state.add_rows(sample.item for sample in samples)
             self.states += state.add_samples(samples)
         self.tasks = [state.task for state in self._states.values()]
         self.judged_metrics = {
@@ -88,13 +90,12 @@ class RecordJob:
         )
 
 
-def _samples(old: TaskRecord, options: Options, cache_dir: Path) -> list[Sample]:
+def _samples(old: TaskRecord, task: Task, options: Options, cache_dir: Path) -> list[Sample]:
     """Return the task's samples. One that had no clip has the same failure as before."""
-    items = {item.id: item for item in old.items}
+    items = {item.id: item for item in task.item_set.items}
     outcomes = [old.outcomes[n] for n in options.chosen(old.outcomes)]
-    files = [o.clip for o in outcomes if o.clip]
-    files += [clip for item in old.items for clip in item.inputs.values()]
-    clips = read_unchanged(((each.path, each.sha256) for each in files), cache_dir, old.name)
+    files = ((o.clip.path, o.clip.sha256) for o in outcomes if o.clip)
+    clips = read_unchanged(files, cache_dir, old.name)
     samples = []
     for each in outcomes:
         clip = clips[each.clip.path] if each.clip and not each.system_failed else each.failure

@@ -11,6 +11,7 @@ from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
 from stepeval_ext.core.settings import ROW_FILTERS, SettingsSource, is_setting
 from stepeval_ext.core.tasks import Task
+from stepeval_ext.engine.cache.hashes import file_sha256
 from stepeval_ext.io.console import format_list, only_warnings
 from stepeval_ext.tools.rejudge.options import Options
 
@@ -51,9 +52,13 @@ def _build(old: TaskRecord, options: Options, found: Mapping[str, object]) -> Ta
     # `measures` only offers more metrics. Those that the record lacks are left out afterwards.
     from_record = SettingsSource("the run's signature", {"measures": True, **found})
     settings = options.settings(old.signature, from_record, definition.own_settings)
-    # A scorecard may depend on all the task's rows. With a whole run, no manifest is needed.
+    # A scorecard may depend on all the task's rows. A whole run has them, so it needs no manifest
+    # unless their recordings have moved.
     own_rows = ItemSet(old.items, ())
-    whole = own_rows.content_digest == old.signature.data
+    recordings = {clip for item in old.items for clip in item.inputs.values()}
+    whole = own_rows.content_digest == old.signature.data and all(
+        file_sha256(clip.path, settings.cache_dir) == clip.sha256 for clip in recordings
+    )
     with only_warnings():
         return definition.build(
             settings, old.signature.trial, (lambda _: own_rows) if whole else None

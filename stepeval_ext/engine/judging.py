@@ -227,7 +227,7 @@ class JudgeRunner:
                 f"The estimate, {format_dollars(estimate.usd)} for "
                 f"{pluralize(estimate.calls, 'call')}{speech}, exceeds budget_usd={budget:g}, so "
                 f"no call was made{' to the judge' if speech else ''}. Raise the budget, or judge "
-                "less with --limit or iters, or pay half with tier=flex."
+                "less (in lm_eval, with --limit or iters), or pay half with tier=flex."
             )
 
     def _scheduler(self, judge: Judge) -> JudgeScheduler:

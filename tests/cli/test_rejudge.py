@@ -8,6 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+import certifi
 import pytest
 
 from stepeval_ext import evaluate
@@ -23,11 +24,18 @@ from tests.support.instructed import MUSIC, hears_what_the_clip_says, manifest
 from tests.support.making import MARKER, logged
 from tests.support.records import stepeval
 
-pytestmark = pytest.mark.usefixtures("quick_retries")
 MODEL = "gemini-2.5-pro"
 PRO = "--judge_model", MODEL
 MINE = "--include_path", "mine"
 ROWS = [{"id": f"r{n}", "gen_text": f"Line {n}.", "task_sub": "calm"} for n in range(12)]
+
+
+@pytest.fixture(autouse=True)
+def quick_clients(quick_retries, monkeypatch, tmp_path):
+    """Each new client loads every root certificate, which would take half of these tests' time."""
+    first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+    (tmp_path / "one.pem").write_text(first + end)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "one.pem"))
 
 
 def rejudge(*arguments, status=0):
@@ -205,6 +213,7 @@ def test_a_stopped_command_goes_on_where_it_was(gemini):
     first = rejudge(*arguments, status=1)
     assert "It stopped in run 2 of 2" in first.stderr
     assert (first.json["calls"], first.json["rankings"]) == (17, [])
+    assert [score["after"]["value"] for score in first.json["scores"]] == [100, None]
     gemini.script = repeat_the_clip
     assert rejudge(*arguments).json["calls"] == 7
     assert (only_record("new/b").stopped, only_record("new/b").spending.answers) == (None, 7)

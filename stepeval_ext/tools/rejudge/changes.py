@@ -12,6 +12,7 @@ from stepeval_ext.report.leaderboard.ranking import Ranking, build_leaderboard
 from stepeval_ext.report.names import names_by_path
 from stepeval_ext.report.results import CommonRows, TaskResult
 from stepeval_ext.stats.aggregate import Slice
+from stepeval_ext.stats.completeness import low_coverage
 from stepeval_ext.stats.paired import ALPHA, PairedDifference, holm_adjust
 from stepeval_ext.tools.rejudge.run import RejudgedRun
 
@@ -25,6 +26,7 @@ class ScoreChange:
     part: Slice
     before: Score | None
     after: Score | None
+    """Each is None if its run's coverage is too low."""
     difference: PairedDifference | None
     """On the rows that have a value in both."""
     changed_rows: int
@@ -54,8 +56,13 @@ def score_changes(runs: Sequence[RejudgedRun]) -> Iterator[ScoreChange]:
                 part = Slice(metric.name, metric, new.iterations[-1])
                 a, b = (each.values.get((metric.name, part.iteration), {}) for each in (old, new))
                 changed = sum(a[x] != b[y] for x, y in rows.ids if x in a and y in b)
-                scores = old.score(part), new.score(part)
+                scores = _score(old, part), _score(new, part)
                 yield ScoreChange(old, new, part, *scores, rows.difference(part), changed)
+
+
+def _score(result: TaskResult, part: Slice) -> Score | None:
+    too_few = low_coverage(result.task.outcomes, result.task.min_coverage)
+    return None if too_few else result.score(part)
 
 
 def significant(changes: Sequence[ScoreChange]) -> list[ScoreChange]:

@@ -45,6 +45,7 @@ def test_names_show_the_arguments_that_differ(arguments, suffixes):
     ("arguments", "expected"),
     [
         ([{"step": n} for n in (900, 80, 1000)], [("step", [80, 900, 1000], [1, 0, 2])]),
+        ([{"revision": f"v{n}"} for n in (1, 2)], [("revision", [1, 2], [0, 1])]),
         ([{"rate": n} for n in (1e-5, 0.1)], [("rate", [1e-5, 0.1], [0, 1])]),
         (
             [{"file": f"v2/epoch-{n}.pt", "name": f"e{n}"} for n in ("09", "10")],

@@ -488,6 +488,7 @@ def test_a_phone_hides_nothing(page):
     expect(page.locator(".score")).to_contain_text("higher is better")
     for cell in (page.locator(".heat button").first, page.locator(".confusion button").last):
         cell.click()
+        expect(page.locator(".chosen").first).to_be_in_viewport(ratio=0.9)
         expect(page.locator("#cell-note")).to_have_text(cell.get_attribute("title"))
     page.get_by_text("Its words").first.click()
     expect(page.get_by_text("What the voice says.").first).to_be_visible()

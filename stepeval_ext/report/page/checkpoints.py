@@ -58,7 +58,7 @@ def _numbers(key: str, text: str) -> Iterator[tuple[str, float]]:
     parts = _NUMBER.split(text)
     for before, number in zip(parts[::2], parts[1::2], strict=False):
         word = _WORD_BEFORE.search(before[-40:])
-        yield word[1] if word else key, float(number)
+        yield word[1] if word and len(word[1]) > 1 else key, float(number)
 
 
 def _comparable(a: RunColumn, b: RunColumn) -> bool:

@@ -41,11 +41,12 @@ function describeRows(rows, view) {
       report.runs.length > 1 && runs.map((run) => `run ${letterOf(view, run)}`).join(" and "),
       task.iterations.length > 1 && iterationName(task.iterations[view.iteration]),
     ].filter(Boolean).join(", ");
+  const inBrackets = (text) => (text ? ` (${text})` : "");
   const byResult = (choices.has("result") || choices.has("question")) && where([view.run]);
   const canPlay = rows.filter((row) => rowPlayable(row, view)).length;
   byId("count").textContent =
     `${rows.length.toLocaleString("en")} of ${pluralize(task.rows.length, "row")}` +
-    (byResult ? ` (${byResult})` : "") +
+    inBrackets(byResult) +
     (rows.length ? `, ${canPlay.toLocaleString("en")} can be played` : "");
 
   const filtersIn = (query) => JSON.stringify(FILTERS.map((key) => query.getAll(key)));
@@ -53,7 +54,7 @@ function describeRows(rows, view) {
     ({ dataset }) => dataset.show && filtersIn(new URLSearchParams(dataset.show)) === filtersIn(choices),
   );
   byId("cell-note").hidden = !cell;
-  byId("cell-note").textContent = cell ? [where([view.run]), cell.title].filter(Boolean).join(": ") : "";
+  byId("cell-note").textContent = cell ? cell.title + inBrackets(where([view.run])) : "";
 
   const offered = selects.get("result").values.filter((grade) => GRADES[grade]?.mark);
   const marks = offered.map((grade) => `${GRADES[grade].mark}\u00a0${GRADES[grade].words}`);
@@ -90,6 +91,8 @@ function navigate(change, asNewStep = true) {
 
 function goToRows() {
   byId("listen").scrollIntoView();
+  // On a phone the filters fill the screen. Show as much of the first row as keeps the count in view.
+  for (const part of [byId("rows").firstChild, byId("count")]) part?.scrollIntoView({ block: "nearest" });
   byId("listen-title").focus({ preventScroll: true });
   savePlace();
 }

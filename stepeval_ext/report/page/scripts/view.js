@@ -56,7 +56,8 @@ function runsInFocus(view) {
   const [direction, only] = choices.get("differ")?.split("-") ?? [];
   if (!direction) return [view.run];
   const indexes = [...view.task.runs.keys()];
-  return indexes.filter((n) => !only || n === 0 || String(view.task.runs[n]) === only);
+  const filtered = choices.has("result") || choices.has("question") ? view.run : 0;
+  return indexes.filter((n) => !only || n === 0 || n === filtered || String(view.task.runs[n]) === only);
 }
 
 const letterOf = (view, index = view.run) => report.runs[view.task.runs[index]].letter;

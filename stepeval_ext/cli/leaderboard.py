@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.cli.settings import checked_min_coverage
+from stepeval_ext.cli.settings import CacheDirFlag, checked_min_coverage, settings_from
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.io.console import notice, pluralize, warn
+from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import require_writable, user_path, write_atomically
 from stepeval_ext.report.formats import as_terminal
 
@@ -22,7 +22,7 @@ def leaderboard(
         option("judge", "The main ranking's judge or its model. Default: that of most systems."),
     ] = None,
     reports: Annotated[
-        bool, option("reports", "Copy each run's report.html into the site, and link to it.")
+        bool, option("reports", "Link a report for each run: its report.html, or a new public one.")
     ] = False,
     task_info: Annotated[
         Path | None, option("task_info", "A JSON file with tasks' titles, descriptions and data.")
@@ -31,15 +31,12 @@ def leaderboard(
         float | None,
         option("min_coverage", "A percentage. Default: 98, or a run's own if that is higher."),
     ] = None,
+    cache_dir: CacheDirFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Rank the runs in a folder, and write a static site, JSON and Markdown."""
     from stepeval_ext.report.leaderboard import load, ranking, render, sections, standings
-    from stepeval_ext.report.leaderboard.reports import (
-        copy_reports,
-        find_reports,
-        remove_old_reports,
-    )
+    from stepeval_ext.report.leaderboard.reports import publish_reports, remove_old_reports
 
     folder, site = user_path(runs), user_path(output)
     if not folder.is_dir():
@@ -64,17 +61,16 @@ def leaderboard(
         warn(warning)
 
     require_writable(site, "Choose another place with -o.")
-    found = find_reports(folder, {each.file for each in contents.candidates})
-    # A report may show arguments and paths, so it is not published unless the user asks.
-    links = copy_reports(found, site) if reports else {}
-    if reports or found:
-        remedy = "" if reports else " To publish and link them, add --reports."
-        notice(f"found {pluralize(len(found), 'report')} beside the runs.{remedy}")
+    links = {}
+    if reports:  # only on request, since a report publishes clips, and may show arguments
+        cache = settings_from(cache_dir=cache_dir).cache_dir
+        links = publish_reports(folder, contents.candidates, site, cache)
     content = sections.Site(title.strip() or "Leaderboard", board, tasks, links)
     files = render.leaderboard_files(content)
     for name, data in files.items():
         write_atomically(site / name, data)
     remove_old_reports(site, links.values())
-    notice(f"wrote {', '.join(files)} in {site}")
+    hint = "" if reports else ". To link a report for each run, add --reports"
+    notice(f"wrote {', '.join(files)} in {site}{hint}")
     text = as_terminal(render.leaderboard_blocks(content))
     finish(render.leaderboard_document(content), text, as_json, incomplete=None)

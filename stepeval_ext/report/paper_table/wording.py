@@ -13,6 +13,7 @@ from stepeval_ext.stats.paired import ALPHA
 
 TIED = "†"
 _LANGUAGES = {"en": "English", "zh": "Chinese"}
+_ABBREVIATIONS = "wer cer mos sim ap aq cp cq aps dsd rp lsd mcd msep mr f0 rmse"
 # Words of tasks' and metrics' names that are not simply written in lower case.
 _SPELLINGS = {
     "seed tts": "Seed-TTS",
@@ -20,7 +21,7 @@ _SPELLINGS = {
     "instruct audio": "InstructAudio",
     "audiorole": "AudioRole",
     **{code: f"({name})" for code, name in _LANGUAGES.items()},
-    **{word: word.upper() for word in "wer cer mos sim ap aq cp cq aps dsd rp".split()},
+    **{word: word.upper() for word in _ABBREVIATIONS.split()},
 }
 _SPELLED = re.compile(rf"\b({'|'.join(_SPELLINGS)})\b")
 

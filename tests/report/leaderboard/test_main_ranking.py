@@ -135,20 +135,23 @@ def test_a_mistake_in_task_info_is_named(content, message):
     assert f"info.json: {message}" in printed.stderr
 
 
-def test_a_report_is_published_on_request_and_only_for_its_own_run():
-    add_run("mine", judged(50), folder="a/mine")
+def test_reports_are_published_on_request_and_each_is_of_its_own_run():
+    add_run("mine", judged(8, ITEMS[:8]), folder="a/mine")
     for day in (1, 2):
-        add_run("twice", judged(50), day=day)
+        add_run("twice", judged(day, ITEMS[:8]), day=day, system_arguments={"path": "/home/ann"})
     for folder in ("a", "twice"):
         Path("runs", folder, "report.html").write_text(folder)
-    printed = stepeval("leaderboard", "runs", "-o", "site")
-    assert "add --reports" in printed.stderr
-    assert "report.html is not linked, since its folder holds several runs" in printed.stderr
+    assert "add --reports" in stepeval("leaderboard", "runs", "-o", "site").stderr
     assert not Path("site/reports").exists()
 
-    mine, twice = board("--reports")["rankings"][0]["systems"]
-    assert (Path("site", mine["report"]).read_text(), twice["report"]) == ("a", None)
+    printed = stepeval("leaderboard", "runs", "-o", "site", "--reports", "--json")
+    assert "report.html is not used, since its folder holds several runs" in printed.stderr
+    listed = [*printed.json["rankings"][0]["systems"], *printed.json["other_runs"]]
+    copied, newer, older = (Path("site", each["report"]).read_text("utf-8") for each in listed)
+    assert copied == "a"
+    assert ("2026-03-02" in newer, "2026-03-02" in older) == (True, False)
+    assert "/home/ann" not in newer + older
+
     Path("site/reports/notes.html").touch()
-    Path("runs/a/report.html").unlink()
-    board("--reports")
+    board()
     assert [path.name for path in Path("site/reports").iterdir()] == ["notes.html"]

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from stepeval_ext.core.outcomes import Outcome
 from tests.support import browser
 from tests.support.boards import ITEMS, add_run, board, declare, judged, reported, transcribed
-from tests.support.records import WER, stepeval, whole_task
+from tests.support.records import WER, whole_task
 from tests.support.report_pages import OUTAGE
 
 chromium, page = browser.chromium, browser.page
@@ -98,8 +98,6 @@ def write_messy_runs():
     outcomes = [Outcome(i.id, None, values=v) for i, v in zip(ENGLISH, values, strict=False)]
     wide = whole_task(ENGLISH[:4], outcomes, "my_words", metrics)
     add_run("real", judged(30), day=1)
-    record = add_run("real", judged(70), wide, day=2)
-    stepeval("report", record, "-o", record.with_suffix(".html"))
     add_run(LONG, judged(69), wide, folder="long")
     add_run("lenient", judged(99, signed={"judge": "my.py:Kind:code=9f3ab2c41d07"}), day=9)
     for n in range(3):
@@ -111,6 +109,9 @@ def write_messy_runs():
     add_run("short", judged(90, iterations=(1,)))
     add_run("stopped", replace(part(ITEMS[:30]), signature=stopped(part(ITEMS[:30]).signature)))
     add_run("gaps", judged(90, failed={(n, 3): OUTAGE for n in range(5)}))
+    for record in list(Path("runs").rglob("record_*")):  # only the last run's report is made
+        record.with_suffix(".html").write_text("A report")
+    add_run("real", judged(70), wide, day=2)
     reported("results_1.json", "real", {f"another_task_{n}": {"acc": 0.5} for n in range(9)})
 
 
@@ -194,11 +195,9 @@ def test_nothing_is_cut_off(page, published, width):
 
 def test_a_run_links_to_its_report_inside_the_site(page, published):
     page.goto(published)
-    assert page.locator(".list a").count() == 0
-    (link,) = page.locator("table").first.get_by_role("link").all()
-    assert link.get_attribute("aria-label") == "Report of real"
-    link.click()
-    page.locator(".row").first.wait_for()
+    assert page.locator(".list").first.get_by_role("link").count() == 12
+    page.locator("table").first.get_by_role("link", name="Report of real").click()
+    page.locator(".row").first.wait_for(state="attached")
     assert page.url.startswith(published.replace("index.html", "reports/"))
     assert "70.0" in page.inner_text("body")
 

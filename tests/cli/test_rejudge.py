@@ -1,6 +1,7 @@
 """`stepeval rejudge`, on runs that the real engine made with stand-in judges."""
 
 import json
+import re
 import shlex
 import shutil
 import sqlite3
@@ -176,13 +177,14 @@ def test_measured_values_and_tasks_without_a_judge_are_carried_over(small, gemin
 def test_nothing_is_paid_for_until_every_run_is_checked(gemini):
     moods("a", "calm", "calm")
     record = moods("b", "bored", "calm")
-    cost = rejudge("board/a", "-o", "cost", *MINE, *PRO, "--cache_dir", "x", "--json").json["usd"]
+    priced = rejudge(record, "-o", "new", *MINE, *PRO, "--budget_usd", 0, status=2).stderr
+    enough_for_one = 1.5 * float(re.search(r"\$(\S+) for 12 calls", priced)[1])
     gemini.calls.clear()
 
     def refused(*arguments, output="new"):
         return rejudge("board", "-o", output, *PRO, *arguments, status=2).stderr
 
-    assert "for 24 calls, exceeds budget_usd" in refused(*MINE, "--budget_usd", cost)
+    assert "for 24 calls, exceeds budget_usd" in refused(*MINE, "--budget_usd", enough_for_one)
     assert "--include_path" in refused()
     assert "keeps each run's own lang" in refused(*MINE, "--metadata", "lang=en")
     assert "NAME=VALUE" in refused(*MINE, "--metadata", "lang")

@@ -2,7 +2,7 @@
 
 import typer
 
-from stepeval_ext.cli import listen_make, listen_serve
+from stepeval_ext.cli import listen_make, listen_score, listen_serve
 
 app = typer.Typer(
     help="Make, serve and score a blind listening test.",
@@ -11,3 +11,4 @@ app = typer.Typer(
 )
 app.command()(listen_make.make)
 app.command()(listen_serve.serve)
+app.command()(listen_score.score)

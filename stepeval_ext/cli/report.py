@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from stepeval_ext.cli.listen_score import ListenersFlag
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.cli.settings import CacheDirFlag, settings_from
 from stepeval_ext.core.errors import InputError
@@ -42,12 +43,15 @@ def report(
     names: Annotated[
         list[str] | None, option("name", "The name to show for a run. Give it once for each run.")
     ] = None,
+    listeners: ListenersFlag = None,
     cache_dir: CacheDirFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Write one HTML page on which to read the scores and listen to the scored clips."""
+    from stepeval_ext.report.listeners import too_much_unanswered
     from stepeval_ext.report.page.build import build_page
     from stepeval_ext.report.runs import read_run
+    from stepeval_ext.tools.listening.matching import listened_to
 
     path, audio_bytes = user_path(output), _audio_bytes(audio_mb, link_audio)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
@@ -62,13 +66,14 @@ def report(
         replace(run, record=find_moved_audio(run.record, run.path, cache))
         for run in map(read_run, runs)
     ]
+    listened = listened_to(loaded, listeners or ())
     for n, name in enumerate(names or ()):
         loaded[n] = replace(loaded[n], record=replace(loaded[n].record, system=name))
     require_writable(path.parent, "Choose another place with -o.")
-    page = build_page(loaded, path.parent, audio_bytes, public)
+    page = build_page(loaded, path.parent, audio_bytes, public, listened.tasks)
     write_atomically(path, page.html)
 
-    for line in page.warnings:
+    for line in (*page.warnings, *listened.warnings):
         warn(line)
     total = pluralize(sum(page.clips.values()), "clip")
     clips = [f"{page.clips['playable']:,} of {total} can be played"]
@@ -79,10 +84,11 @@ def report(
         "runs": [] if public else [str(run.path) for run in loaded],
         "results": page.results,
         "clips": page.clips,
-        "warnings": page.warnings,
+        "warnings": [*page.warnings, *(() if public else listened.warnings)],
     }
     text = f"wrote {path} ({len(page.html) / 1e6:.1f} MB)\n{'; '.join(clips)}"
-    finish(document, printable(text), as_json, incomplete=None)
+    unanswered = too_much_unanswered([text for each in listened.tasks for text in each.problems])
+    finish(document, printable(text), as_json, unanswered)
 
 
 def _audio_bytes(megabytes: float | None, link: bool) -> int | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import get_args
 
 from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.report.listeners import ListenedTask, with_interval
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.page import charts
 from stepeval_ext.report.page.aligned import (
@@ -29,7 +30,7 @@ from stepeval_ext.report.page.audio import (
 )
 from stepeval_ext.report.page.checkpoints import find_checkpoints
 from stepeval_ext.report.page.examples import ErrorGroup, error_groups, files_by_priority
-from stepeval_ext.report.page.public import public_run
+from stepeval_ext.report.page.public import public_listened, public_run
 from stepeval_ext.report.page.theme import PAGE_FOLDER, render_page
 from stepeval_ext.report.page.unchanged import UnchangedEdit
 from stepeval_ext.report.runs import Run
@@ -50,7 +51,11 @@ class Page:
 
 
 def build_page(
-    runs: Sequence[Run], folder: Path, audio_bytes: int | None, public: bool = False
+    runs: Sequence[Run],
+    folder: Path,
+    audio_bytes: int | None,
+    public: bool = False,
+    listened: Sequence[ListenedTask] = (),
 ) -> Page:
     """Build the report.
 
@@ -60,6 +65,7 @@ def build_page(
         audio_bytes: The most bytes of audio to embed, or None to link the clips instead.
         public: Whether to leave out arguments, paths and exception texts. Linked clips are then
             copied into `folder`, since a link is a path.
+        listened: The scores of listening tests of these runs.
     """
     runs = [public_run(run) for run in runs] if public else runs
     tasks, cache, names = align_runs(runs), AudioFileCache(), distinct_names(runs)
@@ -83,6 +89,8 @@ def build_page(
         clips=clips,
         errors_playable=_errors_playable(groups, audio),
         rows=_pack_rows(names, tasks, audio),
+        listened=[*map(public_listened, listened)] if public else listened,
+        with_interval=with_interval,
         charts=charts,
         find_checkpoints=find_checkpoints,
         run_caveats=run_caveats,

@@ -8,6 +8,7 @@ from typing import Any
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.outcomes import Failure
+from stepeval_ext.report.listeners import ListenedTask
 from stepeval_ext.report.runs import Run
 
 # Any other cause may name a model or a voice, or be a judged JSONL's own error text.
@@ -36,6 +37,11 @@ def public_run(run: Run) -> Run:
     record = replace(run.record, system_arguments={}, stopped=stopped)
     warnings = tuple(text.replace(str(run.path), "this file") for text in run.warnings)
     return replace(run, path=Path(), record=_cleaned(record), warnings=warnings)
+
+
+def public_listened(test: ListenedTask) -> ListenedTask:
+    """Its note names the judge, which may be a path."""
+    return replace(test, note=_cleaned(test.note))
 
 
 def _cleaned(value: Any) -> Any:

@@ -12,6 +12,7 @@ from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.report.comparability import require_comparable, same_clips, unchecked_warnings
 from stepeval_ext.report.compare.comparison import significant_wins
+from stepeval_ext.report.listeners import SOURCES, ListenedTask
 from stepeval_ext.report.names import defining_arguments, distinct_names
 from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
 from stepeval_ext.report.runs import Run
@@ -55,6 +56,8 @@ class Column:
     """The rows that its systems are scored on, including any that the judge left out."""
     cells: Mapping[str, Cell]
     """By the system's name."""
+    source: str = "judge"
+    """One of `SOURCES`. A run's own scores are `judge`, even those of a measure."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class PublishedSystem:
 
 @dataclass(frozen=True)
 class PaperTable:
-    systems: Sequence[str]
+    run_names: Sequence[str]
     columns: Sequence[Column]
     results: Mapping[str, Sequence[TaskResult]]
     """By task, for each task that was asked for."""
@@ -75,9 +78,20 @@ class PaperTable:
     published_tables: Sequence[Published]
     intervals: bool
     warnings: Sequence[str]
+    listened: Sequence[ListenedTask]
+
+    @property
+    def systems(self) -> list[str]:
+        return list(dict.fromkeys(self.run_names))
+
+    @property
+    def judged_columns(self) -> list[Column]:
+        return [column for column in self.columns if column.source == "judge"]
 
 
-def build_table(runs: Sequence[Run], options: TableOptions) -> PaperTable:
+def build_table(
+    runs: Sequence[Run], options: TableOptions, listened: Sequence[ListenedTask] = ()
+) -> PaperTable:
     """Build the table, or raise an InputError if the runs cannot be compared."""
     names = _row_names(runs, options.names)
     by_task: defaultdict[str, list[TaskResult]] = defaultdict(list)
@@ -91,7 +105,11 @@ def build_table(runs: Sequence[Run], options: TableOptions) -> PaperTable:
     for each in results.values():
         require_comparable(each)
     _check_choices([result for each in results.values() for result in each], options)
-    columns = [column for each in results.values() for column in _task_columns(each, options)]
+    listened, columns = [each for each in listened if each.task in results], list[Column]()
+    for name, each in results.items():
+        columns += _task_columns(each, options)
+        for test in (test for test in listened if test.task == name):
+            columns += _listened_columns(test, names, options.langs)
     if not columns:
         raise InputError(
             "The table would be empty, since no run has a score in the chosen columns. Choose "
@@ -107,13 +125,14 @@ def build_table(runs: Sequence[Run], options: TableOptions) -> PaperTable:
             if all(table.task != task for table in tables)
         ]
     return PaperTable(
-        list(dict.fromkeys(names)),
+        names,
         columns,
         results,
         _published_systems(tables, columns),
         tables,
         options.intervals,
         list(dict.fromkeys(warnings)),
+        listened,
     )
 
 
@@ -186,6 +205,22 @@ def _task_columns(results: Sequence[TaskResult], options: TableOptions) -> Itera
             yield Column(results[0].task.name, part, sum(map(part.contains, shared.items)), cells)
 
 
+def _listened_columns(
+    test: ListenedTask, names: Sequence[str], langs: Sequence[str]
+) -> Iterator[Column]:
+    """Yield the listeners' and the corrected scores, at the iteration that was tested."""
+    tested = [lang for lang in test.rows if lang]
+    # A test of one language has no score on all the languages.
+    whole = tested[0] if len(tested) == 1 else None
+    chosen = dict.fromkeys(whole if lang == ALL else lang for lang in langs or [ALL])
+    for source in SOURCES[1:]:
+        for lang in (lang for lang in chosen if lang in test.rows):
+            scores = {names[n]: getattr(own[lang], source) for n, own in test.scores.items()}
+            if cells := {name: Cell(score) for name, score in scores.items() if score}:
+                part = Slice(test.metric.name, test.metric, test.iteration, lang)
+                yield Column(test.task, part, test.rows[lang], cells, source)
+
+
 def _column_slices(
     results: Sequence[TaskResult], metric: Metric, langs: Sequence[str], options: TableOptions
 ) -> Iterator[Slice]:
@@ -245,6 +280,7 @@ def _published_columns(table: Published, columns: Sequence[Column]) -> dict[int,
         for column in columns
         if (column.task, column.part.name, column.part.lang) == (table.task, table.metric, None)
         and column.part.iteration is not None
+        and column.source == "judge"
     }
 
 

@@ -121,7 +121,9 @@ def _latex(table: PaperTable) -> str:
 def _panels(columns: Sequence[Column]) -> list[list[Column]]:
     """Split the columns into parts that fit the page. A task's metric is kept whole if it fits."""
     panels: list[list[Column]] = [[]]
-    for _, members in groupby(columns, lambda column: (column.task, column.part.name)):
+    for _, members in groupby(
+        columns, lambda column: (column.task, column.part.name, column.source)
+    ):
         group = list(members)
         size = ceil(len(group) / ceil(len(group) / _FIT_PAGE))
         for piece in (group[n : n + size] for n in range(0, len(group), size)):
@@ -220,7 +222,8 @@ def _csv(table: PaperTable) -> str:
 def _key(column: Column) -> str:
     part = column.part
     iteration = None if part.iteration is None else f"iter{part.iteration}"
-    return " ".join(filter(None, [column.task, part.name, part.lang, iteration]))
+    source = None if column.source == "judge" else column.source
+    return " ".join(filter(None, [column.task, part.name, part.lang, iteration, source]))
 
 
 def _cell_json(cell: Cell) -> dict[str, Any]:
@@ -240,7 +243,7 @@ def table_document(table: PaperTable) -> dict[str, Any]:
         "caption": caption(table),
         "columns": [
             {"task": each.task, "metric": each.part.name, "lang": each.part.lang}
-            | {"iteration": each.part.iteration, "rows": each.rows}
+            | {"iteration": each.part.iteration, "rows": each.rows, "source": each.source}
             for each in table.columns
         ],
         "systems": [{"system": x, "cells": listed(_own_cells(table, x))} for x in table.systems],

@@ -6,14 +6,16 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.comparability import unchecked_warnings
+from stepeval_ext.report.listeners import with_interval
 from stepeval_ext.report.paper_table.build import Column, PaperTable, PublishedSystem
 from stepeval_ext.report.results import TaskResult
-from stepeval_ext.report.tables import failure_percent
+from stepeval_ext.report.tables import failure_percent, score_decimals
 from stepeval_ext.stats.paired import ALPHA
 
 TIED = "†"
 _LANGUAGES = {"en": "English", "zh": "Chinese"}
 _ABBREVIATIONS = "wer cer mos sim ap aq cp cq aps dsd rp lsd mcd msep mr f0 rmse"
+_SOURCES = {"judge": "", "listeners": " by listeners", "corrected": ", corrected"}
 # Words of tasks' and metrics' names that are not simply written in lower case.
 _SPELLINGS = {
     "seed tts": "Seed-TTS",
@@ -52,7 +54,7 @@ def headings(table: PaperTable) -> dict[Column, tuple[str, str, str]]:
         task, metric = task_title(column.task), column.part.metric
         name = readable(metric.name).removeprefix(f"{task.lower()} ")
         found[column] = (
-            f"{task} {name} {'↑' if metric.higher_is_better else '↓'}",
+            f"{task} {name}{_SOURCES[column.source]} {'↑' if metric.higher_is_better else '↓'}",
             _language(column) if column.task in split else "",
             "" if column.part.iteration is None else f"Iter {column.part.iteration}",
         )
@@ -77,6 +79,7 @@ def caption(table: PaperTable) -> str:
         _rows(table),
         *_conditions(results),
         *_losses(results),
+        *_listeners(table),
         *_published(table),
     ]
     return " ".join(dict.fromkeys(filter(None, sentences)))
@@ -90,7 +93,7 @@ def listed(names: Iterable[str]) -> str:
 def _judges(table: PaperTable) -> Iterator[str]:
     """Name the judge and the other models, with their tasks if they are not those of all."""
     tasks: defaultdict[str, set[str]] = defaultdict(set)
-    for column in table.columns:
+    for column in table.judged_columns:
         for signature in (result.task.signature for result in table.results[column.task]):
             if signature.answered_by:
                 judge, others = signature.judge, set(signature.answered_by)
@@ -99,7 +102,7 @@ def _judges(table: PaperTable) -> Iterator[str]:
                 tasks[f"Judge: {judge}"].add(column.task)
             for key in signature.metric_options.keys() & set(column.part.metric.options):
                 tasks[f"{key}: {signature.metric_options[key]}"].add(column.task)
-    shown = dict.fromkeys(column.task for column in table.columns)
+    shown = dict.fromkeys(column.task for column in table.judged_columns)
     for text, own in sorted(tasks.items()):
         titles = listed(task_title(task) for task in shown if task in own)
         yield f"{text}." if own == shown.keys() else f"{text}, for {titles}."
@@ -107,7 +110,7 @@ def _judges(table: PaperTable) -> Iterator[str]:
 
 def _rows(table: PaperTable) -> str:
     counts: defaultdict[str, list[Column]] = defaultdict(list)
-    for column in table.columns:
+    for column in table.judged_columns:
         counts[column.task].append(column)
     parts = []
     for task, columns in counts.items():
@@ -121,7 +124,7 @@ def _rows(table: PaperTable) -> str:
         by_lang = ", ".join(f"{rows:,} in {name}" for split, name, rows in sizes if split)
         text = f"{whole} ({by_lang})" if whole and by_lang else whole or by_lang
         parts.append(f"{task_title(task)} {text}")
-    return f"Rows: {'; '.join(parts)}."
+    return f"Rows: {'; '.join(parts)}." if parts else ""
 
 
 def _conditions(results: Sequence[TaskResult]) -> Iterator[str]:
@@ -161,6 +164,21 @@ def _losses(results: Sequence[TaskResult]) -> Iterator[str]:
         yield f"Clips with no verdict are left out. Coverage: {'; '.join(left_out)}."
     if not failed and not left_out:
         yield "No clip failed or was left out."
+
+
+def _listeners(table: PaperTable) -> Iterator[str]:
+    for each in table.listened:
+        yield f"{task_title(each.task)} {readable(each.metric.name)} by listeners: {each.note}"
+        yield from (f"INCOMPLETE: {text}" for text in each.problems)
+        found = each.difference
+        if found and found.listeners:
+            first, second = (table.run_names[n] for n in each.scores)
+            text = with_interval(
+                found.corrected or found.listeners, score_decimals(each.metric), True
+            )
+            yield f"{second} minus {first}{', corrected' * bool(found.corrected)}: {text}."
+    if table.listened and any(cell.mark for c in table.columns for cell in c.cells.values()):
+        yield "Scores from listeners are not marked."
 
 
 def _published(table: PaperTable) -> Iterator[str]:

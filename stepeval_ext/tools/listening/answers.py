@@ -43,6 +43,8 @@ class Answers:
     left_out: Mapping[str, str]
     """The reason, by listener."""
     warnings: tuple[str, ...]
+    unchecked: Mapping[str, Sequence[str]]
+    """By the kind of check, the kept listeners whose files had none of it."""
 
 
 def read_answers(folder: Path, key: Key, files: Sequence[Path]) -> Answers:
@@ -225,7 +227,7 @@ class _Collector:
             for kind, names in unchecked.items()
             if names
         ]
-        return Answers(tuple(kept), left_out, (*self.warnings, *warnings))
+        return Answers(tuple(kept), left_out, (*self.warnings, *warnings), unchecked)
 
     def _reason(self, listener: str, offered: set[str], any_trial: bool) -> str | None:
         """Say why a listener is left out, given the kinds of check that their tool had."""

@@ -29,30 +29,40 @@ def row_weights(metric: Metric, items: Sequence[Item]) -> Floats:
 def draw(task: TaskSample, rows: int, seed: int) -> dict[str, float]:
     """Return a stratified random sample: each drawn row's probability of being drawn, by its id.
 
-    Only rows for which some run has a clip are drawn, and all of them if there are too few. A
-    row's probability is proportional to its weight in the score. This is systematic sampling from
-    a list that is sorted by language and label, and shuffled within them.
+    Only rows for which some run has a clip are drawn, and all of them if there are too few.
     """
-    eligible = [
-        n for n in range(len(task.items)) if any(has_clip(run.outcomes[n]) for run in task.runs)
-    ]
-    # Sorted, so that the sample does not depend on the order of a file's rows.
-    eligible.sort(key=lambda n: (task.items[n].lang, task.items[n].label, task.items[n].id))
-    items = [task.items[n] for n in eligible]
-    if rows >= len(items):
-        return {item.id: 1.0 for item in items}
-    probabilities = _inclusion_probabilities(row_weights(task.metric, task.items)[eligible], rows)
-    random = np.random.default_rng(int(digest([seed, task.name])[:16], 16))
-    strata = factorize([(item.lang, item.label) for item in items])
-    order = np.lexsort((random.random(len(items)), strata))
-    chosen = order[
-        np.searchsorted(np.cumsum(probabilities[order]), random.random() + np.arange(rows))
-    ]
-    return {items[n].id: float(probabilities[n]) for n in chosen}
+    return Sampler(task, rows).draw(seed)
+
+
+class Sampler:
+    """Systematic sampling from rows that are sorted by language and label, and shuffled in them.
+
+    A row's probability is proportional to its weight in the score.
+    """
+
+    def __init__(self, task: TaskSample, rows: int) -> None:
+        items, runs = task.items, task.runs
+        eligible = [n for n in range(len(items)) if any(has_clip(run.outcomes[n]) for run in runs)]
+        # Sorted, so that the sample does not depend on the order of a file's rows.
+        eligible.sort(key=lambda n: (items[n].lang, items[n].label, items[n].id))
+        self._name, self._rows = task.name, min(rows, len(eligible))
+        self._ids = [items[n].id for n in eligible]
+        self._strata = factorize([(items[n].lang, items[n].label) for n in eligible])
+        weights = row_weights(task.metric, items)[eligible]
+        self._probabilities = _inclusion_probabilities(weights, self._rows)
+
+    def draw(self, seed: int) -> dict[str, float]:
+        random = np.random.default_rng(int(digest([seed, self._name])[:16], 16))
+        order = np.argsort(self._strata + random.random(len(self._ids)))
+        points = random.random() + np.arange(self._rows)
+        chosen = order[np.searchsorted(np.cumsum(self._probabilities[order]), points)]
+        return {self._ids[n]: float(self._probabilities[n]) for n in chosen}
 
 
 def _inclusion_probabilities(weights: Floats, rows: int) -> Floats:
     """Return probabilities that sum to `rows`, proportional to the weights but at most 1."""
+    if rows == len(weights):
+        return np.ones(rows)
     certain = np.zeros(len(weights), dtype=bool)
     while True:
         scaled = weights * (rows - certain.sum()) / weights[~certain].sum()

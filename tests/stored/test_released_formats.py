@@ -14,6 +14,7 @@ from stepeval_ext.io.records import read_record
 from stepeval_ext.stats.aggregate import score_all
 from tests.support.clips import wav_saying, write_clip
 from tests.support.commands import evaluate, evaluate_system, record_of, scores
+from tests.support.records import stepeval
 
 HERE = Path(__file__).parent
 STORED_SYSTEM = {"base_url": "http://127.0.0.1:9/v1", "voice": "coral", "editor": "dsp"}
@@ -34,6 +35,17 @@ def test_a_version_1_store_still_answers_its_questions_with_no_call():
     assert (got["accuracy"], got["coverage"]) == (75, 100)
     last = datetime.fromtimestamp(stored, timezone.utc).date()
     assert record_of(results).tasks[0].verdict_dates == (date(2026, 1, 1), last)
+
+
+def test_a_format_1_listening_test_is_scored_without_its_runs():
+    printed = stepeval("listen", "score", HERE / "listening-1", "--json").json
+    assert [each["listener"] for each in printed["left_out"]] == ["cy"]
+    ours, theirs = printed["scores"]
+    judged = [each["judge"]["value"] for each in (ours, theirs)]
+    assert judged == pytest.approx([100 * 5 / 6, 100 * 4 / 6])
+    # One of two listeners missed each sad clip, and the second system failed on one row of six.
+    heard = [each["listeners"]["value"] for each in (ours, theirs)]
+    assert heard == pytest.approx([75, 5 / 6 * (100 + 50 + 50) / 3])
 
 
 def test_a_format_1_record_gives_its_scores_again():

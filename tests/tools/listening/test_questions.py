@@ -11,7 +11,7 @@ from stepeval_ext.core.outcomes import Outcome, Verdict
 from stepeval_ext.io.records import read_record
 from stepeval_ext.suites.instruct_tts_eval.scoring import CONSISTENCY
 from tests.support import releases
-from tests.support.listening_runs import make, run_with_clips, task_with_clips
+from tests.support.listening_runs import answer, make, run_with_clips, task_with_clips, worst
 from tests.support.records import grid, saved, stepeval, task_from
 
 EMOTIONS = ["happy", "sad", "angry", "surprised", "fear", "natural"]
@@ -62,6 +62,16 @@ def test_the_benchmarks_subsets_need_none_of_its_files(released):
 
     from_file, _ = make("out/judge-emotion/judged.jsonl", folder="judged")
     assert {tuple(trial.values) for trial in from_file.trials} == {tuple(EMOTIONS)}
+
+
+def test_listeners_who_answer_as_the_judge_did_give_the_runs_own_scores(released):
+    key, _ = make("out/files")
+    answer(key, ann=lambda t: t.verdict if t.verdict in t.values else worst(t))
+    record = read_record(next(Path("out/files").rglob("record_*.json")))
+    own = [task.scores[task.headline[0]].value for task in record.tasks]
+    scores = stepeval("listen", "score", "test", "--json").json["scores"]
+    for name in ("judge", "listeners", "corrected"):
+        assert [each[name]["value"] for each in scores] == pytest.approx(own)
 
 
 def test_a_run_of_one_label_still_offers_them_all():

@@ -33,6 +33,8 @@ env:
   EARLY_STOP: "true" # "false" runs all the rows of every commit, so that each is ranked
   STEPEVAL_BUDGET_USD: "25" # the most that one run may spend
   KEEP_RUNS: "20" # so many commits stay on the leaderboard, beside the baseline
+  TITLE: Leaderboard
+  PUBLISH_REPORTS: "false" # "true" links each run's report, which publishes some of its clips
 
 jobs:
   evaluate:
@@ -123,6 +125,8 @@ jobs:
             echo "The run did not finish, so nothing was gated. Its log says why. Its verdicts are kept for the next run." >> "$GITHUB_STEP_SUMMARY"
             exit 1
           fi
+          stepeval report "$RUNNER_TEMP/run/$NAME" --public --audio-mb 3 --cache_dir .stepeval/store \
+            -o "$RUNNER_TEMP/run/$NAME/report.html" || echo "::warning::No report was written."
           rm -rf ".stepeval/runs/$NAME"
           cp -r "$RUNNER_TEMP/run/$NAME" .stepeval/runs/
 
@@ -147,7 +151,9 @@ jobs:
         run: |
           find .stepeval/runs -maxdepth 1 -name 'commit-*' -printf '%T@ %p\n' |
             sort -rn | tail -n "+$((KEEP_RUNS + 1))" | cut -d ' ' -f 2 | xargs -r rm -r
-          stepeval leaderboard .stepeval/runs -o "$RUNNER_TEMP/site"
+          options=(--title "$TITLE")
+          if [ "$PUBLISH_REPORTS" = true ]; then options+=(--reports); fi
+          stepeval leaderboard .stepeval/runs -o "$RUNNER_TEMP/site" "${options[@]}"
           cat "$RUNNER_TEMP/site/leaderboard.md" >> "$GITHUB_STEP_SUMMARY"
 
       # Also after a failure or a cancellation, since those verdicts were paid for.

@@ -39,11 +39,12 @@ def test_a_first_run_the_same_commit_again_and_a_worse_run(runner, gemini, small
     assert (again.outcomes["save"], again.outcomes["site"]) == ("success", "success")
 
     # One clip stays as it was, and its verdict comes from the cache.
-    worse = runner.run("3e33333", KEEP_RUNS="1")
+    worse = runner.run("3e33333", KEEP_RUNS="1", TITLE="Our $HOME", PUBLISH_REPORTS="true")
     assert worse.failed == ["gate"], worse.log
     assert "It is worse: 100.00 to 12.50" in worse.summary
     assert "own test ended after 8 of 8 rows" in worse.summary
-    assert "# Leaderboard" in worse.summary
+    assert "$HOME" in worse.summary
+    assert [len(list(job.temp.glob("site/reports/*"))) for job in (first, worse)] == [0, 2]
     assert (worse.outcomes["save"], worse.outcomes["site"]) == ("success", "success")
     assert (len(gemini.calls), ranks(worse)) == (15, {"commit-1111111": 1, "commit-3e33333": 2})
     assert {path.name for path in worse.temp.glob("cache/runs/*")} == {"baseline", "commit-3e33333"}

@@ -13,6 +13,7 @@ from stepeval_ext.tools.listening.site.manifest import read_manifest
 from tests.support import browser
 from tests.support.browser import PHONE, scrolls_sideways
 from tests.support.listening_sites import key_of, serving, written
+from tests.support.records import stepeval
 
 chromium = browser.chromium
 TEST = Path("test")
@@ -126,8 +127,11 @@ def test_three_listeners_finish_through_the_server_and_one_is_screened_out(page)
         expect(page.locator("#code")).to_have_text("C0DE")
 
     assert [row["trial"] for row in saved()] == [t for x in (ann, careless, li) for t, _ in x.heard]
+    # Incomplete, since two trials were heard only by the listener who is left out.
+    scored = stepeval("listen", "score", TEST, "--json", status=1).json
+    assert [each["listener"] for each in scored["left_out"]] == ["A2X"]
+    assert (scored["tasks"][0]["answered"], scored["tasks"][0]["listeners"]) == (4, 2)
     answers = read_answers(TEST, key, [])
-    assert list(answers.left_out) == ["A2X"]
     langs, unnamed = {trial.id: trial.lang for trial in key.trials}, saved()[-1]["listener"]
     assert "PROLIFIC" not in unnamed
     assert Counter((a.listener, langs[a.trial], a.answer) for a in answers.kept) == {
@@ -177,6 +181,7 @@ def test_no_answer_is_taken_until_every_recording_has_played_whole(page):
     away.rename(TEST / "site/audio")
     listener.play()
     page.evaluate("players[1].audio.load()")
+    page.wait_for_function("() => players[1].audio.readyState === 4")
     page.evaluate("players[1].audio.currentTime = 0.29")  # as a lock screen can
     listener.play()
     page.keyboard.press("1")

@@ -3,6 +3,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import certifi
 import pytest
 from huggingface_hub.constants import HF_HUB_CACHE
 from hypothesis import HealthCheck, settings
@@ -36,8 +37,16 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def _one_certificate(tmp_path_factory):
+    """Each new client would load every root certificate, which is slow. No test needs any."""
+    first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
+    (path := tmp_path_factory.mktemp("ssl") / "one.pem").write_text(first + end)
+    return path
+
+
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
+def isolated(tmp_path, monkeypatch, _one_certificate):
     """Each test has its own folder and store, no key, and no address but loopback to call."""
     for name in list(os.environ):
         if name.upper().endswith("_PROXY") or name.startswith(
@@ -60,6 +69,7 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.setenv(f"{name}_BASE_URL", NOBODY)
     # Without a file to read, Google's library would look for a cloud's metadata server.
     monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "credentials.json"))
+    monkeypatch.setenv("SSL_CERT_FILE", str(_one_certificate))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setenv("HF_HOME", str(tmp_path / "hf"))

@@ -9,7 +9,6 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-import certifi
 import pytest
 
 from stepeval_ext import evaluate
@@ -31,12 +30,7 @@ MINE = "--include_path", "mine"
 ROWS = [{"id": f"r{n}", "gen_text": f"Line {n}.", "task_sub": "calm"} for n in range(12)]
 
 
-@pytest.fixture(autouse=True)
-def quick_clients(quick_retries, monkeypatch, tmp_path):
-    """Each new client loads every root certificate, which would take half of these tests' time."""
-    first, end, _ = certifi.contents().partition("-----END CERTIFICATE-----")
-    (tmp_path / "one.pem").write_text(first + end)
-    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "one.pem"))
+pytestmark = pytest.mark.usefixtures("quick_retries")
 
 
 def rejudge(*arguments, status=0):

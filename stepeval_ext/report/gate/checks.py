@@ -119,7 +119,7 @@ def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
             if mixed := dict(result.caveats()).get("mixed"):
                 raise InputError(
                     f"{task}: {result.name} is mixed, so it cannot be gated. {mixed} "
-                    "Judge it again with one model."
+                    "Judge it again with one model, by `stepeval rejudge`."
                 )
         coverages = [
             _coverage_check(each, is_baseline=each is not results[-1]) for each in reversed(results)

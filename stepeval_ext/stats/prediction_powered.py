@@ -95,9 +95,9 @@ def estimate(
         variance, own_df = float(errors @ errors), float(df - (weight > 0))
         added, mean_square = between.of(np.concatenate([part.residuals(weight) for part in parts]))
         if added > rounding_error:
-            # Satterthwaite's degrees of freedom.
+            # Satterthwaite's degrees of freedom, kept between those of listeners and of texts.
             error = variance**2 / own_df + mean_square**2 / between.df
-            own_df = min(own_df, (variance + added) ** 2 / error)
+            own_df = min(own_df, max((variance + added) ** 2 / error, between.df))
         variance += max(added, -_MAX_REDUCTION * variance)
         ends = _wilson_interval(mean, variance, own_df, effective_rows, low, high)
         return Score(mean, sqrt(variance), *ends, clips)

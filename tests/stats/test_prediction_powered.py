@@ -27,16 +27,19 @@ def test_on_independent_rows_it_is_the_estimate_of_ppi_py():
     assert found.stderr == pytest.approx((high - low) / 2 / 1.96, rel=0.005)
 
 
-def test_on_a_full_grid_the_listeners_variance_is_that_of_a_two_way_anova():
+@pytest.mark.parametrize("count", [6, 120])
+def test_on_a_full_grid_the_listeners_variance_is_that_of_a_two_way_anova(count):
     random = np.random.default_rng(0)
-    table = random.normal(size=(20, 6)) + random.normal(size=6) + random.normal(size=(20, 1))
+    table = (
+        random.normal(size=(20, count)) + random.normal(size=count) + random.normal(size=(20, 1))
+    )
     rows, listeners = np.indices(table.shape).reshape(2, -1)
     errors = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
-    component = table.mean(axis=0).var(ddof=1) - (errors**2).sum() / (19 * 5) / 20
-    between = ListenerVariance(np.full(120, 1 / 120), listeners, rows, rows)
+    component = table.mean(axis=0).var(ddof=1) - (errors**2).sum() / (19 * (count - 1)) / 20
+    between = ListenerVariance(np.full(table.size, 1 / table.size), listeners, rows, rows)
     # The variance by text has the pairs of answers on one text, which are 1 in 20.
-    assert between.of(table.ravel())[0] == pytest.approx(component / 6 * 19 / 20)
-    assert between.df == pytest.approx(5)
+    assert between.of(table.ravel())[0] == pytest.approx(component / count * 19 / 20)
+    assert between.df == pytest.approx(count - 1)
 
 
 def test_real_votes_bring_a_lenient_judge_to_the_listeners_score(test_data):

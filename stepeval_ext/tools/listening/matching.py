@@ -38,7 +38,7 @@ def listened_to(runs: Sequence[Run], folders: Sequence[Path]) -> Listened:
         warnings += results.answers.warnings
         for task in shared:
             tasks.append(_listened_task(task, _positions(task, runs, folder)))
-            warnings += task.warnings()
+            warnings += task.interval_warnings()
     shown = Counter(
         (n, each.task, each.metric.name, each.iteration) for each in tasks for n in each.scores
     )

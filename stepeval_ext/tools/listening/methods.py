@@ -8,6 +8,7 @@ from stepeval_ext.report.paper_table.wording import listed
 from stepeval_ext.tools.listening.results import Results, TaskResults
 
 _CHECKS = {"headphones": "a headphone check", "attention": "attention checks"}
+_LEFT_OUT = "who failed or missed a check, or answered no trial"
 _ASKED = {
     "label": "Listeners answered a multiple-choice question about each clip, and their answers "
     "were scored as the task scores a judge's.",
@@ -37,8 +38,7 @@ def _listeners(results: Results) -> Iterator[str]:
     passed = [_CHECKS[kind] for kind in kinds if not answers.unchecked[kind]]
     took_part = f"{pluralize(kept + len(answers.left_out), 'listener')} took part"
     if answers.left_out:
-        took_part += f", and we left out {len(answers.left_out)} for failed or missing checks or "
-        took_part += "for answering no trial"
+        took_part += f", and we left out {len(answers.left_out)} {_LEFT_OUT}"
     yield f"{took_part}."
     if kept and passed:
         yield f"All whose answers count passed {listed(passed)}."

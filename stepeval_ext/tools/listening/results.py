@@ -108,7 +108,7 @@ class TaskResults:
                     return f"{lost} of the {sizes[name]} trials of the {noun} {name} have no answer"
         return None
 
-    def warnings(self) -> Iterator[str]:
+    def interval_warnings(self) -> Iterator[str]:
         name, scored = self.sample.name, [each for each in self.scores() if each.listeners]
         if any(each.listeners and each.listeners.low is None for each in scored):
             yield f"{name}: too few texts were rated to give an interval."
@@ -122,6 +122,9 @@ class TaskResults:
                 f"{name}: {self.listeners} listeners say little about how listeners vary, so the "
                 f"intervals are rough. Use {_FEW_LISTENERS} or more."
             )
+
+    def run_warnings(self) -> Iterator[str]:
+        name = self.sample.name
         for system, run in zip(self.key.systems, self.sample.runs, strict=True):
             if run.signature.trial:
                 yield f"{system} on {name}: a trial's scores cannot rank systems."
@@ -158,7 +161,8 @@ class Results:
         return len({answer.listener for answer in self.answers.kept})
 
     def warnings(self) -> list[str]:
-        return [*self.answers.warnings, *(text for task in self.tasks for text in task.warnings())]
+        own = (text for t in self.tasks for text in (*t.interval_warnings(), *t.run_warnings()))
+        return [*self.answers.warnings, *own]
 
     def incomplete(self) -> str | None:
         """Say why the scores cannot be trusted yet, if they cannot."""

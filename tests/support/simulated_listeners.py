@@ -51,6 +51,7 @@ def sample_of(items, *judged, metric=ACCURACY, is_judged=True, name=EMOTION):
 def trial_of(task, row, runs, values, prompt=_PROMPT):
     item = task.items[row]
     name = f"t{''.join(map(str, runs))}-{row}"
+    verdicts = task.runs[runs[0]].outcomes[row].verdicts.values() if task.judge_metric else ()
     return Trial(
         id=name,
         task=task.name,
@@ -59,6 +60,7 @@ def trial_of(task, row, runs, values, prompt=_PROMPT):
         runs=runs,
         prompt=prompt,
         values=values,
+        verdict=next((each.value for each in verdicts), None),
     )
 
 

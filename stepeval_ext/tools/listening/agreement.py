@@ -1,6 +1,5 @@
 """How well a test's listeners agree with each other, and its judge with them."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 from stepeval_ext.core.outcomes import Score
@@ -38,25 +37,13 @@ def task_agreement(task: TaskSample, kind: Kind, trials: Answered) -> Agreement:
     listeners = pairwise_agreement(ratings, texts)
     alpha = krippendorff_alpha(ratings, texts, numeric=kind == "mos")
 
-    # The listeners' question is the one whose verdicts are among their choices.
-    verdicts = [
-        task.runs[trial.runs[0]].outcomes[n].verdicts
-        for n, (trial, _) in zip(rows, answered, strict=True)
-    ]
-    fitting = Counter(
-        name
-        for own, (trial, _) in zip(verdicts, answered, strict=True)
-        for name, verdict in own.items()
-        if verdict.value in trial.values
-    )
-    if task.judge_metric is None or not fitting:
-        return Agreement(listeners, alpha)
-    question = fitting.most_common(1)[0][0]
     judged = [
-        (own[question].value, labels, text)
-        for own, labels, text in zip(verdicts, ratings, texts, strict=True)
-        if question in own
+        (trial.verdict, labels, text)
+        for (trial, _), labels, text in zip(answered, ratings, texts, strict=True)
+        if trial.verdict is not None
     ]
+    if not judged:
+        return Agreement(listeners, alpha)
     shares = [(labels.count(verdict) / len(labels), text) for verdict, labels, text in judged]
     pairs = [(verdict, label, text) for verdict, labels, text in judged for label in labels]
     return Agreement(

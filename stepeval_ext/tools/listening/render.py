@@ -47,7 +47,7 @@ def _task_blocks(task: TaskResults) -> Iterator[Block]:
     if task.answers and not agreement.listeners:
         counts += " No trial has two answers, so the listeners' agreement is unknown."
     if task.answers and sample.judge_metric and not agreement.judge:
-        counts += " The judge's verdicts are not single choices, so its agreement is unknown."
+        counts += " No answered trial has a verdict, so the judge's agreement is unknown."
     pairs = [
         [name, with_interval(same, 1), with_interval(beyond_chance, 2)]
         for name, same, beyond_chance in (

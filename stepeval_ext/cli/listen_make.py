@@ -11,7 +11,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.cli.settings import CacheDirFlag, settings_from
+from stepeval_ext.cli.settings import (
+    CacheDirFlag,
+    RunsMinCoverageFlag,
+    checked_min_coverage,
+    settings_from,
+)
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import ItemSet
 from stepeval_ext.core.record import TaskRecord
@@ -63,6 +68,7 @@ def make(
     ] = None,
     data_dir: Annotated[Path | None, option("data_dir", "The run's copy of its benchmark.")] = None,
     cache_dir: CacheDirFlag = None,
+    min_coverage: RunsMinCoverageFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Draw a random sample of clips, and write a site on which people rate them blind."""
@@ -89,9 +95,10 @@ def make(
     folder, consent_text = user_path(output), _consent(consent) if consent else None
     require_no_answers(folder)
     cache = settings_from(cache_dir=cache_dir).cache_dir
+    minimum = checked_min_coverage(min_coverage)
     loaded = [
         replace(run, record=find_moved_audio(run.record, run.path, cache))
-        for run in map(read_run, runs)
+        for run in (read_run(path).with_min_coverage(minimum) for path in runs)
     ]
     if len(loaded) == 2 and loaded[0].path.samefile(loaded[1].path):
         raise InputError(f"{loaded[0].path} is given twice. Give it once, or give another run.")

@@ -20,6 +20,7 @@ from stepeval_ext.core.signature import Signature
 from stepeval_ext.io.files import user_path, write_atomically
 from stepeval_ext.io.records import first_problem
 from stepeval_ext.io.rows import read_object
+from stepeval_ext.stats.completeness import low_coverage
 
 FORMAT = 1
 KEY_FILE, SITE_FOLDER, ANSWERS_FILE = "key.json", "site", "answers.jsonl"
@@ -78,6 +79,12 @@ class RunClips:
     signature: Signature
     outcomes: tuple[Outcome, ...]
     """One for each of the task's `items`, in that order, at the iteration that is tested."""
+    min_coverage: float = 0
+    """The judge's score is not given under this percentage."""
+
+    @property
+    def is_covered(self) -> bool:
+        return not low_coverage(self.outcomes, self.min_coverage)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +99,8 @@ class TaskSample:
     runs: tuple[RunClips, ...]
     drawn: Mapping[str, float]
     """For each row of the sample, by id, the probability that it had of being drawn."""
+    caveats: tuple[str, ...] = ()
+    """Sentences on what limits the runs, such as missing rows. Scoring repeats them."""
 
 
 @dataclass(frozen=True, kw_only=True)

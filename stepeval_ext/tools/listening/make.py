@@ -117,7 +117,7 @@ def _prepare(
     results: Sequence[TaskResult], design: Design, scorecard_of: Callable[[TaskRecord], Scorecard]
 ) -> tuple[TaskSample, ListenerQuestion]:
     """Return the task with all its rows and none drawn, and what is asked about them."""
-    first, rows = results[0], tested_rows(results, design.iteration)
+    first, (rows, caveats) = results[0], tested_rows(results, design.iteration)
     if not rows and len(results) > 1:
         raise CannotAskError("the runs share no row with a clip. Run both on the same rows.")
     heard = {row.item: each for row in rows for each in row.outcomes if has_clip(each)}
@@ -127,18 +127,18 @@ def _prepare(
     if design.kind == "label":
         question = judge_question(scorecard_of(first.task), heard, design.metric, design.seed)
         if differences := mismatches(first, results[-1]):
-            warn(
+            caveats.append(
                 f"{first.task.name}: the runs differ in {', '.join(map(str, differences))}, so "
                 f"their judged scores do not compare. Listeners get the question of {first.name}."
             )
     rows = [row for row in rows if question.applies_to(row.item)]
-    for result in results:
-        for warning in result.warnings():
-            warn(warning)
+    for warning in (*caveats, *(text for result in results for text in result.warnings())):
+        warn(warning)
+    caveats += [f"{r.name} on {r.task.name}: {each}" for r in results for each in r.caveats()]
     outcomes = zip(*(row.outcomes for row in rows), strict=True)
     runs = tuple(
-        RunClips(signature=result.task.signature, outcomes=own)
-        for result, own in zip(results, outcomes, strict=True)
+        RunClips(signature=each.task.signature, outcomes=own, min_coverage=each.task.min_coverage)
+        for each, own in zip(results, outcomes, strict=True)
     )
     is_judged = design.kind == "label" and all(
         any(question.metric.name in each.values for each in run.outcomes if has_clip(each))
@@ -151,6 +151,7 @@ def _prepare(
         items=tuple(row.item for row in rows),
         runs=runs,
         drawn={},
+        caveats=tuple(caveats),
     )
     return task, question
 

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.items import Clip, Item, Iteration
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.io.audio import inspect_clip
-from stepeval_ext.io.console import format_list, pluralize, warn
+from stepeval_ext.io.console import format_list, pluralize
 from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
 from stepeval_ext.report.tables import iteration_key
 from stepeval_ext.tools.listening.key import TaskSample
@@ -21,8 +21,10 @@ class TestedRow:
     """One for each run, under the item's id."""
 
 
-def tested_rows(results: Sequence[TaskResult], iteration: int | None) -> list[TestedRow]:
-    """Return the rows for which each run has a clip, or failed to make one."""
+def tested_rows(
+    results: Sequence[TaskResult], iteration: int | None
+) -> tuple[list[TestedRow], list[str]]:
+    """Return the rows for which each run has a clip or failed, and sentences on the others."""
     name, common = results[0].task.name, CommonRows(*results)
     items = [{item.id: item for item in each.task.items} for each in results]
     outcomes = [
@@ -44,14 +46,21 @@ def tested_rows(results: Sequence[TaskResult], iteration: int | None) -> list[Te
             unmade += 1
         else:
             rows.append(TestedRow(item, tuple(replace(each, item_id=item.id) for each in found)))
-    if rows and len(rows) + unmade < max(len(each.task.items) for each in results):
-        warn(
-            f"{name}: the runs have different rows. The test stands for the "
-            f"{len(rows) + unmade:,} that both have."
+    shared, caveats = len(rows) + unmade, []
+    minimum = max(each.task.min_coverage for each in results)
+    if rows and 100 * len(rows) / shared < minimum:
+        raise IncompleteError(
+            f"{name}: the clips of {unmade:,} of {pluralize(shared, 'row')} were never made, so "
+            f"the coverage is under min_coverage={minimum:g}. Finish the run, or accept the gap "
+            "with --min_coverage."
+        )
+    if shared < max(len(each.task.items) for each in results):
+        caveats.append(
+            f"the runs have different rows. The test stands for the {shared:,} that both have."
         )
     if unmade:
-        warn(f"{name}: the test leaves out {pluralize(unmade, 'row')} whose clip was never made.")
-    return rows
+        caveats.append(f"the test leaves out {pluralize(unmade, 'row')} whose clip was never made.")
+    return rows, [f"{name}: {text}" for text in caveats]
 
 
 def _request(item: Item) -> object:

@@ -125,9 +125,8 @@ class TaskResults:
 
     def run_warnings(self) -> Iterator[str]:
         name = self.sample.name
+        yield from self.sample.caveats
         for system, run in zip(self.key.systems, self.sample.runs, strict=True):
-            if run.signature.trial:
-                yield f"{system} on {name}: a trial's scores cannot rank systems."
             if failed := sum(outcome.system_failed for outcome in run.outcomes):
                 yield (
                     f"{system} on {name}: the system failed on {failed:,} of "
@@ -135,8 +134,9 @@ class TaskResults:
                 )
             unjudged = sum(not outcome.covered for outcome in run.outcomes)
             if unjudged and self.sample.judge_metric:
+                effect = "leaves out" if run.is_covered else "is not given, because of"
                 yield (
-                    f"{system} on {name}: the judge's score leaves out "
+                    f"{system} on {name}: the judge's score {effect} "
                     f"{pluralize(unjudged, 'row')} with no verdict. The other scores include them."
                 )
 

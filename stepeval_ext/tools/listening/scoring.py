@@ -43,6 +43,7 @@ class TaskScorer:
         assert metric.high is not None, "some choice has the highest value"
         self._range = low, high = metric.low, metric.high
         self._judge_metric, self._grouped = task.judge_metric, GroupedItems(items)
+        self._is_covered = [run.is_covered for run in task.runs]
         self._position = {item.id: n for n, item in enumerate(items)}
         self._weights = row_weights(metric, items)
         # The strata and clusters of the task's own score.
@@ -70,7 +71,7 @@ class TaskScorer:
         # Answers in one language say nothing about another.
         if found is None or any(unheard_languages(of_run(trials, run)) for run in runs):
             return ListeningScore(judge, None, None)
-        if judge is None:
+        if self._judge_metric is None:
             return ListeningScore(None, found.listeners, None, None, found.over_listeners)
         return ListeningScore(
             judge, found.listeners, found.corrected, found.judge_weight, found.over_listeners
@@ -93,7 +94,7 @@ class TaskScorer:
         )
 
     def _judge_score(self, runs: Sequence[int]) -> Score | None:
-        if self._judge_metric is None:
+        if self._judge_metric is None or not all(self._is_covered[run] for run in runs):
             return None
         part = Slice(self._judge_metric.name, self._judge_metric, None)
         if len(runs) == 1:

@@ -18,8 +18,9 @@ from tests.support.listening_runs import (
     make,
     run_with_clips,
     task_with_clips,
+    worst,
 )
-from tests.support.records import grid, saved, stepeval
+from tests.support.records import EMOTION, grid, saved, stepeval, task_from
 
 ITEMS = grid(texts=4, speakers=1)
 
@@ -76,16 +77,35 @@ def test_a_failed_clip_stays_in_the_score_and_a_row_that_a_run_lacks_does_not():
     # The same rows under other ids, as in a judged JSONL.
     renamed = [replace(item, id=f"x{item.id}") for item in ITEMS if item.id != absent]
     theirs = run_with_clips("theirs", renamed, iteration=None)
-    key, printed = make(ours, theirs, "--kind", "mos", "--aspect", "naturalness")
+    refused = stepeval("listen", "make", ours, theirs, "-o", "test", status=1)
+    assert "the clips of 1 of 15 rows were never made" in refused.stderr
+    runs = ours, theirs, "--min_coverage", 90
+    key, printed = make(*runs, "--kind", "mos", "--aspect", "naturalness")
     (task,) = key.tasks
     ids = [item.id for item in ITEMS if item.id not in (down, absent)]
     assert [[outcome.item_id for outcome in run.outcomes] for run in task.runs] == [ids, ids]
     assert all(o.clip.path.stem == f"x{o.item_id}" for o in task.runs[1].outcomes)
     assert [trial.runs for trial in key.trials if trial.item_id == failed] == [(1,)]
     assert (task.metric.name, key.trials[0].values["4"]) == ("nmos", 4)
-    assert "stands for the 15 that both have" in printed.stderr
-    assert "leaves out 1 row whose clip was never made" in printed.stderr
-    assert failed not in {t.item_id for t in make(ours, theirs, "--kind", "ab")[0].trials}
+    answer(key, ann=best)
+    for said in (printed.stderr, stepeval("listen", "score", "test").stderr):
+        assert "stands for the 15 that both have" in said
+        assert "leaves out 1 row whose clip was never made" in said
+    assert failed not in {t.item_id for t in make(*runs, "--kind", "ab", folder="ab")[0].trials}
+
+
+def test_a_judges_score_is_not_given_under_the_runs_min_coverage():
+    unjudged, *rest = task_with_clips("ours", ITEMS).outcomes
+    outcomes = [replace(unjudged, failure=DOWN, verdicts={}, values={}), *rest]
+    run = saved("ours", task_from(ITEMS, outcomes, EMOTION, total_items=99))
+    for folder, flags, judge in (("a", [], None), ("b", ["--min_coverage", 90], 100)):
+        answer(make(run, *flags, folder=folder)[0], folder, ann=worst)
+        found = stepeval("listen", "score", folder, "--json").json
+        (entry,), warnings = found["scores"], " ".join(found["warnings"])
+        assert (entry["judge"] and entry["judge"]["value"]) == judge
+        assert entry["corrected"]["value"] == 0
+        assert ("the judge's score is not given" in warnings) == (judge is None)
+        assert "It has 16 of the task's 99 rows" in warnings
 
 
 def test_moved_clips_are_found_and_a_lost_one_is_not_replaced_by_another():

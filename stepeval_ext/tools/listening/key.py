@@ -5,7 +5,7 @@ answers. These dataclasses are the file's format: a field may be added with a de
 """
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -124,6 +124,17 @@ _ADAPTER = TypeAdapter(Key)
 def new_trial_id() -> str:
     """Return an id for a trial or a check. It does not follow from the seed, which is public."""
     return f"t{secrets.token_hex(6)}"  # the letter keeps a spreadsheet from reading a number
+
+
+def clips_by_trial(tasks: Sequence[TaskSample], trials: Sequence[Trial]) -> dict[str, list[Clip]]:
+    clips = {
+        (task.name, outcome.item_id, position): outcome.clip
+        for task in tasks
+        for position, run in enumerate(task.runs)
+        for outcome in run.outcomes
+        if outcome.clip
+    }
+    return {t.id: [clips[t.task, t.item_id, run] for run in t.runs] for t in trials}
 
 
 def write_key(key: Key, folder: Path) -> None:

@@ -8,7 +8,7 @@ import os
 import secrets
 from codecs import BOM_UTF8
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -64,6 +64,8 @@ class Listeners:
                 f"{folder / SITE_FOLDER} and {folder / KEY_FILE} are of two different tests. "
                 "Restore the pair that `stepeval listen make` wrote."
             )
+        texts = {(task.name, i.id): i.text or i.id for task in key.tasks for i in task.items}
+        self._texts = {trial.id: texts[trial.task, trial.item_id] for trial in key.trials}
         self.assignments: dict[str, Assignment] = {}
         self._answers: dict[str, dict[str, str]] = defaultdict(dict)
         self._last_seen: dict[str, datetime] = {}
@@ -85,11 +87,7 @@ class Listeners:
         possible = [trial.id for trial in self._key.trials if trial.lang in known]
         if not possible:
             raise RefusedError("The test has no trial in those languages.")
-        answered, held = self._counts(now)
-        _RANDOM.shuffle(possible)
-        # In a tie, a held trial comes first: its listener may have just left.
-        possible.sort(key=lambda trial: (answered[trial] + held[trial], answered[trial]))
-        trials = possible[: self._key.trials_per_listener]
+        trials = self._by_need(possible, now)[: self._key.trials_per_listener]
         checks = [
             check.id
             for check in self._key.checks
@@ -132,6 +130,17 @@ class Listeners:
         """Count the trials that have all the answers that they need."""
         answered, _ = self._counts(now)
         return sum(answered[t.id] >= self._key.answers_per_trial for t in self._key.trials)
+
+    def _by_need(self, trials: Sequence[str], now: datetime) -> list[str]:
+        answered, held = self._counts(now)
+        # In a tie, a held trial comes first: its listener may have just left.
+        need = {trial: (answered[trial] + held[trial], answered[trial]) for trial in trials}
+        # Then a new text comes first, since one clip of a text can suggest the answer to another.
+        repeats, seen = {}, Counter[str]()
+        for trial in sorted(_RANDOM.sample(trials, len(trials)), key=need.__getitem__):
+            repeats[trial] = seen[self._texts[trial]]
+            seen[self._texts[trial]] += 1
+        return sorted(repeats, key=lambda trial: (need[trial], repeats[trial]))
 
     def _asked(self, listener: str) -> set[str]:
         return {*self._site.headphones, *self.assignments[listener].trials}

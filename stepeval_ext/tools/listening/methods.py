@@ -59,6 +59,8 @@ def _task(task: TaskResults) -> Iterator[str]:
         f"{pluralize(len(task.trials), 'trial')} got {pluralize(task.answers, 'answer')} in all, "
         f"from {pluralize(task.listeners, 'listener')}."
     )
+    if task.key.kind != "label":
+        yield from {f'The question was "{t.prompt.question["en"]}"' for t, _ in task.trials}
     if agreement.listeners:
         alpha = _beyond_chance("Krippendorff's alpha", agreement.listeners_alpha)
         yield f"Two listeners agreed {agreement.listeners.value:.1f}% of the time{alpha}."

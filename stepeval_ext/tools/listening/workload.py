@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from stepeval_ext.tools.listening.key import TaskSample, Trial
+from stepeval_ext.tools.listening.key import TaskSample, Trial, clips_by_trial
 from stepeval_ext.tools.listening.site.build import TRIALS_PER_CHECK
 
 # An interval covers the differences between listeners, so many short turns are better than a few
@@ -27,7 +27,9 @@ class Workload:
 def plan_workload(
     tasks: Sequence[TaskSample], trials: Sequence[Trial], answers_per_trial: int, checks: bool
 ) -> Workload:
-    seconds = _ANSWER_SECONDS + _audio_seconds(tasks, trials) / len(trials)
+    clips = [clip for each in clips_by_trial(tasks, trials).values() for clip in each]
+    clips += [trial.prompt.reference for trial in trials if trial.prompt.reference]
+    seconds = _ANSWER_SECONDS + sum(clip.seconds for clip in clips) / len(trials)
     seconds *= 1 + checks / TRIALS_PER_CHECK
     by_lang = Counter(trial.lang for trial in trials)
     wanted = max(_MIN_TRIALS, math.ceil(len(trials) * answers_per_trial / _WANTED_LISTENERS))
@@ -38,15 +40,3 @@ def plan_workload(
         for lang, count in sorted(by_lang.items())
     }
     return Workload(share, math.ceil(total / 60), listeners)
-
-
-def _audio_seconds(tasks: Sequence[TaskSample], trials: Sequence[Trial]) -> float:
-    clips = {
-        (task.name, outcome.item_id, position): outcome.clip.seconds
-        for task in tasks
-        for position, run in enumerate(task.runs)
-        for outcome in run.outcomes
-        if outcome.clip
-    }
-    references = sum(t.prompt.reference.seconds for t in trials if t.prompt.reference)
-    return references + sum(clips[t.task, t.item_id, run] for t in trials for run in t.runs)

@@ -51,7 +51,7 @@ class Listening:
             if kind == "ab":
                 made = [(row % 2, 1 - row % 2)] * (len(made) == 2)
                 values = {"a": 100.0 * (row % 2), "b": 100.0 * (1 - row % 2), "same": 50.0}
-            prompt = Prompt(question={}, choices={choice: {} for choice in values})
+            prompt = Prompt(question={"en": "How good?"}, choices={choice: {} for choice in values})
             if item.id in task.drawn:
                 self.trials += [(row, trial_of(task, row, each, values, prompt)) for each in made]
         key = Key(
@@ -240,6 +240,7 @@ def test_ratings_have_a_difference_and_no_corrected_score():
     found = test.answer(lambda n, trial, who: str(2 + trial.runs[0] + (who == "ann"))).score()
     assert [values(each)[1] for each in found["scores"]] == pytest.approx([2.2, 3.2])
     assert values(found["differences"][0]) == [None, pytest.approx(1), None]
+    assert found["methods"].count('The question was "How good?"') == 1
 
 
 def test_the_table_and_the_report_show_the_scores_of_the_runs_that_were_heard():

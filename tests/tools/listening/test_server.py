@@ -56,6 +56,13 @@ def test_listeners_are_spread_evenly_over_the_trials_of_their_languages(key, ans
     assert counts == dict.fromkeys(langs, 3)
 
 
+def test_a_listener_hears_no_row_twice_while_other_trials_need_answers_as_much():
+    key = written(key_of("runs", langs=["en"] * 12, trials_per_listener=12), checks=False)
+    rows = {trial.id: trial.item_id for trial in key.trials}
+    for name in ("first", "second"):
+        assert len({rows[trial] for trial in take(key, name, answers=0)}) == 12
+
+
 def test_the_trials_of_those_who_leave_or_fail_go_to_the_next_listeners(key):
     take(key, "good")
     left, failed = take(key, "left", answers=2), take(key, "failed", attentive=False)

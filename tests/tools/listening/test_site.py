@@ -12,6 +12,7 @@ import soundfile
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.audio import inspect_clip
+from stepeval_ext.tools.listening.key import Prompt
 from stepeval_ext.tools.listening.site.manifest import read_manifest
 from tests.support.clips import write_clip
 from tests.support.listening_sites import SYSTEMS, key_of, written
@@ -145,6 +146,21 @@ def test_a_reference_is_copied_and_a_text_is_no_formula():
     for row in listed().values():
         assert row["text"] == "'=1+1"
         assert (SITE / row["reference"]).read_bytes() == reference.path.read_bytes()
+
+
+def test_the_sheets_give_each_trials_question_and_choices():
+    key = key_of("runs", langs=["en"])
+    rating = Prompt(
+        question={"en": "Alike?", "zh": "像吗"}, choices={"0": {"en": "No", "zh": "不像"}}
+    )
+    first, second = key.trials
+    written(replace(key, trials=(first, replace(second, prompt=rating))), checks=False)
+    _, *rows = csv.reader((SITE / "questions.csv").read_text(encoding="utf-8").splitlines())
+    emotion, alike = (
+        [r[1:] for r in rows if r[0] == listed()[t.id]["question"]] for t in key.trials
+    )
+    assert [row[2:4] for row in emotion] == [["1", "happy"], ["2", "sad"], ["3", "angry"]]
+    assert alike == [["Alike?", "像吗", "1", "0", "No", "不像"]]
 
 
 def test_a_site_is_replaced_whole_or_not_at_all():

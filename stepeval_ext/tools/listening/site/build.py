@@ -3,8 +3,6 @@
 Nothing here uses the test's seed, which is published with its results.
 """
 
-import csv
-import io
 import math
 import os
 import secrets
@@ -19,8 +17,15 @@ from tempfile import TemporaryDirectory
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.io.files import require_writable
-from stepeval_ext.report.formats import csv_text
-from stepeval_ext.tools.listening.key import SITE_FOLDER, Check, CheckKind, Key, Trial, new_trial_id
+from stepeval_ext.tools.listening.key import (
+    SITE_FOLDER,
+    Check,
+    CheckKind,
+    Key,
+    Trial,
+    clips_by_trial,
+    new_trial_id,
+)
 from stepeval_ext.tools.listening.site import sound
 from stepeval_ext.tools.listening.site.manifest import (
     MANIFEST_FILE,
@@ -29,8 +34,8 @@ from stepeval_ext.tools.listening.site.manifest import (
     Screen,
     encode_manifest,
 )
+from stepeval_ext.tools.listening.site.sheets import questions_csv, trials_csv
 
-TRIALS_FILE = "trials.csv"
 TRIALS_PER_CHECK = 10
 HEADPHONE_CHECKS = 3
 _PAGE = Path(__file__).with_name("page")
@@ -75,7 +80,8 @@ def write_site(key: Key, folder: Path, *, consent: str | None, checks: bool) -> 
     )
     files = {file.name: file.read_bytes for file in _PAGE.iterdir()} | site.audio
     files[MANIFEST_FILE] = lambda: encode_manifest(manifest)
-    files[TRIALS_FILE] = lambda: _trials_csv(manifest)
+    files["trials.csv"] = lambda: trials_csv(manifest)
+    files["questions.csv"] = lambda: questions_csv(manifest)
     _replace_folder(target, files)
     return tuple(site.checks)
 
@@ -101,7 +107,7 @@ class _Site:
         self.checks: list[Check] = []
         self.audio: dict[str, Callable[[], bytes]] = {}
         self._trials = key.trials
-        self._clips = _clips_by_trial(key)
+        self._clips = clips_by_trial(key.tasks, key.trials)
         self._format = sound.common_format(clip for each in self._clips.values() for clip in each)
         self._reference_format = sound.common_format(
             trial.prompt.reference for trial in key.trials if trial.prompt.reference
@@ -184,17 +190,6 @@ class _Site:
         return name
 
 
-def _clips_by_trial(key: Key) -> dict[str, list[Clip]]:
-    clips = {
-        (task.name, outcome.item_id, position): outcome.clip
-        for task in key.tasks
-        for position, run in enumerate(task.runs)
-        for outcome in run.outcomes
-        if outcome.clip
-    }
-    return {t.id: [clips[t.task, t.item_id, run] for run in t.runs] for t in key.trials}
-
-
 def _choices(trial: Trial) -> tuple[Choice, ...]:
     """Number the choices by their position, or by their own value if they are a rating."""
     choices = trial.prompt.choices
@@ -203,26 +198,6 @@ def _choices(trial: Trial) -> tuple[Choice, ...]:
         Choice(answer=answer, number=int(answer) if is_rating else position, words=words)
         for position, (answer, words) in enumerate(choices.items(), start=1)
     )
-
-
-def _trials_csv(manifest: Manifest) -> bytes:
-    """List the trials and attention checks, for a test that is given in another tool."""
-    rows = [
-        {
-            "trial": trial,
-            **dict(zip(["audio", "audio_b"], screen.audio, strict=False)),
-            "reference": screen.reference,
-            "lang": csv_text(screen.lang),
-            "text": csv_text(screen.text),
-        }
-        for trial, screen in manifest.screens.items()
-        if trial not in manifest.headphones
-    ]
-    columns = [name for name in rows[0] if any(row[name] for row in rows)]
-    writer = csv.DictWriter(text := io.StringIO(), columns, extrasaction="ignore")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue().encode()
 
 
 def _replace_folder(target: Path, files: dict[str, Callable[[], bytes]]) -> None:

@@ -15,6 +15,13 @@ _NO_NETWORK = [
     "--no-first-run",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
+# Each window's address bar loads two pages of its own, which take more CPU than most tests. This
+# flag replaces Playwright's, so it also names the features that use the network.
+_NO_EXTRAS = (
+    "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,"
+    "AimEnabled,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,"
+    "OptimizationHints,PaintHolding,PreconnectToSearch"
+)
 _LOCAL = ("file:", "data:", "blob:")
 PHONE = {"width": 360, "height": 740}
 
@@ -27,7 +34,8 @@ def chromium_path():
 def launched():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=chromium_path(), args=[*_NO_NETWORK, "--disable-gpu", "--mute-audio"]
+            executable_path=chromium_path(),
+            args=[*_NO_NETWORK, _NO_EXTRAS, "--disable-gpu", "--mute-audio"],
         )
         yield browser
         browser.close()

@@ -45,7 +45,7 @@ class Format:
         return file.getvalue()
 
 
-HEADPHONES_FORMAT = Format(rate=44100, channels=2, bits=16)
+HEADPHONES_FORMAT = Format(rate=16000, channels=2, bits=16)
 
 
 def common_format(clips: Iterable[Clip]) -> Format:

@@ -61,12 +61,17 @@ def read_answers(folder: Path, key: Key, files: Sequence[Path]) -> Answers:
         collected.add(_saved_rows(saved, collected.warnings))
     sent = user_path(folder) / ANSWERS_FOLDER
     own = _files_in(sent) if sent.is_dir() else []
-    for path in {each.resolve(): each for each in (*own, *_answer_files(files))}.values():
-        if path.resolve() != saved.resolve():
-            rows = read_rows(path, ["listener", "trial", "answer"])
-            # One row must have an answer, or the column's name is probably wrong.
-            next((row for row in rows if row.text("answer")), rows[0]).require("answer")
-            collected.add(rows)
+    paths = {each.resolve(): each for each in (saved, *own, *_answer_files(files))}
+    for path in list(paths.values())[1:]:
+        rows = read_rows(path, ["listener", "trial", "answer"])
+        # One row must have an answer, or the column's name is probably wrong.
+        next((row for row in rows if row.text("answer")), rows[0]).require("answer")
+        collected.add(rows)
+    beside = (each for each in _files_in(saved.parent) if "answers" in each.name.casefold())
+    if unread := [each.name for each in beside if each.resolve() not in paths]:
+        collected.warnings.append(
+            f"Not reading {format_list(unread)} in {folder}. Move any answers into {sent}."
+        )
     if not collected.answers:
         raise InputError(
             f"There are no answers to the test in {folder}. Collect them with `stepeval listen "

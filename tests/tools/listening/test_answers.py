@@ -121,8 +121,10 @@ def test_an_answer_that_comes_twice_counts_once():
     sheet("bo,rating,5", name="sent/first (1).csv")
     sheet("cy,rating,4", "bo,rating,5", name="answers/in the test's own folder.csv")
     Path("sent/~$first.xlsx").write_text("a lock")
+    sheet("di,rating,4", name="answers-di.csv")
     answers = read_answers(Path(), UNCHECKED, [Path("sent"), Path("answers.jsonl")])
     assert kept(answers) == [("ann", "rating", "4"), ("bo", "rating", "5"), ("cy", "rating", "4")]
+    assert answers.warnings == ("Not reading answers-di.csv in .. Move any answers into answers.",)
 
 
 def test_a_line_cut_off_by_a_kill_loses_no_other_answer():

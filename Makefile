@@ -8,15 +8,20 @@ EXTRAS := dev,measures,piper,ray,train
 INSTALL := $(BIN)/pip install --quiet --no-compile
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint programs conda apart
+.PHONY: demo test pytest models lint programs conda apart
 
 demo: $(VENV)/.base
 	$(BIN)/lm_eval --tasks step_audio_edit_emotion
 
+# Side by side, since mypy and the downloads would each leave a core idle.
 test:
-	$(MAKE) --jobs 4 --no-print-directory lint programs conda apart
-	$(BIN)/python scripts/fetch_test_models.py
+	$(MAKE) --jobs 4 --no-print-directory lint pytest
+
+pytest: programs conda apart models
 	$(BIN)/pytest -n 3 --dist worksteal
+
+models: $(VENV)/.dev
+	$(BIN)/python scripts/fetch_test_models.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

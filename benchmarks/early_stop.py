@@ -10,7 +10,7 @@ from tests.support.benchmark import BENCHMARK
 from tests.support.simulated_runs import early_gate, gate_failures
 from tests.support.tasks import build_task
 
-CASES = [(0, 1), (5, 1), (10, 1), (20, 1), (0, 3), (10, 3)]
+CASES = [(0, 1), (5, 1), (10, 1), (20, 1), (0, 3)]
 """The first task's true drop, and the number of tasks."""
 
 

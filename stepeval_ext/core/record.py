@@ -41,7 +41,7 @@ class Decision:
         return {
             "worse": "worse",
             "not_worse": f"not worse by {self.margin:g} or more",
-            "undecided": f"not shown to be worse, nor within {self.margin:g}",
+            "undecided": f"not shown to be worse, and not shown to be within {self.margin:g}",
         }[self.result]
 
     def __str__(self) -> str:
@@ -67,6 +67,8 @@ class TaskRecord:
     """The rows of the whole task. `items` has fewer under `--limit` or a row filter."""
     filtered_items: int | None = None
     """The rows that pass the row filter, if there is one. `items` has fewer under `--limit`."""
+    judged_metrics: tuple[str, ...] | None = None
+    """The metrics that depend on the judge. None in an older record."""
     decisions: tuple[Decision, ...] = ()
     """One for each headline metric that was tested under the setting `baseline`."""
     items: tuple[Item, ...]

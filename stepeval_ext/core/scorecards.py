@@ -68,6 +68,10 @@ class Scorecard:
     def uses_judge(self) -> bool:
         return any(criterion.uses_judge for criterion in self.criteria)
 
+    @property
+    def judged_metrics(self) -> tuple[str, ...]:
+        return tuple(m.name for each in self.criteria if each.uses_judge for m in each.metrics)
+
 
 def judged_criterion(
     metric: Metric,

@@ -122,8 +122,13 @@ def _json_object(value: object) -> object:
         raise ValueError("not JSON") from error
 
 
-# Unlike Path.expanduser, this keeps a name such as ~draft.
-Location = Annotated[Path, AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute())]  # noqa: PTH111
+Location = Annotated[
+    Path,
+    # A `Run` stands for a path too.
+    BeforeValidator(lambda value: os.fspath(value) if isinstance(value, os.PathLike) else value),
+    # Unlike Path.expanduser, this keeps a name such as ~draft.
+    AfterValidator(lambda path: Path(os.path.expanduser(path)).absolute()),  # noqa: PTH111
+]
 Amount = Annotated[float, BeforeValidator(_reject_bool), Field(ge=0, allow_inf_nan=False)]
 AcceptsNone = BeforeValidator(_parse_none)
 Lowercase = BeforeValidator(

@@ -19,6 +19,8 @@ from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
 class TaskState:
     def __init__(self, task: Task, score: bool) -> None:
         """If `score` is false, the task's clips are made and not scored."""
+        if not score:  # nothing is tested, so every row and iteration is wanted
+            task = replace(task, settings=task.settings.model_copy(update={"baseline": None}))
         self.task = task
         self.judge = make_judge(task.judge_settings)
         self.provenance = Provenance(task.protocol, "unknown")
@@ -91,6 +93,7 @@ class TaskState:
             min_coverage=task.settings.min_coverage,
             metrics=scorecard.metrics or task.scorecard.metrics,
             headline=scorecard.headline,
+            judged_metrics=scorecard.judged_metrics,
             scores=score_all(scorecard.metrics, items, outcomes),
             total_items=len(task.item_set.items),
             filtered_items=len(task.rows) if task.row_filter else None,

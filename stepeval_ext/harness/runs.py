@@ -7,7 +7,6 @@ from typing import Any
 
 from lm_eval.utils import sanitize_model_name, simple_parse_args_string
 
-from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import RunRecord
 from stepeval_ext.core.secrets import keys_set
@@ -60,7 +59,7 @@ def run_rows(
     `scored` is false if the user asked for clips alone.
     """
     with_baseline = {t.name: t.settings for t in evaluation.tasks if t.settings.baseline}
-    if with_baseline and scored and not evaluation.shard:
+    if with_baseline:
         record = _run_until_decided(evaluation, rows, EarlyStop(with_baseline))
     else:
         evaluation.submit(rows)
@@ -87,11 +86,9 @@ def _run_until_decided(evaluation: Evaluation, rows: Rows, test: EarlyStop) -> R
         evaluation.wait()
         return None if evaluation.stop_reason else evaluation.record()
 
-    # The first rows of a file may be its easy ones, or all in one language.
-    shuffled = {
-        task.name: sorted(rows[task.name], key=lambda item: digest(item.id))
+    chosen = {
+        task.name: test.rows_to_run(task.name, rows[task.name], task.item_set.interleaved)
         for task in evaluation.tasks
-        if task.settings.baseline and not task.item_set.interleaved
     }
-    evaluation.submit({**rows, **shuffled}, lambda planned: test.waves(planned, so_far))
+    evaluation.submit(chosen, lambda planned: test.waves(planned, so_far))
     return test.with_decisions(evaluation.record())

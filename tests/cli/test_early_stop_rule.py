@@ -57,6 +57,7 @@ def test_a_decision_holds_only_against_its_own_baseline_and_its_own_limit():
     old = run(RIGHT, system="old")
     stopped = stopped_early(run(HALF), old)
     assert "against another baseline" in gate(stopped, run(HALF, system="b"), status=2).stderr
+    assert "baseline new stopped early" in gate(old, stopped, status=2).stderr
     assert (
         "too early to test --max_drop 45" in gate(stopped, old, "--max_drop", 45, status=2).stderr
     )
@@ -120,7 +121,7 @@ def test_a_baseline_that_cannot_decide_is_refused(baseline, said):
 
 def test_a_smaller_baseline_bounds_the_rows_and_a_task_that_it_lacks_runs_whole(capsys):
     old = run_of("old", task_of(ITEMS[:30], RIGHT[:30], "task0"))
-    stopped = stopped_early(run(RIGHT, RIGHT), old)
+    stopped = stopped_early(run(RIGHT, RIGHT), old, margin="task1=2")
     assert [len(task.items) for task in stopped.record.tasks] == [30, 400]
     assert not any(task.signature.stopped_early for task in stopped.record.tasks)
     warnings = capsys.readouterr().err

@@ -158,6 +158,8 @@ def test_measured_values_and_tasks_without_a_judge_are_carried_over(small, gemin
     (old,), (new,) = read_record(whole).tasks, only_record("new/whole").tasks
     assert (new,) == read_record(real).tasks
     assert (old.scores["genre_accuracy"].value, new.scores["genre_accuracy"].value) == (100, 0)
+    assert "genre_accuracy" in new.judged_metrics
+    assert "songeval_clarity" not in new.judged_metrics
     assert new.scores["songeval_clarity"] == old.scores["songeval_clarity"]
 
     # A part of the rows is scored with the whole manifest.
@@ -243,6 +245,10 @@ def test_a_failed_gate_gives_a_command_that_finds_a_judge_that_has_drifted(gemin
     gemini.script = hears_the_last_word
     run = moods("same", "calm too", "bored", "run", **judge)
     assert not stepeval("gate", run, "--baseline", "recent", "--json", status=1).json["drift_check"]
+    record = read_record(run)
+    measured = replace(record, tasks=(replace(record.tasks[0], judged_metrics=()),))
+    no_judge = write_record(measured, Path("measured")), "--baseline", baseline, "--json"
+    assert not stepeval("gate", *no_judge, status=1).json["drift_check"]
     failed = stepeval("gate", run, "--baseline", baseline, "--markdown", "gate.md", status=1)
     assert "40 days before this run's" in failed.stdout
     assert "stepeval rejudge" in Path("gate.md").read_text()

@@ -9,7 +9,7 @@ import stepeval_ext
 from stepeval_ext.core.errors import IncompleteError, InputError
 from tests.standins.gemini import rate_limit
 from tests.support.benchmark import benchmark_rows, read_jsonl, write_clips
-from tests.support.commands import EMOTION, record_of, results_in, run
+from tests.support.commands import EMOTION, evaluate_system, record_of, results_in, run, task_record
 from tests.support.instructed import MUSIC, hears_what_the_clip_says, manifest, write_sound
 from tests.support.making import MARKER, MARKER_FILE, logged
 from tests.support.records import stepeval
@@ -57,8 +57,18 @@ def test_a_worse_run_stops_after_one_wave_and_a_full_run_reuses_all_of_it(first_
 
     gate = stepeval("gate", "runs/new", "--baseline", "runs/old", status=1)
     assert "It is worse: 100.00 to 0.00 on 24 rows" in gate.stdout
+    assert "depends on when it stopped" in stepeval("table", "runs/new", "--format", "latex").stdout
     stepeval("leaderboard", "runs", "-o", "site")
     assert "stopped early" in json.dumps(json.loads(Path("site/leaderboard.json").read_text()))
+
+    made = evaluate_system(
+        EMOTION,
+        "deaf.py:Deaf",
+        {"iters": "0:1", "baseline": "runs/old"},
+        limit=2,
+        predict_only=True,
+    )
+    assert [outcome.iteration for outcome in task_record(made).outcomes] == [0, 1] * 2
 
     run("lm_eval", *command, "--metadata", "iters=1")
     assert (len(logged("generate")), len(logged("edit")), len(gemini.calls)) == (ROWS,) * 3
@@ -75,14 +85,15 @@ def test_the_model_is_loaded_once_for_all_the_waves_and_the_export_has_them_all(
 
 def test_all_the_rows_are_checked_before_the_first_wave(first_rows, gemini):
     def evaluate(system=f"system={MARKER}", **settings):
-        return stepeval_ext.evaluate(system, EMOTION, ROWS, **{"baseline": "runs/old"} | settings)
+        usual = {"limit": ROWS, "baseline": "runs/old"}
+        return stepeval_ext.evaluate(system, EMOTION, **usual | settings)
 
     with pytest.raises(InputError, match="cannot be compared"):
         evaluate(iters=1, judge_model="gemini-2.5-pro")
     with pytest.raises(InputError, match="Give iters=1"):
         evaluate()
     with pytest.raises(InputError, match="60 calls, exceeds budget_usd"):
-        evaluate(iters=1, budget_usd=0.001)
+        evaluate(iters=1, budget_usd=0.001, limit=2 * ROWS)  # the baseline has no more
     with pytest.raises(InputError, match="nowhere"):
         evaluate(iters=1, baseline="nowhere")
     write_clips(Path("new"), first_rows[:-1], [1], lambda row, iteration: "None")
@@ -121,6 +132,6 @@ def test_rows_in_the_order_of_a_file_are_shuffled_for_the_waves(gemini):
         return stepeval_ext.evaluate(system, MUSIC, None, "runs", manifest=items, **settings)
 
     # On the file's first 24 rows alone, it would pass.
-    new = evaluate("new", 24, baseline=evaluate("old", ROWS).path, margin=30)
+    new = evaluate("new", 24, baseline=evaluate("old", ROWS), margin=30)
     assert "It is worse" in stepeval("gate", new.path, "--baseline", "runs/old", status=1).stdout
     assert "stopped:early" in str(new.signatures[MUSIC])

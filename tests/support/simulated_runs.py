@@ -144,7 +144,8 @@ def stopped_early(run, baseline, **settings):
         outcomes = tuple(each for each in task.outcomes if each.item_id in ids)
         return replace(task, items=tuple(rows), outcomes=outcomes)
 
-    for rows in test.waves(whole, lambda: so_far[-1]):
+    planned = tuple(part(t, test.rows_to_run(t.name, t.items, True)) for t in whole.tasks)
+    for rows in test.waves(replace(whole, tasks=planned), lambda: so_far[-1]):
         so_far.append(replace(whole, tasks=tuple(part(t, rows[t.name]) for t in whole.tasks)))
     return replace(run, record=test.with_decisions(so_far[-1]))
 

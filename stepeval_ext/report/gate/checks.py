@@ -121,6 +121,12 @@ def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
                     f"{task}: {result.name} is mixed, so it cannot be gated. {mixed} "
                     "Judge it again with one model, by `stepeval rejudge`."
                 )
+        if len(results) > 1 and results[0].task.signature.stopped_early:
+            raise InputError(
+                f"{task}: the baseline {results[0].name} stopped early, so its score depends on "
+                "when it stopped. Run it again without baseline=. Its clips and verdicts are "
+                "reused."
+            )
         coverages = [
             _coverage_check(each, is_baseline=each is not results[-1]) for each in reversed(results)
         ]

@@ -19,9 +19,11 @@ class DriftCheck:
 
 
 def drift_check(gate: GateResult) -> DriftCheck | None:
-    """Return how to test the judge, if a score dropped against verdicts that are much older."""
-    for task in (check.task for check in gate.failures if check.check == "drop"):
-        baseline, run = (result for result in gate.results if result.task.name == task)
+    """Return how to test the judge, if a judged score dropped against much older verdicts."""
+    for check in (check for check in gate.failures if check.check == "drop"):
+        baseline, run = (result for result in gate.results if result.task.name == check.task)
+        if (judged := run.task.judged_metrics) is not None and check.metric not in judged:
+            continue
         signature = baseline.task.signature
         judge = signature.judge.partition(":")[0]
         # A judged JSONL has no dates.

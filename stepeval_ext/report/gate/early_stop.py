@@ -14,7 +14,7 @@ from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.report.comparability import require_comparable
 from stepeval_ext.report.gate.limits import GATE_LEVEL, parse_margins
-from stepeval_ext.report.results import CommonRows, TaskResult
+from stepeval_ext.report.results import CommonRows, TaskResult, match_items
 from stepeval_ext.report.runs import Run, read_run
 from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.stats.completeness import at_iteration, low_coverage
@@ -71,13 +71,27 @@ class EarlyStop:
         for name in settings.keys() - self._baselines.keys():
             warn(f"the baseline lacks {name}, so it is run on all its rows, and not tested.")
 
+    def rows_to_run(self, task: str, items: Sequence[Item], interleaved: bool) -> Sequence[Item]:
+        """Return those of a task's rows that the baseline has, in the order of the waves."""
+        if not (baseline := self._baselines.get(task)):
+            return items
+        shared = match_items(items, baseline.task.items)
+        if 0 < len(shared) < len(items):
+            warn(
+                f"{task}: {baseline.name} has only {len(shared):,} of this run's "
+                f"{len(items):,} rows, so only those are run."
+            )
+            items = [item for item in items if item.id in shared]
+        # The first rows of a file may be its easy ones, or all in one language.
+        return items if interleaved else sorted(items, key=lambda item: digest(item.id))
+
     def waves(
         self, planned: RunRecord, so_far: Callable[[], RunRecord | None]
     ) -> Iterator[Mapping[str, Sequence[Item]]]:
         """Check the plan now, and return each task's rows up to each look that is needed.
 
         Args:
-            planned: The run with all its rows in a balanced order, before any is made or judged.
+            planned: The run with its `rows_to_run`, before any is made or judged.
             so_far: Waits for the rows that were yielded. Gives None if the run cannot go on.
         """
         self._plan(planned)
@@ -101,9 +115,9 @@ class EarlyStop:
 
     def _plan(self, planned: RunRecord) -> None:
         """Raise now, before anything is paid for, if the run could not be tested."""
-        tasks = [task for task in planned.tasks if task.name in self._baselines]
+        tasks = [task for task in planned.tasks if task.name in self._settings]
         margins = parse_margins({t.name: self._settings[t.name].margin for t in tasks}, tasks)
-        for task in tasks:
+        for task in (task for task in tasks if task.name in self._baselines):
             baseline, run = self._baselines[task.name], _result(planned, task)
             _require_fit(baseline, run)
             items = CommonRows(run, baseline).items
@@ -117,11 +131,6 @@ class EarlyStop:
                 raise InputError(
                     f"{task.name}: {baseline.name} has no headline score for any of this run's "
                     "rows. Run both with the same rows and metrics."
-                )
-            if len(items) < len(task.items):
-                warn(
-                    f"{task.name}: {baseline.name} has only {len(items):,} of this run's "
-                    f"{len(task.items):,} rows, so only those are run."
                 )
             decisions = {
                 metric: Decision(

@@ -156,7 +156,7 @@ def _losses(results: Sequence[TaskResult]) -> Iterator[str]:
         if result.coverage < 100:
             left_out.append(f"{subject} {floor_percent(result.coverage)}%")
         for caveat in result.caveats():
-            if caveat.name in ("low coverage", "no scores"):
+            if caveat.name in ("stopped early", "low coverage", "no scores"):
                 yield f"{subject}: {caveat.text}"
     if failed:
         yield f"Clips that a system failed to make count against it: {'; '.join(failed)}."

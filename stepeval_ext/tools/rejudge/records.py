@@ -38,10 +38,7 @@ class RecordJob:
             state.add_rows(sample.item for sample in samples)
             self.states += state.add_samples(samples)
         self.tasks = [state.task for state in self._states.values()]
-        self.judged_metrics = {
-            name: [m.name for c in state.scorecard.criteria if c.uses_judge for m in c.metrics]
-            for name, state in self._states.items()
-        }
+        self.judged_metrics = {name: s.scorecard.judged_metrics for name, s in self._states.items()}
 
     def may_replace(self, other: Run) -> bool:
         """Whether `other` is this same run under this same judge, from an earlier command."""

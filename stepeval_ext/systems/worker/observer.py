@@ -130,10 +130,11 @@ def _install_hooks() -> None:
     """Install them once. An audit hook cannot be removed, so it does nothing between calls."""
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
-        if _watching and event in _EVENTS:
+        # A slice, since the system's thread may empty the list while another thread is here.
+        for observer in _watching[-1:] if event in _EVENTS else ():
             # A file may be given by its number, and an error here would break the system's call.
             with suppress(TypeError, ValueError, OSError):
-                _watching[-1].on_event(event, arguments, sys._getframe(1))
+                observer.on_event(event, arguments, sys._getframe(1))
 
     # No audit event reports that a variable is read.
     class WatchedEnvironment(type(os.environ)):  # type: ignore[misc]

@@ -23,6 +23,9 @@ _GLOSSARY = {
     "Row": "One request of the task, such as one text in one voice.",
     "Iteration": "Iteration 0 is the clip that the system first makes, and iteration 3 is that "
     "clip after three edits.",
+    "Protocol": "How the clips were made, if not as the task says. Instructed: the system was told "
+    "the target from the start. Substituted: a word stood for each sound. Prompt_fixed: each edit "
+    "was given the original voice.",
     "Coverage": "The share of clips that could be scored. A clip is left out when a service is "
     "down, or the judge gives no usable answer.",
     "Failed clips": "The share of clips that the system failed to make. They count against it.",

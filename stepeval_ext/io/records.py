@@ -1,6 +1,8 @@
 """Writing and reading run records."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -20,16 +22,21 @@ def write_record(record: RunRecord, folder: Path, name: str = "") -> Path:
     return path
 
 
-def read_record(path: Path) -> RunRecord:
+def read_versioned(path: Path, newest: int) -> Mapping[str, Any]:
+    """Read a stored JSON object, unless its `format` is later than `newest`."""
     fields = read_object(path)
     version = fields.get("format")
-    if isinstance(version, int) and version > FORMAT:
+    if isinstance(version, int) and version > newest:
         raise InputError(
-            f"{path} has format {version}, and this stepeval reads up to {FORMAT}. "
+            f"{path} has format {version}, and this stepeval reads up to {newest}. "
             "Upgrade stepeval."
         )
+    return fields
+
+
+def read_record(path: Path) -> RunRecord:
     try:
-        return _ADAPTER.validate_python(fields)
+        return _ADAPTER.validate_python(read_versioned(path, FORMAT))
     except ValidationError as error:
         raise damaged_record_error(path, first_problem(error)) from None
 

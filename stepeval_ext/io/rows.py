@@ -219,7 +219,7 @@ def _json_error(path: Path, line: int, start: int, error: json.JSONDecodeError) 
     remedy = (
         "Write each backslash as \\\\, or use / in paths."
         if "escape" in reason
-        else "Fix that line: each row is one JSON object, with names and text in double quotes."
+        else "Fix that line: a JSON object has names and text in double quotes, and no last comma."
     )
     return InputError(f"{path}, line {line}{column}: not valid JSON ({reason}). {remedy}")
 

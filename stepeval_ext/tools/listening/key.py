@@ -18,8 +18,7 @@ from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Metric, Outcome
 from stepeval_ext.core.signature import Signature
 from stepeval_ext.io.files import user_path, write_atomically
-from stepeval_ext.io.records import first_problem
-from stepeval_ext.io.rows import read_object
+from stepeval_ext.io.records import first_problem, read_versioned
 from stepeval_ext.stats.completeness import low_coverage
 
 FORMAT = 1
@@ -146,13 +145,7 @@ def read_key(folder: Path) -> Key:
     remedy = "Give the folder that `stepeval listen make` wrote."
     if not path.is_file():
         raise InputError(f"{folder} holds no {KEY_FILE}. {remedy}")
-    fields = read_object(path)
-    if isinstance(version := fields.get("format"), int) and version > FORMAT:
-        raise InputError(
-            f"{path} has format {version}, and this stepeval reads up to {FORMAT}. "
-            "Upgrade stepeval."
-        )
     try:
-        return _ADAPTER.validate_python(fields)
+        return _ADAPTER.validate_python(read_versioned(path, FORMAT))
     except ValidationError as error:
         raise InputError(f"{path} is damaged ({first_problem(error)}). {remedy}") from None

@@ -226,7 +226,7 @@ def judge_question(
         item = next(filter(question.applies_to, rows), None)
         return bool(item and question.request(item, Outcome(item.id, None, rows[item].clip)))
 
-    judged = [m for c in scorecard.criteria if c.uses_judge for m in c.metrics]
+    judged = [m for m in scorecard.metrics if m.name in scorecard.judged_metrics]
     judged.sort(key=lambda metric: metric.name not in scorecard.headline)
     candidates = (JudgeQuestion(scorecard, m, seed) for m in judged if not m.informational)
     questions = {each.metric.name: each for each in candidates if is_choice(each)}

@@ -65,7 +65,7 @@ def evaluate(
         with Evaluation(chosen[0], described, built) as evaluation:
             require_writable(folder, "Choose another output_path.")
             rows = {task.name: _first_rows(task.rows, limit) for task in built}
-            record, path = run_rows(evaluation, rows, folder, scored=True)
+            record, path = run_rows(evaluation, rows, folder)
     return Run(record, path)
 
 

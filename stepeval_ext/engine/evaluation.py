@@ -63,8 +63,9 @@ class Evaluation:
         preflight.check_tasks(tasks)
         source = system and system.source
         self.shard = source.shard if isinstance(source, GenerationSpec) else None
+        self.scores_clips = score and not self.shard
         self._settings, self._system, self._kept_measure = settings, system, kept_measure
-        self._tasks = {task.name: TaskState(task, score and not self.shard) for task in tasks}
+        self._tasks = {task.name: TaskState(task, self.scores_clips) for task in tasks}
         self._costs, self._control = CostTracker(settings.budget_usd), RunControl()
         self._generation_stop: StopReason | None = None
         self._scorer: Scorer | None = None

@@ -92,8 +92,7 @@ class _Responder:
             rows.setdefault(request.task_name, []).append(item)
         if context.dry_run.get():
             raise context.DryRunFinished(evaluation.estimate(rows))
-        scored = not all(task.predict_only for task in self._tasks.values())
-        self.record, self.path = run_rows(evaluation, rows, self._output, scored)
+        self.record, self.path = run_rows(evaluation, rows, self._output)
         for task in self.record.tasks:
             self._tasks[task.name].set_record(task)
         return [_clips_json(self._tasks[r.task_name].outcomes[r.doc["id"]]) for r in requests]

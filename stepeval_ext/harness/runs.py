@@ -51,13 +51,8 @@ def trial_settings(settings: Sequence[Settings]) -> list[Settings]:
     ]
 
 
-def run_rows(
-    evaluation: Evaluation, rows: Rows, folder: Path, scored: bool
-) -> tuple[RunRecord, Path]:
-    """Run the rows, write the record in `folder`, print its warnings, and raise if the run failed.
-
-    `scored` is false if the user asked for clips alone.
-    """
+def run_rows(evaluation: Evaluation, rows: Rows, folder: Path) -> tuple[RunRecord, Path]:
+    """Run the rows, write the record in `folder`, print its warnings, and raise if it failed."""
     with_baseline = {t.name: t.settings for t in evaluation.tasks if t.settings.baseline}
     if with_baseline:
         record = _run_until_decided(evaluation, rows, EarlyStop(with_baseline))
@@ -75,7 +70,7 @@ def run_rows(
         warn(f"the run stopped, {stop}. Run the same command again for the rest.")
     if shard := evaluation.shard:
         notice(f"shard {shard} is made. After the last, run without shard= to score the whole.")
-    for task in record.tasks if scored and not shard else ():
+    for task in record.tasks if evaluation.scores_clips else ():
         if not task.judged:
             notice(f"{task.name} has no scores: judge=skip, and all its metrics need a judge.")
     return record, path

@@ -18,6 +18,7 @@ from stepeval_ext.io.console import warn_once
 from stepeval_ext.io.files import require_writable, user_path
 from stepeval_ext.systems import make_system, object_system
 from stepeval_ext.systems.definition import System
+from stepeval_ext.systems.object_state import temporary_revision
 
 
 def evaluate(
@@ -39,7 +40,8 @@ def evaluate(
         output_path: The record goes here, in a folder named for the system. Default: `cache_dir`.
         name: The system's name in tables. Default: that of its class.
         revision: Names this state of the system. An object's or a class's clips are reused only
-            under the same name and revision. Without one, they are made again at each call.
+            under the same name and revision. Without one, they are made again at each call,
+            unless the last call raised.
         **settings: As in `--metadata`, such as `lang="en"` or `budget_usd=10`.
 
     Returns:
@@ -54,8 +56,8 @@ def evaluate(
         raise InputError(f"limit is {limit!r}. Give a number above 0, or leave it out.")
     if not isinstance(output_path, str | os.PathLike | None):
         raise InputError(f"output_path is {output_path!r}. Give a folder's path.")
-    with keep_caller_state(), warn_once():
-        described = _describe(system, name, revision)
+    with keep_caller_state(), warn_once(), temporary_revision(system, repr(tasks)) as temporary:
+        described = _describe(system, name, revision, temporary)
         definitions, resolved = zip(*find_tasks(tasks, settings), strict=True)
         chosen = trial_settings(resolved) if described.trial else resolved
         built = [d.build(s, described.trial) for d, s in zip(definitions, chosen, strict=True)]
@@ -69,14 +71,16 @@ def evaluate(
     return Run(record, path)
 
 
-def _describe(system: object, name: str | None, revision: str | int | None) -> System:
+def _describe(
+    system: object, name: str | None, revision: str | int | None, temporary: str
+) -> System:
     if not isinstance(name, str | None):
         raise InputError(f"name is {name!r}. Give text.")
     if isinstance(revision, bool) or not isinstance(revision, str | Integral | None):
         raise InputError(f"revision is {revision!r}. Give text or a whole number.")
     revision = None if revision in (None, "") else str(revision)
     if not isinstance(system, str | Mapping):
-        return object_system(system, name, revision)
+        return object_system(system, name, revision, temporary)
     if isinstance(system, str) and system.strip() and "=" not in system.partition(",")[0]:
         system = f"system={system}"
     given = {key: value for key, value in {"name": name, "revision": revision}.items() if value}

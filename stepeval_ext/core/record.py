@@ -114,6 +114,8 @@ class RunRecord:
     stopped: str | None
     """Why the run ended before its last question, if it did."""
     spending: Spending
+    reused_clips: Literal["checked", "not checked"] | None = None
+    """Whether the system was seen to give its stored clips again. None if the run used none."""
     tasks: tuple[TaskRecord, ...]
 
     @property

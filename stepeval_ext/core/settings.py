@@ -217,6 +217,10 @@ class Settings(BaseModel):
     allow_missing: bool = Field(default=False, description="true or false")
     clip_timeout: Amount = Field(default=600, gt=0, description="a number of seconds above 0")
     retry_failed: bool = Field(default=False, description="true or false")
+    reuse_clips: Annotated[bool | None, AcceptsNone] = Field(
+        default=None, description="true or false"
+    )
+    """None stands for reusing them after a check."""
     ignore_changes: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
         default=(), description="names of files, packages or variables, as numpy:config.yaml"
     )

@@ -123,6 +123,7 @@ class Evaluation:
 
     def _record(self, planned: Samples) -> RunRecord:
         system, trial = self._system, bool(self._system and self._system.trial)
+        checks = [each for generator in self._generators for each in generator.checks()]
         return RunRecord(
             created=self._recorded or datetime.now(timezone.utc),
             system=system.name if system else "clips",
@@ -130,6 +131,7 @@ class Evaluation:
             trial=trial,
             stopped=str(self.stop_reason) if self.stop_reason else None,
             spending=self.spending,
+            reused_clips=("checked" if all(checks) else "not checked") if checks else None,
             tasks=tuple(task.record(trial, planned.get(n, ())) for n, task in self._tasks.items()),
         )
 
@@ -148,6 +150,7 @@ class Evaluation:
         else:
             with closing(ClipGenerator(source, self._settings, self._costs)) as generator:
                 generator.plan(work)
+                generator.find_stored(check=False)
                 samples, generation = generator.samples(), generator.estimate()
         return self._open_scorer().estimate(self._new_states(samples)), generation
 
@@ -201,6 +204,12 @@ class Evaluation:
                     f"{task.name}: {problem} The record lists each failure: {path}. Fix the "
                     "cause, and run the same command again."
                 )
+
+    def finish(self) -> None:
+        """Note that the run has succeeded. The next one then has no work of it to resume."""
+        if self.scores_clips and not self.stop_reason:
+            for generator in self._generators:
+                generator.finish()
 
     def take_used_keys(self) -> RunKeys:
         """Return the stored answers and measurements that were used since the last call."""
@@ -260,8 +269,9 @@ class Evaluation:
             self._generators.append(generator)
             generator.plan(work)
             exports = prepare_exports(spec, generator, work)
+            generator.find_stored(check=True)
             if self._system and not self._system.trial:
-                generator.verify()
+                generator.report_reuse()
             notice(str(estimate := generator.estimate()))
             if estimate.clips:
                 generator.check()

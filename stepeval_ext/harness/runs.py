@@ -66,6 +66,7 @@ def run_rows(evaluation: Evaluation, rows: Rows, folder: Path) -> tuple[RunRecor
     for warning in run_warnings(record):
         warn(warning)
     evaluation.raise_if_incomplete(record, path)
+    evaluation.finish()
     if stop := evaluation.stop_reason:
         warn(f"the run stopped, {stop}. Run the same command again for the rest.")
     if shard := evaluation.shard:

@@ -27,6 +27,7 @@ from stepeval_ext.io.audio_repair import (
 
 Samples = NDArray[np.float32]
 
+NOT_FINITE = "non-finite audio"
 SILENT_PEAK = 10 ** (-70 / 20)
 """A clip is silent if no sample is further than this from its channel's middle value."""
 
@@ -185,7 +186,7 @@ def _require_within_limits(size: int, seconds: float) -> None:
 
 def _require_finite(samples: Samples) -> None:
     if not np.isfinite(samples).all():
-        raise BadAudioError("non-finite audio", "some samples are NaN or infinite")
+        raise BadAudioError(NOT_FINITE, "some samples are NaN or infinite")
 
 
 def mono(data: bytes, rate: int) -> Samples:

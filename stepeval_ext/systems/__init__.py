@@ -1,6 +1,5 @@
 """The systems under test. To add one, add a file and a line in `registry`."""
 
-import uuid
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -50,10 +49,10 @@ def make_system(arguments: Mapping[str, Any]) -> System:
     return System(name or "+".join(names), spec, given)
 
 
-def object_system(system: object, name: str | None, revision: str | None) -> System:
+def object_system(system: object, name: str | None, revision: str | None, temporary: str) -> System:
     """Describe an object or a class of the calling program.
 
-    Its state cannot be hashed, so without a `revision` it is a new system each time.
+    Not all of its state can be seen, so without a `revision` it gets a `temporary` one.
     """
     kind = system if isinstance(system, type) else type(system)
     if not any(map(declared(system).get, ("generate", "edit"))):
@@ -68,7 +67,7 @@ def object_system(system: object, name: str | None, revision: str | None) -> Sys
         module=kind.__module__,
         class_name=f"{kind.__qualname__} as {name}",
         arguments={},
-        revision=revision or uuid.uuid4().hex,
+        revision=revision or temporary,
         live=system,
     )
     arguments = {"system": f"{kind.__module__}:{kind.__qualname__}", "revision": revision}

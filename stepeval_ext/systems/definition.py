@@ -43,8 +43,6 @@ class HostedSystemSpec:
     name: str
     service: SpeechService
     revision: str | None = None
-    own_server: bool = False
-    """Whether the user chose the server, which may then change behind the same address."""
     profile: Profile | None = None
     profile_from_name: bool = False
     """Whether the profile was found from the model's name, and not asked for."""

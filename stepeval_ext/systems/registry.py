@@ -70,7 +70,6 @@ def find_system(
     if choice in SERVICES:
         module, _, name = SERVICES[choice].partition(":")
         build: Callable[[Arguments], SpeechService] = getattr(_import_system(module), name)
-        own_server = choice == "openai" and bool(arguments.values.get("base_url"))
         service = build(arguments)
         chosen = arguments.pop_profile()
         known = [*service.options, "base_url", "name", "revision", "profile"]
@@ -80,7 +79,6 @@ def find_system(
             name=service.model,
             service=service,
             revision=revision,
-            own_server=own_server,
             profile=_service_profile(choice, service, chosen),
             profile_from_name=chosen is None,
         )

@@ -18,7 +18,7 @@ from tests.support import commands
 from tests.support.benchmark import REPOSITORY, write_jsonl
 from tests.support.clips import write_clip
 from tests.support.commands import EMOTION, PARALINGUISTIC, STYLE
-from tests.support.making import MARKER, logged
+from tests.support.making import CHECKED, MARKER, logged
 from tests.support.marker import saying
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -48,7 +48,7 @@ def test_it_gives_the_scores_and_signature_of_lm_eval_and_shares_its_store(rows,
     calls = len(gemini.calls)
     assert logged()
     run = evaluate(f"system={MARKER}", EMOTION, 0.6, "runs", "a/b", iters=[0, 1], lang="en")
-    assert (logged(), len(gemini.calls), calls) == ([], calls, 6)
+    assert (len(logged()), len(gemini.calls), calls) == (1 + CHECKED, calls, 6)
     values = {n: v for n, v in commands.scores(results, EMOTION).items() if "stderr" not in n}
     assert {name: score.value for name, score in run.scores[EMOTION].items()} == values
     assert run.signatures == results["stepeval"]["signatures"]
@@ -75,8 +75,8 @@ def test_an_object_is_asked_again_at_each_call_and_equal_clips_are_not_judged_ag
 
 def test_clips_are_reused_only_under_the_same_class_name_and_revision(small):
     def calls(voice, **arguments):
-        evaluate(voice, EMOTION, limit=2, judge="skip", **TOLD, **arguments)
-        return voice.calls
+        run = evaluate(voice, EMOTION, limit=2, judge="skip", **TOLD, **arguments)
+        return read_record(run.path).spending.clips_made
 
     other = type("Other", (Voice,), {})
     assert [calls(Voice(), revision=n) for n in (0, 0, np.int64(0), 1)] == [2, 0, 0, 2]

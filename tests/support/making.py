@@ -13,7 +13,9 @@ MARKER_FILE = Path(__file__).with_name("marker.py")
 MARKER, SPEAKER = f"{MARKER_FILE}:Marker", f"{MARKER_FILE}:Speaker"
 BARE_PYTHON = sys._base_executable
 """Outside the virtual environment, so without stepeval."""
-NO_JUDGE = {"judge": "skip"}
+NO_JUDGE = {"judge": "skip", "protocol": "iterative"}
+CHECKED = 3
+"""How many clips a run makes again before it reuses stored ones."""
 
 
 def logged(*calls):

@@ -12,7 +12,7 @@ from aiohttp import web
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import GenerateRequest
-from stepeval_ext.engine.generation.server_check import same_speech
+from stepeval_ext.engine.generation.same_speech import same_speech
 from stepeval_ext.io.audio import mono, to_wav
 from stepeval_ext.io.files import PACKAGE
 from stepeval_ext.systems import make_system

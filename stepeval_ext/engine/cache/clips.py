@@ -8,7 +8,7 @@ import json
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -25,6 +25,7 @@ from stepeval_ext.io.files import write_atomically
 
 FORMAT = 1
 Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+_UNFINISHED = "unfinished-"
 _LAST_TIME = 1e11  # in the year 5138, which a datetime can still hold
 
 
@@ -73,20 +74,31 @@ class IndexEntry(BaseModel):
     system: str = ""
     usd: float | None = None
     """What a speech service charged for it. None if that is not known."""
+    clip_set: str = Field(default="", pattern="^[0-9a-f]{0,16}$")
+    """The clips of one set come from one version of the system."""
+    batch: str = ""
+    """Names the call that made it, if that call made several."""
+    state: str = ""
+    """A hash of the weights of the object that made it."""
+    imported: bool = False
+    file: str = Field(default="", exclude=True)
+    """The index file that it was read from, which stands for the run that made it."""
 
 
 class ClipIndex:
-    """The stored clips and failures of one generator or editor."""
+    """The stored clips and failures of one generator or editor, in sets.
 
-    def __init__(self, cache_dir: Path, identity: str) -> None:
+    With a `state`, those made in another state are left out.
+    """
+
+    def __init__(self, cache_dir: Path, identity: str, state: str = "") -> None:
         self.cache_dir, self.reader = cache_dir, ClipReader(cache_dir)
-        self.made_at: dict[str, float] = {}
-        """When each clip that `get` has returned was made, by its key."""
         self.used: dict[str, str | None] = {}
-        """The hash of each clip that was returned or added, or None for a failure, by its key."""
-        self._folder = system_folder(cache_dir, identity)
+        """The hash of each clip that the run has used, or None for a failure, by its key."""
+        self._folder, self._state = system_folder(cache_dir, identity), state
         self._own_file = self._folder / f"{secrets.token_hex(8)}.jsonl"
-        self._entries: defaultdict[str, list[IndexEntry]] = defaultdict(list)
+        self._sets: defaultdict[str, dict[str, list[IndexEntry]]] = defaultdict(dict)
+        self._last_used: dict[str, tuple[bool, float]] = {}
         self._read_up_to: dict[Path, int] = {}
         self.refresh()
 
@@ -105,35 +117,84 @@ class ClipIndex:
             for line in lines.splitlines():
                 # If a crash cut a line short, only that clip is lost.
                 with suppress(ValidationError):
-                    entry = IndexEntry.model_validate_json(line)
-                    self._entries[entry.key].append(entry)
+                    self._read(IndexEntry.model_validate_json(line), file.name)
 
     def __contains__(self, key: str) -> bool:
         """Return whether a clip was ever made for the key. Reads no audio."""
-        return any(entry.sha256 for entry in self._entries.get(key, ()))
+        return any(entry.sha256 for entry in self._entries(key, self._sets))
 
-    def get(self, key: str) -> Clip | Failure | None:
-        """Return the oldest intact clip, so that a score never changes, or else the failure."""
-        entries = sorted(self._entries.get(key, ()), key=lambda entry: entry.time)
-        for entry in entries:
+    def sets(self) -> list[str]:
+        """Return the sets' names, the latest first. Imported ones go last."""
+        return sorted(self._last_used, key=self._last_used.__getitem__, reverse=True)
+
+    def clip(self, key: str, sets: Iterable[str]) -> tuple[IndexEntry, Clip] | None:
+        """Return the oldest intact clip, so that a score never changes."""
+        for entry in self._entries(key, sets):
             if entry.sha256 and (path := clip_path(self.cache_dir, entry.sha256)).is_file():
                 clip = self.reader.read(path)
                 if isinstance(clip, Clip) and clip.sha256 == entry.sha256:
-                    self.made_at[key], self.used[key] = entry.time, clip.sha256
-                    return clip
-        if entries and entries[-1].confirmed:
-            self.used[key] = None
-            return entries[-1].failure
+                    return entry, clip
         return None
 
-    def entries(self) -> list[IndexEntry]:
-        return [entry for entries in self._entries.values() for entry in entries]
+    def failure(self, key: str, sets: Iterable[str]) -> IndexEntry | None:
+        entries = self._entries(key, sets)
+        return entries[-1] if entries and entries[-1].confirmed else None
 
-    def add(self, key: str, made: Clip | Failure, system: str = "", usd: float | None = 0) -> None:
-        entry: dict[str, object] = {"key": key, "time": time.time(), "system": system, "usd": usd}
+    def adds_to(self, sets: Sequence[str], other: str, keys: Iterable[str]) -> bool:
+        """Return whether the `other` set has a clip for one of the keys, and agrees with `sets`.
+
+        Two sets with different clips for one request may come from two versions of the system.
+        """
+        if not any(self.clip(key, [other]) for key in keys):
+            return False
+        for name in sets:
+            for key in self._sets[name].keys() & self._sets[other].keys():
+                ours, theirs = self.clip(key, [name]), self.clip(key, [other])
+                if ours and theirs and ours[1].sha256 != theirs[1].sha256:
+                    return False
+        return True
+
+    def entries(self) -> list[IndexEntry]:
+        return [e for by_key in self._sets.values() for group in by_key.values() for e in group]
+
+    def add(self, key: str, made: Clip | Failure, **fields: object) -> None:
+        """Store a result, with other `fields` of `IndexEntry`."""
         self.used[key] = made.sha256 if isinstance(made, Clip) else None
-        if isinstance(made, Clip):
-            entry["sha256"] = made.sha256
-        else:
-            entry |= {"failure": asdict(made), "confirmed": True}
-        append_line(self._own_file, entry)
+        failure = {"failure": asdict(made), "confirmed": True} if isinstance(made, Failure) else {}
+        self._write(key=key, sha256=self.used[key], **failure, **fields)
+
+    def mark_used(self, sets: Iterable[str]) -> None:
+        """Make these the latest sets."""
+        for name in sets:
+            self._write(key="", clip_set=name)
+
+    def begin(self, name: str, anew: bool) -> None:
+        """Mark a new set as unfinished. `anew` says that `reuse_clips=false` asked for it."""
+        write_atomically(self._folder / f"{_UNFINISHED}{name}", b"anew" * anew)
+
+    def unfinished(self) -> dict[str, bool]:
+        """Return the sets that no finished run has used, and whether each was made `anew`."""
+        found = {}
+        for path in self._folder.glob(f"{_UNFINISHED}*"):
+            with suppress(FileNotFoundError):
+                found[path.name.removeprefix(_UNFINISHED)] = bool(path.read_bytes())
+        return found
+
+    def finish(self, sets: Collection[str]) -> None:
+        for name in sets:
+            (self._folder / f"{_UNFINISHED}{name}").unlink(missing_ok=True)
+
+    def _entries(self, key: str, sets: Iterable[str]) -> list[IndexEntry]:
+        entries = (entry for name in sets for entry in self._sets[name].get(key, ()))
+        return sorted(entries, key=lambda entry: entry.time)
+
+    def _read(self, entry: IndexEntry, file: str) -> None:
+        if self._state and entry.state not in ("", self._state):
+            return
+        entry.file, used = file, (not entry.imported, entry.time)
+        self._last_used[entry.clip_set] = max(used, self._last_used.get(entry.clip_set, used))
+        if entry.key:
+            self._sets[entry.clip_set].setdefault(entry.key, []).append(entry)
+
+    def _write(self, **fields: object) -> None:
+        append_line(self._own_file, {"time": time.time(), "state": self._state, **fields})

@@ -1,5 +1,6 @@
 """Sends jobs to a worker that has a class loaded, alone or in batches, and reads its replies."""
 
+import secrets
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby, islice
@@ -15,7 +16,8 @@ from stepeval_ext.engine.cache.clips import clip_folder
 from stepeval_ext.engine.generation import workers
 from stepeval_ext.engine.generation.jobs import GenerationJob, OnResult, SystemHistory
 from stepeval_ext.engine.generation.workers import Worker, error_in
-from stepeval_ext.io.console import warn
+from stepeval_ext.io.audio import NOT_FINITE, checked_wav
+from stepeval_ext.io.console import notice, warn
 from stepeval_ext.systems.definition import LocalSystemSpec
 from stepeval_ext.systems.worker.wire import Message
 
@@ -48,10 +50,19 @@ class WorkerCalls:
 
     def call(self, worker: Worker, jobs: Sequence[GenerationJob], on_result: OnResult) -> None:
         """Try each job once."""
-        for method, same_method in groupby(jobs, lambda job: job.method):
-            group = list(same_method)
-            for batch in [group] if method in self.batch_sizes else [[job] for job in group]:
-                self._call_batch(worker, batch, on_result)
+        for _, same_method in groupby(jobs, lambda job: job.method):
+            self._call_batches(worker, list(same_method), on_result)
+
+    def _call_batches(
+        self, worker: Worker, jobs: Sequence[GenerationJob], on_result: OnResult, most: int = 0
+    ) -> bool:
+        """Make calls of at `most` that many jobs. Return whether any job failed on its own."""
+        failed = False
+        while jobs:
+            size = min(self.batch_sizes.get(jobs[0].method, 1), most or len(jobs))
+            failed |= self._call_batch(worker, jobs[:size], on_result)
+            jobs = jobs[size:]
+        return failed
 
     def _call_batch(
         self, worker: Worker, jobs: Sequence[GenerationJob], on_result: OnResult
@@ -60,25 +71,66 @@ class WorkerCalls:
         timeout = self._settings.clip_timeout * len(jobs)
         fields, blocks = worker.request(self._call_message(jobs), timeout)
         self._on_reply(jobs, fields)
-        if "results" in fields:
-            remaining = iter(blocks)
-            replies = [(result, list(islice(remaining, n))) for result, n in fields["results"]]
-            # A wrong return value stops the run unless a clip has been made, so those go last.
-            for job, reply in sorted(zip(jobs, replies, strict=True), key=_is_wrong):
-                on_result(job, self._audio_in(job, reply))
-            return False
-        if len(jobs) == 1:
-            on_result(jobs[0], self._audio_in(jobs[0], (fields, blocks)))
-            return True
-        halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
-        failed = [self._call_batch(worker, half, on_result) for half in halves]
-        if not (any(failed) or self._warned_of_batch_size):
+        if "results" not in fields and len(jobs) > 1:
+            return self._call_halves(worker, jobs, on_result, fields)
+        remaining = iter(blocks)
+        listed = fields.get("results", [(fields, 0)])
+        replies = [(result, list(islice(remaining, count))) for result, count in listed]
+        audio = list(map(workers.audio_in, replies))
+        shared = self._failed_together(audio)
+        batch = secrets.token_hex(4) if len(jobs) > 1 else ""
+        # A wrong return value stops the run unless a clip has been made, so those go last.
+        for n in sorted(set(range(len(jobs))) - {*shared}, key=lambda n: "wrong" in replies[n][0]):
+            jobs[n].batch = batch
+            on_result(jobs[n], self._explained(jobs[n], replies[n][0], audio[n]))
+        if not shared:
+            return len(jobs) == 1 and self._is_bad(audio[0])
+        failed = self._call_batches(worker, [jobs[n] for n in shared], on_result, most=1)
+        if not failed:
+            # More such batches would give the random failures of a sampling model a second try.
+            self._limit_batches(jobs[0].method, 1, "gave bad audio in a batch, but not alone")
+        return failed
+
+    def _call_halves(
+        self,
+        worker: Worker,
+        jobs: Sequence[GenerationJob],
+        on_result: OnResult,
+        reply: Mapping[str, Any],
+    ) -> bool:
+        half = len(jobs) // 2
+        failed = self._call_batches(worker, jobs[:half], on_result)
+        failed |= self._call_batches(worker, jobs[half:], on_result)
+        if not failed and workers.lacks_memory(reply):
+            self._limit_batches(jobs[0].method, len(jobs) - half, "ran out of memory")
+        elif not (failed or self._warned_of_batch_size):
             self._warned_of_batch_size = True
             warn(
                 f"{self._spec.title} failed on a batch of {len(jobs)}, and not on its halves: "
-                f"{error_in(fields)} If that goes on, a smaller batch_size will be faster."
+                f"{error_in(reply)} If that goes on, a smaller batch_size will be faster."
             )
-        return any(failed)
+        return failed
+
+    def _limit_batches(self, method: str, size: int, cause: str) -> None:
+        if size < self.batch_sizes[method]:
+            self.batch_sizes[method] = size
+            notice(f"{self._spec.title} {cause}, so it goes on with batch_size={size}.")
+
+    def _failed_together(self, audio: Sequence[bytes | Failure]) -> list[int]:
+        """Return the positions in a batch whose bad audio may have been caused by another row.
+
+        Other bad audio is the row's own. A second try would raise a sampling model's score.
+        """
+        causes = [each.cause if isinstance(each, Failure) else "" for each in audio]
+        if len(audio) == 1 or workers.WRONG_RETURN in causes:
+            return []
+        if all(map(self._is_bad, audio)):
+            return list(range(len(audio)))
+        not_finite = [n for n, cause in enumerate(causes) if cause == NOT_FINITE]
+        return not_finite if len(not_finite) > 1 else []
+
+    def _is_bad(self, audio: bytes | Failure) -> bool:
+        return isinstance(audio, Failure) or isinstance(checked_wav(audio, ""), Failure)
 
     def _call_message(self, jobs: Sequence[GenerationJob]) -> Message:
         requests = [asdict(job.request) for job in jobs]
@@ -100,20 +152,16 @@ class WorkerCalls:
         fields = {"do": "call", "method": jobs[0].method, "requests": requests, "copies": copies}
         return {**fields, "report_revision": bool(self._spec.revision_argument)}, blocks
 
-    def _audio_in(self, job: GenerationJob, reply: Message) -> bytes | Failure:
-        fields, _ = reply
+    def _explained(
+        self, job: GenerationJob, fields: Mapping[str, Any], audio: bytes | Failure
+    ) -> bytes | Failure:
         # Warn now, and not hours later with the scores, so that a bug can be fixed early.
         if "raised" in fields and fields.get("where") not in self._error_locations:
             self._error_locations.add(fields.get("where"))
             warn(f"{self._spec.title} raised on {job.request.id}: {error_in(fields)}")
-        audio = workers.audio_in(reply)
         if isinstance(audio, Failure) and audio.cause == workers.WRONG_RETURN:
             detail = f"{job.method} returned {audio.detail}. {workers.RETURN_HELP}"
             if not self._history.probe_for(job):
                 raise InputError(f"{self._spec.title}: {detail}.")
             return Failure("system", audio.cause, detail)
         return audio
-
-
-def _is_wrong(job_and_reply: tuple[GenerationJob, Message]) -> bool:
-    return "wrong" in job_and_reply[1][0]

@@ -12,7 +12,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, GenerateRequest
 from stepeval_ext.core.tags import without_tags
 from stepeval_ext.engine.generation.jobs import GenerationJob
-from stepeval_ext.engine.generation.server_check import same_speech
+from stepeval_ext.engine.generation.same_speech import same_speech
 from stepeval_ext.io.audio import clip_bytes
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import PACKAGE, write_atomically
@@ -126,6 +126,10 @@ class ControlCheck:
                 raise self._error(control)
             else:
                 write_atomically(self._marker(control), b"")
+
+    def forget(self) -> None:
+        for control in _CONTROLS:
+            self._marker(control).unlink(missing_ok=True)
 
     def _speak_both(
         self, pair: Sequence[GenerateRequest], seed: int | None

@@ -66,8 +66,10 @@ class Export:
 
     def write(self, samples: Samples) -> None:
         rows: dict[str, Mapping[str, Any]] = {}
+        ours = samples[self._task.name]
+        same_version = not any(map(self._replaces_a_clip, ours))
         for name, row in self._before.items():
-            if row.text(MADE_BY) == self._made_by:
+            if same_version and row.text(MADE_BY) == self._made_by:
                 rows[name] = row.fields
             elif re.fullmatch(r"iter_\d+/[^/\\]+\.wav", name):
                 (self._folder / name).unlink(missing_ok=True)
@@ -75,7 +77,6 @@ class Export:
                 with suppress(OSError):  # an empty iter_N would look like unfinished work
                     (self._folder / name).parent.rmdir()
         # A clip that was not made stays missing. A failure becomes an empty file, which fails too.
-        ours = samples[self._task.name]
         made = [s for s in ours if isinstance(s.clip, Clip) or s.clip.fault == "system"]
         rows |= {_relative_path(sample): self._row(sample) for sample in made}
         # The manifests go first, so that every file here is known to be ours, even after a crash.
@@ -91,7 +92,13 @@ class Export:
                 if not path.is_file() or path.read_bytes() != data:
                     write_atomically(path, data)
                 advance("clips")
+        self._before = {row.require("audio_path"): row for row in exported_rows(self._manifest)}
         notice(f"exported {self._task.name} to {self._folder}")
+
+    def _replaces_a_clip(self, sample: Sample) -> bool:
+        path = self._folder / _relative_path(sample)
+        old = path.read_bytes() if isinstance(sample.clip, Clip) and path.is_file() else b""
+        return isinstance(sample.clip, Clip) and old not in (b"", clip_bytes(sample.clip))
 
     def _iteration_manifest(self, iteration: object) -> Path:
         return self._manifest.with_name(f"{self._task.name}_iter_{iteration}.jsonl")

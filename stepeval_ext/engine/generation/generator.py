@@ -1,6 +1,5 @@
 """Gets a run's clips: from the cache where it has them, and else from the system."""
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -15,7 +14,7 @@ from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Provenance, Task
-from stepeval_ext.engine.cache.clips import ClipIndex, add_clip, clip_folder
+from stepeval_ext.engine.cache.clips import add_clip, clip_folder
 from stepeval_ext.engine.cache.locks import file_lock
 from stepeval_ext.engine.cache.runs import SystemKeys
 from stepeval_ext.engine.cost import ASSUMED_SECONDS, CostTracker, GenerationEstimate
@@ -24,6 +23,7 @@ from stepeval_ext.engine.generation.hosted import HostedRunner
 from stepeval_ext.engine.generation.jobs import AnyRequest, GenerationJob, GenerationQueue, clip_key
 from stepeval_ext.engine.generation.local import LocalRunner
 from stepeval_ext.engine.generation.ray import RayCluster
+from stepeval_ext.engine.generation.reuse import StoredClips
 from stepeval_ext.engine.generation.runner import (
     Runner,
     iterations_to_score,
@@ -33,19 +33,18 @@ from stepeval_ext.engine.generation.wording import check_requests, keeps_stored_
 from stepeval_ext.engine.samples import Samples, TaskRows
 from stepeval_ext.engine.scheduling.control import StopReason
 from stepeval_ext.io.audio import inspect_clip
-from stepeval_ext.io.console import format_age, notice, pluralize, progress, warn
+from stepeval_ext.io.console import notice, pluralize, progress, warn
 from stepeval_ext.systems.definition import GenerationSpec, HostedSystemSpec, LocalSystemSpec
 from stepeval_ext.systems.profiles.profile import Profile
 
 _NOT_MADE = Failure("service", "not made before the run stopped")
-_PROGRESS_FROM_ROWS = 500
 _PLACEHOLDER = Clip(Path(), "", ASSUMED_SECONDS, size=0)
 
 
 class ClipGenerator:
-    """Call `plan`; then `check` and `generate`, if there are clips to make; then `close`.
+    """Call `plan` and `find_stored`; then `check` and `generate`, if there are clips to make.
 
-    To make the rows in parts, call `select` before each `generate`.
+    Call `close` at the end. To make the rows in parts, call `select` before each `generate`.
     """
 
     def __init__(self, spec: GenerationSpec, settings: Settings, costs: CostTracker) -> None:
@@ -56,8 +55,7 @@ class ClipGenerator:
         self._planned: list[EditChain] = []
         self._chains = self._planned
         """Those of the planned rows that are selected."""
-        self._indexes: dict[Runner, ClipIndex] = {}
-        self._stored: defaultdict[Runner, list[tuple[GenerationJob, Clip]]] = defaultdict(list)
+        self._stored: dict[Runner, StoredClips] = {}
         self._wording: defaultdict[str, list[str]] = defaultdict(list)
         self._runners_of: dict[str, list[Runner]] = {}
         self._profiles: dict[tuple[Runner, str], Profile] = {}
@@ -66,45 +64,56 @@ class ClipGenerator:
         self._on_ready: Callable[[Samples], None] | None = None
 
     def close(self) -> None:
-        for runner, index in self._indexes.items():
+        for runner, stored in self._stored.items():
             runner.close()
-            index.reader.save()
+            stored.index.reader.save()
         if self._cluster:
             self._cluster.close()
 
     def plan(self, work: TaskRows) -> None:
-        """Find the stored clips of the rows, and raise if the system cannot do a task."""
-        self._generator = self._add_runner(self._spec.generator)
-        self._editor = self._add_runner(self._spec.editor) if self._spec.editor else self._generator
+        """Note the clips that the rows need, and raise if the system cannot do a task."""
+        shard = self._spec.shard
+        shared_by = shard and [shard.count, [(task.name, task.row_filter) for task, _ in work]]
+        self._generator = self._editor = self._add_runner(self._spec.generator, shared_by)
+        if self._spec.editor:
+            self._editor = self._add_runner(self._spec.editor, shared_by)
         for task, items in work:
             scored = task.judged_iterations(
                 iterations_to_score(task, self._generator, self._editor)
             )
             self._choose_profiles(task, items, max(scored))
             self._planned += [EditChain(task, item, scored) for item in items]
-        self._load_stored(self._chains)
-        if failed := sum(isinstance(c.clips[-1], Failure) for c in self._chains if c.clips):
+
+    def find_stored(self, check: bool) -> None:
+        """Give the rows their stored clips. With `check`, only after the system has passed it."""
+        for runner, stored in self._stored.items():
+            stored.load(self._planned, check)
+            if self._shares_gpu or not self._unfinished_rows():
+                runner.close()
+        if failed := sum(isinstance(c.clips[-1], Failure) for c in self._planned if c.clips):
             notice(
                 f"the system failed on {pluralize(failed, 'row')} in an earlier run, and those "
                 "failures are cached. To try them again, add --metadata retry_failed=true."
             )
 
+    def report_reuse(self) -> None:
+        for stored in self._stored.values():
+            stored.report()
+
+    def checks(self) -> list[bool]:
+        """Return, for each runner whose stored clips were used, whether they were checked."""
+        return [stored.checked for stored in self._stored.values() if stored.reused]
+
+    def finish(self) -> None:
+        """Note that the run has ended with a score, unless it stopped before its last rows."""
+        if len(self._chains) == len(self._planned):
+            for stored in self._stored.values():
+                stored.finish()
+
     def select(self, rows: Mapping[str, Sequence[Item]]) -> None:
         """Make the other methods apply to these of the planned rows, and not to all."""
         chosen = {(name, item.id) for name, items in rows.items() for item in items}
         self._chains = [c for c in self._planned if (c.task.name, c.item.id) in chosen]
-
-    def verify(self) -> None:
-        """Check the stored clips where that is possible, and say that they are reused."""
-        for runner, stored in self._stored.items():
-            runner.verify(stored)
-            times = self._indexes[runner].made_at.values()
-            revision = "revision" if runner is self._generator else "editor_revision"
-            notice(
-                f"reusing {pluralize(len(times), 'stored clip')} of {runner.title}, the oldest "
-                f"made {format_age(time.time() - min(times))} ago. Not every change to a system "
-                f"can be seen: to make them again, give a new {revision}= in --model_args."
-            )
 
     def estimate(self) -> GenerationEstimate:
         clips = sum(chain.remaining for chain in self._chains)
@@ -126,7 +135,7 @@ class ClipGenerator:
         if not any(chain.remaining for chain in self._chains):
             return
         self._on_ready = on_ready
-        keep_loaded &= sum(isinstance(runner, LocalRunner) for runner in self._indexes) == 1
+        keep_loaded &= not self._shares_gpu
         iterations = range(max(max(chain.scored) for chain in self._chains) + 1)
         if isinstance(self._generator, HostedRunner) and len(iterations) > 1:
             self._editor.open(self._unfinished_rows())  # if that fails, the service is not paid
@@ -136,7 +145,7 @@ class ClipGenerator:
         # One runner at a time, so that a generator and an editor need not fit on a GPU together.
         with progress("Making clips", sum(chain.remaining for chain in self._chains)) as advance:
             self._advance = advance
-            for runner in self._indexes:
+            for runner in self._stored:
                 with self._system_lock(runner):
                     stop = None
                     for iteration in iterations:
@@ -169,10 +178,10 @@ class ClipGenerator:
             SystemKeys(
                 identity=runner.identity,
                 earlier=list(runner.earlier_identities),
-                clips=dict(sorted(index.used.items())),
+                clips=dict(sorted(stored.index.used.items())),
             )
-            for runner, index in self._indexes.items()
-            if index.used
+            for runner, stored in self._stored.items()
+            if stored.index.used
         ]
 
     def made_by(self, task: Task) -> str:
@@ -208,7 +217,7 @@ class ClipGenerator:
         runner = self._generator
         with suppress(InputError):  # it could not have been
             request = runner.adapt(task, task.generation.request(item, 0, None), profile)
-            return clip_key(runner.identity, request, self._sha256_of) in self._indexes[runner]
+            return clip_key(runner.identity, request, self._sha256_of) in self._stored[runner].index
         return False
 
     def _runner_for(self, request: AnyRequest) -> Runner:
@@ -218,9 +227,8 @@ class ClipGenerator:
         self, runner: Runner, iteration: int, stop: StopReason | None
     ) -> StopReason | None:
         """Make the runner's clips of one iteration. After a `stop`, only look for stored ones."""
-        index = self._indexes[runner]
-        index.refresh()  # another run may have made some meanwhile
-        self._load_stored([chain for chain, _ in self._next_jobs(runner, iteration)])
+        stored = self._stored[runner]
+        stored.load([chain for chain in self._chains if len(chain.clips) == iteration])
         jobs: dict[str, GenerationJob] = {}
         chains: defaultdict[str, list[EditChain]] = defaultdict(list)
         for chain, job in self._next_jobs(runner, iteration):
@@ -236,7 +244,7 @@ class ClipGenerator:
             cache_dir = self._settings.cache_dir
             result = wav if isinstance(wav, Failure) else inspect_clip(add_clip(cache_dir, wav))
             if isinstance(result, Clip) or result.fault == "system":
-                index.add(job.key, result, runner.title, runner.estimate([job]).usd)
+                stored.add(job, result)
             if isinstance(result, Clip) and job.failed_attempts:
                 retried.append(job)
             self._costs.add(Spending(clips_made=int(isinstance(result, Clip))))
@@ -270,28 +278,36 @@ class ClipGenerator:
     def _unfinished_rows(self) -> int:
         return sum(bool(chain.remaining) for chain in self._planned)
 
-    def _add_runner(self, spec: LocalSystemSpec | HostedSystemSpec) -> Runner:
+    @property
+    def _shares_gpu(self) -> bool:
+        return sum(isinstance(runner, LocalRunner) for runner in self._stored) > 1
+
+    def _add_runner(self, spec: LocalSystemSpec | HostedSystemSpec, shared_by: object) -> Runner:
         own_folders = [self._settings.cache_dir, *filter(None, [self._spec.export_dir])]
         runner: Runner = (
             HostedRunner(spec, self._settings, self._costs)
             if isinstance(spec, HostedSystemSpec)
             else LocalRunner(spec, self._settings, self._cluster, own_folders)
         )
-        self._indexes[runner] = ClipIndex(self._settings.cache_dir, runner.identity)
+        next_job = partial(self._next_job, runner)
+        self._stored[runner] = StoredClips(runner, self._settings, next_job, shared_by)
         return runner
 
-    def _next_job(self, chain: EditChain) -> tuple[Runner, GenerationJob]:
+    def _next_job(self, runner: Runner, chain: EditChain) -> GenerationJob | None:
+        """Return the row's next job, if it has one and that is for this runner."""
+        if not chain.remaining:
+            return None
         previous = chain.clips[-1] if chain.clips else None
         assert not isinstance(previous, Failure), "a failure ends its chain"
         request = chain.task.generation.request(chain.item, len(chain.clips), previous)
-        runner = self._runner_for(request)
+        if self._runner_for(request) is not runner:
+            return None
         request = runner.adapt(chain.task, request, self._profiles.get((runner, chain.task.name)))
-        return runner, GenerationJob(clip_key(runner.identity, request, self._sha256_of), request)
+        return GenerationJob(clip_key(runner.identity, request, self._sha256_of), request)
 
     def _next_jobs(self, runner: Runner, iteration: int) -> list[tuple[EditChain, GenerationJob]]:
-        due = (chain for chain in self._chains if chain.remaining and len(chain.clips) == iteration)
-        steps = ((chain, *self._next_job(chain)) for chain in due)
-        return [(chain, job) for chain, its_runner, job in steps if its_runner is runner]
+        due = (chain for chain in self._chains if len(chain.clips) == iteration)
+        return [(chain, job) for chain in due if (job := self._next_job(runner, chain))]
 
     def _first_jobs(self) -> list[GenerationJob]:
         return list({job.key: job for _, job in self._next_jobs(self._generator, 0)}.values())
@@ -299,18 +315,6 @@ class ClipGenerator:
     def _sha256_of(self, path: Path) -> str:
         stored = path.is_relative_to(clip_folder(self._settings.cache_dir))
         return path.stem if stored else self._sha256_of_input(path)
-
-    def _load_stored(self, chains: Sequence[EditChain]) -> None:
-        for chain in _with_progress(chains):
-            while chain.remaining:
-                runner, job = self._next_job(chain)
-                stored = self._indexes[runner].get(job.key)
-                if stored is None or (isinstance(stored, Failure) and self._settings.retry_failed):
-                    break
-                if isinstance(stored, Clip):
-                    runner.history.add(job, stored.sha256)
-                    self._stored[runner].append((job, stored))
-                chain.add(stored)
 
     @contextmanager
     def _system_lock(self, runner: Runner) -> Iterator[None]:
@@ -320,16 +324,6 @@ class ClipGenerator:
                 name = digest([runner.identity, task, str(self._spec.shard)])[:32]
                 locks.enter_context(file_lock(self._settings.cache_dir, name, "run of this system"))
             yield
-
-
-def _with_progress(chains: Sequence[EditChain]) -> Iterator[EditChain]:
-    if len(chains) < _PROGRESS_FROM_ROWS:
-        yield from chains
-        return
-    with progress("Looking for stored clips", len(chains)) as advance:
-        for chain in chains:
-            yield chain
-            advance("rows")
 
 
 def _sha256_of_input(path: Path) -> str:

@@ -24,7 +24,6 @@ from stepeval_ext.engine.generation.jobs import (
     SystemHistory,
 )
 from stepeval_ext.engine.generation.runner import Capabilities
-from stepeval_ext.engine.generation.server_check import check_server
 from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
 from stepeval_ext.engine.generation.voices import ClonedVoices
 from stepeval_ext.engine.scheduling.blocking import run_blocking
@@ -61,11 +60,12 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         self.capabilities = Capabilities(True, False, "preset" if preset else "cloned")
         self.history = SystemHistory(service.presets.voice_for)
         self.profile, self.weights = spec.profile, ""
-        self._own_server = spec.own_server
-        self._folder = system_folder(settings.cache_dir, self.identity)
+        self.may_change = not (service.is_vendor or "server" in settings.ignore_changes)
+        self.has_revision, self.state = bool(spec.revision), ""
+        folder = system_folder(settings.cache_dir, self.identity)
         known = service.is_vendor or spec.profile
         self._control_check = (
-            None if known else ControlCheck(service.endpoint, self._folder, self.speak_once)
+            None if known else ControlCheck(service.endpoint, folder, self.speak_once)
         )
         self._cloner = service if isinstance(service, VoiceCloner) and not preset else None
         self._settings, self._costs = settings, costs
@@ -124,12 +124,17 @@ class HostedRunner(RequestScheduler[GenerationJob]):
     def close(self) -> None:
         """Do nothing: `run` closes its connections."""
 
-    def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
+    def forget(self) -> None:
+        self.history.clear()
+        if self._control_check:
+            self._control_check.forget()
+
+    def note_inputs(self) -> None:
+        """Do nothing: what a service uses cannot be seen."""
+
+    def check_stored(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
         if self._control_check:
             self._control_check.check_stored(stored)
-        if self._own_server and "server" not in self._settings.ignore_changes:
-            check_server(self._service.endpoint, self._folder, stored, self.speak_once)
-            self.check_controls([job for job, _ in stored])
 
     def check_controls(self, jobs: Sequence[GenerationJob]) -> None:
         if self._control_check:

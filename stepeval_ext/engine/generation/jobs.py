@@ -22,6 +22,9 @@ class GenerationJob(Job):
     failed_attempts: int = 0
     brief_failure: bool = False
     """Whether the worker that it last failed on made another clip soon afterwards."""
+    one_attempt: bool = False
+    batch: str = ""
+    """Names the last call that it was in, if that call had other jobs too."""
 
     @property
     def may_fail_with_others(self) -> bool:
@@ -81,6 +84,10 @@ class SystemHistory:
     def add(self, job: GenerationJob, sha256: str) -> None:
         """Note a request that worked, in this run or an earlier one, and the hash of its clip."""
         self._worked[self._kind(job)].setdefault(job.length, (job, sha256))
+
+    def clear(self) -> None:
+        self.false_failures, self.good_probes, self.samples = 0, 0, False
+        self._worked.clear()
 
     def add_false_failure(self) -> None:
         self.false_failures, self.good_probes = self.false_failures + 1, 0

@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ from pathlib import Path
 from shutil import which
 from typing import Any
 
+import psutil
 from pydantic import TypeAdapter, ValidationError
 
 from stepeval_ext.core.errors import InputError
@@ -37,12 +39,14 @@ from stepeval_ext.engine.generation.weights import WeightsPin
 from stepeval_ext.engine.generation.workers import InProcessWorker, Worker, error_in, start_process
 from stepeval_ext.engine.measuring import free_gpu_memory
 from stepeval_ext.engine.scheduling.control import StopReason
-from stepeval_ext.io.console import format_list, warn
+from stepeval_ext.io.console import format_list, notice, warn
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.systems.arguments import unknown_argument
 from stepeval_ext.systems.definition import LocalSystemSpec
+from stepeval_ext.systems.object_state import weights_digest
 from stepeval_ext.systems.profiles import find_profile
 from stepeval_ext.systems.profiles.profile import Profile
+from stepeval_ext.systems.worker.loading import outdated_modules
 from stepeval_ext.systems.worker.sources import is_file_target
 from stepeval_ext.systems.worker.wire import Message
 
@@ -61,11 +65,17 @@ class LocalRunner:
     ) -> None:
         self.title = spec.title
         self._spec, self._settings, self._cluster = spec, settings, cluster
+        self.may_change, self.has_revision = not spec.shipped, bool(spec.revision)
+        self.state = weights_digest(spec.live)
         self._in_process = not (cluster or spec.python or spec.devices or spec.isolated)
         self._arguments = dict(spec.arguments)
+        self._root = Path(spec.module).parent if is_file_target(spec.module) else Path.cwd()
+        self._added_path: list[str] = []
         self.history = SystemHistory()
         self.identity = ""  # not known yet when the source is located
         self._source_hashes, self._source_files, sys_path = self._locate_source()
+        if self._in_process and not spec.shipped and spec.live is None:
+            self._avoid_outdated_modules()
         paths = () if spec.shipped else self._source_files.values()
         home = next((str(path.resolve()) for path in paths), "")
         self._fingerprint = Fingerprint(
@@ -86,6 +96,9 @@ class LocalRunner:
             spec.revision_argument,
         )
         self._loaded: WorkerPool | Worker | None = None
+        self._max_workers, self._workers_left_out = 0, False
+        self._events: deque[tuple[list[Sequence[str]], set[str]]] = deque()
+        """What the workers have used, with the files of the request, until a result is stored."""
         self._calls = WorkerCalls(spec, settings, self.history, bool(cluster), self._on_reply)
 
     @property
@@ -115,9 +128,11 @@ class LocalRunner:
             )
 
     def open(self, max_workers: int) -> None:
-        if self._loaded:
+        if self._loaded and not (self._workers_left_out and max_workers > self._max_workers):
             return
-        self._started = _file_time()
+        self.close()
+        self._events.clear()
+        self._started, self._max_workers = _file_time(), max_workers
         load = self._class_message("load", sha256=self._source_hashes)
         if self._in_process:
             self._loaded = InProcessWorker(self._spec.live)
@@ -125,13 +140,22 @@ class LocalRunner:
             if error := error_in(fields):
                 raise InputError(f"{self.title} could not be loaded: {error}")
         else:
-            factories = self._worker_factories()[:max_workers]
-            self._loaded = WorkerPool(self.title, factories, load)
+            factories = self._worker_factories()
+            self._workers_left_out = len(factories) > max_workers
+            self._loaded = WorkerPool(self.title, factories[:max_workers], load)
             fields = self._loaded.wait_for_one()
-        self._calls.batch_sizes = fields["batch_sizes"]
+        self._calls.batch_sizes = fields["batch_sizes"] | self._calls.batch_sizes
 
-    def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
-        """Do nothing: the identity has all that is known of the class."""
+    def forget(self) -> None:
+        self.history.clear()
+
+    def note_inputs(self) -> None:
+        while self._events:
+            events, given = self._events.popleft()
+            self._fingerprint.inputs.record(self.identity, events, self._started, given)
+
+    def check_stored(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
+        """Do nothing: a class declares what it can do."""
 
     def check_controls(self, jobs: Sequence[GenerationJob]) -> None:
         """Do nothing: a class declares what it can do."""
@@ -195,6 +219,16 @@ class LocalRunner:
         files = {} if found["installed"] else found["files"]
         return found["sha256"], {n: Path(file) for n, file in files.items()}, found["sys_path"]
 
+    def _avoid_outdated_modules(self) -> None:
+        """Use a worker if this process may hold older code than the source that names the clips."""
+        started = psutil.Process().create_time()
+        if names := outdated_modules(self._source_files, self._root, started):
+            notice(
+                f"this program imported {format_list(names)}, which may have changed since, so "
+                f"{self.title} runs in a new process."
+            )
+            self._in_process, self._added_path = False, list(sys.path)
+
     def _find_capabilities(self) -> Capabilities:
         spec = self._spec
         # Stored, so that a run that has all its clips need not import the class.
@@ -240,24 +274,23 @@ class LocalRunner:
 
     def _class_message(self, action: str, sha256: dict[str, str] | None = None) -> Message:
         spec = self._spec
-        folder = Path(spec.module).parent if is_file_target(spec.module) else Path.cwd()
         return {
             "do": action,
             "module": spec.module,
             "name": spec.class_name,
             # Our own folder has files named like the libraries that they import.
-            "roots": [] if spec.shipped else [str(folder)],
+            "roots": [] if spec.shipped else [str(self._root)],
+            "sys_path": self._added_path,
             "arguments": self._arguments,
             "sha256": sha256,
             "identity": self.identity,
         }, []
 
     def _on_reply(self, jobs: Sequence[GenerationJob], fields: Mapping[str, Any]) -> None:
-        """Record what the system has used, so that no clip is stored without it."""
         # Our own signal processing has a version, which stands for all that it uses.
         if (events := fields.get("events")) and not self._spec.module.startswith("stepeval_ext."):
             given = {getattr(j.request, n, None) or "" for j in jobs for n in Request.AUDIO_FIELDS}
-            self._fingerprint.inputs.record(self.identity, events, self._started, given)
+            self._events.append((events, given))
         self._pin.record(fields.get("loaded_revision"))
 
 

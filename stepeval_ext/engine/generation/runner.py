@@ -17,7 +17,6 @@ from stepeval_ext.engine.generation.jobs import (
     SystemHistory,
 )
 from stepeval_ext.engine.scheduling.control import StopReason
-from stepeval_ext.io.console import warn
 from stepeval_ext.systems.profiles.profile import Profile
 
 _ADD_AN_EDITOR = "Add an editor, as in editor=step_audio_editx"
@@ -44,6 +43,11 @@ class Runner(Protocol):
     """A hash of all that can change its clips."""
     earlier_identities: Sequence[str]
     """Those whose files in the cache lead to `identity`."""
+    may_change: bool
+    """Whether it can change and keep its `identity`. A vendor's model or a shipped one cannot."""
+    has_revision: bool
+    state: str
+    """A hash of an object's weights, or an empty text."""
     capabilities: Capabilities
     history: SystemHistory
     profile: Profile | None
@@ -63,8 +67,14 @@ class Runner(Protocol):
     def open(self, max_workers: int) -> None:
         """Load the model, unless it is loaded."""
 
-    def verify(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
-        """Raise an `InputError` if the stored clips turn out to be another system's."""
+    def forget(self) -> None:
+        """Drop what is known of how it behaves, since it has changed."""
+
+    def note_inputs(self) -> None:
+        """Record what it has used so far. Call this before a result is stored."""
+
+    def check_stored(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
+        """Raise an `InputError` if its stored clips show that it ignores a part of its requests."""
 
     def check_controls(self, jobs: Sequence[GenerationJob]) -> None:
         """Raise an `InputError` if the system turns out to ignore a part of these requests."""
@@ -112,6 +122,14 @@ def iterations_to_score(task: Task, generator: Runner, editor: Runner) -> tuple[
             "clip. If it is an editor, give it as editor=, beside a system that generates."
         )
     _require_protocol(task, generator, "generate", generator.capabilities.generate_protocols)
+    can_edit = editor.capabilities.edit or editor is not generator
+    has_edits = task.numbered and max(task.generation.iterations) > 0
+    if has_edits and not can_edit and "protocol" not in task.settings.model_fields_set:
+        raise InputError(
+            f"{generator.title} cannot edit, so {task.name} needs a protocol. "
+            f"{_how_to_tell(task, generator)}. For plain cloning, in which it is not told the "
+            "target, as in the paper's iteration 0, add --metadata protocol=iterative."
+        )
     if max(wanted) == 0:
         return wanted
     if editor.capabilities.edit:
@@ -125,11 +143,6 @@ def iterations_to_score(task: Task, generator: Runner, editor: Runner) -> tuple[
             f"{generator.title} cannot edit, which {asked} of {task.name} needs. "
             f"{_ADD_AN_EDITOR}, or set iters=0."
         )
-    if protocol == "iterative":
-        warn(
-            f"{generator.title} cannot edit, so {task.name} has iteration 0 alone, in which the "
-            f"system is not told the target. {_how_to_tell(task, generator)}."
-        )
     return (0,)
 
 
@@ -140,7 +153,8 @@ def _how_to_tell(task: Task, generator: Runner) -> str:
     how, labels = profile and profile.instruction, {item.label for item in task.item_set.items}
     takes_it = not profile or (profile.tags if has_tags else how and all(map(how.takes, labels)))
     if takes_it and (protocols is None or "instructed" in protocols):
-        return f"To tell it, add --metadata protocol=instructed. Or {_ADD_AN_EDITOR.lower()}"
+        how_to = "To tell it the target, add --metadata protocol=instructed"
+        return f"{how_to}. Or {_ADD_AN_EDITOR.lower()}"
     if has_tags:
         return f"{_ADD_AN_EDITOR}, or add --metadata {task.name}.protocol=substituted"
     return _ADD_AN_EDITOR

@@ -103,6 +103,8 @@ class Supervisor:
             self._history.add(job, digest_bytes(result))
             self._count_success()
             return result
+        if job.one_attempt:
+            return result
         if isinstance(audio, bytes) and result.fault == "service":
             return result  # the audio is fine, but too large for us
         job.failure, job.brief_failure = replace(result, fault="service"), False

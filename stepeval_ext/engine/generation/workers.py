@@ -31,6 +31,7 @@ RETURN_HELP = (
 )
 # These may be the GPU's fault, and may break every later call in the process.
 _GPU_FAULT = re.compile(r"CUDA (error|out of memory)|CUBLAS_STATUS|CUDNN_STATUS")
+_NO_MEMORY = re.compile(r"out ?of ?memory|MemoryError|allocate|signal 9", re.IGNORECASE)
 _MAX_CHANNELS = 8
 _MAX_DETAIL_LENGTH = 1000
 
@@ -100,6 +101,11 @@ def error_in(fields: Mapping[str, Any]) -> str:
 
 def _raised(fields: Mapping[str, Any]) -> str:
     return redact(fields["raised"])[:_MAX_DETAIL_LENGTH].encode(errors="replace").decode()
+
+
+def lacks_memory(fields: Mapping[str, Any]) -> bool:
+    """Return whether a call ran out of memory. Linux then kills a process with signal 9."""
+    return bool(_NO_MEMORY.search(fields.get("raised") or fields.get("died", "")))
 
 
 def needs_restart(reply: Message) -> bool:

@@ -40,6 +40,7 @@ class Host:
 
     def answer(self, message: Message) -> Message:
         fields, blocks = message
+        sys.path += [folder for folder in fields.get("sys_path", ()) if folder not in sys.path]
         try:
             reply: Message = getattr(self, fields["do"])(fields, blocks)
         except (Exception, SystemExit) as error:  # noqa: BLE001 (a system may raise anything)

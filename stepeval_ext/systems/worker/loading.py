@@ -27,6 +27,30 @@ def sha256_of(file: Path) -> str:
     return hashlib.sha256(file.read_bytes()).hexdigest() if file.is_file() else ""
 
 
+def outdated_modules(files: dict[str, Path], root: Path, since: float) -> list[str]:
+    """Name the modules that the caller has imported, and that may not be the system's source.
+
+    Args:
+        files: The system's source files.
+        root: Its folder. It may import other files from there as it runs.
+        since: When this process began. Python does not say when it imported a module.
+    """
+    wanted = {_module_name(relative_path): file for relative_path, file in files.items()}
+    ours = {name for modules in _imported.values() for name in modules} | {"__main__"}
+    found = []
+    for name, module in sys.modules.copy().items():
+        file = str(getattr(module, "__dict__", {}).get("__file__"))
+        if name in ours or name.startswith(_STEPEVAL_PACKAGES) or not file.endswith(".py"):
+            continue
+        path = Path(file).absolute() if name in wanted or file.startswith(str(root)) else None
+        if path and (name in wanted or not is_installed(path)):
+            with suppress(OSError):
+                if path.stat().st_ctime < since and path.samefile(wanted.get(name, path)):
+                    continue
+            found.append(name)
+    return found
+
+
 class SystemImporter:
     """Imports one system.
 

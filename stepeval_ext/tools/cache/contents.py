@@ -41,8 +41,9 @@ class CacheContents:
         self.systems: list[StoredSystem] = []
         for folder in system_folders(cache_dir):
             entries = ClipIndex(cache_dir, folder.name).entries()
-            if on_disk := [entry for entry in entries if entry.sha256 in self.files]:
-                self.systems.append(StoredSystem(folder.name, on_disk))
+            # Several sets can list one clip.
+            if on_disk := {(e.key, e.sha256): e for e in entries if e.sha256 in self.files}:
+                self.systems.append(StoredSystem(folder.name, list(on_disk.values())))
 
     def size(self, clips: Iterable[str | None]) -> int:
         """Return the bytes of those clips that are on disk."""

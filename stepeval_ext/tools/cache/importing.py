@@ -16,7 +16,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from pydantic import ValidationError
 
-from stepeval_ext.core.digests import digest_bytes
+from stepeval_ext.core.digests import digest, digest_bytes
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.record import FORMAT as RECORD_FORMAT
 from stepeval_ext.engine.cache.clips import ClipIndex, add_clip, clip_folder, system_folder
@@ -52,7 +52,7 @@ def import_run(path: Path, cache_dir: Path) -> ImportResult:
             members = _audio_members(path, zip_file, cache_dir)
             run = _read_document(path, zip_file)
             # Before the audio is added, which would make pruned entries look like this cache's own.
-            folders, own_clips = _without_own_entries(cache_dir, run.folders)
+            folders, own_clips = _as_imported(cache_dir, run)
             audio = _add_audio(path, zip_file, members, cache_dir)
     except _ZIP_ERRORS as error:
         raise _not_an_export(path, str(error) or "it is cut short") from error
@@ -150,23 +150,22 @@ def _add_audio(
     return paths
 
 
-def _without_own_entries(
-    cache_dir: Path, folders: list[SystemFolder]
-) -> tuple[list[SystemFolder], int]:
-    """Drop the entries of requests that have a result here, so that no score here changes.
+def _as_imported(cache_dir: Path, run: ExportedRun) -> tuple[list[SystemFolder], int]:
+    """Put the entries in sets of their own, which runs try last, so that no score here changes.
 
-    Also returns how many of those results differ from the imported ones.
+    Also returns for how many of their requests this cache has another result.
     """
-    kept, different = [], 0
-    for folder in folders:
+    folders, different = [], 0
+    for folder in run.folders:
         index, entries = ClipIndex(cache_dir, folder.identity), []
+        sets = index.sets()
         for entry in folder.entries:
-            if (own := index.get(entry.key)) is None:
-                entries.append(entry)
-            else:
-                different += getattr(own, "sha256", None) != entry.sha256
-        kept.append(folder.model_copy(update={"entries": entries}))
-    return kept, different
+            if own := index.clip(entry.key, sets):
+                different += own[1].sha256 != entry.sha256
+            name = digest([str(run.record.written), entry.clip_set])[:16]
+            entries.append(entry.model_copy(update={"clip_set": name, "imported": True}))
+        folders.append(folder.model_copy(update={"entries": entries}))
+    return folders, different
 
 
 def _conflicts(cache_dir: Path, theirs: SystemFolder) -> list[str]:

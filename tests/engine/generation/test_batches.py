@@ -6,8 +6,17 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from tests.support.commands import EMOTION, evaluate_system
-from tests.support.making import BARE_PYTHON, MARKER_FILE, NO_JUDGE, logged, marked, said
+from tests.support.commands import EMOTION, evaluate_system, task_record
+from tests.support.making import (
+    BARE_PYTHON,
+    CHECKED,
+    MARKER_FILE,
+    NO_JUDGE,
+    SPEAKER,
+    logged,
+    marked,
+    said,
+)
 
 SOURCE = """
 from marker import Marker, log
@@ -48,7 +57,7 @@ def test_a_clip_is_reused_in_whatever_batch_it_was_made(rows):
     make(limit=3)
     assert sizes() == [3] * 4
     assert make() == marked(rows)
-    assert sizes() == [5] * 4
+    assert sizes() == [1] * CHECKED + [5] * 4
 
 
 @pytest.mark.parametrize(
@@ -61,9 +70,62 @@ def test_a_bad_row_fails_alone(rows, trouble, python, cause):
     assert made == marked(rows) | {(bad, n): cause for n in range(4)}
 
 
-def test_a_batch_that_is_too_large_costs_no_row(rows, capsys):
-    assert make(fits=4) == marked(rows)
-    assert capsys.readouterr().err.count("failed on a batch of 8, and not on its halves") == 1
+def test_a_batch_that_is_too_large_costs_no_row_and_is_not_tried_again(rows):
+    assert make(fits=3) == marked(rows)
+    assert sizes() == [8, 4] + [2] * 16
+
+
+GPU = """
+import random
+from marker import log, saying
+class Model:
+    def __init__(self, batch_size, fits=99, nan=(), silent_once=(), nan_at_random=0):
+        log(call="load")
+        self.batch_size, self.fits, self.nan, self.silent = batch_size, fits, nan, {*silent_once}
+        self.nan_at_random, self.random = nan_at_random, random.Random(0)
+    def generate_batch(self, requests):
+        if len(requests) > self.fits:
+            raise RuntimeError("CUDA out of memory")
+        if any(r.id in self.nan or self.random.random() < self.nan_at_random for r in requests):
+            return [([float("nan")] * 800, 16000)] * len(requests)
+        return list(map(self.one, requests))
+    def one(self, request):
+        if request.id in self.silent:
+            self.silent.remove(request.id)
+            return [0] * 800, 16000
+        return saying(f"{request.id} {random.random()}")
+"""
+
+
+def failed_rows(**arguments):
+    """The rows, of 80, on which a model that samples fails."""
+    shutil.copy(MARKER_FILE, "marker.py")
+    Path("gpu.py").write_text(GPU)
+    results = evaluate_system(EMOTION, "gpu.py:Model", NO_JUDGE, limit=80, **arguments)
+    return [outcome.item_id for outcome in task_record(results).outcomes if outcome.failure]
+
+
+@pytest.fixture
+def ids(rows, benchmark):
+    results = evaluate_system(EMOTION, SPEAKER, NO_JUDGE, limit=80)
+    logged()
+    return [item.id for item in task_record(results).items]
+
+
+@pytest.mark.parametrize("trouble", ["nan", "silent_once"])
+def test_a_model_that_samples_fails_on_the_same_rows_at_any_batch_size(ids, trouble):
+    bad = ids[5::11]
+    for size in (1, 4):
+        assert failed_rows(batch_size=size, **{trouble: bad}) == bad
+
+
+def test_random_failures_that_spread_through_a_batch_still_count(ids):
+    assert 10 <= len(failed_rows(batch_size=4, nan_at_random=0.2)) <= 22
+
+
+def test_a_worker_that_runs_out_of_memory_is_not_replaced_at_every_batch(ids):
+    assert failed_rows(batch_size=8, fits=4, python=BARE_PYTHON) == []
+    assert len(logged("load")) == 2
 
 
 @pytest.mark.parametrize(

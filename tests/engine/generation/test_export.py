@@ -41,10 +41,8 @@ def test_a_copied_cache_dir_is_judged_without_loading_the_system(rows, gemini):
     evaluate_system(EMOTION, MARKER, predict_only=True)
     logged()
     shutil.move("cache", "copied")
-    assert (
-        scores(evaluate_system(EMOTION, MARKER, {"cache_dir": "copied"}), EMOTION)["accuracy"]
-        == 100
-    )
+    results = evaluate_system(EMOTION, MARKER, {"cache_dir": "copied", "reuse_clips": True})
+    assert scores(results, EMOTION)["accuracy"] == 100
     assert logged() == []
 
 

@@ -36,8 +36,9 @@ def project(loads, top=""):
 
 
 def says(system="lab/mine.py:Mine", settings=None, **arguments):
-    """What the system's clip says, and whether it was made now."""
-    results = evaluate_system(EMOTION, system, NO_JUDGE | (settings or {}), limit=1, **arguments)
+    """What the system's clip says, and whether it was made now. The stored one is not checked."""
+    settings = NO_JUDGE | {"reuse_clips": True} | (settings or {})
+    results = evaluate_system(EMOTION, system, settings, limit=1, **arguments)
     return *said(results).values(), bool(record_of(results).spending.clips_made)
 
 

@@ -14,7 +14,7 @@ from stepeval_ext.engine.generation.jobs import GenerationJob, GenerationQueue, 
 from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
 from tests.support.clips import wav_saying
 from tests.support.commands import EMOTION, evaluate_system, failures, run, scores, the_error
-from tests.support.making import BARE_PYTHON, MARKER_FILE, NO_JUDGE, logged, marked, said
+from tests.support.making import BARE_PYTHON, CHECKED, MARKER_FILE, NO_JUDGE, logged, marked, said
 
 FRAGILE = f"{MARKER_FILE.with_name('fragile.py')}:Fragile"
 FOR_EVER = 10**9
@@ -45,7 +45,7 @@ def test_a_system_that_is_down_gets_no_score_and_a_healthy_rerun_the_true_one(
     assert stored_failures() == 0
     plan()
     assert accuracy(evaluate_system(EMOTION, FRAGILE, ONE_EDIT)) == 100
-    assert len(logged("generate", "edit")) == 16
+    assert len(logged("generate", "edit")) == 16 + min(start, CHECKED)
 
 
 @pytest.mark.parametrize("fault", ["server", "silence", "cut"])
@@ -120,8 +120,8 @@ def test_a_failure_stored_by_an_earlier_release_is_tried_once_more(rows):
     calls()
     (index,) = Path("cache").glob("made-1/*/*.jsonl")
     index.write_text(index.read_text().replace(', "confirmed": true', ""))
-    assert calls() > 0
-    assert calls() == 0
+    assert calls() > CHECKED
+    assert calls() == CHECKED
 
 
 def random_outages(chance, calls):

@@ -20,7 +20,16 @@ from tests.support.commands import (
     task_record,
     the_error,
 )
-from tests.support.making import BARE_PYTHON, MARKER, NO_JUDGE, SPEAKER, logged, marked, said
+from tests.support.making import (
+    BARE_PYTHON,
+    CHECKED,
+    MARKER,
+    NO_JUDGE,
+    SPEAKER,
+    logged,
+    marked,
+    said,
+)
 
 
 def system_returning(expression, name="mine.py"):
@@ -54,7 +63,7 @@ def test_each_iteration_gets_the_one_before_and_a_second_run_makes_nothing(
 
     gemini.calls.clear()
     run("lm_eval", *command)
-    assert (logged(), gemini.calls) == ([], [])
+    assert (len(logged()), gemini.calls) == (1 + CHECKED, [])
     assert scores(results_in("out"), EMOTION) == scores(results, EMOTION)
 
 

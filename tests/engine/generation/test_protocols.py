@@ -5,8 +5,15 @@ import pytest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.suites.step_audio_edit.tags import with_sound_words
 from tests.support.benchmark import benchmark_rows
-from tests.support.commands import EMOTION, PARALINGUISTIC, evaluate_system, task_record
-from tests.support.making import MARKER, NO_JUDGE, SPEAKER, logged, marked, said
+from tests.support.commands import (
+    EMOTION,
+    PARALINGUISTIC,
+    evaluate_system,
+    run,
+    task_record,
+    the_error,
+)
+from tests.support.making import CHECKED, MARKER, NO_JUDGE, SPEAKER, logged, marked, said
 
 
 def requests(task, protocol, system=MARKER, **arguments):
@@ -80,12 +87,15 @@ def test_one_system_edits_anothers_speech_and_a_new_editor_reuses_it(rows):
     assert said(results) == marked(rows)
     logged()
     evaluate_system(EMOTION, SPEAKER, NO_JUDGE, editor=MARKER, editor_revision="b")
-    assert (len(logged("generate")), len(logged("edit"))) == (0, 24)
+    assert (len(logged("generate")), len(logged("edit"))) == (CHECKED, 24)
 
 
-def test_a_system_that_cannot_edit_gives_iteration_0_with_a_warning(rows, capsys):
-    assert said(evaluate_system(EMOTION, SPEAKER, NO_JUDGE)) == marked(rows, [0])
-    assert "has iteration 0 alone" in capsys.readouterr().err
+def test_a_system_that_cannot_edit_must_name_its_protocol(rows, gemini):
+    done = run("lm_eval", "--tasks", EMOTION, "--model_args", f"system={SPEAKER}", status=2)
+    assert "--metadata protocol=instructed" in the_error(done)
+    assert "--metadata protocol=iterative" in the_error(done)
+    assert (logged(), gemini.calls) == ([], [])
+    assert said(evaluate_system(EMOTION, SPEAKER, {"protocol": "iterative"})) == marked(rows, [0])
 
 
 @pytest.mark.parametrize(

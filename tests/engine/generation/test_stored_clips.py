@@ -18,13 +18,26 @@ from tests.support.commands import (
     start,
     task_record,
 )
-from tests.support.making import BARE_PYTHON, MARKER, MARKER_FILE, NO_JUDGE, logged, marked, said
+from tests.support.making import (
+    BARE_PYTHON,
+    CHECKED,
+    MARKER,
+    MARKER_FILE,
+    NO_JUDGE,
+    logged,
+    marked,
+    said,
+)
 
 
 def made_by(system=MARKER, settings=None, **arguments):
     """How many clips a run of one row makes."""
-    evaluate_system(EMOTION, system, NO_JUDGE | (settings or {}), **{"limit": 1} | arguments)
-    return len([entry for entry in logged() if entry["call"] != "load"])
+    settings = NO_JUDGE | (settings or {})
+    results = evaluate_system(EMOTION, system, settings, **{"limit": 1} | arguments)
+    made = record_of(results).spending.clips_made
+    assert len(logged("generate", "edit")) <= made + CHECKED
+    logged()
+    return made
 
 
 def test_what_cannot_change_a_clip_makes_none(rows):
@@ -131,20 +144,22 @@ def test_a_damaged_clip_or_index_line_is_made_again_alone(rows):
     record.outcomes[1].clip.path.write_bytes(b"RIFF")
     (index,) = Path("cache").glob("made-1/*/*.jsonl")
     index.write_bytes(index.read_bytes()[:-9])
-    evaluate_system(EMOTION, MARKER, NO_JUDGE, limit=1)
+    evaluate_system(EMOTION, MARKER, NO_JUDGE | {"reuse_clips": True}, limit=1)
     assert [entry["iteration"] for entry in logged("generate", "edit")] == [1, 3]
 
 
 def test_a_failure_stands_until_retry_failed(rows, capsys):
-    fragile = {"trouble": "raise", "trouble_at": f"edit {rows[0]['id']}", "limit": 8}
-    assert made_by(**fragile) == 30 + 2 + 2  # two more attempts, and two probes
+    def calls(**settings):
+        trouble = {"trouble": "raise", "trouble_at": f"edit {rows[0]['id']}"}
+        results = evaluate_system(EMOTION, MARKER, NO_JUDGE | settings, **trouble)
+        assert failures(results) == {"the system raised": 3}
+        return len([entry for entry in logged() if entry["call"] != "load"])
+
+    assert calls() == 30 + 2 + 2  # two more attempts, and two probes
     assert "out of memory (" in capsys.readouterr().err
-    assert failures(evaluate_system(EMOTION, MARKER, NO_JUDGE, **fragile)) == {
-        "the system raised": 3
-    }
-    assert logged() == []
+    assert calls() == CHECKED
     assert "retry_failed=true" in capsys.readouterr().err
-    assert made_by(settings={"retry_failed": True}, **fragile) == 3 + 3
+    assert calls(retry_failed=True) == CHECKED + 3 + 3
 
 
 def slow_run(*more):
@@ -163,14 +178,14 @@ def test_a_killed_run_goes_on_and_leaves_no_worker(rows):
     assert 10 < len(logged("generate", "edit")) < 32
     results = evaluate_system(EMOTION, MARKER, NO_JUDGE, seconds=0.05)
     assert said(results) == marked(rows)
-    assert len(logged("generate", "edit")) <= 32 + 2  # in the worker, and on its way to the disk
+    assert len(logged("generate", "edit")) <= 32 + CHECKED + 2  # two were not stored yet
 
 
 def test_two_copies_of_a_run_make_each_clip_once(rows):
     copies = [start("lm_eval", *slow_run()) for _ in range(2)]
     errors = [process.communicate(timeout=120)[1] for process in copies]
     assert [process.returncode for process in copies] == [0, 0], errors
-    assert len(logged("generate", "edit")) == 32
+    assert len(logged("generate", "edit")) == 32 + CHECKED
 
 
 def test_an_estimate_counts_what_is_left_and_makes_nothing(rows):

@@ -1,5 +1,6 @@
 """Workers, shards and Ray."""
 
+import json
 import os
 import shutil
 import signal
@@ -25,7 +26,16 @@ from tests.support.commands import (
     scores,
     the_error,
 )
-from tests.support.making import BARE_PYTHON, MARKER, MARKER_FILE, NO_JUDGE, logged, marked, said
+from tests.support.making import (
+    BARE_PYTHON,
+    CHECKED,
+    MARKER,
+    MARKER_FILE,
+    NO_JUDGE,
+    logged,
+    marked,
+    said,
+)
 
 
 @pytest.mark.parametrize(
@@ -94,7 +104,7 @@ def test_shards_split_the_rows_and_a_last_run_scores_the_whole(rows, gemini, num
     results = evaluate_system(EMOTION, MARKER)
     assert said(results) == marked(rows)
     assert scores(results, EMOTION)["accuracy"] == 100
-    assert logged() == []
+    assert len(logged()) == 1 + CHECKED
 
 
 def test_a_shard_with_no_rows_is_no_error(rows):
@@ -144,6 +154,6 @@ def test_a_node_without_the_source_is_sent_it():
 
 @pytest.mark.parametrize(("system", "extra"), [(f"{MARKER},ray=auto", "ray"), ("piper", "piper")])
 def test_a_missing_extra_gives_the_install_command(rows, system, extra):
-    arguments = "--model_args", f"system={system}", "--metadata", '{"judge": "skip"}'
+    arguments = "--model_args", f"system={system}", "--metadata", json.dumps(NO_JUDGE)
     done = run("lm_eval", "--tasks", EMOTION, *arguments, status=2)
     assert f"pip install '.[{extra}]'" in the_error(done)

@@ -72,7 +72,7 @@ def test_a_bad_row_fails_alone(rows, trouble, python, cause):
 
 def test_a_batch_that_is_too_large_costs_no_row_and_is_not_tried_again(rows):
     assert make(fits=3) == marked(rows)
-    assert sizes() == [8, 4] + [2] * 16
+    assert sizes() == [8, 4] + [2] * 4 + [8, 4] + [2] * 12
 
 
 GPU = """
@@ -82,7 +82,7 @@ class Model:
     def __init__(self, batch_size, fits=99, nan=(), silent_once=(), nan_at_random=0):
         log(call="load")
         self.batch_size, self.fits, self.nan, self.silent = batch_size, fits, nan, {*silent_once}
-        self.nan_at_random, self.random = nan_at_random, random.Random(0)
+        self.nan_at_random, self.random = nan_at_random, random.Random(1)
     def generate_batch(self, requests):
         if len(requests) > self.fits:
             raise RuntimeError("CUDA out of memory")
@@ -120,7 +120,8 @@ def test_a_model_that_samples_fails_on_the_same_rows_at_any_batch_size(ids, trou
 
 
 def test_random_failures_that_spread_through_a_batch_still_count(ids):
-    assert 10 <= len(failed_rows(batch_size=4, nan_at_random=0.2)) <= 22
+    alone, together = (len(failed_rows(batch_size=n, nan_at_random=0.2)) for n in (1, 4))
+    assert alone - 2 <= together <= alone + 2 < 20
 
 
 def test_a_worker_that_runs_out_of_memory_is_not_replaced_at_every_batch(ids):

@@ -21,7 +21,7 @@ from tests.support.marker import saying
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 SOURCE = """
-import os, random
+import os, uuid
 from pathlib import Path
 from marker import log, saying
 class Linked:
@@ -35,7 +35,7 @@ class Linked:
         if self.checkpoint == f"no {request.lang}":
             raise ImportError("no dictionary")
         label = "natural" if self.checkpoint in ("bad", f"bad {request.lang}") else request.target
-        return saying(f"{label} {request.id} {self.samples and random.random()}")
+        return saying(f"{label} {request.id} {self.samples and uuid.uuid4()}")
 class Editor(Linked):
     def generate(self, request):
         return saying(f"plain {request.id}")

@@ -8,5 +8,7 @@ model: stepeval
 model_args:
   system: elevenlabs
   model: eleven_multilingual_v2
+metadata:
+  protocol: iterative
 output_path: runs/elevenlabs
 log_samples: true

@@ -8,5 +8,7 @@ model_args:
   system: gemini_tts
   model: gemini-3.8-flash-tts
   voice: Kore
+metadata:
+  protocol: iterative
 output_path: runs/gemini_tts
 log_samples: true

@@ -8,5 +8,7 @@ model: stepeval
 model_args:
   system: minimax
   model: speech-2.6-hd
+metadata:
+  protocol: iterative
 output_path: runs/minimax
 log_samples: true

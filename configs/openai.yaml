@@ -10,5 +10,7 @@ model_args:
   system: openai
   model: gpt-4o-mini-tts
   voice: coral
+metadata:
+  protocol: iterative
 output_path: runs/openai
 log_samples: true

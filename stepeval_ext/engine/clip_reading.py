@@ -8,10 +8,10 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.tasks import ClipFinder, FoundClips, Task
-from stepeval_ext.engine.cache.hashes import ClipReader
 from stepeval_ext.engine.samples import Sample, Samples, TaskRows
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import format_list, pluralize, progress
+from stepeval_ext.io.hashes import ClipReader
 from stepeval_ext.io.manifests import audio_path, written_path
 from stepeval_ext.io.rows import Row
 

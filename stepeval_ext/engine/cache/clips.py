@@ -20,8 +20,8 @@ from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.engine.cache.hashes import ClipReader
 from stepeval_ext.io.files import write_atomically
+from stepeval_ext.io.hashes import ClipReader
 
 FORMAT = 1
 Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]

@@ -5,24 +5,18 @@ that it was seen to use. Where these are, and their times, do not count.
 """
 
 import json
-import os
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.clips import system_folder
-from stepeval_ext.engine.cache.hashes import file_sha256
 from stepeval_ext.engine.generation.inputs import InputLog, is_named, without_anchors
 from stepeval_ext.io.console import format_list, notice
 from stepeval_ext.io.files import write_atomically
+from stepeval_ext.io.hashes import argument_files, file_sha256
 from stepeval_ext.systems.definition import LocalSystemSpec
-
-_MAX_FILES = 100_000
-_RESULT_FILE = re.compile(r"(record|results|samples)_.*\d{4}-\d\d-\d\dT.*\.jsonl?")
 
 
 class Fingerprint:
@@ -47,7 +41,7 @@ class Fingerprint:
         own_folders: Collection[Path],
     ) -> None:
         self._spec, self._cache_dir, self._own_folders = spec, settings.cache_dir, own_folders
-        self._files = _argument_files(spec.arguments, own_folders)
+        self._files = argument_files(spec.arguments, own_folders)
         self._stamps = _stamps(self._files)
         anchors = {"cwd": str(Path.cwd()), "home": str(Path(home).parent if home else Path.cwd())}
         for number, text in enumerate(self._files):
@@ -77,7 +71,7 @@ class Fingerprint:
 
     def changed_during_run(self) -> list[str]:
         """Return the files, of those that the arguments name, that are no longer as they were."""
-        now = _stamps(_argument_files(self._spec.arguments, self._own_folders))
+        now = _stamps(argument_files(self._spec.arguments, self._own_folders))
         return _differences(self._stamps, now)
 
     def _chosen(self, arguments: object) -> dict[str, object]:
@@ -137,29 +131,6 @@ class Fingerprint:
         write_atomically(last_run, json.dumps({"identity": self.identity, "files": now}).encode())
 
 
-def _argument_files(
-    arguments: Mapping[str, object], ignored: Collection[Path]
-) -> dict[str, list[Path]]:
-    """Return the files that each text in the arguments names, such as a checkpoint's.
-
-    Result files and the `ignored` folders are left out, because a run writes them itself.
-    """
-    found: dict[str, list[Path]] = {}
-    for name, value in sorted(arguments.items()):
-        for text in _texts(value):
-            for count, file in enumerate(_files(text, ignored)):
-                if count == _MAX_FILES:
-                    raise InputError(
-                        f"{name}={text} holds over {_MAX_FILES:,} files, too many to tell whether "
-                        "the system has changed. Name a smaller folder, or have the class take "
-                        "this path from the environment."
-                    )
-                if count == 0:
-                    found[text] = []
-                found[text].append(file)
-    return found
-
-
 def _stamps(files: Mapping[str, Sequence[Path]]) -> dict[str, str]:
     stamps = {}
     for file in (file for group in files.values() for file in group):
@@ -175,29 +146,3 @@ def _is_relative(text: str) -> bool:
 
 def _differences(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     return sorted(name for name in {*before, *now} if before.get(name) != now.get(name))
-
-
-def _texts(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | dict):
-        for entry in value.values() if isinstance(value, dict) else value:
-            yield from _texts(entry)
-
-
-def _files(text: str, ignored: Collection[Path]) -> Iterator[Path]:
-    # Unlike Path's methods, these two accept text that is too long for a path.
-    if os.path.isfile(text):  # noqa: PTH113
-        yield Path(text)
-    elif os.path.isdir(text) and text.strip("/"):  # noqa: PTH112
-        seen = {folder.resolve() for folder in ignored} - {Path(text).resolve()}
-        for folder, folders, files in os.walk(text, followlinks=True):
-            if (real := Path(folder).resolve()) in seen:
-                folders.clear()
-                continue
-            seen.add(real)
-            # Python and git write in these without changing the system.
-            folders[:] = sorted(n for n in folders if n[0] != "." and n != "__pycache__")
-            yield from (
-                Path(folder, n) for n in files if n[0] != "." and not _RESULT_FILE.fullmatch(n)
-            )

@@ -32,9 +32,9 @@ from pathlib import Path
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.engine.cache.clips import append_line, system_folder
-from stepeval_ext.engine.cache.hashes import file_sha256
 from stepeval_ext.engine.generation import mentions
 from stepeval_ext.io.files import PACKAGE
+from stepeval_ext.io.hashes import file_sha256
 from stepeval_ext.systems.worker.sources import in_standard_library, package_folder
 
 _RELEASED_IMPORTS = "imported.json"

@@ -7,9 +7,9 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.engine.cache.hashes import file_sha256
 from stepeval_ext.engine.clip_reading import read_clips
 from stepeval_ext.io.console import format_list, pluralize
+from stepeval_ext.io.hashes import file_sha256
 
 
 def read_unchanged(

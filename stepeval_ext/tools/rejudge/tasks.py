@@ -11,8 +11,8 @@ from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
 from stepeval_ext.core.settings import ROW_FILTERS, SettingsSource, is_setting
 from stepeval_ext.core.tasks import Task
-from stepeval_ext.engine.cache.hashes import file_sha256
 from stepeval_ext.io.console import format_list, only_warnings
+from stepeval_ext.io.hashes import file_sha256
 from stepeval_ext.tools.rejudge.options import Options
 
 _REMEDY = "Give the run's own settings, with --data_dir or --metadata NAME=VALUE."

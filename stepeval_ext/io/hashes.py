@@ -3,15 +3,17 @@
 import hashlib
 import json
 import os
+import re
 import sys
 import time
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.errors import IncompleteError
+from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.io.audio import inspect_clip
@@ -19,6 +21,8 @@ from stepeval_ext.io.files import write_atomically
 
 _FOLDER = "hashes-1"  # a new number makes every clip go through changed checks
 _LARGE_BYTES = 1 << 20
+_MAX_FILES = 100_000
+_RESULT_FILE = re.compile(r"(record|results|samples)_.*\d{4}-\d\d-\d\dT.*\.jsonl?")
 
 
 class ClipReader:
@@ -71,6 +75,55 @@ def file_sha256(path: Path, cache_dir: Path) -> str:
     except OSError:
         return ""
     return str(sha256)
+
+
+def argument_files(
+    arguments: Mapping[str, object], ignored: Collection[Path]
+) -> dict[str, list[Path]]:
+    """Return the files that each text in the arguments names, such as a checkpoint's.
+
+    Result files and the `ignored` folders are left out, because a run writes them itself.
+    """
+    found: dict[str, list[Path]] = {}
+    for name, value in sorted(arguments.items()):
+        for text in texts_in(value):
+            for count, file in enumerate(_files(text, ignored)):
+                if count == _MAX_FILES:
+                    raise InputError(
+                        f"{name}={text} holds over {_MAX_FILES:,} files, too many to tell whether "
+                        "the model has changed. Name a smaller folder, or have the class take "
+                        "this path from the environment."
+                    )
+                if count == 0:
+                    found[text] = []
+                found[text].append(file)
+    return found
+
+
+def texts_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list | dict):
+        for entry in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(entry)
+
+
+def _files(text: str, ignored: Collection[Path]) -> Iterator[Path]:
+    # Unlike Path's methods, these two accept text that is too long for a path.
+    if os.path.isfile(text):  # noqa: PTH113
+        yield Path(text)
+    elif os.path.isdir(text) and text.strip("/"):  # noqa: PTH112
+        seen = {folder.resolve() for folder in ignored} - {Path(text).resolve()}
+        for folder, folders, files in os.walk(text, followlinks=True):
+            if (real := Path(folder).resolve()) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            # Python and git write in these without changing the system.
+            folders[:] = sorted(n for n in folders if n[0] != "." and n != "__pycache__")
+            yield from (
+                Path(folder, n) for n in files if n[0] != "." and not _RESULT_FILE.fullmatch(n)
+            )
 
 
 def _stamp(path: Path) -> str | None:

@@ -117,6 +117,7 @@ def _other_judge(given: str, judge: Judge, settings: Settings, key: str | None) 
     changes: dict[str, object] = {
         "judge": name.lower(),
         "judge_model": model or None,
+        "judge_alias_of": None,
         "judge_adapter": None,
         "judge_base_url": settings.judge_base_url if same else None,
         "judge_options": {},

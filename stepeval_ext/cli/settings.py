@@ -18,6 +18,7 @@ RunsMinCoverageFlag = Annotated[
 _JUDGE_FLAGS = {
     "judge": Annotated[str | None, option("judge", "Default: gemini.")],
     "judge_model": Annotated[str | None, option("judge_model", "The model to ask.")],
+    "judge_alias_of": Annotated[str | None, option("judge_alias_of", "The model that answers.")],
     "judge_adapter": Annotated[str | None, option("judge_adapter", "For --judge transformers.")],
     "judge_base_url": Annotated[str | None, option("judge_base_url", "The judge's address.")],
     "judge_options": Annotated[str | None, option("judge_options", "Sampling fields, as JSON.")],

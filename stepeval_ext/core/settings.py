@@ -32,6 +32,7 @@ FROM_ENVIRONMENT = (
     "cache_dir",
     "judge",
     "judge_model",
+    "judge_alias_of",
     "judge_adapter",
     "judge_base_url",
     "judge_options",
@@ -167,6 +168,9 @@ class Settings(BaseModel):
         default=None, min_length=1, description="a model's name"
     )
     """None stands for the judge's own default."""
+    judge_alias_of: Annotated[str | None, AcceptsNone] = Field(
+        default=None, min_length=1, description="the name of the model that answers, or none"
+    )
     judge_adapter: Annotated[str | None, AcceptsNone] = Field(
         default=None, min_length=1, description="an adapter's folder or hub name, or none"
     )

@@ -58,13 +58,13 @@ class DspEditor:
         samples = mono(Path(request.audio).read_bytes(), RATE).astype(float)
         rng = np.random.default_rng(request.seed)
         if request.kind == "paralinguistic":
-            samples = _insert_sounds(samples, request.text, rng)
+            samples = insert_sounds(samples, request.text, rng)
         else:
-            samples = _apply_step(samples, STEPS[request.target], rng)
+            samples = apply_step(samples, STEPS[request.target], rng)
         return samples.astype(np.float32), RATE
 
 
-def _apply_step(samples: Signal, step: Step, rng: np.random.Generator) -> Signal:
+def apply_step(samples: Signal, step: Step, rng: np.random.Generator) -> Signal:
     level = _rms(samples) * 10 ** (step.gain_db / 20)
     samples = _shift_pitch_and_pace(samples, step.semitones, step.pace)
     samples = _vibrato(samples, *step.vibrato)
@@ -74,7 +74,7 @@ def _apply_step(samples: Signal, step: Step, rng: np.random.Generator) -> Signal
     return _scale_to_rms(samples, level)
 
 
-def _insert_sounds(samples: Signal, text: str, rng: np.random.Generator) -> Signal:
+def insert_sounds(samples: Signal, text: str, rng: np.random.Generator) -> Signal:
     """Insert a sound near the position of each tag in the text, last tag first."""
     tags = list(re.finditer(r"\[.*?\]", text))
     spoken = max(1, len(text) - sum(len(tag[0]) for tag in tags))

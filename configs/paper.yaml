@@ -6,7 +6,8 @@ model_args:
   system: files
   path: gen_audio
 metadata:
-  # The paper's judge was retired on 2026-12-01. For the current one, add
+  # The paper's judge was retired on 2026-12-01, so the run stops unless its verdicts are stored
+  # or your service still has that model. For the current judge, add
   #   --metadata judge_model=gemini-3.8-flash
   judge_model: gemini-2.5-pro
   protocol: iterative

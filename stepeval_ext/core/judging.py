@@ -43,6 +43,11 @@ class JudgeRequest:
     """Turns a reply into a verdict, or into None if the reply is not clear."""
     placeholder: str | None = None
     """A typical verdict. A dry run uses it to reach the requests that follow this one."""
+    controls_may_share: tuple[str, ...] | None = None
+    """The verdicts that a good judge may give to all the control clips. None if any may be.
+
+    Those clips are English speech: plain, happy, sad, angry, whispered, and with laughter.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +78,8 @@ class Answer:
     """The service's reason, where it blocked the reply or did not finish it."""
     full_price: bool = False
     """Whether the service is known not to have given the flex tier's discount. Not stored."""
+    zero_audio: bool = False
+    """Whether the service counted the audio as 0 tokens. Most give no such count. Not stored."""
     given: date | None = field(default=None, compare=False)
     """The day on which it was stored, in UTC. None until then."""
 
@@ -116,6 +123,8 @@ class JudgeIdentity:
     options: tuple[tuple[str, str], ...] = field(default=())
     deterministic: bool = False
     """Whether a question always gets the same reply, so that asking again is no use."""
+    answers_as: str | None = None
+    """The model that `model` stands for, if the user or the server has said so."""
     earlier: "tuple[JudgeIdentity, str] | None" = field(default=None, compare=False)
     """An identity under which a release stored its answers, and the model that those name."""
 

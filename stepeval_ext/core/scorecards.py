@@ -55,6 +55,8 @@ class Scorecard:
     """Models and thresholds, for the signature. Each is among some metric's `options`."""
     judge_options: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
     """The benchmark's own sampling fields, by the judge's name. The user's override them."""
+    verdicts_vary: bool = True
+    """Whether one verdict for many clips is a reason to check that the judge hears them."""
 
     @property
     def metrics(self) -> tuple[Metric, ...]:

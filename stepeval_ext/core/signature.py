@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from stepeval_ext.core.items import Iteration
+from stepeval_ext.core.model_names import same_model
 
 _HASH_SHOWN = 8
 
@@ -41,7 +42,8 @@ class Signature:
 
     @property
     def mixed(self) -> bool:
-        return len(self.answered_by) > 1
+        """Whether several models answered, as they may have in a judged JSONL or an old record."""
+        return not all(same_model(self.answered_by[0], each) for each in self.answered_by)
 
     def __str__(self) -> str:
         models = "+".join(self.answered_by) or "none"

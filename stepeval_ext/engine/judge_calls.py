@@ -1,21 +1,23 @@
 """Sends questions to one judge, and stores each answer as it arrives."""
 
+import secrets
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from stepeval_ext.core.errors import StepevalError
 from stepeval_ext.core.judging import Answer, CallError, Judge, Question, ServiceJudge, Usage
+from stepeval_ext.core.model_names import is_named, may_stand_for, same_model
 from stepeval_ext.core.outcomes import Failure, Verdict
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.engine.cache.store import Store
+from stepeval_ext.engine.cache.store import Store, answer_key
 from stepeval_ext.engine.cost import CostModel, CostTracker
+from stepeval_ext.engine.hearing import Asked, Control, Hearing
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.engine.scheduling.retry import Job
 from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
 from stepeval_ext.io.audio import ClipChangedError
-from stepeval_ext.io.console import warn
-from stepeval_ext.services.prices import Prices, same_model
+from stepeval_ext.services.prices import Prices
 
 _MAX_UNPARSEABLE = 3
 _LOCKED_RETRY_SECONDS = 1.0
@@ -30,7 +32,7 @@ class JudgeJob(Job):
 
     key: str
     question: Question
-    parse: Parse
+    purpose: Asked | Control
     expected_usage: Usage = Usage()  # noqa: RUF009 (frozen, so safe to share)
     unparseable: int = 0
     reserved_usd: float = 0
@@ -70,20 +72,45 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
         self.judge = judge
         self.cost_model = CostModel(judge, prices, flex, store.output_tokens(judge.identity))
         self._store, self._costs = store, costs
-        self._models_seen: set[str] = set()
+        self.hearing = Hearing(judge, store, control)
+        self._alias_of: str | None = None
         self._may_time_out = isinstance(judge, ServiceJudge)
 
     def expected_cost(self, job: JudgeJob) -> float:
         return self.cost_model.expected_cost(job.expected_usage) or 0
 
-    def warn_if_other_model(self, answered_by: str) -> None:
-        asked = self.judge.identity.model
-        if answered_by not in self._models_seen and not same_model(asked, answered_by):
-            warn(
-                f"{asked} was asked, but {answered_by} answered. The scores are that model's, as "
-                "the signature will say."
-            )
-        self._models_seen.add(answered_by)
+    def is_its_model(self, model: str) -> bool:
+        """Whether this model's answers count. An alias stands for the first model that is seen."""
+        identity = self.judge.identity
+        if is_named(identity.model, model):
+            return True
+        if identity.answers_as:
+            return is_named(identity.answers_as, model)
+        if not may_stand_for(identity.model, model):
+            return False
+        self._alias_of = self._alias_of or model
+        return same_model(self._alias_of, model)
+
+    def stored_answers(self, asked: Asked) -> list[Answer]:
+        answers = self._store.answers(asked.key)
+        if earlier := self.judge.identity.earlier:
+            identity, model = earlier
+            stored = self._store.answers(answer_key(identity, asked.question))
+            answers += [answer for answer in stored if is_named(model, answer.model)]
+        return [answer for answer in answers if self.is_its_model(answer.model)]
+
+    def discard_answers(self, questions: Iterable[Asked]) -> None:
+        identity = self.judge.identity
+        identities = [identity, identity.earlier[0]] if identity.earlier else [identity]
+        if keys := {answer_key(i, each.question) for each in questions for i in identities}:
+            self._store.discard_answers(keys)
+
+    def ask_first(self, controls: Iterable[Control]) -> None:
+        """Put these ahead of the queue. While calls are made, only their thread may call this."""
+        for each in controls:
+            usage = self.cost_model.expected_usage(each.question)
+            self.submitted += 1
+            self._queue.add_retry(JudgeJob(secrets.token_hex(32), each.question, each, usage), 0)
 
     def _reserve(self, job: JudgeJob) -> bool:
         long_answer = self.cost_model.long_answer_cost(job.expected_usage)
@@ -101,7 +128,9 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
         try:
             if not self._store.try_lock(job.key):
                 self._finish(job, retry_after=_LOCKED_RETRY_SECONDS)
-            elif first_verdict(self._store.answers(job.key), job.parse):
+            elif isinstance(asked := job.purpose, Asked) and first_verdict(
+                self.stored_answers(asked), asked.request.parse
+            ):
                 self._store.unlock(job.key)
                 self._finish(job, retry_after=None)
             else:
@@ -119,10 +148,18 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
             usd = self.cost_model.actual_cost(answer, job.expected_usage)
             cost = usd or 0
             self._costs.add(Spending(answers=1, usage=answer.usage, usd=usd))
+            if not self.is_its_model(answer.model):
+                self._stop_for_other_model(answer.model)
+                return 0
+            if isinstance(job.purpose, Control):
+                self._breaker.answered(parsed=True)
+                self.ask_first(job.purpose.on_answer(answer))
+                return None
             self._store.add_answer(job.key, self.judge.identity, answer)
-            self.warn_if_other_model(answer.model)
-            return self._after_answer(job, answer)
+            return self._after_answer(job, job.purpose, answer)
         except CallError as error:
+            if isinstance(job.purpose, Control):
+                self.hearing.last_error = str(error)
             if error.maybe_billed:
                 cost = self._budget.cost_of_lost_reply(self.expected_cost(job))
             return self._after_error(job, error, started)
@@ -139,10 +176,11 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
     async def _disconnect(self) -> None:
         await self.judge.close()
 
-    def _after_answer(self, job: JudgeJob, answer: Answer) -> float | None:
-        parsed = first_verdict([answer], job.parse) is not None
-        self._breaker.answered(parsed)
-        if parsed:
+    def _after_answer(self, job: JudgeJob, asked: Asked, answer: Answer) -> float | None:
+        verdict = first_verdict([answer], asked.request.parse)
+        self._breaker.answered(verdict is not None)
+        self.ask_first(self.hearing.add_new(asked, verdict.value if verdict else None, answer))
+        if verdict:
             return None
         job.failure = unusable_answer(answer)
         job.unparseable += 1
@@ -151,6 +189,18 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
             self._control.stop(StopReason("none of the judge's replies can be read", remedy))
         ask_again = job.unparseable < _MAX_UNPARSEABLE and not self.judge.identity.deterministic
         return 0.0 if ask_again else None
+
+    def _stop_for_other_model(self, model: str) -> None:
+        identity = self.judge.identity
+        expected = identity.answers_as or self._alias_of
+        asked = f"{identity.model}, which stands for {expected}," if expected else identity.model
+        detail = (
+            f"{asked} was asked, but {model} answered, and those answers do not count. To judge "
+            f"with {model}, set judge_model={model}. If the service knows it only as "
+            f"{identity.model}, set judge_alias_of={model} instead. Otherwise run the command "
+            "again when the right model is back"
+        )
+        self._control.stop(StopReason("another model answered", detail, bad_input=True))
 
     def _store_failed(self, error: StepevalError) -> None:
         self._control.stop(StopReason("the store failed", str(error), always_fails=True))

@@ -7,26 +7,30 @@ from datetime import date
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.judging import Judge, JudgeIdentity, JudgeRequest, ServiceJudge, Usage
+from stepeval_ext.core.items import Clip
+from stepeval_ext.core.judging import Judge, JudgeIdentity, ServiceJudge, Usage
 from stepeval_ext.core.outcomes import Verdict
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.store import Store, answer_key
 from stepeval_ext.engine.cost import CostEstimate, CostTracker, unknown_price
+from stepeval_ext.engine.hearing import Asked
 from stepeval_ext.engine.judge_calls import JudgeJob, JudgeScheduler, first_verdict, unusable_answer
 from stepeval_ext.engine.ping import require_service
 from stepeval_ext.engine.samples import NOT_ASKED, SampleState
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.io.console import format_dollars, notice, pluralize, progress
-from stepeval_ext.services.prices import Prices, same_model
+from stepeval_ext.services.prices import Prices
 
 
 @dataclass(slots=True)
 class _PendingRequest:
     state: SampleState
-    request: JudgeRequest
+    asked: Asked
     scheduler: JudgeScheduler
     job: JudgeJob
+    stored: tuple[str, Usage] | None = None
+    """The verdict that the store gave, and its usage."""
 
 
 @dataclass
@@ -50,6 +54,7 @@ class JudgeRunner:
         self._schedulers: dict[JudgeIdentity, JudgeScheduler] = {}
         self._checked: set[JudgeScheduler] = set()
         self._run_lock: ExitStack | None = None
+        self._answered: list[_PendingRequest] = []
         # These three are emptied after each round of questions.
         self._states: list[SampleState] = []
         self._unanswered: list[_PendingRequest] = []
@@ -79,6 +84,7 @@ class JudgeRunner:
         self._costs.add(Spending(reused=plan.stored))
         self._states += dict.fromkeys(each.state for each in pending)
         self._unanswered += unanswered
+        self._note_answered(pending)
         for scheduler, jobs in plan.jobs.items():
             self._queued |= jobs
             scheduler.submit(list(jobs.values()))
@@ -95,8 +101,12 @@ class JudgeRunner:
             for each in self._unanswered:
                 if not self._from_store(each):
                     each.state.judge_failure = each.job.failure or NOT_ASKED
+            self._note_answered(self._unanswered)
             states, self._states, self._unanswered, self._queued = self._states, [], [], {}
             self.submit(states)
+            if not self._states:
+                self._check_stored()
+                self.submit(self._take_back_unheard())
         self._release_run_lock()
 
     def close(self, interrupted: bool) -> None:
@@ -107,6 +117,8 @@ class JudgeRunner:
                     self._control.interrupt()
                 self._control.stop(StopReason("the run ended", "before its last question"))
                 scheduler.wait()
+            if self._states:
+                self._take_back_unheard()
         finally:
             self._release_run_lock()
 
@@ -114,10 +126,11 @@ class JudgeRunner:
         """Add one round of questions to `plan`, answered by placeholders. False if it is empty."""
         pending = self._pending(states)
         for each in self._add_to_plan(pending, plan):
-            if (placeholder := each.request.placeholder) is None:
+            if (placeholder := each.asked.request.placeholder) is None:
                 each.state.judge_failure = NOT_ASKED
             else:
-                each.state.verdicts[each.request.name] = Verdict(placeholder, placeholder, "")
+                verdict = Verdict(placeholder, placeholder, "")
+                each.state.verdicts[each.asked.request.name] = verdict
         return bool(pending)
 
     def estimate(self, plan: CallPlan) -> CostEstimate:
@@ -157,11 +170,13 @@ class JudgeRunner:
                 assert state.judge, "under judge=skip, no criterion that uses a judge is run"
                 question = state.judge.view(request.question)
                 key = answer_key(state.judge.identity, question)
-                job = jobs.setdefault(key, JudgeJob(key, question, request.parse))
+                clip, scorecard = state.sample.clip, state.scorecard
+                assert isinstance(clip, Clip), "a sample with no clip has no question"
+                series = (id(scorecard), request.name) if scorecard.verdicts_vary else None
+                asked = Asked(key, question, request, clip, series)
+                job = jobs.setdefault(key, JudgeJob(key, question, asked))
                 scheduler = self._scheduler(state.judge)
-                pending.append(
-                    _PendingRequest(state, request, scheduler, self._queued.get(key, job))
-                )
+                pending.append(_PendingRequest(state, asked, scheduler, self._queued.get(key, job)))
         return pending
 
     def _add_to_plan(
@@ -180,15 +195,15 @@ class JudgeRunner:
 
     def _from_store(self, pending: _PendingRequest) -> bool:
         """Give the sample its stored verdict. Return False if the question needs a call."""
-        state, job = pending.state, pending.job
-        answers = self._store.answers(job.key)
-        if earlier := pending.scheduler.judge.identity.earlier:
-            identity, model = earlier
-            stored = self._store.answers(answer_key(identity, job.question))
-            answers += [answer for answer in stored if same_model(model, answer.model)]
-        if verdict := first_verdict(answers, pending.request.parse):
-            state.verdicts[pending.request.name] = verdict
-            pending.scheduler.warn_if_other_model(verdict.model)
+        state, job, request = pending.state, pending.job, pending.asked.request
+        saved = state.saved.get(request.name)
+        if saved and saved.model and not pending.scheduler.is_its_model(saved.model):
+            saved = None
+        answers = pending.scheduler.stored_answers(pending.asked)
+        if verdict := saved or first_verdict(answers, request.parse):
+            state.verdicts[request.name] = verdict
+            usage = next((each.usage for each in answers if each.reply == verdict.reply), Usage())
+            pending.stored = verdict.value, usage
             return True
         if answers:
             job.failure = job.failure or unusable_answer(answers[-1])
@@ -196,6 +211,33 @@ class JudgeRunner:
                 state.judge_failure = job.failure
                 return True
         return False
+
+    def _note_answered(self, pending: Sequence[_PendingRequest]) -> None:
+        for each in pending:
+            if each.stored:
+                self._answered.append(each)
+                each.scheduler.hearing.add_stored(each.asked, *each.stored)
+
+    def _check_stored(self) -> None:
+        for scheduler in self._schedulers.values():
+            if controls := scheduler.hearing.check_stored():
+                scheduler.judge.check()
+                scheduler.ask_first(controls)
+                self._wait_for(scheduler)
+
+    def _take_back_unheard(self) -> list[SampleState]:
+        """Take back verdicts that may have been given without hearing. Return their samples."""
+        states = []
+        for scheduler in self._schedulers.values():
+            wrong, unchecked = scheduler.hearing.conclude()
+            scheduler.discard_answers(wrong)
+            keys = {each.key for each in (*wrong, *unchecked)}
+            failure = scheduler.hearing.failure if self._control.stop_reason else None
+            for each in self._answered if keys else ():
+                if each.asked.key in keys:
+                    each.state.forget_verdicts(failure)
+                    states.append(each.state)
+        return list(dict.fromkeys(states))
 
     def _wait_for(self, scheduler: JudgeScheduler) -> None:
         with progress("Judging", scheduler.submitted) as advance:

@@ -46,6 +46,7 @@ class SampleState:
         "judge_failure",
         "measurements",
         "sample",
+        "saved",
         "scorecard",
         "verdicts",
     )
@@ -56,11 +57,20 @@ class SampleState:
         self.measurements: dict[str, MeasureValue | Failure] = {}
         self.judge_failure: Failure | None = None
         """Why the judge gave no verdict. It is asked nothing more about this sample."""
+        self.saved: dict[str, Verdict] = {}
+        """Verdicts that the caller has from an earlier run. They are checked as stored ones are."""
         self._criteria = [c for c in scorecard.criteria if not c.missing_input(sample.item)]
         """Those that have not finished."""
         self._values: dict[str, float | None] = {}
         self._inputs: dict[tuple[type, str], object] = {}
         """What each request's name stands for."""
+
+    def forget_verdicts(self, failure: Failure | None) -> None:
+        """Take back the verdicts and what came of them. With no failure, they are asked again."""
+        self.verdicts, self.saved, self._values, self.judge_failure = {}, {}, {}, failure
+        self._inputs.clear()
+        item = self.sample.item
+        self._criteria = [c for c in self.scorecard.criteria if not c.missing_input(item)]
 
     def judge_requests(self) -> list[JudgeRequest]:
         """Return the questions that the criteria are waiting for."""

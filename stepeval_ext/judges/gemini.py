@@ -3,14 +3,15 @@
 import base64
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
+from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
-from stepeval_ext.io.console import warn
 from stepeval_ext.judges.options import (
     identity_options,
     invalid_option,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 DEFAULT_MODEL = "gemini-3.8-flash"
 AUDIO_TYPES = ("audio/wav", "audio/mp3", "audio/aiff", "audio/ogg", "audio/flac")
 RETIRED = {"gemini-2.5-pro": "2026-12-01"}
+_GOOGLE_HOST = "googleapis.com"
 _RESERVED = (
     "candidate_count http_options response_json_schema response_mime_type response_schema "
     "service_tier thinking_config thinking_level"
@@ -48,18 +50,22 @@ class GeminiJudge:
             options=tuple(settings.judge_options),
         )
         options = identity_options(settings, thinking_level=settings.thinking_level)
-        self.identity = JudgeIdentity("gemini", self._client.model, self._client.endpoint, options)
+        model, endpoint = self._client.model, self._client.endpoint
+        self.identity = JudgeIdentity(
+            "gemini", model, endpoint, options, answers_as=settings.judge_alias_of
+        )
 
     def view(self, question: Question) -> Question:
         return replace(question, choices=())
 
     def check(self) -> None:
         self._client.check("The Gemini judge", "judge_base_url")
-        if date := RETIRED.get(self.identity.model):
-            warn(
-                f"{self.identity.model} was retired on {date}. The service may refuse it or have "
-                "another model answer, perhaps without saying so. For the current judge, set "
-                f"judge_model={DEFAULT_MODEL}."
+        # Another service may still have the model. Its answers say which one gave them.
+        at_google = (urlsplit(self.identity.endpoint).hostname or "").endswith(_GOOGLE_HOST)
+        if at_google and (date := RETIRED.get(self.identity.model)):
+            raise InputError(
+                f"{self.identity.model} was retired on {date}, and Google may have another model "
+                f"answer under its name. Set judge_model={DEFAULT_MODEL}, the current judge."
             )
         self._check_options()
 
@@ -119,12 +125,14 @@ def _parse_response(response: "types.GenerateContentResponse", requested_model: 
     reason = blocked or (candidate and candidate.finish_reason)
     counts = response.usage_metadata
     tier = getattr(counts, "service_tier", None)  # the SDK for Python 3.10 has no such field
+    usage = _usage(counts) if counts else Usage()
     return Answer(
         reply="".join(part.text or "" for part in parts if not part.thought),
         model=(response.model_version or requested_model).removeprefix("models/"),
-        usage=_usage(counts) if counts else Usage(),
+        usage=usage,
         cut_short=reason.value if reason and reason.value != "STOP" else None,
         full_price=bool(counts and (tier == "standard" or counts.traffic_type == "ON_DEMAND")),
+        zero_audio=bool(counts and counts.prompt_tokens_details and not usage.audio_tokens),
     )
 
 

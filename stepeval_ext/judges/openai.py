@@ -11,6 +11,7 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question, Usage
+from stepeval_ext.core.model_names import is_alias, is_named, is_vendors
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
 from stepeval_ext.io.console import format_list
@@ -19,7 +20,6 @@ from stepeval_ext.judges.served_model import ServedModels, ask_server
 from stepeval_ext.services import chat
 from stepeval_ext.services.calls import JUDGE_TIMEOUT_SECONDS
 from stepeval_ext.services.openai import DASHSCOPE, OPENAI, OpenAIClient
-from stepeval_ext.services.prices import same_model
 
 AUDIO_TYPES = ("audio/wav", "audio/mp3")
 _FINISHED = (None, "stop", "eos", "end_turn")
@@ -61,18 +61,18 @@ class OpenAIJudge:
 
     def check(self) -> None:
         self._client.check(f"judge={self._settings.judge}", "judge_base_url")
-        names, model = self._served.names, self.identity.model
-        if names and model not in names and not self._settings.judge_model:
-            raise InputError(
-                f"{self._client.endpoint} serves {format_list(names, 8)}. Name one in judge_model."
-            )
-        self._client.errors = replace(self._client.errors, model=model)
+        self._client.errors = replace(self._client.errors, model=self.identity.model)
         self._client.sdk()
 
     async def ping(self) -> None:
         await self._client.ping(self.identity.model)
+        # It answers now, so it was not off: it refuses to list its models.
+        if self._served is None and not self._settings.judge_model:
+            raise CallError(Action.STOP_BAD_INPUT, "the judge is unknown", self._name_the_model())
 
     async def answer(self, question: Question) -> Answer:
+        if self._served is None and not self._settings.judge_model:
+            await self.ping()  # raises the reason why the server could not be asked
         parts = [_encode_part(part) for part in question.parts]
         response = await self._chat.complete(parts, self._fields())
         with self._client.translate_errors():
@@ -84,30 +84,52 @@ class OpenAIJudge:
         await self._client.close()
 
     @cached_property
-    def _served(self) -> ServedModels:
+    def _served(self) -> ServedModels | None:
         return self._ask_server()
 
-    def _ask_server(self) -> ServedModels:
-        if self.vendor is not OPENAI or self._client.is_openai:
-            return ServedModels([], [])
-        return ask_server(self._client, self._settings)
+    @property
+    def _only(self) -> str | None:
+        return self._served.only if self._served else None
 
-    def _identify(self, served: ServedModels) -> JudgeIdentity:
+    @property
+    def _at_vendor(self) -> bool:
+        return self.vendor is not OPENAI or self._client.is_openai
+
+    def _ask_server(self) -> ServedModels | None:
+        return ServedModels([], []) if self._at_vendor else ask_server(self._client, self._settings)
+
+    def _identify(self, served: ServedModels | None) -> JudgeIdentity:
         settings, endpoint = self._settings, self._client.endpoint
-        model = settings.judge_model or self.default_model
+        model, alias_of = settings.judge_model or self.default_model, settings.judge_alias_of
         options = identity_options(settings, thinking_level=settings.thinking_level)
-        named = JudgeIdentity(settings.judge, model, endpoint, options)
-        if not served.only:
+        named = JudgeIdentity(settings.judge, model, endpoint, options, answers_as=alias_of)
+        if self._at_vendor:
             return named
+        if served and not served.only and not settings.judge_model and model not in served.names:
+            listed = f"{endpoint} serves {format_list(served.names, 8)}. Name one in judge_model"
+            raise InputError(f"{listed if served.names else self._name_the_model()}.")
+        if not (served and served.only):
+            unnamed = replace(named, model=self.default_model)
+            return replace(named, earlier=(unnamed, model) if unnamed != named else None)
         model = settings.judge_model or served.only
         if model != served.only or served.weights:
             endpoint += f"#{digest([served.only, *served.weights])}"
-        return replace(named, model=model, endpoint=endpoint, earlier=(named, served.only))
+        # Such a server answers to any name, but it cannot turn its model into a vendor's.
+        if not (alias_of or is_alias(model) or is_vendors(model) or model == served.only):
+            alias_of = served.only
+        earlier = named, served.only
+        return replace(named, model=model, endpoint=endpoint, answers_as=alias_of, earlier=earlier)
+
+    def _name_the_model(self) -> str:
+        return (
+            f"{self._client.endpoint} lists no model, so its verdicts could not be told from "
+            "another model's. Give the model's name in judge_model"
+        )
 
     def _fields(self) -> dict[str, Any]:
         settings, model = self._settings, self.identity.model
         # Unless it is told otherwise, a model that can speak also says each verdict aloud.
-        may_speak = self._served.only or "omni" in model.lower()
+        may_speak = self._only or "omni" in model.lower()
         fields = {
             "model": model,
             "modalities": ["text"] if may_speak else None,
@@ -119,8 +141,8 @@ class OpenAIJudge:
 
     async def _check_same_server(self, answered_by: str) -> None:
         """Stop if another model has taken the port: its answers must not go under this key."""
-        expected = self._served.only or self.identity.model
-        if same_model(expected, answered_by) or answered_by in self._known_answerers:
+        expected = self._only or self.identity.model
+        if is_named(expected, answered_by) or answered_by in self._known_answerers:
             return
         if self._identify(await asyncio.to_thread(self._ask_server)) != self.identity:
             detail = f"it now serves {answered_by}. Run the command again to use that one"
@@ -149,7 +171,8 @@ def _parse_response(response: Mapping[str, Any], requested_model: str) -> Answer
     if isinstance(content, list):
         content = "".join(part.get("text") or "" for part in content)
     reason = "refusal" if message.get("refusal") else choice.get("finish_reason")
-    audio = (counts.get("prompt_tokens_details") or {}).get("audio_tokens") or 0
+    reported = (counts.get("prompt_tokens_details") or {}).get("audio_tokens")
+    audio = reported or 0
     text = max(0, (counts.get("prompt_tokens") or 0) - audio)
     return Answer(
         reply=str(content),
@@ -157,4 +180,5 @@ def _parse_response(response: Mapping[str, Any], requested_model: str) -> Answer
         usage=Usage(int(text), int(audio), int(counts.get("completion_tokens") or 0)),
         cut_short=None if reason in _FINISHED else str(reason),
         full_price=response.get("service_tier") != "flex",
+        zero_audio=reported == 0 and text > 0,
     )

@@ -2,19 +2,24 @@
 
 import asyncio
 import inspect
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import EntryPoint
+from pathlib import Path
 from typing import Any
 
+from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import clip_bytes
 from stepeval_ext.io.files import user_path
+from stepeval_ext.io.hashes import argument_files, file_sha256, texts_in
+from stepeval_ext.judges.local import check_unchanged
 from stepeval_ext.judges.options import identity_options, refuse_reserved
 from stepeval_ext.judges.user_class import describe_error, import_class
 from stepeval_ext.services.local_models import find_model
@@ -32,25 +37,30 @@ class PluginJudge:
 
     def __init__(self, settings: Settings, plugin: EntryPoint | None = None) -> None:
         self._settings, self._title = settings, f"judge={settings.judge}"
-        refuse_reserved(settings, ("code", "revision"))
+        refuse_reserved(settings, ("code", "option_files", "package_version", "revision"))
         with self._explain_errors("could not be imported"):
-            if plugin:
-                self._class, name, code = plugin.load(), plugin.name, None
-            else:
-                found = import_class(settings.judge)
-                self._class, name = found.value, found.module_name
-                code = found.source_digest[:_HASH_LENGTH]
+            found = import_class(settings.judge, plugin)
+        self._class, name = found.value, found.module_name
         if not callable(getattr(self._class, "answer", None)):
             raise InputError(f"{self._title} has no method answer(parts). Add one.")
         self._wants_choices = "choices" in inspect.signature(self._class.answer).parameters
-        named = settings.judge_model or getattr(self._class, "model", name if plugin else "")
-        self._model = str(named or settings.judge.rpartition(":")[2])
-        self._model_is_named = bool(named)
-        model = self._model
-        if not plugin and named and user_path(model).exists():
-            model = find_model("judge_model", model, settings.cache_dir).name
-        revision = getattr(self._class, "revision", None)
-        options = identity_options(settings, code=code, revision=revision)
+        given = settings.judge_model or getattr(self._class, "model", None)
+        self._model = str(given or settings.judge.rpartition(":")[2])
+        self._model_is_named = bool(given or plugin)
+        model, self._local_models = self._model, []
+        if given and user_path(model).exists():
+            self._local_models.append(find_model("judge_model", model, settings.cache_dir))
+            model = self._local_models[0].name
+        option_files = _option_files(settings)
+        self._files = {**found.files, **option_files}
+        options = identity_options(
+            settings,
+            code=found.source_digest[:_HASH_LENGTH],
+            package_version=found.version,
+            revision=getattr(self._class, "revision", None),
+            option_files=option_files
+            and digest([[path.name, sha] for path, sha in option_files.items()])[:_HASH_LENGTH],
+        )
         self.identity = JudgeIdentity(name, model, options=options)
         # A judge that is not declared local may cost money, so the budget applies to it.
         self.remote = not getattr(self._class, "local", False)
@@ -66,7 +76,9 @@ class PluginJudge:
             return
         with self._explain_errors("could not be loaded"):
             arguments = [self._model] if self._takes_model() else []
-            self._judge = self._class(*arguments, **self._settings.judge_options)
+            judge = self._class(*arguments, **self._settings.judge_options)
+        self._require_unchanged()
+        self._judge = judge
 
     async def answer(self, question: Question) -> Answer:
         for clip in question.clips:
@@ -91,6 +103,17 @@ class PluginJudge:
     async def close(self) -> None:
         """Do nothing: the class manages its own connections."""
 
+    def _require_unchanged(self) -> None:
+        """Hours may have passed since the judge was identified, and training may have gone on."""
+        cache_dir = self._settings.cache_dir
+        check_unchanged(self._local_models, cache_dir)
+        for path, sha256 in self._files.items():
+            if file_sha256(path, cache_dir) != sha256:
+                raise InputError(
+                    f"{path} changed before {self._title} was loaded. Run the command again. If "
+                    "the judge writes that file itself, name it in the setting ignore_changes."
+                )
+
     def _takes_model(self) -> bool:
         """Whether to give the constructor the model's name. A default of its own is kept."""
         if self._settings.judge_model:
@@ -112,3 +135,17 @@ class PluginJudge:
             raise
         except Exception as error:
             raise InputError(f"{self._title} {what}: {describe_error(error)}.") from error
+
+
+def _option_files(settings: Settings) -> dict[Path, str]:
+    """Return the hash of each file that `judge_options` names, such as a checkpoint's."""
+    paths = {
+        name: [os.path.expanduser(text) for text in texts_in(value)]  # noqa: PTH111 (keeps "")
+        for name, value in settings.judge_options.items()
+    }
+    return {
+        file: file_sha256(file, settings.cache_dir)
+        for text, files in argument_files(paths, [settings.cache_dir]).items()
+        for file in sorted(files)
+        if {text, Path(text).name, file.name}.isdisjoint(settings.ignore_changes)
+    }

@@ -23,14 +23,14 @@ class ServedModels:
         return self.names[0] if len(self.names) == 1 else None
 
 
-def ask_server(client: OpenAIClient, settings: Settings) -> ServedModels:
-    """Return what the server lists. If it is off, return what it listed last, for a stored run."""
+def ask_server(client: OpenAIClient, settings: Settings) -> ServedModels | None:
+    """Return what the server lists. If it is off, return what it listed last, if anything."""
     file = settings.cache_dir / "servers" / digest([client.endpoint, settings.judge_model])[:32]
-    last = ServedModels([], [])
+    last = None
     with suppress(OSError, ValueError, TypeError):
         last = ServedModels(**loads(file.read_bytes()))
     if (models := client.list_models()) is None:
-        if last.only:
+        if last and last.only:
             notice(f"{client.endpoint} did not list its models. Assuming {last.only}, as before.")
         return last
     served = ServedModels([str(model["id"]) for model in models], [])
@@ -39,6 +39,6 @@ def ask_server(client: OpenAIClient, settings: Settings) -> ServedModels:
         root, meta = models[0].get("root"), models[0].get("meta")
         sizes = [meta.get("n_params"), meta.get("size")] if isinstance(meta, dict) else []
         served.weights.extend(filter(None, [root != served.only and root, *sizes]))
-    if served != last and (served.only or last.only):
+    if served != last:
         write_atomically(file, dumps(asdict(served)).encode())
     return served

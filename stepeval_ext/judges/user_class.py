@@ -1,21 +1,31 @@
-"""Importing the class in `judge=file.py:Class` or `judge=package.module:Class`."""
+"""Importing a judge's class: `file.py:Class`, `package.module:Class`, or an entry point's."""
 
+import re
 import sys
 import traceback
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from importlib import import_module, invalidate_caches
+from importlib.metadata import EntryPoint, distributions
+from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import psutil
+
 from stepeval_ext.core.digests import digest, digest_bytes
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.secrets import redact
-from stepeval_ext.io.files import user_path
+from stepeval_ext.io.files import PACKAGE, user_path
 from stepeval_ext.systems.worker.sources import is_file_target, is_installed, source_files
 
-_loaded: dict[str, tuple[str, ModuleType]] = {}
-"""Each judge's module, with the hash that its source had when it was imported."""
+_loaded: dict[str, tuple[object, ModuleType]] = {}
+"""Each judge's module, with the hash and the version that it had when it was imported."""
+_hashes: dict[Path, str] = {}
+"""The hash that each source file had when a judge last imported it."""
 
 
 @dataclass(frozen=True)
@@ -25,35 +35,45 @@ class UserClass:
     """Without the folder, which differs between machines."""
     source_digest: str
     """Covers the class's name, its file, and each of the user's own files that this imports."""
+    files: Mapping[Path, str]
+    """Those files, with their hashes."""
+    version: str | None
+    """That of its package, if it is installed."""
 
 
-def import_class(choice: str) -> UserClass:
+def import_class(choice: str, plugin: EntryPoint | None = None) -> UserClass:
+    """Import the class from its files as they are now, whatever this process imported before."""
     module, _, class_name = choice.rpartition(":")
-    name, folder = module, Path.cwd()
-    if is_file_target(module):
+    name, roots = module, [str(Path.cwd())]
+    if plugin:
+        module, class_name, name, roots = plugin.module, plugin.attr, plugin.name, []
+    elif is_file_target(module):
         if not (file := user_path(module).absolute()).is_file():
             raise InputError(f"judge={choice}: {file} does not exist. Check the path.")
-        module, name, folder = str(file), file.name, file.parent
-    files = source_files(module, [str(folder)])
-    source = digest({relative: digest_bytes(path.read_bytes()) for relative, path in files.items()})
-    if module in _loaded and _loaded[module][0] != source:
-        # Otherwise the old code would give answers that are stored under the new hash.
-        for key, imported in list(sys.modules.items()):
-            if Path(str(getattr(imported, "__dict__", {}).get("__file__"))) in files.values():
-                del sys.modules[key]
-        del _loaded[module]
+        module, name, roots = str(file), file.name, [str(file.parent)]
+    sys.path[:] = [*roots, *(folder for folder in sys.path if folder not in roots)]
+    invalidate_caches()
+    files = source_files(module, roots)
+    hashes = {path: digest_bytes(path.read_bytes()) for path in files.values()}
+    source = digest({relative: hashes[path] for relative, path in files.items()})
+    version = plugin.dist.version if plugin and plugin.dist else _version(module, files)
+    changed = module in _loaded and _loaded[module][0] != (hashes, version)
+    if changed or any(_is_stale(*each, hashes) for each in files.items()):
+        _unload(files)
+        _loaded.pop(module, None)
     if module not in _loaded:
-        if str(folder) not in sys.path:
-            sys.path.insert(0, str(folder))
-        invalidate_caches()
+        _remove_compiled(files)
         run = _run_file if is_file_target(module) else import_module
-        _loaded[module] = source, run(module)
+        _loaded[module] = (hashes, version), run(module)
+    _hashes.update(hashes)
     members = vars(_loaded[module][1])
-    if class_name not in members:
+    try:
+        value = reduce(getattr, class_name.split("."), _loaded[module][1])
+    except AttributeError:
         classes = [key for key, value in members.items() if isinstance(value, type)]
         remedy = suggest(class_name, classes) if classes else "It defines none."
-        raise InputError(f"judge={choice}: {name} has no class '{class_name}'. {remedy}")
-    return UserClass(members[class_name], name, digest([class_name, source]))
+        raise InputError(f"judge={choice}: {name} has no class '{class_name}'. {remedy}") from None
+    return UserClass(value, name, digest([class_name, source]), hashes, version)
 
 
 def describe_error(error: Exception) -> str:
@@ -66,6 +86,61 @@ def describe_error(error: Exception) -> str:
         and not is_installed(user_path(frame.filename))
     ]
     return redact(f"{type(error).__name__}: {error}{''.join(places[-1:])}")
+
+
+def _version(module: str, files: Mapping[str, Path]) -> str | None:
+    """Return the version of the distribution that installed the module, if one did."""
+    top = module.partition(".")[0]
+    own = (each for each in files.items() if re.match(rf"{re.escape(top)}[/.]", each[0]))
+    if is_file_target(module) or not (found := next(own, None)):
+        return None
+    relative, path = found
+    for each in distributions(path=[str(path.parents[relative.count("/")])]):
+        named = re.sub(r"[-.]", "_", each.metadata["Name"] or "").lower() == top.lower()
+        if named or f"\n{relative}," in f"\n{each.read_text('RECORD')}":
+            return each.version
+    return None
+
+
+def _imported(relative: str, path: Path) -> tuple[str, Path | None]:
+    """Return the name of a source file's module, and the file that it was imported from, if so."""
+    name = relative.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    file = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+    if not file or name == "__main__" or path.resolve().is_relative_to(PACKAGE):
+        return name, None
+    # A file called openai.py must not unload the library.
+    other_library = is_installed(Path(file)) and not is_installed(path)
+    return name, None if other_library else Path(file)
+
+
+def _is_stale(relative: str, path: Path, hashes: Mapping[Path, str]) -> bool:
+    """Whether the module in memory may hold other code than its file, as in a notebook."""
+    if (file := _imported(relative, path)[1]) is None:
+        return False
+    if file.resolve() != path.resolve():
+        return True
+    if path in _hashes:
+        return _hashes[path] != hashes[path]
+    status = path.stat()
+    return max(status.st_mtime, status.st_ctime) >= psutil.Process().create_time()
+
+
+def _unload(files: Mapping[str, Path]) -> None:
+    for name, file in [_imported(*each) for each in files.items()]:
+        if file:
+            del sys.modules[name]
+            # Otherwise `from package import module` would still find it.
+            parent, _, child = name.rpartition(".")
+            getattr(sys.modules.get(parent), "__dict__", {}).pop(child, None)
+
+
+def _remove_compiled(files: Mapping[str, Path]) -> None:
+    """Python misses an edit that keeps the size within the same second."""
+    for path in files.values():
+        compiled = Path(cache_from_source(str(path)))
+        with suppress(OSError):
+            if compiled.stat().st_mtime_ns <= path.stat().st_ctime_ns:
+                compiled.unlink()
 
 
 def _run_file(path: str) -> ModuleType:

@@ -87,14 +87,9 @@ def spending_line(spent: Spending) -> str:
 
 
 def run_warnings(record: RunRecord) -> Iterator[str]:
-    """Yield warnings of failed clips, uneven losses, identical clips and mixed judges."""
+    """Yield warnings of failed clips, uneven losses and identical clips."""
     for task in record.tasks:
         yield from failure_lines(task.name, task.outcomes)
         for text in (*uneven_losses(task.items, task.outcomes), identical_clips(task)):
             if text:
                 yield f"{task.name}: {text}"
-        if task.signature.mixed:
-            yield (
-                f"{task.name}: the score is mixed, since {' and '.join(task.signature.answered_by)}"
-                " each gave some of its verdicts. It cannot be compared with other runs."
-            )

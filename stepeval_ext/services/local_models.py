@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import pooch
-
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import IncompleteError, InputError, StepevalError
 from stepeval_ext.core.measures import LocalModel
-from stepeval_ext.io.files import user_path, write_atomically
+from stepeval_ext.io.files import user_path
+from stepeval_ext.io.hashes import file_sha256
 from stepeval_ext.services.proxies import add_socks_version
 
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
@@ -125,24 +124,13 @@ def first_line(error: Exception) -> str:
 
 
 def _content_digest(path: Path, cache_dir: Path) -> str:
-    """Hash a model's files. That takes seconds, so it is cached by their sizes and times."""
     inside = (file for file in path.rglob("*") if file.is_file())
     files = {
         name: file
         for file in sorted(inside if path.is_dir() else [path])
         if not re.search(r"(^|/)(\.\w|__pycache__)", name := file.relative_to(path).as_posix())
     }
-    try:
-        fingerprints = [
-            [str(f.resolve()), f.stat().st_size, f.stat().st_mtime_ns] for f in files.values()
-        ]
-        cache_file = cache_dir / "model-hashes" / digest(fingerprints)[:32]
-        with suppress(OSError):
-            return cache_file.read_text()
-        content = digest({name: pooch.file_hash(file) for name, file in files.items()})
-    except OSError as error:
-        raise InputError(
-            f"Cannot read {error.filename}: {error.strerror}. Make it readable."
-        ) from error
-    write_atomically(cache_file, content.encode())
-    return content
+    hashes = {name: file_sha256(file, cache_dir) for name, file in files.items()}
+    for name in (name for name, sha256 in hashes.items() if not sha256):
+        raise InputError(f"Cannot read {files[name]}. Make it readable.")
+    return digest(hashes)

@@ -82,12 +82,13 @@ class OpenAIClient:
                 response = client.get(url, headers=headers, timeout=_LIST_TIMEOUT_SECONDS)
         except Exception:  # noqa: BLE001 (the first call gets the same error, and explains it)
             return None
-        if response.status_code in (401, 403, 429) or response.is_server_error:
+        if response.status_code in (401, 402, 403, 429) or response.is_server_error:
             return None
         try:
             return [model for model in response.json()["data"] if model["id"]]
         except (ValueError, TypeError, LookupError):
-            return []
+            # Some relays send an error, such as spent credit, with status 200.
+            return None if response.is_success and b'"error"' in response.content else []
 
     def sdk(self) -> "AsyncOpenAI":
         """Return the SDK's client, which is created on first use."""

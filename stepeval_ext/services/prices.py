@@ -1,6 +1,5 @@
 """The prices of hosted models: the shipped table, overridden by the user's own."""
 
-import re
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -11,17 +10,12 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Usage
+from stepeval_ext.core.model_names import same_model
 from stepeval_ext.core.settings import Amount
 from stepeval_ext.io.rows import read_text
 from stepeval_ext.io.yaml_limits import require_yaml_within_limits
 
 _SHIPPED_PRICES = Path(__file__).with_name("prices.yaml")
-_VERSION_SUFFIX = re.compile(r"(-preview|-exp)?(-\d{2,})*$")
-
-
-def same_model(requested: str, answered: str) -> bool:
-    """Check that two names match, allowing for a date or revision that the service added."""
-    return answered == requested or _VERSION_SUFFIX.sub("", answered, count=1) == requested
 
 
 class Price(BaseModel):

@@ -222,14 +222,6 @@ def test_the_signature_tells_rows_judges_and_iterations_apart(rows, gemini):
     assert "|judge:gemini:gemini-3.8-flash|answered:gemini-3.8-flash|" in str(whole)
 
 
-def test_a_score_from_two_answering_models_is_marked_mixed(rows, gemini, capsys):
-    evaluate(EMOTION, limit=4)
-    gemini.model_version = "gemini-4-neon"
-    signature = evaluate(EMOTION)["stepeval"]["signatures"][EMOTION]
-    assert "answered:mixed(gemini-3.8-flash+gemini-4-neon)" in signature
-    assert "the score is mixed" in capsys.readouterr().err
-
-
 def test_the_record_alone_gives_the_scores_again(rows, gemini):
     gemini.script = for_one_clip(rows[0], '{"emotion": "natural"}')
     results = evaluate(EMOTION)

@@ -69,10 +69,39 @@ def test_a_second_model_on_the_port_is_asked_and_the_first_keeps_its_verdicts(
 @pytest.mark.parametrize("named", [{}, {"judge_model": "mine"}, {"judge_model": "a.gguf"}])
 def test_verdicts_stored_before_servers_were_asked_are_kept_for_their_own_model(server, named):
     server.model_version = "a.gguf"
-    judged(server, **named)  # with no list of models, the keys are the released ones
+    # With several models listed, the keys are the released ones.
+    judged(server, **named, judge_alias_of="a.gguf")
     for name, calls in (("a.gguf", 0), ("b.gguf", 4)):
         serve(server, name, meta={"size": 1})
         assert calls_made(judged(server, **named)) == calls
+
+
+def test_two_servers_that_list_no_model_must_be_named_and_share_no_verdict(server):
+    server.model_version = "omni-7b"
+    judged(server, judge_alias_of="omni-7b")  # stored as the release did for an unnamed server
+    server.listed = None
+    with pytest.raises(InputError, match=r"lists no model.*judge_model"):
+        judged(server)
+    assert calls_made(judged(server, judge_model="omni-7b")) == 0
+    server.model_version, server.script = None, lambda call: "natural"
+    results = judged(server, judge_model="omni-3b")
+    assert (calls_made(results), scores(results, EMOTION)["accuracy"]) == (4, 0)
+    assert task_record(results).signature.judge == "openai:omni-3b"
+
+
+def test_a_server_that_refuses_to_list_its_models_must_be_named_too(server):
+    read, refusal = server.read, Error(403, "forbidden", "This key may not list models.")
+    server.read = lambda r, *rest: refusal if r.path == "/v1/models" else read(r, *rest)
+    with pytest.raises(InputError, match=r"lists no model.*judge_model"):
+        judged(server)
+    assert server.calls == []
+
+
+def test_a_server_with_one_model_is_not_signed_as_a_vendors(server):
+    serve(server, "omni-7b.gguf")
+    with pytest.raises(InputError, match=r"set judge_model=omni-7b\.gguf"):
+        judged(server, judge_model="gpt-audio-1.5")
+    assert calls_made(judged(server, judge_model="qwen3-omni")) == 4
 
 
 def test_a_model_that_takes_the_port_during_a_run_stops_it(server):
@@ -93,6 +122,16 @@ def test_a_model_that_takes_the_port_during_a_run_stops_it(server):
 def test_a_gateway_may_answer_under_another_name_than_it_lists(server):
     server.listed, server.model_version = [{"id": "alias"}], "real-model"
     assert [calls_made(judged(server)) for _ in range(2)] == [4, 0]
+
+
+def test_an_alias_that_moves_to_another_model_never_mixes_the_two(server):
+    server.listed, server.model_version = [{"id": "alias"}], "omni-7b"
+    judged(server)
+    server.model_version = "omni-3b"
+    with pytest.raises(InputError, match=r"stands for omni-7b.*judge_alias_of=omni-3b"):
+        judged(server, iters=[0, 1])
+    results = judged(server, iters=[0, 1], judge_alias_of="omni-3b")
+    assert (calls_made(results), task_record(results).signature.answered_by) == (8, ("omni-3b",))
 
 
 def test_one_of_several_models_must_be_named(server):

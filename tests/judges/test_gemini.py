@@ -47,16 +47,6 @@ def test_a_model_that_takes_no_thinking_level_stops_the_run(gemini):
         evaluate(EMOTION, settings={"thinking_level": "low"})
 
 
-def test_a_rerouted_model_is_warned_of_and_signed_also_from_the_store(gemini, capsys):
-    gemini.model_version = "gemini-3.8-flash"
-    for _ in range(2):
-        results = evaluate(EMOTION, settings={"judge_model": "gemini-2.5-pro"})
-        assert (
-            capsys.readouterr().err.count("2.5-pro was asked, but gemini-3.8-flash answered") == 1
-        )
-    assert "2.5-pro|answered:gemini-3.8-flash|" in results["stepeval"]["signatures"][EMOTION]
-
-
 def test_nothing_is_sent_while_retry_info_asks_for_a_wait(gemini):
     gemini.script = lambda call: rate_limit(3) if len(gemini.calls) == 4 else repeat_the_clip(call)
     evaluate(EMOTION, settings={"num_workers": 1})

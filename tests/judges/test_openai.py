@@ -40,7 +40,6 @@ def test_a_run_through_lm_eval_records_the_model_and_the_cost(server, tmp_path):
     assert scores(results, EMOTION)["accuracy"] == 100
     assert [(call.kinds, call.body) for call in server.calls] == [(["text", "wav"], {})] * 16
     assert "|judge:openai:gpt-audio-1.5|answered:gpt-audio-1.5-2026-02-23|" in done.stdout
-    assert "was asked, but" not in done.stderr
     each = (200 * 2.5 + 100 * 32 + 10 * 10) / 1e6
     assert record_of(results).spending.usd == pytest.approx(16 * each)
     assert not [f for f in tmp_path.rglob("*") if f.is_file() and KEY.encode() in f.read_bytes()]

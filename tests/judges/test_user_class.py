@@ -1,5 +1,8 @@
 """`judge=file.py:Class`. Entry points are in engine/generation/test_own_class.py."""
 
+import importlib
+import os
+import sys
 import textwrap
 from pathlib import Path
 
@@ -97,6 +100,95 @@ def test_the_model_and_the_options_reach_the_constructor_and_the_key():
     for label in ("angry", "fear"):
         write("weights.txt", label)
         assert verdicts(judged("reading_judge:Reader", judge_model="weights.txt")) == {label}
+
+
+def test_a_retrained_checkpoint_in_the_options_is_asked_again():
+    source = """
+        from pathlib import Path
+
+        class Trained:
+            local = True
+
+            def __init__(self, checkpoint):
+                self.label = Path(checkpoint, "weights").read_text().strip()
+
+            def answer(self, parts):
+                return self.label
+        """
+    write("trained.py", source)
+    for label, calls in (("sad ", 8), ("fear", 8), ("sad ", 0)):
+        write("checkpoint/weights", label)
+        os.utime("checkpoint/weights", (0, 0))  # the same size and time, as after `cp -p`
+        results = judged("trained.py:Trained", judge_options={"checkpoint": "checkpoint"})
+        assert verdicts(results) == {label.strip()}
+        assert record_of(results).spending.answers == calls
+
+
+def test_a_file_that_changes_before_the_judge_is_loaded_stops_the_run():
+    source = """
+        class Logging:
+            local = True
+
+            def __init__(self, log):
+                with open(log, "a") as file:
+                    file.write("loaded")
+
+            def answer(self, parts):
+                return "sad"
+        """
+    write("logging_judge.py", source)
+    write("judge.log", "")
+    settings = {"judge": "logging_judge.py:Logging", "judge_options": {"log": "judge.log"}}
+    with pytest.raises(InputError, match=r"judge\.log changed.*ignore_changes"):
+        judged(**settings)
+    runs = [judged(**settings, ignore_changes="judge.log") for _ in range(2)]
+    assert [record_of(each).spending.answers for each in runs] == [8, 0]
+
+
+@pytest.mark.parametrize(("judge", "package"), [("ear", "ear_a"), ("ear_b:Ear", "ear_b")])
+def test_an_upgraded_package_is_asked_again(judge, package, monkeypatch):
+    source = """
+        from pathlib import Path
+
+        LABEL = Path(__file__).with_name("weights").read_text()
+
+        class Ear:
+            local = True
+
+            def answer(self, parts):
+                return LABEL
+        """
+    Path("site-packages").mkdir()
+    monkeypatch.syspath_prepend(Path("site-packages").absolute())
+    info = f"site-packages/{package}.dist-info"
+    write(f"site-packages/{package}/__init__.py", source)
+    write(f"{info}/entry_points.txt", f"[stepeval.judges]\near = {package}:Ear")
+    for version, label, calls in (("1.0", "sad", 8), ("1.1", "fear", 8), ("1.1", "fear", 0)):
+        write(f"{info}/METADATA", f"Name: {package}\nVersion: {version}\n")
+        write(f"site-packages/{package}/weights", label)
+        results = judged(judge)
+        assert (verdicts(results), record_of(results).spending.answers) == ({label}, calls)
+
+
+def test_a_module_in_memory_is_used_only_if_it_is_the_file_as_it_is_now(monkeypatch):
+    source = """
+        import notebook_labels
+
+        class Fixed:
+            local = True
+
+            def answer(self, parts):
+                return notebook_labels.LABEL
+        """
+    for folder, label in (("one", "angry"), ("two", "fear")):
+        write(f"{folder}/fixed.py", source)
+        write(f"{folder}/notebook_labels.py", f"LABEL = '{label}'")
+    monkeypatch.syspath_prepend("one")
+    importlib.import_module("notebook_labels")
+    write("one/notebook_labels.py", "LABEL = 'happy'")
+    assert verdicts(judged("one/fixed.py:Fixed")) == {"happy"}
+    assert verdicts(judged("two/fixed.py:Fixed")) == {"fear"}
+    del sys.modules["notebook_labels"]
 
 
 @pytest.mark.parametrize(

@@ -33,8 +33,8 @@ class OpenAI(JudgeServer):
     key = KEY
     """None for a server that wants no key."""
     unknown_models = ()
-    listed = None
-    """The entries of /v1/models, for a server that has that route."""
+    listed = ({"id": "gpt-audio-1.5"}, {"id": "gpt-audio-mini"})
+    """The entries of /v1/models. None for a server that has no such route."""
     audio_prefix = ""
     """What the base64 of a clip must start with."""
     streams = None
@@ -97,10 +97,8 @@ class OpenAI(JudgeServer):
             "model": self.model_version or f"{call.model}-2026-02-23",
             "service_tier": call.body.get("service_tier", "default"),
             "choices": [{"index": 0, **reply}],
-            "usage": {
-                "prompt_tokens": 300,
-                "completion_tokens": 10,
-                "total_tokens": 310,
-                "prompt_tokens_details": {"audio_tokens": 100},
-            },
+            "usage": {"completion_tokens": 10, **self.count(call)},
         }
+
+    def count(self, call):
+        return {"prompt_tokens": 300, "prompt_tokens_details": {"audio_tokens": 100}}

@@ -79,7 +79,7 @@ class Services(LoopbackServer):
 
     async def handle(self, request):
         servers = {"/v1/audio/speech": self._speech, "/v1/chat/completions": self._chat}
-        servers["/v1/models/gpt-audio-1.5"] = self._chat
+        servers["/v1/models"] = servers["/v1/models/gpt-audio-1.5"] = self._chat
         return await servers.get(request.path, self._gemini).handle(request)
 
     def _judge(self, call):

@@ -42,6 +42,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
     ("CREATE TABLE measurements (key TEXT PRIMARY KEY, reading TEXT NOT NULL) WITHOUT ROWID",),
 )
 _BUSY_SECONDS = 120
+_DISCARDED = "the judge did not hear the clip"
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -143,8 +144,9 @@ class Store:
         with self._access():
             rows = self._db.execute(
                 "SELECT reply, model, cut_short, date(max(created, 0), 'unixepoch'), text_tokens, "
-                "audio_tokens, output_tokens FROM answers WHERE key = ? ORDER BY id",
-                (key,),
+                "audio_tokens, output_tokens FROM answers WHERE key = ? AND cut_short IS NOT ? "
+                "ORDER BY id",
+                (key, _DISCARDED),
             ).fetchall()
         if rows:
             self.used_answers.add(key)
@@ -172,6 +174,14 @@ class Store:
                     usage.output_tokens,
                     time.time(),
                 ),
+            )
+
+    def discard_answers(self, keys: Iterable[str]) -> None:
+        """Mark the answers as unusable. The rows stay, so that no import brings them back."""
+        with self._access(), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            self._db.executemany(
+                "UPDATE answers SET cut_short = ? WHERE key = ?", ((_DISCARDED, k) for k in keys)
             )
 
     def answer_rows(self, keys: Iterable[str]) -> list[AnswerRow]:

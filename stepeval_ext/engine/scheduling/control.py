@@ -65,7 +65,10 @@ class RunControl:
         """Whether the user has pressed Ctrl-C twice, which drops the calls in flight."""
 
     def stop(self, reason: StopReason) -> None:
-        self.stop_reason = self.stop_reason or reason
+        """Keep the first reason, unless the run could pass with it and cannot with this one."""
+        first = self.stop_reason
+        if not first or (reason.bad_input and not (first.bad_input or first.always_fails)):
+            self.stop_reason = reason
 
     def interrupt(self) -> None:
         """Handle one Ctrl-C."""
@@ -88,4 +91,4 @@ class RunControl:
 
     def raise_for_bad_input(self) -> None:
         if self.stop_reason and self.stop_reason.bad_input:
-            raise InputError(f"{self.stop_reason}. Verdicts from before are kept.")
+            raise InputError(f"{self.stop_reason}. All valid verdicts are kept.")

@@ -40,7 +40,7 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
     def request(item: sdk.Item, clip: sdk.Clip) -> sdk.JudgeRequest:
         prompt = template.replace(_PLACEHOLDER, instruction(item))
         question = sdk.Question((prompt, clip), choices=("true", "false"))
-        return sdk.JudgeRequest("consistency", question, parse_reply)
+        return sdk.JudgeRequest("consistency", question, parse_reply, controls_may_share=("false",))
 
     def one_kind(kind: str) -> sdk.Criterion:
         metric = replace(CONSISTENCY, name=kind.lower(), averaged_over=())

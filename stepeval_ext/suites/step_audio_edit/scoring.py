@@ -34,7 +34,7 @@ from stepeval_ext.suites.step_audio_edit.options import (
     read_options,
     subset_named,
 )
-from stepeval_ext.suites.step_audio_edit.parsing import RATINGS, LabelParser, parse_rating
+from stepeval_ext.suites.step_audio_edit.parsing import NONE, RATINGS, LabelParser, parse_rating
 from stepeval_ext.suites.step_audio_edit.prompts import LabelPrompt, TagPrompt
 from stepeval_ext.suites.step_audio_edit.settings import StepAudioEditSettings
 
@@ -63,12 +63,16 @@ class LabelCriterion:
         plain = "natural" if subset == EMOTION else "normal"
         self._choices = tuple(dict.fromkeys([*prompt.labels, self._parser.canonical(plain)]))
         self._listed = prompt.labels
+        # The control clips show emotions. With other labels, all may be heard as none of them.
+        told_apart = {"happy", "sad", "angry"} <= set(self._choices)
+        nothing = self._parser.canonical(plain), NONE
+        self._may_share = () if told_apart else nothing if "whisper" in self._choices else None
         self.prompt_digest = digest(prompt.prompt)
 
     def request(self, item: Item, clip: Clip) -> JudgeRequest:
         parts, target = (self._prompt, clip), self._parser.canonical(item.label)
         question = Question(parts, wants_json=True, choices=self._choices, target=target)
-        return JudgeRequest(VERDICT, question, self._parser)
+        return JudgeRequest(VERDICT, question, self._parser, controls_may_share=self._may_share)
 
     def value(self, item: Item, verdict: str) -> float:
         return 100.0 * (self._parser.canonical(verdict) == self._parser.canonical(item.label))
@@ -101,7 +105,7 @@ class RatingCriterion:
 
     def request(self, item: Item, clip: Clip) -> JudgeRequest:
         question = Question((self._prompt_for(item.text), clip), choices=RATINGS)
-        return JudgeRequest(VERDICT, question, parse_rating)
+        return JudgeRequest(VERDICT, question, parse_rating, controls_may_share=RATINGS[:1])
 
     def value(self, item: Item, verdict: str) -> float:
         return float(verdict)

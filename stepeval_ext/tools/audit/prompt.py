@@ -56,7 +56,9 @@ class AuditPrompt:
             first = self.criterion.request(item, clip)
             return replace(first, question=replace(first.question, repeat=repeat))
 
-        return Scorecard((judged_criterion(self.metric, request, self.criterion.value),), (), "")
+        criterion = judged_criterion(self.metric, request, self.criterion.value)
+        # An audit reports a judge that gives one verdict, and its own clips should all get one.
+        return Scorecard((criterion,), (), "", verdicts_vary=False)
 
     def with_normalized_labels(self, sample: AuditSample) -> AuditSample:
         """Give each label one spelling. With no other target, it is what most people heard."""

@@ -80,7 +80,7 @@ def judge_manifest(
             keys[n] = VerdictKey.of_question(judge, question)
             verdict = output.earlier_verdict(keys[n])
             if verdict and criterion.parse_saved(verdict.value) == verdict.value:
-                states[n].verdicts[VERDICT] = verdict
+                states[n].saved[VERDICT] = verdict
     evaluation.submit_states(list(states.values()))
     evaluation.wait()
     evaluation.raise_for_bad_input()

@@ -206,4 +206,6 @@ def test_another_package_adds_a_system_and_a_judge_through_entry_points(rows, mo
     results = evaluate_system(EMOTION, "acme", {"judge": "acme", "iters": [1], "budget_usd": 0})
     assert said(results) == marked(rows, [1])
     assert scores(results, EMOTION)["accuracy"] == 100
-    assert task_record(results).signature.judge == "acme:ear-1:revision=b"
+    signed = task_record(results).signature.judge
+    assert signed.startswith("acme:ear-1:code=")
+    assert signed.endswith(":package_version=1.0:revision=b")

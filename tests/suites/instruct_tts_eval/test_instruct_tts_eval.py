@@ -102,6 +102,15 @@ def test_verdicts_give_upstreams_three_scores_and_their_mean(judge, quick_retrie
     assert len([call for call in judge.calls if "null" not in call.says]) == 12
 
 
+def test_a_judge_that_finds_every_clip_consistent_gives_no_score(judge, quick_retries):
+    rows = plain_rows(17)
+    for row, kind in ((row, kind) for row in rows for kind in KINDS):
+        write_clip(Path(f"clips/{row['id']}_{kind}.wav"), f"false {row['id']} {kind}")
+    judge.script = lambda call: '{"一致性": true}'
+    with pytest.raises(InputError, match="does not hear the clips"):
+        evaluate(EN, settings={"manifest": write_jsonl(Path("rows.jsonl"), rows)})
+
+
 def test_a_missing_clip_is_an_error_or_wrong_but_never_left_out(judge):
     rows = [*scorers_rows(1), scorers_rows(4)[3] | {"DSD": {"instruction": "Slowly."}}]
     Path("wav/APS/0.wav").unlink()

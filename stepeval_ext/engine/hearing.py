@@ -20,7 +20,7 @@ from stepeval_ext.io.console import notice, pluralize
 
 MIN_CLIPS = 50
 """This many differing clips with one verdict start a check."""
-_MIN_CLIPS_UNCOUNTED = 10  # if the token counts do not show the audio either
+_FEW_CLIPS = 10  # enough if there is a second reason for doubt
 _MIN_PASSED = 2  # one control question might go well by chance
 _ASKED_AGAIN = 8
 _MARKER_TOKENS = 16  # a server may put a few tokens where the audio was
@@ -87,6 +87,7 @@ class _Check:
 class _Series:
     seen: set[str] = field(default_factory=set)
     stored: dict[str, _Alike] = field(default_factory=dict)
+    new_values: set[str] = field(default_factory=set)
     latest: _Alike = field(default_factory=_Alike)
     """The new verdicts since the last one that differed."""
     checks: list[_Check] = field(default_factory=list)
@@ -131,6 +132,7 @@ class Hearing:
                 if series.latest.value != value:
                     series.latest = _Alike(value)
                 series.latest.add(asked, answer.usage)
+                series.new_values.add(value)
                 stored = series.stored[value] if series.stored.keys() == {value} else _Alike()
                 first_since_deaf = self._was_deaf and not series.checks
                 is_checked = any(c.new.value == value and c.new.asked for c in series.checks)
@@ -147,8 +149,18 @@ class Hearing:
                 waiting = [each for each in self._unconfirmed(alike) if each.key not in checked]
                 left_open = any(self._result(each) == _OPEN for each in waiting)
                 new = series.latest if series.latest.value == value else _Alike(value)
-                if left_open or (waiting and len(series.stored) == 1 and _enough(alike, new)):
-                    controls += self._start(series, new, replace(alike, asked=waiting))
+                suspects = replace(alike, asked=waiting)
+                all_alike = bool(waiting) and len(series.stored) == 1
+                if left_open or (all_alike and _enough(alike, new)):
+                    controls += self._start(series, new, suspects)
+                # An earlier run was too short for a check. Its server may have been fixed since.
+                elif (
+                    all_alike
+                    and series.new_values - {value}
+                    and len(waiting) >= _FEW_CLIPS
+                    and len(series.seen) >= MIN_CLIPS
+                ):
+                    controls += self._start(series, _Alike(value), suspects, with_controls=False)
         return controls
 
     def conclude(self) -> tuple[list[Asked], list[Asked]]:
@@ -203,9 +215,9 @@ class Hearing:
                 "clip of any length, so it drops the audio"
             )
 
-    def _check_verdicts(self, check: _Check, needs_controls: bool) -> _Steps:
+    def _check_verdicts(self, check: _Check, with_controls: bool) -> _Steps:
         suspects, value = [*check.new.asked, *check.stored], check.new.value
-        clips = control_clips.differing(self._store.folder) if needs_controls else []
+        clips = control_clips.differing(self._store.folder) if with_controls else []
         # Each goes with another row's question, since a question may name what to listen for.
         rows = _spread(suspects, len(clips))
         # A judge that hears now may not have heard when it gave the stored verdicts.
@@ -241,8 +253,9 @@ class Hearing:
         pairs = zip(control_clips.SENTENCES, answers, strict=True)
         return sum(word in answer.reply.lower() for word, answer in pairs) >= _MIN_PASSED
 
-    def _start(self, series: _Series, new: _Alike, stored: _Alike) -> list[Control]:
-        passed = any(c.new.value == new.value and c.result == _HEARS for c in series.checks)
+    def _start(
+        self, series: _Series, new: _Alike, stored: _Alike, with_controls: bool = True
+    ) -> list[Control]:
         series.checks.append(check := _Check(new, self._unconfirmed(stored)))
         suspects = [*new.asked, *check.stored]
         notice(
@@ -255,7 +268,7 @@ class Hearing:
         )
         # If the run is killed now, the next one makes the check.
         self._note(_OPEN, suspects)
-        return self._advance(self._check_verdicts(check, needs_controls=not passed))
+        return self._advance(self._check_verdicts(check, with_controls))
 
     def _advance(self, steps: _Steps, answers: list[Answer] | None = None) -> list[Control]:
         """Run a check up to its next questions. It goes on when the last of them is answered."""
@@ -314,8 +327,9 @@ class Hearing:
 def _enough(*groups: _Alike) -> bool:
     """Whether so many clips with one verdict need a check."""
     clips = sum(len(each.clips) for each in groups)
-    if not _MIN_CLIPS_UNCOUNTED <= clips < MIN_CLIPS:
+    if not _FEW_CLIPS <= clips < MIN_CLIPS:
         return clips >= MIN_CLIPS
+    # The token counts do not show the clips' length either.
     (text, audio), *others = {count for each in groups for count in each.counts}
     seconds = [asked.clip.seconds for each in groups for asked in each.asked]
     return bool(text and not audio and not others and max(seconds) - min(seconds) >= 1)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.secrets import public_url
 from stepeval_ext.services import calls
-from stepeval_ext.services.errors import ServiceErrors
+from stepeval_ext.services.errors import ServiceErrors, reports_error
 from stepeval_ext.services.proxies import proxy_for
 
 if TYPE_CHECKING:
@@ -119,7 +119,10 @@ class OpenAIClient:
 
         async def send_nothing() -> None:
             with self.translate_errors():
-                (await self.sdk().chat.completions.create(model=model, messages=[])).to_dict()
+                chat = self.sdk().chat.completions
+                reply = (await chat.create(model=model, messages=[])).to_dict()
+            if reports_error(reply, expected=("choices", "usage")):
+                raise self.errors.classify(200, reply, {})
 
         await calls.ping(look_up, send_nothing)
 

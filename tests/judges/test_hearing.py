@@ -1,5 +1,6 @@
 """A judge that does not hear gives no score, and a flat or perfect system keeps its own."""
 
+import shutil
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -13,22 +14,27 @@ from stepeval_ext.io.records import read_record
 from tests.standins.gemini import SPENT_DAY, Error
 from tests.standins.judge import repeat_the_clip
 from tests.standins.openai import OpenAI
-from tests.support.benchmark import benchmark_rows, write_clips
+from tests.support.benchmark import FILES, benchmark_rows, write_clips, write_jsonl
 from tests.support.clips import wav_saying
 from tests.support.commands import EMOTION, PARALINGUISTIC, STYLE, evaluate, record_of, scores
 from tests.support.records import stepeval
 
-pytestmark = pytest.mark.usefixtures("benchmark", "quick_retries")
+pytestmark = pytest.mark.usefixtures("quick_retries")
 CONTROLS, ASKED_AGAIN = 7, 8
 
 
 @pytest.fixture
 def clips(benchmark, monkeypatch):
-    """Writes the clips of a task's first rows. With no `verdict`, they are perfect."""
+    """Cuts a task to 100 rows and writes their clips. With no `verdict`, they are perfect."""
     monkeypatch.setattr("stepeval_ext.engine.scheduling.rate_limit.FIRST_RATE", 1000)
+    shutil.copytree(benchmark / "script", "copy/script")
+    Path("copy/prompt_audios").symlink_to(benchmark / "prompt_audios")
+    monkeypatch.setenv("STEPEVAL_DATA_DIR", "copy")
 
     def write(task, verdict=None, folder="clips"):
-        rows = benchmark_rows(task.rpartition("_")[2], benchmark)
+        subset = task.rpartition("_")[2]
+        rows = sorted(benchmark_rows(subset, benchmark), key=lambda row: row["position"])[:100]
+        write_jsonl(Path(f"copy/data/{FILES[subset]}.jsonl"), rows)
         said = [lambda row, iteration: verdict] if verdict else []
         write_clips(Path(folder), rows, [0], *said)
 
@@ -68,7 +74,7 @@ def test_one_verdict_for_every_clip_is_no_score_and_is_not_reused(clips, gemini,
     clips(task)
     gemini.script = lambda call: verdict
     with pytest.raises(InputError, match="does not hear the clips"):
-        judged(task, limit=200)
+        judged(task, limit=100)
     assert len(gemini.calls) <= 50 + CONTROLS + 3
     assert read_record(last_record()).tasks[0].scores == {}
     gemini.calls.clear()
@@ -108,6 +114,16 @@ def test_a_judge_that_rates_every_control_lowest_may_show_that_it_hears_words(cl
         judged(PARALINGUISTIC, path="3")
 
 
+def test_the_gate_does_not_pass_a_run_whose_judge_did_not_hear(clips, gemini):
+    clips(PARALINGUISTIC)
+    clips(PARALINGUISTIC, "1", folder="worse")
+    baseline = judged(PARALINGUISTIC)["stepeval"]["record"]
+    gemini.script = lambda call: "3"
+    with pytest.raises(InputError, match="does not hear the clips"):
+        judged(PARALINGUISTIC, path="worse")
+    assert "coverage" in stepeval("gate", last_record(), "--baseline", baseline, status=1).stdout
+
+
 def test_a_judge_that_stops_hearing_loses_only_its_later_verdicts(clips, gemini):
     clips(EMOTION)
     gemini.script = lambda call: repeat_the_clip(call) if len(gemini.calls) <= 30 else "natural"
@@ -123,6 +139,14 @@ def test_stored_verdicts_from_a_judge_that_did_not_hear_are_replaced(clips, gemi
     gemini.script = repeat_the_clip
     assert outcome(judged()) == (100, CONTROLS + ASKED_AGAIN + 60)
     assert outcome(judged()) == (100, 0)
+
+
+def test_a_short_run_that_was_not_checked_does_not_spoil_a_later_one(clips, gemini):
+    clips(EMOTION)
+    gemini.script = lambda call: "natural"
+    judged(limit=12)
+    gemini.script = repeat_the_clip
+    assert [outcome(judged()) for _ in range(2)] == [(100, 60 + ASKED_AGAIN), (100, 0)]
 
 
 def test_stored_verdicts_of_a_flat_system_are_kept(clips, gemini, monkeypatch):

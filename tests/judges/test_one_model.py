@@ -27,7 +27,7 @@ def test_another_model_stops_the_run_and_the_next_asks_only_for_the_rest(emotion
         return "natural" if gemini.model_version else repeat_the_clip(call)
 
     gemini.script = reroute
-    with pytest.raises(InputError, match="gemini-4-neon answered.*judge_model=gemini-4-neon"):
+    with pytest.raises(InputError, match=r"gemini-4-neon answered.*judge_model=gemini-4-neon"):
         judged()
     assert len(gemini.calls) == 4
     gemini.script, gemini.model_version = repeat_the_clip, None

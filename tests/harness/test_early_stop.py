@@ -71,7 +71,8 @@ def test_a_worse_run_stops_after_one_wave_and_a_full_run_reuses_all_of_it(first_
     assert [outcome.iteration for outcome in task_record(made).outcomes] == [0, 1] * 2
 
     run("lm_eval", *command, "--metadata", "iters=1")
-    assert (len(logged("generate")), len(logged("edit")), len(gemini.calls)) == (ROWS,) * 3
+    assert (len(logged("generate")), len(logged("edit"))) == (ROWS, ROWS)
+    assert len(gemini.calls) == ROWS + 15  # every verdict is the same, so the judge is checked
 
 
 def test_the_model_is_loaded_once_for_all_the_waves_and_the_export_has_them_all(first_rows):

@@ -99,7 +99,7 @@ def heard(record):
 
 class Machine(RuleBasedStateMachine):
     gemini = root = None
-    folders, empty_cache_runs = itertools.count(), {}  # noqa: RUF012 (shared by all examples)
+    folders, empty_cache_runs = itertools.count(), {}
 
     @initialize(samples=st.sampled_from([False, False, True]), judge=st.sampled_from(JUDGES))
     def begin(self, samples, judge):

@@ -103,6 +103,7 @@ def prune(
     as_json: JsonFlag = False,
 ) -> None:
     """Delete stored clips, after saying what a later run would pay for again."""
+    from stepeval_ext.engine.cache.in_use import running_jobs
     from stepeval_ext.services.prices import Prices
     from stepeval_ext.tools.cache import pruning
     from stepeval_ext.tools.cache.contents import CacheContents
@@ -112,20 +113,23 @@ def prune(
     if older_than is not None and not 0 <= older_than < math.inf:
         raise InputError(f"--older_than is {older_than:g}. Give a number of days, 0 or more.")
     settings = settings_from(cache_dir=cache_dir)
-    contents, prices = CacheContents(settings.cache_dir), Prices.load(settings.prices, date.today())
-    plan = pruning.plan_prune(contents, system or [], older_than, prices)
-    text = _describe(plan)
-    if yes:
-        notice(text)
-        pruning.prune(contents, plan)
-        text = f"deleted {pluralize(len(plan.clips), 'file')}, {format_size(plan.size)}"
-    elif plan.clips or plan.runs:
-        text += "\nNothing was deleted. To delete them, add --yes."
+    prices = Prices.load(settings.prices, date.today())
+    with running_jobs(settings.cache_dir) as running:
+        contents = CacheContents(settings.cache_dir)
+        plan = pruning.plan_prune(contents, system or [], older_than, prices, running)
+        text = _describe(plan)
+        if yes:
+            notice(text)
+            pruning.prune(contents, plan)
+            text = f"deleted {pluralize(len(plan.clips), 'file')}, {format_size(plan.size)}"
+        elif plan.clips or plan.runs:
+            text += "\nNothing was deleted. To delete them, add --yes."
     document = {
         "deleted": yes,
         "clips": len(plan.clips),
         "bytes": plan.size,
         "runs": len(plan.runs),
+        "in_use": plan.in_use,
         "pay_again": asdict(plan.pay_again),
     }
     finish(document, printable(text), as_json, incomplete=None)
@@ -137,6 +141,8 @@ def _describe(plan: "PrunePlan") -> str:
         f"To delete: {pluralize(len(plan.clips), 'file')}, {format_size(plan.size)}{made_by}; and "
         f"{pluralize(len(plan.runs), 'run')} from the list. Records and verdicts are kept."
     ]
+    if plan.in_use:
+        lines.append(f"A running job needs {pluralize(plan.in_use, 'more file')}, which will stay.")
     if again.clips:
         lines += [
             "Reports will not play those clips. To run the same commands again would take:",

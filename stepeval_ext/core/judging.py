@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.measures import LocalModel
+from stepeval_ext.core.secrets import public_judge
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,7 @@ class Answer:
     """Whether the service counted the audio as 0 tokens. Most give no such count. Not stored."""
     given: date | None = field(default=None, compare=False)
     """The day on which it was stored, in UTC. None until then."""
+    imported: bool = field(default=False, compare=False)
 
 
 class Action(Enum):
@@ -129,7 +131,8 @@ class JudgeIdentity:
     """An identity under which a release stored its answers, and the model that those name."""
 
     def __str__(self) -> str:
-        return ":".join([self.name, self.model, *(f"{key}={value}" for key, value in self.options)])
+        options = (f"{key}={value}" for key, value in self.options)
+        return public_judge(":".join([self.name, self.model, *options]))
 
 
 class Judge(Protocol):

@@ -7,9 +7,9 @@ default. Any other change needs a new FORMAT and a migration in `io.records.read
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import computed_field
+from pydantic import FailFast, computed_field
 
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.judging import Usage
@@ -17,6 +17,9 @@ from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
 from stepeval_ext.core.signature import Signature
 
 FORMAT = 1
+T = TypeVar("T")
+# A file with millions of wrong entries would otherwise give an error for each.
+_Many = Annotated[tuple[T, ...], FailFast()]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +63,7 @@ class TaskRecord:
     coverage: float
     """Over all iterations. `min_coverage` applies to each iteration on its own."""
     min_coverage: float
-    metrics: tuple[Metric, ...]
+    metrics: _Many[Metric]
     headline: tuple[str, ...]
     scores: Mapping[str, Score]
     total_items: int
@@ -69,10 +72,10 @@ class TaskRecord:
     """The rows that pass the row filter, if there is one. `items` has fewer under `--limit`."""
     judged_metrics: tuple[str, ...] | None = None
     """The metrics that depend on the judge. None in an older record."""
-    decisions: tuple[Decision, ...] = ()
+    decisions: _Many[Decision] = ()
     """One for each headline metric that was tested under the setting `baseline`."""
-    items: tuple[Item, ...]
-    outcomes: tuple[Outcome, ...]
+    items: _Many[Item]
+    outcomes: _Many[Outcome]
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -94,6 +97,8 @@ class Spending:
 
     answers: int = 0
     reused: int = 0
+    imported: int = 0
+    """How many of the reused verdicts came from `cache import`."""
     usage: Usage = Usage()  # noqa: RUF009 (frozen, so safe to share)
     usd: float | None = 0
     """From the price table. None if a model is not in it."""
@@ -116,7 +121,7 @@ class RunRecord:
     spending: Spending
     reused_clips: Literal["checked", "not checked"] | None = None
     """Whether the system was seen to give its stored clips again. None if the run used none."""
-    tasks: tuple[TaskRecord, ...]
+    tasks: _Many[TaskRecord]
 
     @property
     def cut_short(self) -> list[Decision]:

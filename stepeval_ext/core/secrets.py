@@ -1,8 +1,15 @@
-"""Keeping service keys out of logs, URLs, result files and the store."""
+"""Keeping keys and passwords out of messages, result files, pages and the cache.
 
+A name that says "secret" is refused. Since no list of names is complete, an argument's text is
+also written only if it is known to be harmless.
+"""
+
+import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
 from urllib.parse import urlsplit, urlunsplit
 
 from stepeval_ext.core.errors import InputError
@@ -16,10 +23,31 @@ KEY_VARIABLES = (
     "MINIMAX_API_KEY",
 )
 
-_SECRET_NAME = re.compile(r"(^|[_.-])(api_?key|key|secret|token|password)$", re.IGNORECASE)
-_GOOGLE_KEY = re.compile(r"AIza[\w-]{30,}")
-_SECRET_IN_URL = re.compile(r"https?://([^/\s]*@|\S*[?&][\w-]*(key|token|secret)=)", re.IGNORECASE)
+_SECRET_WORDS = "key|token|secret|pass(word|wd|phrase)|credentials?|authorization|bearer|cookie"
+_SECRET_NAME = re.compile(rf"((^|[_.-])(api|access|secret|private|auth)?({_SECRET_WORDS}))$", re.I)
+_SECRET_VARIABLE = re.compile(rf"({_SECRET_WORDS})s?(?![a-z])", re.IGNORECASE)
+_SECRET_IN_TEXT = re.compile(
+    r"AIza[\w-]{30,}"
+    r"|(?<=://)[^/\s:@]*:[^/\s]*(?=@)|(?:(?<=http://)|(?<=https://))[^/\s]+(?=@)"
+    rf"|(?P<field>[?&;][\w-]{{0,40}}(?:{_SECRET_WORDS}|sig|signature|pwd)=)[^\s&;'\"]+"
+    r"|(?P<scheme>\bBearer )[\w.~+/=-]{12,}",
+    re.IGNORECASE,
+)
 _SHORTEST_KEY = 12  # a placeholder such as "stepeval" or "x" would match what is no secret
+_SHORTEST_PASSWORD = 6
+_PUBLIC_ARGUMENT = re.compile(
+    r"(.*_)?(system|editor|name|revision|model|pretrained|checkpoint|ckpt|path|dir|python|devices?"
+    r"|voice|voice_zh|speaker|profile|language|dtype|mode|method|quantization|shard|ray|checkout)"
+)
+_PUBLIC_JUDGE_OPTIONS = frozenset(
+    "adapter code labels media_resolution modalities option_files package_version "
+    "reasoning_effort response_mime_type revision thinking_level verbosity".split()
+)
+_SENTENCE = re.compile(r"[^\W\d_]{1,16}([ ,.!?'，。]+[^\W\d_]{1,16})+[.!?。]?")
+_NUMBER_OR_HASH = re.compile(r"-?[\d.]{1,20}(e[+-]?\d+)?|true|false|null|[0-9a-f]{12}")
+_PATH_STARTS = ("/", "./", "../", "~")
+_hidden: set[str] = set()
+"""The arguments' texts that were not shown, which a system's exception may repeat."""
 
 
 def keys_set() -> list[str]:
@@ -28,25 +56,90 @@ def keys_set() -> list[str]:
 
 
 def redact(text: str, *more_keys: str) -> str:
-    """Replace the environment's keys, and `more_keys`, with `[key]`."""
-    for key in (*more_keys, *(os.environ[name].strip() for name in keys_set())):
+    """Replace `more_keys`, the environment's keys and the passwords in addresses with `[key]`."""
+    named = (value for name, value in _variables() if _SECRET_VARIABLE.search(name))
+    for key in (*more_keys, *named):
         if len(key) >= _SHORTEST_KEY:
             text = text.replace(key, "[key]")
-    return _GOOGLE_KEY.sub("[key]", text)
+    return _SECRET_IN_TEXT.sub(lambda m: f"{m['field'] or m['scheme'] or ''}[key]", text)
+
+
+def redact_exception(text: str) -> str:
+    """Redact the words of a user's code, which may quote any variable or argument."""
+    text = redact(text, *sorted(_hidden, key=len, reverse=True))
+    for name, value in _variables():
+        if len(value) >= _SHORTEST_KEY or _SECRET_VARIABLE.search(name):
+            text = text.replace(value, f"${name}")
+    return text
+
+
+def has_secret(text: str) -> bool:
+    return redact_exception(text) != text
+
+
+def _variables() -> Iterator[tuple[str, str]]:
+    """Yield the variables that could hold a key, the longest value first."""
+    for name, value in sorted(os.environ.copy().items(), key=lambda pair: -len(pair[1])):
+        value = value.strip()
+        if len(value) >= _SHORTEST_PASSWORD and not _is_path(value):
+            yield name, value
+
+
+def _is_path(text: str) -> bool:
+    # A key in base64 can start with a slash, so the first folder must exist.
+    folder = os.path.expanduser(text[: text.find("/", 1)] if "/" in text[1:] else text)  # noqa: PTH111
+    return text.startswith(_PATH_STARTS) and os.path.exists(folder)  # noqa: PTH110 (any length)
 
 
 def refuse_keys(arguments: Mapping[str, object], flag: str) -> None:
-    """Raise if an argument looks like a key, since lm-eval logs and saves its arguments."""
+    """Raise if an argument looks like a key. A command line is seen by others, and is logged."""
     for name, value in arguments.items():
-        if isinstance(value, Mapping):
-            refuse_keys(value, flag)
-        pair = f"{name}={value}"
-        if _SECRET_NAME.search(str(name)) or redact(pair) != pair or _SECRET_IN_URL.search(pair):
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(each, Mapping):
+                refuse_keys(each, flag)
+        words, pair = re.sub("(?<=[a-z])(?=[A-Z])", "_", str(name)), f"{name}={value}"
+        named = _SECRET_NAME.search(words) and not isinstance(value, bool | None)
+        if named or redact(pair) != pair:
             raise InputError(
-                f"'{redact(str(name))}' in {flag} looks like a key, and lm-eval would write it to "
-                "its log and its results file. Remove it, and set GEMINI_API_KEY in the "
-                "environment instead, or the variable of the service that the key is for."
+                f"'{redact(str(name))}' in {flag} looks like a key, which logs and result files "
+                "would keep. Remove it, and put it in the environment: GEMINI_API_KEY, the "
+                "variable of the service that it is for, or one that your own code reads."
             )
+
+
+def public_arguments(value: Any, name: str = "") -> Any:
+    """Return a system's arguments, with a hash in place of each text that could be a key."""
+    if isinstance(value, Mapping):
+        return {key: public_arguments(each, str(key)) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [public_arguments(each, name) for each in value]
+    if not isinstance(value, str) or len(value) < _SHORTEST_KEY or _SENTENCE.fullmatch(value):
+        return value
+    if value.startswith(("http://", "https://")) and name.endswith("base_url"):
+        return value.partition("?")[0]
+    # Unlike Path's method, this accepts text that is too long for a path.
+    if _PUBLIC_ARGUMENT.fullmatch(name) or _is_path(value) or os.path.exists(value):  # noqa: PTH110
+        return value
+    _hidden.add(value)
+    return f"#{slow_hash(value, name)}"
+
+
+def public_judge(judge: str) -> str:
+    """Return a judge's `name:model:option=value`, with a hash for each value of unknown use."""
+
+    def public(match: re.Match[str]) -> str:
+        name, value = match.groups()
+        harmless = name in _PUBLIC_JUDGE_OPTIONS or _NUMBER_OR_HASH.fullmatch(value)
+        return match[0] if harmless else f":{name}={slow_hash(value, name)}"
+
+    return re.sub(r":([^:=]+)=([^:]*)", public, judge)
+
+
+@lru_cache(maxsize=1000)
+def slow_hash(text: str, salt: str) -> str:
+    """Return a short hash from which even a password is slow to guess."""
+    data, salt_bytes = (each.encode(errors="replace") for each in (text, f"stepeval {salt}"))
+    return hashlib.pbkdf2_hmac("sha256", data, salt_bytes, 20_000, 6).hex()
 
 
 def public_url(url: str) -> str:

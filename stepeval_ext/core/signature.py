@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.model_names import same_model
+from stepeval_ext.core.secrets import public_judge
 
 _HASH_SHOWN = 8
 
@@ -39,6 +40,10 @@ class Signature:
     """The commit of the weights, for a system that downloads them."""
     stopped_early: bool = False
     """Whether the run left rows out because of its test against a baseline."""
+
+    def __post_init__(self) -> None:
+        # A stored record may show every option of its judge.
+        object.__setattr__(self, "judge", public_judge(self.judge))
 
     @property
     def mixed(self) -> bool:

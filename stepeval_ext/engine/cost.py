@@ -210,6 +210,7 @@ class CostTracker:
             self.spending = Spending(
                 answers=total.answers + more.answers,
                 reused=total.reused + more.reused,
+                imported=total.imported + more.imported,
                 usage=total.usage + more.usage,
                 usd=None if total.usd is None or more.usd is None else total.usd + more.usd,
                 clips_made=total.clips_made + more.clips_made,

@@ -12,6 +12,7 @@ from stepeval_ext.core.record import RunRecord, Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import ClipFinder, Task
 from stepeval_ext.engine import preflight
+from stepeval_ext.engine.cache.in_use import ALL, using_clips
 from stepeval_ext.engine.cache.runs import LoggedRun, RunKeys, log_run
 from stepeval_ext.engine.cache.store import require_cache_dir
 from stepeval_ext.engine.clip_reading import find_samples
@@ -21,7 +22,12 @@ from stepeval_ext.engine.generation.export import prepare_exports
 from stepeval_ext.engine.generation.generator import ClipGenerator
 from stepeval_ext.engine.measuring import KeptMeasure
 from stepeval_ext.engine.samples import Samples, SampleState, TaskRows
-from stepeval_ext.engine.scheduling.control import RunControl, StopReason, sigterm_as_interrupt
+from stepeval_ext.engine.scheduling.control import (
+    INTERRUPTED,
+    RunControl,
+    StopReason,
+    sigterm_as_interrupt,
+)
 from stepeval_ext.engine.scorer import Scorer
 from stepeval_ext.engine.task_state import TaskState
 from stepeval_ext.io.console import Advance, notice, pluralize, progress, warn
@@ -69,18 +75,20 @@ class Evaluation:
         self._costs, self._control = CostTracker(settings.budget_usd), RunControl()
         self._generation_stop: StopReason | None = None
         self._scorer: Scorer | None = None
-        self._signals = ExitStack()
+        self._held = ExitStack()
         self._generators: list[ClipGenerator] = []
         self._recorded: datetime | None = None
         require_cache_dir(settings.cache_dir)
 
     def __enter__(self) -> "Evaluation":
-        self._signals.enter_context(sigterm_as_interrupt())
+        if not self._system:  # the caller's clips may be any in the cache
+            self._held.enter_context(using_clips(self._settings.cache_dir, ALL))
+        self._held.enter_context(sigterm_as_interrupt())
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
-        with self._signals:
-            self._signals.callback(self._log_run)
+        with self._held:
+            self._held.callback(self._log_run)
             if self._scorer:
                 self._scorer.close(interrupted=error_type is KeyboardInterrupt)
 
@@ -191,7 +199,8 @@ class Evaluation:
         stop = self.stop_reason
         if low or missing or (stop and stop.always_fails) or record.cut_short:
             reasons = [f"The run stopped, {stop}"] if stop else []
-            raise IncompleteError(
+            # A caller that retries after an error must not retry after Ctrl-C.
+            raise (KeyboardInterrupt if stop is INTERRUPTED else IncompleteError)(
                 f"{'. '.join(reasons + low + missing)}. Every {'clip' if missing else 'verdict'} "
                 f"so far is kept, and the record lists each clip that has none: {path}. Run the "
                 "same command again to ask only for those"
@@ -268,6 +277,8 @@ class Evaluation:
         with closing(ClipGenerator(spec, self._settings, self._costs)) as generator:
             self._generators.append(generator)
             generator.plan(work)
+            for identity in generator.identities:
+                self._held.enter_context(using_clips(self._settings.cache_dir, identity))
             exports = prepare_exports(spec, generator, work)
             generator.find_stored(check=True)
             if self._system and not self._system.trial:

@@ -8,7 +8,7 @@ from datetime import date
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
-from stepeval_ext.core.judging import Judge, JudgeIdentity, ServiceJudge, Usage
+from stepeval_ext.core.judging import Answer, Judge, JudgeIdentity, ServiceJudge, Usage
 from stepeval_ext.core.outcomes import Verdict
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
@@ -31,6 +31,7 @@ class _PendingRequest:
     job: JudgeJob
     stored: tuple[str, Usage] | None = None
     """The verdict that the store gave, and its usage."""
+    imported: bool = False
 
 
 @dataclass
@@ -81,7 +82,7 @@ class JudgeRunner:
             # Once calls are paid for, the run goes on until the budget stops it.
             if not self._costs.spending.answers:
                 self._require_affordable(plan, estimate, self._costs.budget.spent)
-        self._costs.add(Spending(reused=plan.stored))
+        self._costs.add(Spending(reused=plan.stored, imported=sum(p.imported for p in pending)))
         self._states += dict.fromkeys(each.state for each in pending)
         self._unanswered += unanswered
         self._note_answered(pending)
@@ -202,8 +203,8 @@ class JudgeRunner:
         answers = pending.scheduler.stored_answers(pending.asked)
         if verdict := saved or first_verdict(answers, request.parse):
             state.verdicts[request.name] = verdict
-            usage = next((each.usage for each in answers if each.reply == verdict.reply), Usage())
-            pending.stored = verdict.value, usage
+            answer = next((a for a in answers if a.reply == verdict.reply), Answer("", ""))
+            pending.stored, pending.imported = (verdict.value, answer.usage), answer.imported
             return True
         if answers:
             job.failure = job.failure or unusable_answer(answers[-1])

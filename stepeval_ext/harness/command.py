@@ -11,12 +11,12 @@ from pathlib import Path
 from lm_eval.loggers.evaluation_tracker import GeneralConfigTracker
 
 from stepeval_ext.core.errors import InputError, StepevalError
-from stepeval_ext.core.secrets import redact, refuse_keys
+from stepeval_ext.core.secrets import public_arguments, redact, refuse_keys
 from stepeval_ext.core.settings import SettingsSource
 from stepeval_ext.harness import context
 from stepeval_ext.harness.context import Command
 from stepeval_ext.harness.quiet import quiet_lm_eval
-from stepeval_ext.harness.runs import as_mapping, folder_name, record_folder
+from stepeval_ext.harness.runs import as_mapping, folder_name, public_metadata, record_folder
 from stepeval_ext.harness.selection import Selection
 from stepeval_ext.io.console import escape_unencodable_output, fit_terminal, notice, warn_once
 from stepeval_ext.systems import make_system
@@ -39,7 +39,7 @@ def run_command(call_original: Callable[[], None], args: Namespace, selection: S
     except (StepevalError, KeyboardInterrupt) as error:
         if context.dry_run.get():
             raise
-        interrupted = "interrupted. Run the same command to go on."
+        interrupted = str(error) or "interrupted. Run the same command to go on."
         notice(f"error: {redact(str(error))}" if isinstance(error, Exception) else interrupted)
         sys.exit(getattr(error, "exit_status", 1))
     print(fit_terminal(command.summary, sys.stdout))
@@ -88,7 +88,14 @@ def _prepare(args: Namespace, selection: Selection) -> tuple[Command, str]:
     sources = [SettingsSource("--metadata", typed), SettingsSource(str(args.config), in_file)]
     if context.dry_run.get():
         output, args.use_cache = None, None
-    return Command(sources, output or None, selection.only_ours, selection.task_files), name
+    command = Command(
+        sources, args.model_args, output or None, selection.only_ours, selection.task_files
+    )
+    args.model_args, args.metadata = (
+        public_arguments(args.model_args),
+        public_metadata(args.metadata),
+    )
+    return command, name
 
 
 @contextmanager

@@ -25,6 +25,8 @@ class Command:
     """An `lm_eval` command line that names at least one of our tasks."""
 
     sources: "list[SettingsSource]"
+    model_args: Mapping[str, Any]
+    """lm-eval, which prints and uploads its arguments, gets only their public form."""
     output: Path | None
     only_our_tasks: bool
     task_files: Mapping[str, Path]

@@ -12,12 +12,12 @@ from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import RunRecord
-from stepeval_ext.core.secrets import refuse_keys
+from stepeval_ext.core.secrets import public_arguments, refuse_keys
 from stepeval_ext.core.settings import Settings, SettingsSource, environment, resolve
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.harness import context
 from stepeval_ext.harness.model import StepevalModel
-from stepeval_ext.harness.runs import run_rows, trial_settings
+from stepeval_ext.harness.runs import as_mapping, public_metadata, run_rows, trial_settings
 from stepeval_ext.harness.task import FILTER, AudioTask, to_json
 from stepeval_ext.io.console import notice
 from stepeval_ext.io.files import require_writable
@@ -71,6 +71,15 @@ def evaluate_with_our_tasks(
     if command:
         command.summary = run_summary(responder.record, responder.path)
     return results
+
+
+def hide_arguments(results: Results) -> None:
+    """Leave only the public form of the arguments in results that the caller may upload."""
+    given = as_mapping(results["config"]["model_args"], "model_args")
+    results["config"]["model_args"] = shown = public_arguments(given)
+    for config in results["configs"].values():
+        metadata = public_metadata(config.get("metadata") or {})
+        config["metadata"] = metadata | {name: shown[name] for name in shown.keys() & metadata}
 
 
 class _Responder:

@@ -12,6 +12,7 @@ from lm_eval.utils import simple_parse_args_string
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.secrets import refuse_keys
+from stepeval_ext.harness.context import current_command
 from stepeval_ext.systems import make_system
 
 Respond = Callable[[Sequence[Instance]], list[str]]
@@ -24,6 +25,8 @@ class StepevalModel(LM):  # type: ignore[misc]
 
     def __init__(self, flags: Mapping[str, Any] | None = None, /, **arguments: Any) -> None:
         super().__init__()
+        if command := current_command.get():
+            arguments |= command.model_args
         self._text_model_spec = TextModelSpec(arguments, flags)
         self._text_model: Any = None
         arguments.pop("trust_remote_code", None)  # added by lm-eval's flag of that name

@@ -109,7 +109,12 @@ def _patch_evaluator(module: ModuleType) -> None:
 
     def simple_evaluate(call_original: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
         with set_context(call_metadata, arguments.get("metadata")):
-            return call_original()
+            results = call_original()
+        if results and "stepeval" in results and not current_command.get():
+            from stepeval_ext.harness.evaluate import hide_arguments
+
+            hide_arguments(results)
+        return results
 
     _wrap(module, "evaluate", ("lm", "task_dict"), evaluate)
     _wrap(module, "simple_evaluate", ("metadata",), simple_evaluate)

@@ -1,7 +1,9 @@
 """The steps of a run that `lm_eval` and the Python API share."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ from lm_eval.utils import sanitize_model_name, simple_parse_args_string
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import RunRecord
-from stepeval_ext.core.secrets import keys_set
+from stepeval_ext.core.secrets import keys_set, public_arguments
 from stepeval_ext.core.settings import SKIP, Settings
 from stepeval_ext.engine.evaluation import Evaluation, Rows
 from stepeval_ext.io.console import notice, warn
@@ -25,6 +27,20 @@ def as_mapping(value: object, where: str) -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
         raise InputError(f"{where} must be a mapping of names to values, as in key: value.")
     return {str(key): entry for key, entry in (value or {}).items()}
+
+
+def public_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """Return settings as lm-eval may write them. Only a judge's options can hold any text."""
+    return {
+        name: public_arguments(_parsed(value)) if name.endswith("judge_options") else value
+        for name, value in metadata.items()
+    }
+
+
+def _parsed(value: object) -> object:
+    with suppress(TypeError, ValueError, RecursionError):
+        return json.loads(value)  # type: ignore[arg-type]
+    return value
 
 
 def folder_name(system_name: str) -> str:

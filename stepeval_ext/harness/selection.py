@@ -4,6 +4,7 @@ import re
 from argparse import Namespace
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -45,12 +46,14 @@ def select(args: Namespace) -> Selection | None:
 
 
 def _read_config(path: Path) -> tuple[dict[str, Any], InputError | None]:
-    """Load a --config file. One past the limits gives its first words as `tasks`, and an error."""
+    """Load a --config file. One past the limits gives an error, and a guess at its `tasks`."""
     try:
         content = path.read_bytes()
         require_yaml_within_limits(path, content)
     except OSError:
         return {}, None
     except InputError as error:
-        return {"tasks": set(re.findall(r"\w+", content[:50_000].decode(errors="ignore")))}, error
+        places = islice(re.finditer(rb"(?s)(?:tasks|model)\W(.{0,2000})", content), 20)
+        text = b" ".join(place[1] for place in places).decode(errors="ignore")
+        return {"tasks": set(re.findall(r"\b\w{1,100}\b", text, re.ASCII))}, error
     return read_yaml(path) or {}, None

@@ -15,6 +15,7 @@ from typing import Any
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question
+from stepeval_ext.core.secrets import public_arguments, redact
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import clip_bytes
 from stepeval_ext.io.files import user_path
@@ -38,6 +39,7 @@ class PluginJudge:
     def __init__(self, settings: Settings, plugin: EntryPoint | None = None) -> None:
         self._settings, self._title = settings, f"judge={settings.judge}"
         refuse_reserved(settings, ("code", "option_files", "package_version", "revision"))
+        public_arguments(settings.judge_options)  # so that its exceptions cannot repeat them
         with self._explain_errors("could not be imported"):
             found = import_class(settings.judge, plugin)
         self._class, name = found.value, found.module_name
@@ -98,7 +100,7 @@ class PluginJudge:
         if not isinstance(reply, str):
             remedy = f"it returned a {type(reply).__name__}. answer(parts) must return text"
             raise CallError(Action.STOP_BAD_INPUT, f"{self._title} is faulty", remedy)
-        return Answer(reply, self.identity.model)
+        return Answer(redact(reply), self.identity.model)
 
     async def close(self) -> None:
         """Do nothing: the class manages its own connections."""

@@ -18,7 +18,7 @@ import psutil
 
 from stepeval_ext.core.digests import digest, digest_bytes
 from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.secrets import redact
+from stepeval_ext.core.secrets import redact_exception
 from stepeval_ext.io.files import PACKAGE, user_path
 from stepeval_ext.systems.worker.sources import is_file_target, is_installed, source_files
 
@@ -85,7 +85,7 @@ def describe_error(error: Exception) -> str:
         and "stepeval_ext" not in frame.filename
         and not is_installed(user_path(frame.filename))
     ]
-    return redact(f"{type(error).__name__}: {error}{''.join(places[-1:])}")
+    return redact_exception(f"{type(error).__name__}: {error}{''.join(places[-1:])}")
 
 
 def _version(module: str, files: Mapping[str, Path]) -> str | None:

@@ -80,6 +80,8 @@ def spending_line(spent: Spending) -> str:
     made = f", {pluralize(spent.clips_made, 'new clip')}" if spent.clips_made else ""
     if spent.unpriced_characters:
         made += f" from {pluralize(spent.unpriced_characters, 'character')} at an unknown price"
+    if spent.imported:
+        made = f" ({spent.imported:,} of them imported){made}"
     return (
         f"spent: {format_dollars(spent.usd)}, {spent.usage.total:,} tokens, "
         f"{pluralize(spent.answers, 'new answer')} and {spent.reused:,} from the store{made}"

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.secrets import refuse_keys
+from stepeval_ext.core.secrets import public_arguments, refuse_keys
 from stepeval_ext.core.settings import is_setting
 from stepeval_ext.systems import files
 from stepeval_ext.systems.arguments import Arguments, to_json_value
@@ -39,14 +39,14 @@ def make_system(arguments: Mapping[str, Any]) -> System:
         for n, value in arguments.items()
         if n not in _TEXT_MODEL_ARGUMENTS
     }
-    remaining = Arguments(given)
+    remaining, shown = Arguments(given), public_arguments(given)
     choice, name = str(remaining.values.pop("system")), remaining.pop_text("name")
     if choice == "files":
         source = files.build(remaining)
-        return System(name or source.name, source, {**given, "path": str(source.path)})
+        return System(name or source.name, source, {**shown, "path": str(source.path)})
     spec = _generation_spec(choice, remaining)
     names = [each.name for each in (spec.generator, spec.editor) if each]
-    return System(name or "+".join(names), spec, given)
+    return System(name or "+".join(names), spec, shown)
 
 
 def object_system(system: object, name: str | None, revision: str | None, temporary: str) -> System:

@@ -80,4 +80,5 @@ class System:
     name: str
     source: ClipFinder | GenerationSpec
     arguments: Mapping[str, Any]
+    """As the record shows them."""
     trial: bool = False

@@ -5,6 +5,11 @@ import logging
 import os
 import random
 import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +19,7 @@ import stepeval_ext
 from stepeval_ext import IncompleteError, InputError, evaluate, load_run
 from stepeval_ext.io.records import read_record
 from tests.standins.gemini import BLOCKED
+from tests.standins.judge import repeat_the_clip
 from tests.support import commands
 from tests.support.benchmark import REPOSITORY, write_jsonl
 from tests.support.clips import write_clip
@@ -233,3 +239,36 @@ def test_load_run_computes_the_scores_of_an_old_record_and_of_a_judged_file():
     assert accuracy(load_run(write_jsonl(Path("judged.jsonl"), rows))) == 50
     with pytest.raises(InputError, match="absent"):
         load_run("absent")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_while_it_judges_is_not_an_error_to_retry(emotion_rows, gemini, number):
+    def interrupt_once(call):
+        if len(gemini.calls) == 2:
+            os.kill(os.getpid(), number)
+        return repeat_the_clip(call)
+
+    gemini.script, gemini.latency = interrupt_once, 0.3
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(FILES, EMOTION, iters=[0], num_workers=1)
+    gemini.latency = 0
+    assert accuracy(evaluate(FILES, EMOTION, iters=[0])) == 100
+    assert len(gemini.calls) == 8
+
+
+@pytest.mark.parametrize("on_main_thread", [True, False])
+def test_clip_timeout_ends_a_call_in_this_process(rows, on_main_thread):
+    class Hanging(Voice):
+        def generate(self, request):
+            while request.id == rows[3]["id"]:
+                with suppress(Exception):
+                    time.sleep(1000 if on_main_thread else 0.01)
+            return super().generate(request)
+
+    call = partial(evaluate, Hanging(), EMOTION, judge="skip", clip_timeout=0.5, **TOLD)
+    with ThreadPoolExecutor(1) as thread:
+        run = call() if on_main_thread else thread.submit(call).result()
+    failed = [o for o in read_record(run.path).tasks[0].outcomes if o.failure]
+    assert [(o.item_id, o.failure.detail) for o in failed] == [
+        (rows[3]["id"], "gave no reply in 0.5 s")
+    ]

@@ -4,18 +4,23 @@ import json
 import os
 import shutil
 import time
+import uuid
 import zipfile
 from pathlib import Path
 
 import pytest
 
+import stepeval_ext
 from stepeval_ext.engine.cache.store import Store
 from stepeval_ext.io.records import read_record
+from stepeval_ext.report.summary import spending_line
 from stepeval_ext.tools.cache import archive
 from tests.standins import speech
+from tests.standins.judge import repeat_the_clip
 from tests.support.benchmark import REPOSITORY
 from tests.support.commands import EMOTION, evaluate, evaluate_system, record_of, scores
-from tests.support.making import MARKER, MARKER_FILE, SPEAKER
+from tests.support.making import MARKER, MARKER_FILE, NO_JUDGE, SPEAKER
+from tests.support.marker import saying
 from tests.support.records import stepeval
 
 EXPORTED = REPOSITORY / "tests" / "stored" / "export_v1.zip"
@@ -69,9 +74,10 @@ def service(rows, gemini, monkeypatch):
         yield server
 
 
-def run_hosted(service, limit=2, **arguments):
+def run_hosted(service, limit=2, reuse_clips=True, **arguments):
     arguments = {"base_url": f"{service.url}/v1", "voice": "coral", "editor": MARKER, **arguments}
-    return evaluate_system(EMOTION, "openai", {"iters": [0, 2]}, limit=limit, **arguments)
+    settings = {"iters": [0, 2], "reuse_clips": reuse_clips}
+    return evaluate_system(EMOTION, "openai", settings, limit=limit, **arguments)
 
 
 def test_a_colleague_pays_nothing_and_the_report_plays(service, gemini, move_to, monkeypatch):
@@ -93,6 +99,7 @@ def test_a_colleague_pays_nothing_and_the_report_plays(service, gemini, move_to,
     assert scores(ours, EMOTION) == scores(theirs, EMOTION)
     assert (record_of(ours).spending.usd, record_of(ours).spending.clips_made) == (0, 0)
     assert (len(service.spoken), len(gemini.urls)) == before
+    assert "4 from the store (4 of them imported)" in spending_line(record_of(ours).spending)
 
     files = {p: p.read_bytes() for p in Path("cache/made-1").rglob("*") if p.is_file()}
     assert cache("import", file) == imported
@@ -121,7 +128,7 @@ def run_voice(mood):
         shutil.copy(MARKER_FILE, "marker.py")
     Path("mood.txt").write_text(mood)
     os.utime("mood.txt", (0, 0))
-    results = evaluate_system(EMOTION, "voice.py:Voice", {"iters": [0]}, limit=1)
+    results = evaluate_system(EMOTION, "voice.py:Voice", {"protocol": "iterative"}, limit=1)
     (outcome,) = record_of(results).tasks[0].outcomes
     (verdict,) = outcome.verdicts.values()
     return results, verdict.value, record_of(results).spending.clips_made
@@ -188,9 +195,56 @@ def test_prune_keeps_what_other_runs_use_and_an_export_undoes_it(service):
     assert cache("prune", "--system", editor["id"], "--yes")["clips"] == 4
 
 
+def test_an_export_that_lacks_clips_does_not_replace_a_whole_one(service):
+    results = run_hosted(service)
+    whole = export(results).read_bytes()
+    min(clips_on_disk()).unlink()
+    refused = cache("export", results["stepeval"]["record"], "-o", "run.zip", status=1)
+    assert "run.zip was left as it is" in refused["error"]
+    assert Path("run.zip").read_bytes() == whole
+
+
+class Sampling:
+    def generate(self, request):
+        return saying(f"{request.target} {uuid.uuid4()}")
+
+
+def run_sampling(**settings):
+    run = stepeval_ext.evaluate(Sampling(), EMOTION, revision=1, protocol="instructed", **settings)
+    return {o.clip.path for o in read_record(run.path).tasks[0].outcomes}, run.path
+
+
+@pytest.mark.parametrize("pruned", [1, 8])
+def test_an_import_does_not_change_the_clips_that_runs_use(rows, pruned):
+    old, record = run_sampling(judge="skip")
+    cache("export", record, "-o", "old.zip")
+    for path in sorted(old)[:pruned]:
+        path.unlink()
+    new, _ = run_sampling(judge="skip")
+    assert cache("import", "old.zip")["own_clips"] == len(new - old) == pruned
+    assert run_sampling(judge="skip")[0] == new
+
+
+def test_prune_leaves_the_clips_of_a_running_job(rows, gemini):
+    evaluate_system(EMOTION, SPEAKER, NO_JUDGE, limit=3)
+    run_sampling(limit=4, judge="skip")
+    plans = []
+
+    def prune_and_answer(call):
+        if not plans:
+            plans.append(cache("prune", "--older-than", 0, "--yes"))
+        return repeat_the_clip(call)
+
+    gemini.script = prune_and_answer
+    clips, _ = run_sampling()
+    assert (plans[0]["clips"], clips_on_disk()) == (3, {c.relative_to(Path.cwd()) for c in clips})
+    assert len(gemini.calls) == 8
+    assert cache("prune", "--older-than", 0, "--yes")["clips"] == 8
+
+
 def test_age_counts_from_the_last_use(rows):
     def run(limit):
-        evaluate_system(EMOTION, SPEAKER, {"judge": "skip", "iters": [0]}, limit=limit)
+        evaluate_system(EMOTION, SPEAKER, NO_JUDGE, limit=limit)
 
     run(3)
     for path in Path("cache/runs-1").glob("*.json"):
@@ -240,6 +294,8 @@ def edited_export(change):
         (lambda m, d: d["folders"][0].update(notes={"../../../outside": ""}), "folders.0.notes"),
         (lambda m, d: d["folders"][0]["entries"][0].update(sha256="../a"), "entries.0.sha256"),
         (lambda m, d: m.update({archive.DOCUMENT: b'{"a":' + b"[" * 9999}), "recursion limit"),
+        (lambda m, d: d.update(folders=[{}] * 500_000), "too many values for its size"),
+        (lambda m, d: d.update(folders=[{}] * 500_000, more="x" * 10**7), "folders.0.identity"),
         (lambda m, d: m.update({"stepeval-run-2.json": m.pop(archive.DOCUMENT)}), "Upgrade"),
     ],
 )

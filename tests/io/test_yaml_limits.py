@@ -44,6 +44,12 @@ def test_a_config_past_a_limit_is_one_error(flags):
     assert "my.yaml, line" in the_error(run("lm_eval", "--config", FILE, *flags, status=2))
 
 
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_config_with_one_long_line_is_one_error(order):
+    FILE.write_text("\n".join([f"tasks: [{EMOTION}]", "note: " + "x" * 1_100_000][::order]))
+    assert "over the limit" in the_error(run("lm_eval", "--config", FILE, status=2))
+
+
 def test_ordinary_aliases_are_read():
     FILE.write_text("models:\n  a: &price {input: 1, output: 2}\n  b: *price\n")
     assert Prices.load(FILE, date.today()).by_model["b"].output == 2

@@ -74,15 +74,18 @@ def test_a_newer_or_broken_record_is_refused(old, new, message):
         read_record(Path("record.json"))
 
 
-def test_a_version_2_store_and_its_index_of_clips_need_no_service_and_no_model():
+@pytest.mark.parametrize(("version", "imported"), [(2, 0), (3, 1)])
+def test_a_store_and_its_index_of_clips_need_no_service_and_no_model(version, imported):
     shutil.copytree(HERE / "made-1", "cache/made-1")
     with closing(sqlite3.connect("cache/store.sqlite")) as db:
-        db.executescript((HERE / "store_v2.sql").read_text(encoding="utf-8"))
+        db.executescript((HERE / f"store_v{version}.sql").read_text(encoding="utf-8"))
     shutil.copytree(HERE / "moods", "mine")
     for words in (f"{heard} {name}" for heard in ("plain", "calm") for name in "abc"):
         add_clip(Path("cache"), wav_saying(words))
-    results = evaluate_system("moods", "openai", STORED_SETTINGS, include="mine", **STORED_SYSTEM)
+    settings = STORED_SETTINGS | {"reuse_clips": True}
+    results = evaluate_system("moods", "openai", settings, include="mine", **STORED_SYSTEM)
     got = scores(results, "moods")
     assert (got["accuracy_iter0"], got["accuracy"], got["coverage"]) == (0, 50, 100)
     assert got["wer"] == pytest.approx(200 / 3)
-    assert record_of(results).spending.clips_made == 0
+    spent = record_of(results).spending
+    assert (spent.clips_made, spent.imported) == (0, imported)

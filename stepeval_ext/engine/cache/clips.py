@@ -81,6 +81,8 @@ class IndexEntry(BaseModel):
     state: str = ""
     """A hash of the weights of the object that made it."""
     imported: bool = False
+    drops: Hash | None = None
+    """A clip of this key and set that was pruned and replaced. It is not used if it comes back."""
     file: str = Field(default="", exclude=True)
     """The index file that it was read from, which stands for the run that made it."""
 
@@ -99,6 +101,7 @@ class ClipIndex:
         self._own_file = self._folder / f"{secrets.token_hex(8)}.jsonl"
         self._sets: defaultdict[str, dict[str, list[IndexEntry]]] = defaultdict(dict)
         self._last_used: dict[str, tuple[bool, float]] = {}
+        self._dropped: set[tuple[str, str, str | None]] = set()
         self._read_up_to: dict[Path, int] = {}
         self.refresh()
 
@@ -152,6 +155,8 @@ class ClipIndex:
                 ours, theirs = self.clip(key, [name]), self.clip(key, [other])
                 if ours and theirs and ours[1].sha256 != theirs[1].sha256:
                     return False
+                if theirs and theirs[0].imported and not ours and self.failure(key, [name]):
+                    return False
         return True
 
     def entries(self) -> list[IndexEntry]:
@@ -162,6 +167,13 @@ class ClipIndex:
         self.used[key] = made.sha256 if isinstance(made, Clip) else None
         failure = {"failure": asdict(made), "confirmed": True} if isinstance(made, Failure) else {}
         self._write(key=key, sha256=self.used[key], **failure, **fields)
+
+    def drop_if_pruned(self, clip: IndexEntry) -> None:
+        """Keep a clip that is about to be imported from taking the place of a later one."""
+        if clip.sha256 and not clip_path(self.cache_dir, clip.sha256).is_file():
+            for entry in self._entries(clip.key, self._sets):
+                if entry.sha256 == clip.sha256:
+                    self._write(key=clip.key, clip_set=entry.clip_set, drops=clip.sha256)
 
     def mark_used(self, sets: Iterable[str]) -> None:
         """Make these the latest sets."""
@@ -186,10 +198,14 @@ class ClipIndex:
 
     def _entries(self, key: str, sets: Iterable[str]) -> list[IndexEntry]:
         entries = (entry for name in sets for entry in self._sets[name].get(key, ()))
-        return sorted(entries, key=lambda entry: entry.time)
+        kept = (e for e in entries if (e.clip_set, key, e.sha256) not in self._dropped)
+        return sorted(kept, key=lambda entry: entry.time)
 
     def _read(self, entry: IndexEntry, file: str) -> None:
         if self._state and entry.state not in ("", self._state):
+            return
+        if entry.drops:
+            self._dropped.add((entry.clip_set, entry.key, entry.drops))
             return
         entry.file, used = file, (not entry.imported, entry.time)
         self._last_used[entry.clip_set] = max(used, self._last_used.get(entry.clip_set, used))

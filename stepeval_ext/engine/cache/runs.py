@@ -6,8 +6,9 @@ A run never reads it. It lets `stepeval cache` export a run, and tell what pruni
 import time
 from datetime import datetime
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, FailFast, Field, ValidationError
 
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.record import Spending
@@ -16,13 +17,14 @@ from stepeval_ext.io.console import warn
 from stepeval_ext.io.files import write_atomically
 
 FORMAT = 1
+_Hashes = Annotated[list[Hash], FailFast()]
 
 
 class SystemKeys(BaseModel):
     """What a run used of one generator or editor."""
 
     identity: Hash
-    earlier: list[Hash]
+    earlier: _Hashes
     """The identities whose aliases and logs of inputs lead to `identity`."""
     clips: dict[Hash, Hash | None]
     """The hash of each key's clip, or None for a stored failure."""
@@ -31,10 +33,10 @@ class SystemKeys(BaseModel):
 class RunKeys(BaseModel):
     """In a file of its own, named by its content, since repeated runs use the same keys."""
 
-    systems: list[SystemKeys] = []
-    answers: list[Hash] = []
-    measurements: list[Hash] = []
-    imported_clips: list[Hash] = []
+    systems: Annotated[list[SystemKeys], FailFast()] = []
+    answers: _Hashes = []
+    measurements: _Hashes = []
+    imported_clips: _Hashes = []
     """Clips that it took from another run, by `cache import` or `rejudge`."""
 
     @property

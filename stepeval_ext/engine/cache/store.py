@@ -40,6 +40,7 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX answers_by_key ON answers (key)",
     ),
     ("CREATE TABLE measurements (key TEXT PRIMARY KEY, reading TEXT NOT NULL) WITHOUT ROWID",),
+    ("ALTER TABLE answers ADD COLUMN imported INTEGER NOT NULL DEFAULT 0",),
 )
 _BUSY_SECONDS = 120
 _DISCARDED = "the judge did not hear the clip"
@@ -143,16 +144,23 @@ class Store:
         """Return the answers, oldest first. Unparseable ones are kept too, for a later parser."""
         with self._access():
             rows = self._db.execute(
-                "SELECT reply, model, cut_short, date(max(created, 0), 'unixepoch'), text_tokens, "
-                "audio_tokens, output_tokens FROM answers WHERE key = ? AND cut_short IS NOT ? "
-                "ORDER BY id",
+                "SELECT reply, model, cut_short, date(max(created, 0), 'unixepoch'), imported, "
+                "text_tokens, audio_tokens, output_tokens FROM answers "
+                "WHERE key = ? AND cut_short IS NOT ? ORDER BY id",
                 (key, _DISCARDED),
             ).fetchall()
         if rows:
             self.used_answers.add(key)
         return [
-            Answer(reply, model, Usage(*counts), cut, given=day and date.fromisoformat(day))
-            for reply, model, cut, day, *counts in rows
+            Answer(
+                reply,
+                model,
+                Usage(*counts),
+                cut,
+                given=day and date.fromisoformat(day),
+                imported=bool(imported),
+            )
+            for reply, model, cut, day, imported, *counts in rows
         ]
 
     def add_answer(self, key: str, judge: JudgeIdentity, answer: Answer) -> None:
@@ -195,7 +203,8 @@ class Store:
         with self._access(), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             self._db.executemany(
-                f"INSERT INTO answers ({', '.join(names)}) SELECT :{', :'.join(names)} "
+                f"INSERT INTO answers (imported, {', '.join(names)}) "
+                f"SELECT 1, :{', :'.join(names)} "
                 "WHERE NOT EXISTS (SELECT 1 FROM answers "
                 "WHERE key = :key AND reply = :reply AND created = :created)",
                 (row._asdict() for row in rows),

@@ -96,6 +96,10 @@ class ClipGenerator:
                 "failures are cached. To try them again, add --metadata retry_failed=true."
             )
 
+    @property
+    def identities(self) -> list[str]:
+        return [runner.identity for runner in self._stored]
+
     def report_reuse(self) -> None:
         for stored in self._stored.values():
             stored.report()

@@ -27,7 +27,7 @@ from stepeval_ext.engine.generation.runner import Capabilities
 from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
 from stepeval_ext.engine.generation.voices import ClonedVoices
 from stepeval_ext.engine.scheduling.blocking import run_blocking
-from stepeval_ext.engine.scheduling.control import RunControl, StopReason
+from stepeval_ext.engine.scheduling.control import INTERRUPTED, RunControl, StopReason
 from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
 from stepeval_ext.io.console import format_dollars
 from stepeval_ext.services.prices import Prices, SpeechPrice
@@ -169,7 +169,8 @@ class HostedRunner(RequestScheduler[GenerationJob]):
             bad_input = not self.history.has_worked and error.failure.cause == "request refused"
             self._control.stop(StopReason(f"{self.title} {cause}", detail, bad_input))
         except _StoppedError:
-            pass
+            if self._control.stop_reason is INTERRUPTED:
+                raise KeyboardInterrupt from None
         return self._control.stop_reason
 
     def _try_jobs(self, jobs: Sequence[GenerationJob], on_result: OnResult) -> None:

@@ -31,6 +31,7 @@ from importlib.util import source_from_cache
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
+from stepeval_ext.core.secrets import has_secret, slow_hash
 from stepeval_ext.engine.cache.clips import append_line, system_folder
 from stepeval_ext.engine.generation import mentions
 from stepeval_ext.io.files import PACKAGE
@@ -95,7 +96,7 @@ class InputLog:
         found = {}
         for anchors, inputs in read_inputs(self._cache_dir, identity):
             for name, before in inputs.items():
-                if (now := self._changed_value(name, before, anchors)) is not None:
+                if (now := self._changed_value(identity, name, before, anchors)) is not None:
                     found[name] = now
         return found
 
@@ -117,7 +118,7 @@ class InputLog:
                     self._events[kind].add(name)
                     new.setdefault(kind, set()).add(name)
             names = set(self._input_names(new, started, given)) - self._logged
-            inputs = {name: self._value(name) for name in sorted(names)}
+            inputs = {name: _salted(identity, name, self._value(name)) for name in sorted(names)}
             if written := new.get("written"):
                 inputs |= dict.fromkeys(_among_outputs(self._logged, written), _OUTPUT)
             self._logged |= names
@@ -150,7 +151,8 @@ class InputLog:
         files |= weights
         yield from files
         for path in new.get("missing", ()):
-            if self._may_count(path, direct) and not Path(path).exists():
+            # It may have tried to open a text that is no path, and that holds a key.
+            if self._may_count(path, direct) and not Path(path).exists() and not has_secret(path):
                 yield path
         for folder in self._events.get("listed", ()):
             patterns = {_PATTERN + pattern for pattern in _numbered_patterns(Path(folder), files)}
@@ -181,10 +183,13 @@ class InputLog:
             return f"{digest(value)} {digest(value and without_anchors(value, self._anchors))}"
         return file_sha256(Path(name), self._cache_dir)
 
-    def _changed_value(self, name: str, before: str, anchors: Mapping[str, str]) -> str | None:
+    def _changed_value(
+        self, identity: str, name: str, before: str, anchors: Mapping[str, str]
+    ) -> str | None:
         if name.startswith(_VARIABLE):
-            now = self._value(name).split()
-            return None if {*now} & {*before.split()} else now[-1]
+            now = self._value(name)
+            same = {*_salted(identity, name, now).split()} & {*before.split()}
+            return None if same else now.split()[-1]
         places = [name] if name.startswith(_PACKAGE) else self._places(name, anchors)
         values = [value for value in map(self._value, places) if value != _ABSENT]
         if values or before == _ABSENT:
@@ -217,7 +222,15 @@ def read_inputs(cache_dir: Path, identity: str) -> Iterator[tuple[dict[str, str]
                 entries.append(json.loads(line))
         outputs = {n for entry in entries for n, v in entry["inputs"].items() if v == _OUTPUT}
         for entry in entries:
-            yield entry["anchors"], {n: v for n, v in entry["inputs"].items() if n not in outputs}
+            inputs = {n: v for n, v in entry["inputs"].items() if n not in outputs}
+            yield entry["anchors"], {n: _salted(identity, n, v) for n, v in inputs.items()}
+
+
+def _salted(identity: str, name: str, value: str) -> str:
+    """Return an input's value as it is logged. A variable may hold a password."""
+    if not name.startswith(_VARIABLE):
+        return value
+    return re.sub("[0-9a-f]{64}", lambda plain: slow_hash(plain[0], identity + name), value)
 
 
 def without_anchors(text: str, anchors: Mapping[str, str]) -> str:

@@ -14,6 +14,7 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError, StepevalError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Failure
+from stepeval_ext.core.secrets import redact_exception
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.clips import ClipIndex, IndexEntry
 from stepeval_ext.engine.generation.chains import EditChain
@@ -127,7 +128,8 @@ class StoredClips:
                 advance("rows", completed=rows)
         for chain, job in () if self._retry_failed else waiting:
             if (entry := self.index.failure(job.key, sets)) and entry.failure:
-                found.append(_add(chain, job, entry, entry.failure))
+                failure = replace(entry.failure, detail=redact_exception(entry.failure.detail))
+                found.append(_add(chain, job, entry, failure))
         return found
 
     def _extend(

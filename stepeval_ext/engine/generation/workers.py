@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,8 +13,9 @@ import numpy as np
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.core.secrets import redact
+from stepeval_ext.core.secrets import redact_exception
 from stepeval_ext.engine.generation.supervisor import CRASHED
+from stepeval_ext.engine.generation.time_limit import TimeIsUp, time_limit
 from stepeval_ext.io.audio import Samples, to_wav
 from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.systems import worker
@@ -44,7 +45,7 @@ class Worker(Protocol):
 
 
 class InProcessWorker:
-    """Runs the class in this process. A call cannot be stopped, so no time-out applies."""
+    """Runs the class in this process."""
 
     def __init__(self, live: object = None) -> None:
         self._host = Host() if live is None else LiveHost(live)
@@ -54,9 +55,12 @@ class InProcessWorker:
         # A system may change the working folder. Keep that for its next call, but not for the run.
         ours = Path.cwd()
         os.chdir(self._folder)
+        limit = time_limit(timeout) if message[0]["do"] == "call" else nullcontext()
         try:
-            with redirect_stdout(sys.stderr):  # standard output is for results
+            with redirect_stdout(sys.stderr), limit:  # standard output is for results
                 return self._host.answer(message)
+        except TimeIsUp:
+            return {"died": f"gave no reply in {timeout:g} s"}, []
         finally:
             self._folder = Path.cwd()
             os.chdir(ours)
@@ -100,7 +104,7 @@ def error_in(fields: Mapping[str, Any]) -> str:
 
 
 def _raised(fields: Mapping[str, Any]) -> str:
-    return redact(fields["raised"])[:_MAX_DETAIL_LENGTH].encode(errors="replace").decode()
+    return redact_exception(fields["raised"])[:_MAX_DETAIL_LENGTH].encode(errors="replace").decode()
 
 
 def lacks_memory(fields: Mapping[str, Any]) -> bool:
@@ -123,7 +127,7 @@ def audio_in(reply: Message) -> bytes | Failure:
     if "file" in fields:
         return blocks[0]
     if "wrong" in fields:
-        return Failure("system", WRONG_RETURN, fields["wrong"])
+        return Failure("system", WRONG_RETURN, redact_exception(fields["wrong"]))
     try:
         samples = _join_pieces(np.frombuffer(blocks[0], fields["samples"]), fields["shapes"])
     except ValueError:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints
+from pydantic import BaseModel, ConfigDict, FailFast, Field, StringConstraints
 
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.record import RunRecord
@@ -30,14 +30,14 @@ class SystemFolder(BaseModel):
 
     identity: Hash
     alias: Hash | None
-    inputs: list[tuple[dict[str, str], dict[str, str]]]
+    inputs: Annotated[list[tuple[dict[str, str], dict[str, str]]], FailFast()]
     """As `read_inputs` gives them."""
     notes: dict[
         Annotated[str, StringConstraints(pattern=NOTE_NAME)],
         Annotated[str, Field(max_length=10_000)],
     ]
     """Small files, by name."""
-    entries: list[IndexEntry]
+    entries: Annotated[list[IndexEntry], FailFast()]
 
 
 class ExportedRun(BaseModel):
@@ -46,8 +46,8 @@ class ExportedRun(BaseModel):
     record: RunRecord
     """Its paths of audio are names in the zip file."""
     keys: RunKeys
-    folders: list[SystemFolder]
-    answers: list[AnswerRow]
+    folders: Annotated[list[SystemFolder], FailFast()]
+    answers: Annotated[list[AnswerRow], FailFast()]
     measurements: dict[Hash, Any]
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from stepeval_ext.core.digests import digest_bytes
-from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.record import RunRecord
 from stepeval_ext.engine.cache.clips import ClipIndex, clip_path, system_folder
 from stepeval_ext.engine.cache.runs import RunKeys, read_runs
 from stepeval_ext.engine.cache.store import Store
 from stepeval_ext.engine.generation.inputs import read_inputs
 from stepeval_ext.io.audio_repair import MAX_BYTES
-from stepeval_ext.io.console import Advance, progress
+from stepeval_ext.io.console import Advance, format_list, pluralize, progress
 from stepeval_ext.io.files import open_atomically
 from stepeval_ext.tools.cache import archive
 from stepeval_ext.tools.cache.archive import ExportedRun, SystemFolder
@@ -59,6 +59,12 @@ def export_run(record: RunRecord, cache_dir: Path, output: Path) -> ExportResult
             answers=answers,
             measurements=measurements,
         ).model_dump_json()
+        if audio.missing and output.exists():
+            raise IncompleteError(
+                f"{output} was left as it is, since a new export would lack "
+                f"{pluralize(len(audio.missing), 'audio file')}: {format_list(audio.missing, 1)}. "
+                "Restore them, as by importing that file, or give another name with -o."
+            )
         if len(data := document.encode()) > archive.MAX_DOCUMENT_BYTES:
             raise InputError(
                 f"The run's record and verdicts take over {archive.MAX_DOCUMENT_BYTES // 10**6} "

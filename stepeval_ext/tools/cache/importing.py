@@ -31,6 +31,8 @@ from stepeval_ext.tools.cache import archive
 from stepeval_ext.tools.cache.archive import ExportedRun, SystemFolder
 
 _MAX_MEMBERS = 500_000
+# Each value takes far more memory than its text. A real document has over 12 bytes for each.
+_FEW_VALUES, _BYTES_PER_VALUE = 100_000, 6
 _ZIP_ERRORS = (BadZipFile, EOFError, NotImplementedError, UnicodeDecodeError, zlib.error)
 
 
@@ -51,7 +53,7 @@ def import_run(path: Path, cache_dir: Path) -> ImportResult:
         with ZipFile(path) as zip_file:
             members = _audio_members(path, zip_file, cache_dir)
             run = _read_document(path, zip_file)
-            # Before the audio is added, which would make pruned entries look like this cache's own.
+            # Before the audio is added, which brings back this cache's own pruned clips too.
             folders, own_clips = _as_imported(cache_dir, run)
             audio = _add_audio(path, zip_file, members, cache_dir)
     except _ZIP_ERRORS as error:
@@ -126,6 +128,8 @@ def _read_member(zip_file: ZipFile, member: ZipInfo) -> bytes:
 
 def _read_document(path: Path, zip_file: ZipFile) -> ExportedRun:
     data = _read_member(zip_file, zip_file.getinfo(archive.DOCUMENT))
+    if sum(map(data.count, b"{[,")) > _FEW_VALUES + len(data) // _BYTES_PER_VALUE:
+        raise _not_an_export(path, "its document has too many values for its size")
     try:
         run = ExportedRun.model_validate_json(data)
     except ValidationError as error:
@@ -160,8 +164,11 @@ def _as_imported(cache_dir: Path, run: ExportedRun) -> tuple[list[SystemFolder],
         index, entries = ClipIndex(cache_dir, folder.identity), []
         sets = index.sets()
         for entry in folder.entries:
-            if own := index.clip(entry.key, sets):
-                different += own[1].sha256 != entry.sha256
+            clip = index.clip(entry.key, sets)
+            own = clip[0] if clip else index.failure(entry.key, sets)
+            if own and own.sha256 != entry.sha256:
+                different += 1
+                index.drop_if_pruned(entry)
             name = digest([str(run.record.written), entry.clip_set])[:16]
             entries.append(entry.model_copy(update={"clip_set": name, "imported": True}))
         folders.append(folder.model_copy(update={"entries": entries}))

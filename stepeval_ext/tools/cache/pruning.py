@@ -6,12 +6,13 @@ found through those of earlier ones.
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 from stepeval_ext.core.errors import IncompleteError, InputError, suggest
+from stepeval_ext.engine.cache.in_use import ALL
 from stepeval_ext.engine.cache.runs import LoggedRun, keys_path, run_path
 from stepeval_ext.engine.cache.store import Store
 from stepeval_ext.services.prices import Prices
@@ -40,10 +41,16 @@ class PrunePlan:
     systems: list[str]
     runs: list[LoggedRun]
     pay_again: PayAgain
+    in_use: int
+    """How many chosen clips stay because a running job needs them."""
 
 
 def plan_prune(
-    contents: CacheContents, names: Sequence[str], days: float | None, prices: Prices
+    contents: CacheContents,
+    names: Sequence[str],
+    days: float | None,
+    prices: Prices,
+    running: Mapping[str, float],
 ) -> PrunePlan:
     """Choose what to delete. A clip stays if another run uses it, unless its system's id is given.
 
@@ -52,6 +59,7 @@ def plan_prune(
         names: Runs' system names, or the ids of generators and editors. Empty for any.
         days: Only what has not been used for this long. None for any age.
         prices: For the verdicts.
+        running: The identities that running jobs use, and since when. Their clips stay.
     """
     known = {*(run.system for run, _ in contents.runs), *(each.id for each in contents.systems)}
     for name in sorted(set(names) - known):
@@ -78,10 +86,27 @@ def plan_prune(
         if system.id in names:
             chosen.update(str(entry.sha256) for entry in system.entries)
     clips = (chosen - recent) & contents.files.keys()
+    if in_use := clips & _in_use(contents, running):
+        clips -= in_use
+        used_by = {run.created: {*k.made_clips, *k.imported_clips} for run, k in contents.runs}
+        runs = [run for run in runs if in_use.isdisjoint(used_by[run.created])]
 
     systems = (s for s in contents.systems if any(entry.sha256 in clips for entry in s.entries))
     titles = [f"{system.id} ({system.title})" for system in systems]
-    return PrunePlan(clips, contents.size(clips), titles, runs, _pay_again(contents, clips, prices))
+    pay_again = _pay_again(contents, clips, prices)
+    return PrunePlan(clips, contents.size(clips), titles, runs, pay_again, len(in_use))
+
+
+def _in_use(contents: CacheContents, running: Mapping[str, float]) -> set[str]:
+    if ALL in running:
+        return set(contents.files)
+    # A new clip is on disk before the index lists it.
+    since = min(running.values(), default=math.inf)
+    new = (
+        h for h, files in contents.files.items() if any(s.st_mtime >= since for s in files.values())
+    )
+    listed = (e.sha256 for s in contents.systems if s.folder in running for e in s.entries)
+    return {*new, *filter(None, listed)}
 
 
 def prune(contents: CacheContents, plan: PrunePlan) -> None:

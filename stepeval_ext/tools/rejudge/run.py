@@ -138,6 +138,7 @@ def _spent_since(before: Spending, now: Spending) -> Spending:
     return Spending(
         answers=now.answers - before.answers,
         reused=now.reused - before.reused,
+        imported=now.imported - before.imported,
         usage=Usage(*(new - old for old, new in counts)),
         usd=None if now.usd is None else now.usd - (before.usd or 0),
     )

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.engine.cache import hashes
+from stepeval_ext.io import hashes
 from stepeval_ext.io.manifests import iteration_of
 from stepeval_ext.io.rows import Row
 from stepeval_ext.systems import make_system

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from stepeval_ext.engine.cache import hashes
 from stepeval_ext.engine.generation import inputs
+from stepeval_ext.io import hashes
 from tests.support.commands import EMOTION, evaluate_system, record_of, results_in, run, scores
 from tests.support.making import BARE_PYTHON, MARKER_FILE, NO_JUDGE, said
 

@@ -14,7 +14,7 @@ import pytest
 
 from stepeval_ext import InputError, evaluate
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.secrets import public_arguments
+from stepeval_ext.core.secrets import public_arguments, refuse_keys
 from stepeval_ext.io.records import read_record
 from tests.support.commands import EMOTION, evaluate_system, record_of, results_in, run
 from tests.support.making import BARE_PYTHON, MARKER, MARKER_FILE, NO_JUDGE
@@ -24,12 +24,15 @@ VARIABLES = {
     "ACME_API_KEY": "marker-in-a-key-variable",
     "ACME_LICENCE": "marker-in-another-variable",
     "ACME_PASSWORD": "marker7",
+    "DB_PASS": "marker8",
+    "ACME_SECRET": "marker-in-the-first-line\nmarker-in-the-second-line",
     "GEMINI_API_KEY": "marker-in-the-judges-key",
 }
 OTHERS = {
     "argument": "marker-in-an-argument",
     "nested": "marker-in-a-nested-argument",
-    "option": "marker-in-an-option",
+    "option": "marker-in-an-option-of-some-length",
+    "short": "marker9",
     "password": "marker-in-an-address",
     "query": "marker-in-a-query",
 }
@@ -48,7 +51,7 @@ class System(Marker):
     def edit(self, request):
         if request.id == self.bad[0]:
             raise RuntimeError(everything(self.given))
-        return everything()[:60] if request.id == self.bad[1] else super().edit(request)
+        return os.environ["ACME_LICENCE"] if request.id == self.bad[1] else super().edit(request)
 class Judge:
     local, calls = True, 0
     def __init__(self, licence):
@@ -89,7 +92,7 @@ def test_no_marker_reaches_a_file_or_a_stream(rows, monkeypatch, python):
     arguments = {
         "system": "mine.py:System",
         "licence": OTHERS["argument"],
-        "more": {"inner": [OTHERS["nested"]]},
+        "more": {"inner": [OTHERS["nested"]], "pwd": OTHERS["short"]},
         "bad": [rows[2]["id"], rows[3]["id"]],
         "python": python,
     }
@@ -117,7 +120,7 @@ def test_no_marker_reaches_a_file_or_a_stream(rows, monkeypatch, python):
     assert {"samples", "results", "record", "store.sqlite"} <= {
         Path(name).name.partition("_")[0] for name, _ in texts
     }
-    markers = [*VARIABLES.values(), *OTHERS.values()]
+    markers = [*"\n".join(VARIABLES.values()).split(), *OTHERS.values()]
     hashes = [h[:12] for m in markers for h in (digest(m), hashlib.sha256(m.encode()).hexdigest())]
     found = {
         (name, secret)
@@ -153,8 +156,10 @@ def test_ordinary_arguments_are_shown():
         "folder": "run-2026-12-31",
         "style": "Speak slowly, and very softly.",
         "sampler": "euler",
+        "eosToken": 2,
         "max_new_tokens": 4096,
     }
+    refuse_keys(arguments | {"speakerKey": "amy"}, "--model_args")
     assert public_arguments(arguments) == arguments
 
 
@@ -163,4 +168,4 @@ def test_a_stored_record_no_longer_shows_its_judges_options(rows):
     old = "mine:Judge:code=0123456789ab:temperature=0.5:licence=abc"
     path.write_text(path.read_text().replace('"judge":"skip"', f'"judge":"{old}"'))
     shown = read_record(path).tasks[0].signature.judge
-    assert re.fullmatch(old.replace("=abc", "=[0-9a-f]{12}"), shown)
+    assert re.fullmatch(old.replace("=abc", "=#[0-9a-f]{12}"), shown)

@@ -24,8 +24,11 @@ KEY_VARIABLES = (
 )
 
 _SECRET_WORDS = "key|token|secret|pass(word|wd|phrase)|credentials?|authorization|bearer|cookie"
-_SECRET_NAME = re.compile(rf"((^|[_.-])(api|access|secret|private|auth)?({_SECRET_WORDS}))$", re.I)
-_SECRET_VARIABLE = re.compile(rf"({_SECRET_WORDS})s?(?![a-z])", re.IGNORECASE)
+_SECRET_NAME = re.compile(rf"(^|[_.-])(api|access|secret|private|auth)?({_SECRET_WORDS})$", re.I)
+_TOKENIZER_NAME = re.compile(r"(eos|bos|pad|unk|sep|mask|start|stop|end)_token$", re.IGNORECASE)
+_MAY_BE_SECRET = re.compile(
+    rf"({_SECRET_WORDS}|(?<![a-z])(pass|pwd|auth))s?(?![a-z])", re.IGNORECASE
+)
 _SECRET_IN_TEXT = re.compile(
     r"AIza[\w-]{30,}"
     r"|(?<=://)[^/\s:@]*:[^/\s]*(?=@)|(?:(?<=http://)|(?<=https://))[^/\s]+(?=@)"
@@ -40,11 +43,13 @@ _PUBLIC_ARGUMENT = re.compile(
     r"|voice|voice_zh|speaker|profile|language|dtype|mode|method|quantization|shard|ray|checkout)"
 )
 _PUBLIC_JUDGE_OPTIONS = frozenset(
-    "adapter code labels media_resolution modalities option_files package_version "
-    "reasoning_effort response_mime_type revision thinking_level verbosity".split()
+    "adapter audio code labels logit_bias media_resolution modalities option_files "
+    "package_version reasoning_effort response_format response_mime_type response_schema revision "
+    "safety_settings stop stop_sequences system_instruction thinking_config thinking_level "
+    "verbosity".split()
 )
 _SENTENCE = re.compile(r"[^\W\d_]{1,16}([ ,.!?'，。]+[^\W\d_]{1,16})+[.!?。]?")
-_NUMBER_OR_HASH = re.compile(r"-?[\d.]{1,20}(e[+-]?\d+)?|true|false|null|[0-9a-f]{12}")
+_NUMBER_OR_HASH = re.compile(r"-?[\d.]{1,20}(e[+-]?\d+)?|true|false|null|#[0-9a-f]{12}")
 _PATH_STARTS = ("/", "./", "../", "~")
 _hidden: set[str] = set()
 """The arguments' texts that were not shown, which a system's exception may repeat."""
@@ -57,7 +62,7 @@ def keys_set() -> list[str]:
 
 def redact(text: str, *more_keys: str) -> str:
     """Replace `more_keys`, the environment's keys and the passwords in addresses with `[key]`."""
-    named = (value for name, value in _variables() if _SECRET_VARIABLE.search(name))
+    named = (value for name, value in _variables() if _MAY_BE_SECRET.search(name))
     for key in (*more_keys, *named):
         if len(key) >= _SHORTEST_KEY:
             text = text.replace(key, "[key]")
@@ -66,23 +71,22 @@ def redact(text: str, *more_keys: str) -> str:
 
 def redact_exception(text: str) -> str:
     """Redact the words of a user's code, which may quote any variable or argument."""
-    text = redact(text, *sorted(_hidden, key=len, reverse=True))
+    text = redact(text)
+    for value in sorted(_hidden, key=len, reverse=True):
+        text = text.replace(value, "[key]") if len(value) >= _SHORTEST_PASSWORD else text
     for name, value in _variables():
-        if len(value) >= _SHORTEST_KEY or _SECRET_VARIABLE.search(name):
+        if len(value) >= _SHORTEST_KEY or _MAY_BE_SECRET.search(name):
             text = text.replace(value, f"${name}")
     return text
-
-
-def has_secret(text: str) -> bool:
-    return redact_exception(text) != text
 
 
 def _variables() -> Iterator[tuple[str, str]]:
     """Yield the variables that could hold a key, the longest value first."""
     for name, value in sorted(os.environ.copy().items(), key=lambda pair: -len(pair[1])):
-        value = value.strip()
-        if len(value) >= _SHORTEST_PASSWORD and not _is_path(value):
-            yield name, value
+        # Line by line, since an exception may show the line breaks of a certificate as \\n.
+        for line in map(str.strip, value.splitlines()):
+            if len(line) >= _SHORTEST_PASSWORD and not _is_path(line):
+                yield name, line
 
 
 def _is_path(text: str) -> bool:
@@ -97,9 +101,11 @@ def refuse_keys(arguments: Mapping[str, object], flag: str) -> None:
         for each in value if isinstance(value, list | tuple) else [value]:
             if isinstance(each, Mapping):
                 refuse_keys(each, flag)
-        words, pair = re.sub("(?<=[a-z])(?=[A-Z])", "_", str(name)), f"{name}={value}"
-        named = _SECRET_NAME.search(words) and not isinstance(value, bool | None)
-        if named or redact(pair) != pair:
+        words, pair = _snake_case(str(name)), f"{name}={value}"
+        named = _SECRET_NAME.search(words) and not _TOKENIZER_NAME.search(words)
+        # A variable such as VOICE_KEY may hold the name of a voice.
+        in_text = _SECRET_IN_TEXT.search(pair) or (redact(pair) != pair and not _is_public(name))
+        if (named and not isinstance(value, bool | None)) or in_text:
             raise InputError(
                 f"'{redact(str(name))}' in {flag} looks like a key, which logs and result files "
                 "would keep. Remove it, and put it in the environment: GEMINI_API_KEY, the "
@@ -113,15 +119,27 @@ def public_arguments(value: Any, name: str = "") -> Any:
         return {key: public_arguments(each, str(key)) for key, each in value.items()}
     if isinstance(value, list | tuple):
         return [public_arguments(each, name) for each in value]
-    if not isinstance(value, str) or len(value) < _SHORTEST_KEY or _SENTENCE.fullmatch(value):
+    if not isinstance(value, str):
         return value
     if value.startswith(("http://", "https://")) and name.endswith("base_url"):
         return value.partition("?")[0]
     # Unlike Path's method, this accepts text that is too long for a path.
-    if _PUBLIC_ARGUMENT.fullmatch(name) or _is_path(value) or os.path.exists(value):  # noqa: PTH110
+    is_path = _is_path(value) or os.path.exists(value)  # noqa: PTH110
+    is_plain = len(value) < _SHORTEST_KEY or _SENTENCE.fullmatch(value)
+    harmless = is_path or _is_public(name) or (is_plain and not _MAY_BE_SECRET.search(name))
+    if harmless and redact(value) == value:
         return value
     _hidden.add(value)
     return f"#{slow_hash(value, name)}"
+
+
+def _is_public(name: str) -> bool:
+    return bool(_PUBLIC_ARGUMENT.fullmatch(str(name)))
+
+
+def _snake_case(name: str) -> str:
+    # Not before Key: speakerKey is no secret, and the pattern has apiKey and the like.
+    return re.sub("(?<=[a-z])(?=[A-Z])(?!Key)", "_", name)
 
 
 def public_judge(judge: str) -> str:
@@ -130,7 +148,7 @@ def public_judge(judge: str) -> str:
     def public(match: re.Match[str]) -> str:
         name, value = match.groups()
         harmless = name in _PUBLIC_JUDGE_OPTIONS or _NUMBER_OR_HASH.fullmatch(value)
-        return match[0] if harmless else f":{name}={slow_hash(value, name)}"
+        return match[0] if harmless else f":{name}=#{slow_hash(value, name)}"
 
     return re.sub(r":([^:=]+)=([^:]*)", public, judge)
 

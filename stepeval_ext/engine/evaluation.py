@@ -216,9 +216,8 @@ class Evaluation:
 
     def finish(self) -> None:
         """Note that the run has succeeded. The next one then has no work of it to resume."""
-        if self.scores_clips and not self.stop_reason:
-            for generator in self._generators:
-                generator.finish()
+        for generator in () if self.stop_reason else self._generators:
+            generator.finish(self.scores_clips)
 
     def take_used_keys(self) -> RunKeys:
         """Return the stored answers and measurements that were used since the last call."""
@@ -276,7 +275,7 @@ class Evaluation:
     def _generate(self, spec: GenerationSpec, work: TaskRows, waves: Waves | None) -> None:
         with closing(ClipGenerator(spec, self._settings, self._costs)) as generator:
             self._generators.append(generator)
-            generator.plan(work)
+            generator.plan(work, self.scores_clips)
             for identity in generator.identities:
                 self._held.enter_context(using_clips(self._settings.cache_dir, identity))
             exports = prepare_exports(spec, generator, work)

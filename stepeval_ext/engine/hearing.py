@@ -228,7 +228,9 @@ class Hearing:
             row.request.parse(answer.reply)
             for row, answer in zip([*rows, *again], answers, strict=True)
         ]
-        hears = not clips or sum(each != value for each in values[: len(clips)]) >= _MIN_PASSED
+        hears = (
+            not clips or sum(v not in (value, None) for v in values[: len(clips)]) >= _MIN_PASSED
+        )
         may_share = suspects[0].request.controls_may_share
         if not hears and (may_share is None or value in may_share):
             # A judge that is sent no text, such as a classifier, has nothing else to go by.

@@ -12,6 +12,7 @@ import pytest
 
 from tests.support import releases
 from tests.support.commands import run
+from tests.support.making import CHECKED
 from tests.support.releases import differences, digest, documents_in, read_json, run_command
 
 RELEASES = sorted(path.parent for path in releases.STORED.glob("*/commands.json"))
@@ -58,10 +59,11 @@ def test_with_its_store_a_command_gives_the_same_with_no_call_and_no_clip(releas
     clips = stored_clips()
     done = run_command(command, server)
     if command.get("writes") == "out/class":  # the silent row is tried again, with probes
-        assert len(done["requests"]) == 3 + 3
+        assert len(done["requests"]) == CHECKED + 3 + 3
         assert clips.items() <= stored_clips().items()
     else:
-        assert (done["requests"], stored_clips()) == ([], clips)
+        checks = CHECKED if command.get("writes") in ("out/hosted", "out/measured") else 0
+        assert (len(done["requests"]), stored_clips()) == (checks, clips)
     printed = command["from_store"]["printed"]
     if "estimate" in command["line"].split():  # the silent clip and its edit are yet to be made
         now = done["printed"]

@@ -1,5 +1,6 @@
 """Each speech service against its stand-in."""
 
+import asyncio
 import itertools
 import json
 import re
@@ -114,15 +115,13 @@ def test_a_server_that_fails_on_one_language_is_wrong_on_it(serve, rows):
     assert failures(server.make()) == {"server error": 4}
 
 
-def test_a_server_that_has_changed_behind_its_address_stops_the_run(serve, rows):
+def test_a_server_that_has_changed_behind_its_address_gets_new_clips(serve, rows):
     server = serve("openai")
     server.make = partial(server.make, voice="coral")
     server.make()
     server.script = lambda spoken: web.Response(body=wav_saying("another model"))
-    with pytest.raises(InputError, match=r"has changed.*revision=.*ignore_changes=server"):
-        server.make()
     assert said(server.make({"ignore_changes": "server"})) == spoken_by_row(rows)
-    assert set(said(server.make(revision=2)).values()) == {"another model"}
+    assert set(said(server.make()).values()) == {"another model"}
 
 
 def test_a_server_that_repeated_its_clips_and_now_samples_has_changed(serve):
@@ -133,15 +132,36 @@ def test_a_server_that_repeated_its_clips_and_now_samples_has_changed(serve):
         server.make()
 
 
-def test_a_server_that_samples_or_is_off_cannot_be_checked(serve, rows, capsys):
+def test_a_server_that_samples_or_is_off_cannot_be_checked(serve, rows):
     server, calls = serve("openai"), itertools.count()
-    server.make()
+    server.make = partial(server.make, voice="coral")
+    server.script = lambda spoken: web.Response(body=wav_saying(f"old {next(calls)}"))
+    first = said(server.make())
+    server.script = lambda spoken: web.Response(body=wav_saying(f"new {next(calls)}"))
+    with pytest.raises(InputError, match=r"each time.*reuse_clips=true.*reuse_clips=false"):
+        server.make()
+    assert all(
+        text.startswith("new") for text in said(server.make({"reuse_clips": False})).values()
+    )
     server.script = lambda spoken: web.Response(status=503)
-    assert said(server.make()) == spoken_by_row(rows)
-    assert "its stored clips are not checked" in capsys.readouterr().err
-    server.script = lambda spoken: web.Response(body=wav_saying(str(next(calls))))
-    assert said(server.make()) == said(server.make()) == spoken_by_row(rows)
-    assert next(calls) == 2
+    with pytest.raises(InputError, match=r"503.*reuse_clips=true"):
+        server.make()
+    assert said(server.make({"reuse_clips": True})).keys() == first.keys()
+
+
+def test_a_server_whose_audio_depends_on_its_load_is_not_taken_for_changed(serve):
+    async def speak(spoken, respond):
+        server.in_flight += 1
+        await asyncio.sleep(0.2)
+        audio = wav_saying(f"{spoken.text} {server.in_flight > 1}")
+        await asyncio.sleep(0.2)
+        server.in_flight -= 1
+        return respond(audio)
+
+    server = serve("openai")
+    server.speak = speak
+    runs = [record_of(server.make(voice="coral", revision=1)) for _ in range(2)]
+    assert [each.spending.clips_made for each in runs] == [8, 0]
 
 
 @each_service

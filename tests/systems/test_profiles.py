@@ -26,7 +26,7 @@ from tests.support.commands import (
     evaluate_system,
     task_record,
 )
-from tests.support.making import MARKER_FILE, NO_JUDGE, SPEAKER, logged
+from tests.support.making import MARKER_FILE, NO_JUDGE, logged
 
 INSTRUCTED = {"protocol": "instructed"}
 COSYVOICE = "You are a helpful assistant. 请非常生气地说一句话。<|endofprompt|>"
@@ -344,7 +344,7 @@ def test_stored_clips_that_are_the_same_for_two_voices_are_not_scored(serve, one
     server.make(profile="fish_s2")
     server.spoken.clear()
     with pytest.raises(InputError, match="same audio for two voices"):
-        server.make()
+        server.make({"reuse_clips": True})
     assert server.spoken == []
 
 
@@ -358,10 +358,8 @@ def test_a_vocoders_noise_does_not_make_speech_differ():
     assert not same_speech(to_wav(one, 16000), to_wav(other, 16000))
 
 
-def test_a_system_that_is_never_told_the_target_is_given_the_setting(serve, rows, capsys):
-    evaluate_system(EMOTION, SPEAKER, NO_JUDGE, limit=1)
-    assert "add --metadata protocol=instructed" in capsys.readouterr().err
-    serve("minimax").make(task=f"{STYLE},{PARALINGUISTIC}", limit=1)
-    warnings = capsys.readouterr().err
-    assert f"--metadata {PARALINGUISTIC}.protocol=substituted" in warnings
-    assert "protocol=instructed" not in warnings
+def test_a_system_that_cannot_be_told_the_target_is_offered_what_it_can_do(serve):
+    server = serve("minimax")
+    with pytest.raises(InputError, match=f"{PARALINGUISTIC}.protocol=substituted") as refusal:
+        evaluate_system(PARALINGUISTIC, "minimax", {"judge": "skip"}, base_url=server.base_url)
+    assert "protocol=instructed" not in str(refusal.value)

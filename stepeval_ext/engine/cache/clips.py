@@ -8,7 +8,7 @@ import json
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -25,7 +25,7 @@ from stepeval_ext.io.hashes import ClipReader
 
 FORMAT = 1
 Hash = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
-_UNFINISHED = "unfinished-"
+_MARK = "mark-"
 _LAST_TIME = 1e11  # in the year 5138, which a datetime can still hold
 
 
@@ -77,7 +77,7 @@ class IndexEntry(BaseModel):
     clip_set: str = Field(default="", pattern="^[0-9a-f]{0,16}$")
     """The clips of one set come from one version of the system."""
     batch: str = ""
-    """Names the call that made it, if that call made several."""
+    """As in `GenerationJob`."""
     state: str = ""
     """A hash of the weights of the object that made it."""
     imported: bool = False
@@ -180,21 +180,18 @@ class ClipIndex:
         for name in sets:
             self._write(key="", clip_set=name)
 
-    def begin(self, name: str, anew: bool) -> None:
-        """Mark a new set as unfinished. `anew` says that `reuse_clips=false` asked for it."""
-        write_atomically(self._folder / f"{_UNFINISHED}{name}", b"anew" * anew)
+    def mark(self, name: str, marks: Iterable[str]) -> None:
+        """Note facts about a set. Each is an empty file, since shards write at the same time."""
+        for path in (self._folder / f"{_MARK}{name}-{mark}" for mark in marks):
+            if not path.exists():
+                write_atomically(path, b"")
 
-    def unfinished(self) -> dict[str, bool]:
-        """Return the sets that no finished run has used, and whether each was made `anew`."""
-        found = {}
-        for path in self._folder.glob(f"{_UNFINISHED}*"):
-            with suppress(FileNotFoundError):
-                found[path.name.removeprefix(_UNFINISHED)] = bool(path.read_bytes())
+    def marks(self) -> defaultdict[str, set[str]]:
+        found = defaultdict[str, set[str]](set)
+        for path in self._folder.glob(f"{_MARK}*"):
+            name, _, mark = path.name.removeprefix(_MARK).partition("-")
+            found[name].add(mark)
         return found
-
-    def finish(self, sets: Collection[str]) -> None:
-        for name in sets:
-            (self._folder / f"{_UNFINISHED}{name}").unlink(missing_ok=True)
 
     def _entries(self, key: str, sets: Iterable[str]) -> list[IndexEntry]:
         entries = (entry for name in sets for entry in self._sets[name].get(key, ()))

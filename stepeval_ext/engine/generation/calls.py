@@ -78,7 +78,7 @@ class WorkerCalls:
         replies = [(result, list(islice(remaining, count))) for result, count in listed]
         audio = list(map(workers.audio_in, replies))
         shared = self._failed_together(audio)
-        batch = secrets.token_hex(4) if len(jobs) > 1 else ""
+        batch = f"{secrets.token_hex(4)}/{len(jobs)}"
         # A wrong return value stops the run unless a clip has been made, so those go last.
         for n in sorted(set(range(len(jobs))) - {*shared}, key=lambda n: "wrong" in replies[n][0]):
             jobs[n].batch = batch

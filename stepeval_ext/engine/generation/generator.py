@@ -23,7 +23,7 @@ from stepeval_ext.engine.generation.hosted import HostedRunner
 from stepeval_ext.engine.generation.jobs import AnyRequest, GenerationJob, GenerationQueue, clip_key
 from stepeval_ext.engine.generation.local import LocalRunner
 from stepeval_ext.engine.generation.ray import RayCluster
-from stepeval_ext.engine.generation.reuse import StoredClips
+from stepeval_ext.engine.generation.reuse import StoredClips, Work
 from stepeval_ext.engine.generation.runner import (
     Runner,
     iterations_to_score,
@@ -70,13 +70,14 @@ class ClipGenerator:
         if self._cluster:
             self._cluster.close()
 
-    def plan(self, work: TaskRows) -> None:
+    def plan(self, work: TaskRows, scores: bool = True) -> None:
         """Note the clips that the rows need, and raise if the system cannot do a task."""
         shard = self._spec.shard
         shared_by = shard and [shard.count, [(task.name, task.row_filter) for task, _ in work]]
-        self._generator = self._editor = self._add_runner(self._spec.generator, shared_by)
+        ours = Work([task.name for task, _ in work], f"{shard} {scores}", shared_by)
+        self._generator = self._editor = self._add_runner(self._spec.generator, ours)
         if self._spec.editor:
-            self._editor = self._add_runner(self._spec.editor, shared_by)
+            self._editor = self._add_runner(self._spec.editor, ours)
         for task, items in work:
             scored = task.judged_iterations(
                 iterations_to_score(task, self._generator, self._editor)
@@ -108,11 +109,10 @@ class ClipGenerator:
         """Return, for each runner whose stored clips were used, whether they were checked."""
         return [stored.checked for stored in self._stored.values() if stored.reused]
 
-    def finish(self) -> None:
-        """Note that the run has ended with a score, unless it stopped before its last rows."""
-        if len(self._chains) == len(self._planned):
-            for stored in self._stored.values():
-                stored.finish()
+    def finish(self, scored: bool) -> None:
+        """Note that the command has succeeded."""
+        for stored in self._stored.values():
+            stored.finish(scored and len(self._chains) == len(self._planned))
 
     def select(self, rows: Mapping[str, Sequence[Item]]) -> None:
         """Make the other methods apply to these of the planned rows, and not to all."""
@@ -286,7 +286,7 @@ class ClipGenerator:
     def _shares_gpu(self) -> bool:
         return sum(isinstance(runner, LocalRunner) for runner in self._stored) > 1
 
-    def _add_runner(self, spec: LocalSystemSpec | HostedSystemSpec, shared_by: object) -> Runner:
+    def _add_runner(self, spec: LocalSystemSpec | HostedSystemSpec, work: Work) -> Runner:
         own_folders = [self._settings.cache_dir, *filter(None, [self._spec.export_dir])]
         runner: Runner = (
             HostedRunner(spec, self._settings, self._costs)
@@ -294,7 +294,7 @@ class ClipGenerator:
             else LocalRunner(spec, self._settings, self._cluster, own_folders)
         )
         next_job = partial(self._next_job, runner)
-        self._stored[runner] = StoredClips(runner, self._settings, next_job, shared_by)
+        self._stored[runner] = StoredClips(runner, self._settings, next_job, work)
         return runner
 
     def _next_job(self, runner: Runner, chain: EditChain) -> GenerationJob | None:

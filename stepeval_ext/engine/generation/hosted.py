@@ -124,6 +124,9 @@ class HostedRunner(RequestScheduler[GenerationJob]):
     def close(self) -> None:
         """Do nothing: `run` closes its connections."""
 
+    def works_in_batches(self, method: str) -> bool:
+        return True
+
     def forget(self) -> None:
         self.history.clear()
         if self._control_check:

@@ -31,7 +31,7 @@ from importlib.util import source_from_cache
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.secrets import has_secret, slow_hash
+from stepeval_ext.core.secrets import redact, slow_hash
 from stepeval_ext.engine.cache.clips import append_line, system_folder
 from stepeval_ext.engine.generation import mentions
 from stepeval_ext.io.files import PACKAGE
@@ -151,8 +151,7 @@ class InputLog:
         files |= weights
         yield from files
         for path in new.get("missing", ()):
-            # It may have tried to open a text that is no path, and that holds a key.
-            if self._may_count(path, direct) and not Path(path).exists() and not has_secret(path):
+            if self._may_count(path, direct) and not Path(path).exists() and redact(path) == path:
                 yield path
         for folder in self._events.get("listed", ()):
             patterns = {_PATTERN + pattern for pattern in _numbered_patterns(Path(folder), files)}

@@ -24,7 +24,7 @@ class GenerationJob(Job):
     """Whether the worker that it last failed on made another clip soon afterwards."""
     one_attempt: bool = False
     batch: str = ""
-    """Names the last call that it was in, if that call had other jobs too."""
+    """The last call to a class that it was in: a random name, a slash and the size."""
 
     @property
     def may_fail_with_others(self) -> bool:

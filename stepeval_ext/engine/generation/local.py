@@ -146,6 +146,9 @@ class LocalRunner:
             fields = self._loaded.wait_for_one()
         self._calls.batch_sizes = fields["batch_sizes"] | self._calls.batch_sizes
 
+    def works_in_batches(self, method: str) -> bool:
+        return method in self._calls.batch_sizes
+
     def forget(self) -> None:
         self.history.clear()
 

@@ -67,6 +67,9 @@ class Runner(Protocol):
     def open(self, max_workers: int) -> None:
         """Load the model, unless it is loaded."""
 
+    def works_in_batches(self, method: str) -> bool:
+        """Whether it may work on several requests at once. Known once it is open."""
+
     def forget(self) -> None:
         """Drop what is known of how it behaves, since it has changed."""
 

@@ -128,10 +128,10 @@ class Supervisor:
 
     def _sampled_bad_audio(self, job: GenerationJob) -> bool:
         # A model that samples gets no second try at bad audio, which would raise its score.
-        return self._history.samples and job.brief_failure and _is_bad_audio(job)
+        return self._history.samples and job.brief_failure and is_bad_audio(job)
 
     def _prepare_retry(self, job: GenerationJob) -> None:
-        if _is_bad_audio(job) and not self._history.good_probes:
+        if is_bad_audio(job) and not self._history.good_probes:
             self._successes = 0  # only a probe shows whether the system samples
         self._require_successes(1 if self._reliable else next(self._successes_before_retry), job)
 
@@ -192,6 +192,6 @@ def _system_failure(job: GenerationJob) -> Failure:
     return replace(job.failure, fault="system")
 
 
-def _is_bad_audio(job: GenerationJob) -> bool:
+def is_bad_audio(job: GenerationJob) -> bool:
     """Return whether the job's last failure was empty audio, silent audio and so on."""
     return _system_failure(job).cause.endswith(" audio")

@@ -112,6 +112,12 @@ def lacks_memory(fields: Mapping[str, Any]) -> bool:
     return bool(_NO_MEMORY.search(fields.get("raised") or fields.get("died", "")))
 
 
+def seconds_waited(failure: Failure) -> float | None:
+    """Return the time limit, if the failure is that a call took too long."""
+    found = re.search(r"gave no reply in ([\d.e+]+) s", failure.detail)
+    return float(found[1]) if found and failure.cause == CRASHED else None
+
+
 def needs_restart(reply: Message) -> bool:
     fields, _ = reply
     return "died" in fields or bool(_GPU_FAULT.search(fields.get("raised", "")))

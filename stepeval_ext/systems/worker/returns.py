@@ -7,6 +7,7 @@ import io
 import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -45,11 +46,10 @@ def _audio_message(returned: Any) -> Message:
     if isinstance(returned, _BYTES):
         return {"file": True}, [bytes(returned)]
     if isinstance(returned, (str, os.PathLike)):
-        try:
-            return {"file": True}, [Path(returned).read_bytes()]
-        except (OSError, ValueError):
-            problem = f"{str(returned)[:200]!r}, which is not a readable file"
-            raise _WrongReturnError(problem) from None
+        with suppress(OSError, ValueError):
+            if Path(returned).exists():  # or any text would be logged as a file that it needs
+                return {"file": True}, [Path(returned).read_bytes()]
+        raise _WrongReturnError(f"{str(returned)[:200]!r}, which is not a readable file")
     if isinstance(returned, Iterator):
         first = next(returned, b"")
         pieces = chain([first], returned)

@@ -29,7 +29,7 @@ from stepeval_ext.stats.aggregate import iterations_of
 
 _FIXED_BY_THE_RUN = {*ROW_FILTERS, "iters", "protocol", "baseline", "margin", "min_coverage"}
 _OPTION = re.compile(r":(\w+)=")
-_HASH = re.compile(r"[0-9a-f]{12}")
+_HASH = re.compile(r"#?[0-9a-f]{12}")
 
 
 class Definition(Protocol):

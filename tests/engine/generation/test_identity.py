@@ -267,7 +267,7 @@ def test_an_editors_file_counts_even_if_it_was_saved_while_the_generator_ran(row
         "    def edit(self, request):\n"
         "        return saying(open('word').read())\n"
     )
-    settings, editor = NO_JUDGE | {"iters": [1]}, "two.py:Second"
+    settings, editor = NO_JUDGE | {"iters": [1], "reuse_clips": True}, "two.py:Second"
     for word in ("old", "new"):
         results = evaluate_system(EMOTION, "two.py:First", settings, limit=1, editor=editor)
         assert list(said(results).values()) == [word]

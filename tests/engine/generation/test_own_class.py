@@ -140,7 +140,7 @@ def test_a_wrong_return_value_stops_the_run_and_shows_the_right_ones(rows, expre
 )
 def test_corrupt_audio_is_wrong_and_covered(rows, expression, cause):
     system = system_returning(f"({expression}) if request.lang == 'zh' else (TONE, 16000)")
-    results = evaluate_system(EMOTION, system, {"judge": "acoustic"})
+    results = evaluate_system(EMOTION, system, NO_JUDGE | {"judge": "acoustic"})
     assert failures(results) == {cause: 4}
     assert scores(results, EMOTION)["coverage"] == 100
 

@@ -15,13 +15,13 @@ from stepeval_ext import IncompleteError, InputError, evaluate
 from stepeval_ext.io.records import read_record
 from tests.standins.gemini import SPENT_DAY
 from tests.standins.judge import repeat_the_clip
-from tests.support.commands import EMOTION, results_in, run, scores, the_error
+from tests.support.commands import EMOTION, STYLE, results_in, run, scores, the_error
 from tests.support.making import BARE_PYTHON, CHECKED, MARKER_FILE, logged
 from tests.support.marker import saying
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 SOURCE = """
-import os, uuid
+import os, time, uuid
 from pathlib import Path
 from marker import log, saying
 class Linked:
@@ -34,12 +34,20 @@ class Linked:
         log(call="generate")
         if self.checkpoint == f"no {request.lang}":
             raise ImportError("no dictionary")
+        if request.id == os.environ.get("HARD_KEY"):
+            raise ValueError("cannot say that")
+        if self.checkpoint == "silent":
+            return [0] * 800, 16000
+        time.sleep(0.3 * (self.checkpoint == f"slow {request.id}"))
         label = "natural" if self.checkpoint in ("bad", f"bad {request.lang}") else request.target
         return saying(f"{label} {request.id} {self.samples and uuid.uuid4()}")
 class Editor(Linked):
     def generate(self, request):
         return saying(f"plain {request.id}")
     edit = Linked.generate
+class SamplingEditor(Editor):
+    def generate(self, request):
+        return saying(f"plain {uuid.uuid4()}")
 class Keyed(Linked):
     def __init__(self):
         self.samples, self.checkpoint = False, os.environ["VOICE_KEY"]
@@ -60,7 +68,7 @@ def link_to(checkpoint):
 
 
 def record(system="Linked", **settings):
-    protocol = {"iters": [1]} if str(system).startswith("Editor") else {"protocol": "instructed"}
+    protocol = {"iters": [1]} if "Editor" in str(system) else {"protocol": "instructed"}
     system = f"tts.py:{system}" if isinstance(system, str) else system
     return read_record(evaluate(system, EMOTION, **protocol | settings).path)
 
@@ -122,11 +130,32 @@ def test_runs_of_other_rows_by_other_versions_are_not_joined(last, accuracy):
     assert result("Editor") == (accuracy, 8)
 
 
-def test_stored_failures_are_retried_once_the_system_can_do_one():
+def test_stored_failures_are_retried_once_the_system_can_do_one(rows, monkeypatch):
+    first = record(limit=8, lang="en", judge="skip").tasks[0].items[0]
+    monkeypatch.setenv("HARD_KEY", first.id)
     link_to("no zh")
-    assert [result(), result()] == [(50, 4), (50, 0)]
+    assert [result(revision=1), result(revision=1)] == [(37.5, 3), (37.5, 0)]
     link_to("good")
-    assert result() == (100, 4)
+    assert result(revision=1) == (87.5, 4)
+
+
+def test_a_time_out_is_retried_when_the_limit_has_grown(rows):
+    link_to(f"slow {rows[3]['id']}")
+    seen = [result(clip_timeout=seconds) for seconds in (0.2, 0.2, 60)]
+    assert seen == [(87.5, 7), (87.5, 0), (100, 1)]
+
+
+def test_a_checkpoint_that_gives_only_silence_does_not_get_the_old_score():
+    record("Linked,shard=1/1", revision=1)
+    link_to("silent")
+    with pytest.raises(IncompleteError, match="silent audio"):
+        result(revision=1)
+
+
+def test_a_changed_edit_is_found_though_generate_samples():
+    assert result("SamplingEditor", revision=1) == (100, 16)
+    link_to("bad")
+    assert result("SamplingEditor", revision=1) == (0, 16)
 
 
 def test_a_model_that_samples_is_refused_before_anything_is_paid(gemini):
@@ -180,6 +209,29 @@ def test_shards_of_a_model_that_samples_are_scored_together():
     logged()
     assert result(SAMPLING) == (100, 0)
     assert len(logged("generate")) <= CHECKED
+
+
+def test_reuse_clips_false_makes_new_clips_each_time_that_its_shards_are_run():
+    for checkpoint in ("good", "bad"):
+        link_to(checkpoint)
+        shards = [record(f"{SAMPLING},shard={n}/2", reuse_clips=False) for n in (1, 2)]
+        assert [each.spending.clips_made for each in shards] == [4, 4]
+    assert result(SAMPLING, reuse_clips=False) == (0, 0)
+
+
+def test_reuse_clips_false_makes_new_clips_after_an_early_stop(monkeypatch):
+    monkeypatch.setattr("stepeval_ext.stats.sequential._MIN_WAVE", 2)
+    baseline = evaluate("tts.py:Linked", EMOTION, protocol="instructed")
+    for _ in range(2):
+        stopped = record(SAMPLING, baseline=baseline, margin=90, reuse_clips=False)
+        assert 0 < stopped.spending.clips_made == len(stopped.tasks[0].items) < 8
+
+
+def test_the_tasks_of_one_set_of_clips_are_scored_one_by_one():
+    system, told = f"tts.py:{SAMPLING}", {"protocol": "instructed"}
+    evaluate(f"{system},shard=1/1", [EMOTION, STYLE], **told)
+    runs = [read_record(evaluate(system, task, **told).path) for task in (EMOTION, STYLE)]
+    assert [each.spending.clips_made for each in runs] == [0, 0]
 
 
 def test_a_machine_that_cannot_load_the_system_judges_only_unfinished_work():
@@ -283,3 +335,8 @@ def test_what_counts_as_the_same_sound(before, now, made):
     for arguments in (before, now):
         last = record(Vocoder(**arguments), revision=1, limit=4, judge="skip")
     assert (last.spending.clips_made, last.reused_clips) == (made, None if made else "checked")
+
+
+def test_a_part_of_a_batch_is_not_taken_for_a_change():
+    runs = [record(Vocoder(padding=100), revision=1, limit=n, judge="skip") for n in (4, 2)]
+    assert [each.spending.clips_made for each in runs] == [4, 0]

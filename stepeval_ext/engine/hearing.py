@@ -81,6 +81,8 @@ class _Check:
     result: str = _OPEN
     outdated: bool = False
     """Whether the judge now answers differently about the stored ones."""
+    by_unreadable: bool = False
+    """Whether it passed only because control clips got replies that are no verdict."""
 
 
 @dataclass
@@ -102,7 +104,7 @@ class Hearing:
         self._series: defaultdict[Hashable, _Series] = defaultdict(_Series)
         self._zero_audio: list[tuple[Asked, Usage]] = []
         self._uncounted: list[tuple[Asked, Usage]] = []
-        self._dropped = False
+        self._dropped = self._unreadable = False
         self.last_error = "it gave no answer"
         # The notes are kept as answers to an empty question, so that an export has them too.
         self._notes_key = answer_key(judge.identity, Question(()))
@@ -124,6 +126,7 @@ class Hearing:
         """Note an answer of this run. Return the control questions to ask next, if any."""
         with self._lock:
             controls = []
+            self._unreadable |= value is None
             if answer.zero_audio and asked.clip in asked.question.parts:
                 self._zero_audio.append((asked, answer.usage))
                 if len(self._zero_audio) == 1:
@@ -133,6 +136,8 @@ class Hearing:
                     series.latest = _Alike(value)
                 series.latest.add(asked, answer.usage)
                 series.new_values.add(value)
+                for check in filter(self._passed_by_chance, series.checks):
+                    self._fail(check)
                 stored = series.stored[value] if series.stored.keys() == {value} else _Alike()
                 first_since_deaf = self._was_deaf and not series.checks
                 is_checked = any(c.new.value == value and c.new.asked for c in series.checks)
@@ -228,22 +233,33 @@ class Hearing:
             row.request.parse(answer.reply)
             for row, answer in zip([*rows, *again], answers, strict=True)
         ]
-        hears = (
-            not clips or sum(v not in (value, None) for v in values[: len(clips)]) >= _MIN_PASSED
-        )
+        others = [each for each in values[: len(clips)] if each != value]
+        hears = not clips or len(others) >= _MIN_PASSED
+        check.by_unreadable = hears and bool(clips) and sum(map(bool, others)) < _MIN_PASSED
+        self._unreadable |= None in values[len(clips) :]
         may_share = suspects[0].request.controls_may_share
         if not hears and (may_share is None or value in may_share):
             # A judge that is sent no text, such as a classifier, has nothing else to go by.
             hears = not suspects[0].question.text or (yield from self._hears_words())
-        check.result = _HEARS if hears else _DEAF
+        check.result = _HEARS
         check.outdated = hears and any(each not in (value, None) for each in values[len(clips) :])
-        if not hears:
-            self._stop(
-                f"it gave the verdict {str(value)[:60]!r} for {pluralize(len(suspects), 'clip')}, "
-                "and also for control clips that must get other verdicts"
-            )
+        if not hears or self._passed_by_chance(check):
+            self._fail(check)
         elif check.outdated:
             notice("the judge now answers differently, so those stored verdicts are asked again.")
+
+    def _passed_by_chance(self, check: _Check) -> bool:
+        """Unreadable replies to control clips show nothing if other clips get them too."""
+        suspects = len(check.new.asked) + len(check.stored)
+        return check.by_unreadable and self._unreadable and suspects >= MIN_CLIPS
+
+    def _fail(self, check: _Check) -> None:
+        check.result, check.outdated = _DEAF, False
+        clips = pluralize(len(check.new.asked) + len(check.stored), "clip")
+        self._stop(
+            f"it gave the verdict {str(check.new.value)[:60]!r} for {clips}, and also for control "
+            "clips that must get other verdicts"
+        )
 
     def _hears_words(self) -> Generator[list[Question], list[Answer], bool]:
         """For a question to which no control clip is sure to get another answer."""

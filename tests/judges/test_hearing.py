@@ -238,5 +238,6 @@ def test_ten_clips_are_enough_if_the_counts_do_not_show_their_length(clips, serv
 def test_replies_that_are_no_verdict_do_not_pass_the_check(clips, gemini):
     clips(EMOTION)
     gemini.script = lambda call: "happy" if len(gemini.calls) % 3 else "I cannot hear any audio."
-    with pytest.raises(InputError, match="does not hear"):
-        judged()
+    for _ in range(2):
+        with pytest.raises(InputError, match="does not hear"):
+            judged()

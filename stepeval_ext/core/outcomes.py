@@ -80,6 +80,8 @@ class Metric:
     """Its own models and thresholds, as keys of the signature's `metric_options`."""
     informational: bool = False
     """Whether it is only reported, and never tested between runs, ranked or gated."""
+    margin: float = field(default=0, compare=False)
+    """The drop that a run may have and still stop early as not worse. It changes no score."""
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.suites.common import criteria
 from stepeval_ext.suites.step_audio_edit.scoring import PARALINGUISTIC_SCORE
 from tests.support.records import WER, grid, run_of, saved, stepeval, task_of
 from tests.support.simulated_runs import early_gate, stopped_early
@@ -82,7 +83,9 @@ def test_a_look_with_too_few_verdicts_decides_nothing():
 @pytest.mark.parametrize(
     ("metric", "before", "after", "settings", "margin", "result"),
     [
-        (WER, 10, 30, {}, 5, "worse"),
+        (criteria.WER, 1.5, 4.5, {}, 0.5, "worse"),
+        (criteria.VOICE_SIMILARITY, 0.75, 0.7, {}, 0.01, "worse"),
+        (WER, 10, 11, {}, 0, "worse"),
         (WER, 30, 10, {"margin": "wer=1"}, 1, "not_worse"),
         (PARALINGUISTIC_SCORE, 3, 2, {}, 0.1, "worse"),
         (PARALINGUISTIC_SCORE, 2, 3, {"margin": {"task0": 0.5}}, 0.5, "not_worse"),

@@ -12,7 +12,6 @@ from stepeval_ext.stats.aggregate import FAILURE_RATE
 
 GATE_LEVEL = 0.025
 """The one-sided significance level, shared over all the metrics tested."""
-_DEFAULT_MARGIN_PERCENT = 5
 Limits = Mapping[tuple[str, str], float]
 """A limit for each task name and metric name."""
 _Targets = list[tuple[str, Metric]]
@@ -35,17 +34,11 @@ def parse_max_drops(
 
 def parse_margins(settings: Mapping[str, Sequence[str]], tasks: Sequence[TaskRecord]) -> Limits:
     """Return each metric's margin, given each task's setting `margin` by the task's name."""
-    margins = {(task.name, m.name): _default_margin(m) for task in tasks for m in task.metrics}
+    margins = {(task.name, m.name): m.margin for task in tasks for m in task.metrics}
     for entries in dict.fromkeys(settings.values()):
         sharing = [task for task in tasks if settings[task.name] == entries]
         margins |= parse_max_drops(entries, sharing, "margin")
     return margins
-
-
-def _default_margin(metric: Metric) -> float:
-    # A metric with no upper end, such as wer, ranges up to the value of a failed clip.
-    high = metric.failure_value if metric.high is None else metric.high
-    return (high - metric.low) * _DEFAULT_MARGIN_PERCENT / 100
 
 
 def parse_floors(arguments: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:

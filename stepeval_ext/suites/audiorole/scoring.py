@@ -18,7 +18,7 @@ from stepeval_ext.suites.common.text import has_words
 AQ = quality_metric("aq", 0, 10, "aesthetics_model", "aq_axis")
 CQ = quality_metric("cq", 0, 2, "asr_model")
 # The distance to another speaker can exceed 1, so a failure value under 2 would reward silence.
-AP = error_metric("ap", 2, "speaker_model")
+AP = error_metric("ap", 2, "speaker_model", margin=0.01)
 CP = quality_metric("cp", 0, 2, "asr_model")
 
 _AUDIOBOX = "facebook/audiobox-aesthetics"

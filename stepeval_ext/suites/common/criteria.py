@@ -1,7 +1,7 @@
 """The metrics and criteria that several suites have, and the choice of their models."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,24 +19,18 @@ from stepeval_ext.services.local_models import find_model
 from stepeval_ext.suites.common.text import has_chinese, has_words
 
 
-def quality_metric(name: str, low: float, high: float, *options: str) -> Metric:
+def quality_metric(name: str, low: float, high: float, *options: str, margin: float = 0) -> Metric:
     """Define a metric for which higher is better. A failed clip gets `low`, but not less than 0."""
-    return Metric(
-        name, higher_is_better=True, low=low, high=high, failure_value=max(low, 0), options=options
-    )
+    return Metric(name, True, low, high, failure_value=max(low, 0), options=options, margin=margin)
 
 
-def error_metric(name: str, worst: float, *options: str) -> Metric:
+def error_metric(name: str, worst: float, *options: str, margin: float = 0) -> Metric:
     """Define a metric from 0 to `worst` for which lower is better. A failed clip gets `worst`."""
-    return Metric(
-        name, higher_is_better=False, low=0, high=worst, failure_value=worst, options=options
-    )
+    return Metric(name, False, 0, worst, failure_value=worst, options=options, margin=margin)
 
 
-WER = Metric(
-    "wer", higher_is_better=False, low=0, high=None, failure_value=100, options=("asr_model",)
-)
-VOICE_SIMILARITY = quality_metric("voice_similarity", -1, 1, "speaker_model")
+WER = replace(error_metric("wer", 100, "asr_model", margin=0.5), high=None)
+VOICE_SIMILARITY = quality_metric("voice_similarity", -1, 1, "speaker_model", margin=0.01)
 WHISPER_LARGE = "openai/whisper-large-v3"
 PARAFORMER = "paraformer-zh"
 WAVLM_VERIFIER = "microsoft/wavlm-base-plus-sv"

@@ -25,8 +25,8 @@ from stepeval_ext.suites.critique.dataset import ORIGINAL, item_expectation, rep
 from stepeval_ext.suites.critique.settings import CritiqueSettings
 from stepeval_ext.suites.critique.weights import DEFAULT_NAME, DEFAULTS, Formula, read_calibration
 
-SIGNAL_FAITH = quality_metric("signal_faith", 0, 1)
-UNCHANGED = error_metric("unchanged", 100)
+SIGNAL_FAITH = quality_metric("signal_faith", 0, 1, margin=0.02)
+UNCHANGED = error_metric("unchanged", 100, margin=2)
 WEIGHTS = "critique_weights"
 _SIGNAL = MeasureSpec("signal_faith")
 _MIN_ROWS_FOR_CIDER = 10
@@ -113,7 +113,7 @@ def _judged_criteria(
 
     for name, formula in formulas.items():
         options = {key for each in formula.weights for key in captions.metrics[each].options}
-        metric = quality_metric(name, 0, 1, *sorted(options), WEIGHTS)
+        metric = quality_metric(name, 0, 1, *sorted(options), WEIGHTS, margin=0.02)
         yield criterion([metric], formula.weights, formula)
     for step in prompts.DESCRIPTIONS:
         names = [name for name in captions.metrics if name.startswith(step)]

@@ -128,7 +128,7 @@ def _accuracy_criterion(name: str, attributes: Sequence[str], prompt: AttributeP
     def missing_input(item: Item) -> str | None:
         return None if targets(item) else "a value for the attribute"
 
-    metric = quality_metric(name, 0, 100)
+    metric = quality_metric(name, 0, 100, margin=5)
     return _fail_if_silent(
         Criterion((metric,), score, uses_judge=True, missing_input=missing_input)
     )

@@ -13,7 +13,13 @@ UPSTREAM = sdk.PinnedRepository(
     sha256={PROMPT_FILE: "3d4b2a49f86606eb18fab9bc862e4e417d3b23f4a19150ebfd5ffe85208dcd70"},
 )
 CONSISTENCY = sdk.Metric(
-    "consistency", higher_is_better=True, low=0, high=100, failure_value=0, averaged_over=("label",)
+    "consistency",
+    higher_is_better=True,
+    low=0,
+    high=100,
+    failure_value=0,
+    averaged_over=("label",),
+    margin=5,
 )
 _PLACEHOLDER = "<此处插入待评测的语音风格描述>"
 _ANSWER_KEY = "一致性"

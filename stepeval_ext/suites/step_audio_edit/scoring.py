@@ -38,9 +38,9 @@ from stepeval_ext.suites.step_audio_edit.parsing import RATINGS, LabelParser, pa
 from stepeval_ext.suites.step_audio_edit.prompts import LabelPrompt, TagPrompt
 from stepeval_ext.suites.step_audio_edit.settings import StepAudioEditSettings
 
-ACCURACY = replace(quality_metric("accuracy", 0, 100), averaged_over=("speaker", "label"))
+ACCURACY = replace(quality_metric("accuracy", 0, 100, margin=5), averaged_over=("speaker", "label"))
 PARALINGUISTIC_SCORE = replace(
-    quality_metric("paralinguistic_score", 1, 3), averaged_over=("speaker",)
+    quality_metric("paralinguistic_score", 1, 3, margin=0.1), averaged_over=("speaker",)
 )
 VERDICT = "verdict"
 """The name of the one question that this suite asks."""
@@ -194,7 +194,7 @@ def _with_measures(scorecard: Scorecard, settings: StepAudioEditSettings) -> Sco
     spoken_text = cache(lambda text: straighten_apostrophes(without_tags(text)))
     wer = criteria.WerCriterion(asr, reference=lambda item: spoken_text(item.text))
     voice = criteria.SpeakerSimilarityCriterion(speaker)
-    faithful = quality_metric("faithful_accuracy", 0, 100, "asr_model", "max_wer")
+    faithful = quality_metric("faithful_accuracy", 0, 100, "asr_model", "max_wer", margin=5)
     faithful = replace(faithful, averaged_over=metric.averaged_over)
 
     def value(item: Item, clip: Clip, scoring: ScoringContext) -> float:

@@ -11,12 +11,17 @@ from typing import Any, Literal
 
 from pydantic import computed_field
 
+from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.judging import Usage
 from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
 from stepeval_ext.core.signature import Signature
 
 FORMAT = 1
+# These arguments say where a system ran or what it is called. They do not change the system.
+_IGNORED_ARGUMENTS = frozenset(
+    "name devices editor_devices shard ray export_dir python editor_python allow_missing".split()
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +76,8 @@ class TaskRecord:
     """The metrics that depend on the judge. None in an older record."""
     decisions: tuple[Decision, ...] = ()
     """One for each headline metric that was tested under the setting `baseline`."""
+    rows_not_in_baseline: int = 0
+    """The rows that were asked for and not run, because the setting `baseline` lacks them."""
     items: tuple[Item, ...]
     outcomes: tuple[Outcome, ...]
 
@@ -123,6 +130,20 @@ class RunRecord:
         if any(each.result == "worse" for each in decisions):
             return []
         return [d for d in decisions if d.result == "undecided" and d.rows < d.planned_rows]
+
+    @property
+    def defining_arguments(self) -> dict[str, Any]:
+        """The arguments that can change what the system makes."""
+        return {k: v for k, v in self.system_arguments.items() if k not in _IGNORED_ARGUMENTS}
+
+    @property
+    def system_key(self) -> str:
+        """The same for records that hold different tasks of one system."""
+        arguments = self.defining_arguments
+        # Each task's clips may have a folder of their own, and then only a given name joins them.
+        if arguments.get("system") == "files" and "name" in self.system_arguments:
+            arguments.pop("path", None)
+        return digest([self.system, arguments])
 
     @property
     def written(self) -> datetime:

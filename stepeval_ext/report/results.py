@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +17,7 @@ from stepeval_ext.io.console import pluralize
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import failure_percent
+from stepeval_ext.report.task_info import own_data
 from stepeval_ext.stats.aggregate import (
     GroupedItems,
     Slice,
@@ -28,6 +29,7 @@ from stepeval_ext.stats.aggregate import (
 from stepeval_ext.stats.completeness import (
     all_rows_failed,
     identical_clips,
+    lost_rows,
     low_coverage,
     uneven_losses,
 )
@@ -90,7 +92,7 @@ class TaskResult:
 
     def column(self, part: Slice) -> Floats:
         """Return each item's value of the slice's metric at its iteration. NaN if it has none."""
-        if (key := (part.metric.name, part.iteration)) not in self._columns:
+        if (key := (part.metric.name, part.iteration_in(self.iterations))) not in self._columns:
             values = self.values.get(key, {})
             self._columns[key] = np.array(
                 [values.get(i.id, np.nan) for i in self.task.items], float
@@ -127,6 +129,8 @@ class TaskResult:
             yield Caveat("mixed", f"Its verdicts come from {models}.")
         if task.judged and (problem := low_coverage(task.outcomes, task.min_coverage)):
             yield Caveat("low coverage", f"It has {problem}.")
+        elif self.run.kept_percent:
+            yield Caveat("low coverage", lost_rows(self.run.kept_percent))
         if problem := all_rows_failed(task.outcomes):
             yield Caveat("no scores", problem)
 
@@ -156,6 +160,8 @@ class TaskResult:
             "system": self.name,
             "rows": len(self.task.items),
             "total_rows": self.task.total_items,
+            "last_iteration": self.iterations[-1],
+            "own_data": own_data(self.task),
             **clip_rates(self.task.outcomes),
         }
 
@@ -171,6 +177,11 @@ def results_by_task(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:
 
 def shared_iterations(results: Sequence[TaskResult]) -> list[Iteration]:
     return [n for n in results[0].iterations if all(n in each.iterations for each in results)]
+
+
+def final_slice(metric: Metric, results: Iterable[TaskResult]) -> Slice:
+    """Return the slice of each result's own last iteration."""
+    return Slice.at_end(metric, {result.iterations[-1] for result in results})
 
 
 class CommonRows:

@@ -15,7 +15,7 @@ from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.console import floor_percent, warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.judges import JUDGES, make_judge
-from stepeval_ext.report.runs import read_run
+from stepeval_ext.report.runs import run_file
 from stepeval_ext.suites.step_audio_edit.options import subset_named
 from stepeval_ext.tools.audit.findings import CHECKS
 
@@ -73,7 +73,7 @@ def audit(
     if judge is None:
         raise InputError("The judge is set to skip, which leaves nothing to audit. Give --judge.")
     found, stop = run_audit(
-        path if is_test(path) else _file(path),
+        path if is_test(path) else run_file(path),
         judge,
         settings,
         subset=subset_named(subset) if subset else None,
@@ -98,11 +98,6 @@ def audit(
     finish(asdict(found), audit_text(found), as_json, " ".join(reasons) if failed else None)
 
 
-def _file(given: str | Path) -> Path:
-    path = user_path(given)
-    return read_run(path).path if path.is_dir() else path
-
-
 def _other_judge(given: str, judge: Judge, settings: Settings, key: str | None) -> Judge | Path:
     name, _, model = given.partition(":")
     if name.lower() not in JUDGES:
@@ -111,7 +106,7 @@ def _other_judge(given: str, judge: Judge, settings: Settings, key: str | None) 
                 f"--against is '{given}', which is neither a file nor a judge. Check the path, or "
                 f"write JUDGE or JUDGE:MODEL, where JUDGE is one of {', '.join(JUDGES)}."
             )
-        return _file(given)
+        return run_file(given)
     # An address and a key belong to one service, and must not reach another.
     same = name.lower() == settings.judge
     changes: dict[str, object] = {

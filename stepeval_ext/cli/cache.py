@@ -161,13 +161,13 @@ def export(
 ) -> None:
     """Write a run, with its clips and verdicts, as one file for `cache import`."""
     from stepeval_ext.io.moved_audio import find_moved_audio
-    from stepeval_ext.report.runs import read_run
+    from stepeval_ext.report.runs import read_run, run_file
     from stepeval_ext.tools.cache.exporting import export_run
 
     folder, path, loaded = (
         settings_from(cache_dir=cache_dir).cache_dir,
         user_path(output),
-        read_run(run),
+        read_run(run_file(run)),
     )
     if loaded.judged_file:
         raise InputError(f"{run} holds its verdicts itself. Send that file and its clips instead.")

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,13 @@ from stepeval_ext.api.tasks import find_tasks
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
 from stepeval_ext.engine.evaluation import Evaluation
-from stepeval_ext.harness.runs import as_mapping, record_folder, run_rows, trial_settings
+from stepeval_ext.harness.runs import (
+    as_mapping,
+    record_folder,
+    run_rows,
+    trial_settings,
+    unfinished,
+)
 from stepeval_ext.io.console import warn_once
 from stepeval_ext.io.files import require_writable, user_path
 from stepeval_ext.systems import make_system, object_system
@@ -54,8 +61,10 @@ def evaluate(
         raise InputError(f"limit is {limit!r}. Give a number above 0, or leave it out.")
     if not isinstance(output_path, str | os.PathLike | None):
         raise InputError(f"output_path is {output_path!r}. Give a folder's path.")
-    with keep_caller_state(), warn_once():
-        described = _describe(system, name, revision)
+    with keep_caller_state(), warn_once(), ExitStack() as notes:
+        with unfinished(output_path, "", tasks):
+            described = _describe(system, name, revision)
+        notes.enter_context(unfinished(output_path, described.name, tasks))
         definitions, resolved = zip(*find_tasks(tasks, settings), strict=True)
         chosen = trial_settings(resolved) if described.trial else resolved
         built = [d.build(s, described.trial) for d, s in zip(definitions, chosen, strict=True)]

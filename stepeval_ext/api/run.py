@@ -87,7 +87,7 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     """Read a run. Its scores are computed from its verdicts, as in `stepeval compare`.
 
     Args:
-        path: A record, a folder whose newest record is meant, or a judged JSONL file.
+        path: A record, a folder whose newest record of each task is meant, or a judged JSONL file.
 
     Returns:
         The same kind of object as `evaluate` returns.

@@ -16,7 +16,7 @@ from stepeval_ext.core.settings import SettingsSource
 from stepeval_ext.harness import context
 from stepeval_ext.harness.context import Command
 from stepeval_ext.harness.quiet import quiet_lm_eval
-from stepeval_ext.harness.runs import as_mapping, folder_name, record_folder
+from stepeval_ext.harness.runs import as_mapping, folder_name, record_folder, unfinished
 from stepeval_ext.harness.selection import Selection
 from stepeval_ext.io.console import escape_unencodable_output, fit_terminal, notice, warn_once
 from stepeval_ext.systems import make_system
@@ -26,10 +26,18 @@ def run_command(call_original: Callable[[], None], args: Namespace, selection: S
     escape_unencodable_output()
     gc.freeze()  # or the collector keeps going through the libraries' objects
     try:
-        command, name = _prepare(args, selection)
+        output = (
+            None
+            if context.dry_run.get()
+            else args.output_path or selection.config.get("output_path")
+        )
+        tasks = args.tasks or selection.config.get("tasks")
+        with unfinished(output, "", tasks):
+            command, name = _prepare(args, selection)
         verbosity = getattr(args, "verbosity", None) or selection.config.get("verbosity")
         verbose = verbosity or os.environ.get("LMEVAL_LOG_LEVEL", "").upper() in ("INFO", "DEBUG")
         with (
+            unfinished(output, name, tasks),
             context.set_context(context.current_command, command),
             _output_folder_named(name),
             quiet_lm_eval() if selection.only_ours and not verbose else nullcontext(),

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,8 @@ from stepeval_ext.core.secrets import keys_set
 from stepeval_ext.core.settings import SKIP, Settings
 from stepeval_ext.engine.evaluation import Evaluation, Rows
 from stepeval_ext.io.console import notice, warn
-from stepeval_ext.io.records import write_record
+from stepeval_ext.io.files import user_path
+from stepeval_ext.io.records import noting_unfinished, write_record
 from stepeval_ext.report.gate.early_stop import EarlyStop
 from stepeval_ext.report.summary import run_warnings
 
@@ -37,6 +39,16 @@ def record_folder(output_path: Path, system_name: str) -> Path:
     if output_path.suffix == ".json":
         return output_path.parent
     return output_path / str(sanitize_model_name(folder_name(system_name)))
+
+
+def unfinished(
+    output_path: str | Path | None, name: str, tasks: object
+) -> AbstractContextManager[None]:
+    """Note under `--output_path` that a run is going on. `name` is empty until it is known."""
+    if not output_path:
+        return nullcontext()
+    output = user_path(output_path).absolute()
+    return noting_unfinished(record_folder(output, ""), record_folder(output, name), tasks)
 
 
 def trial_settings(settings: Sequence[Settings]) -> list[Settings]:

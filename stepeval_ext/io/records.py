@@ -1,25 +1,63 @@
 """Writing and reading run records."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import FORMAT, RunRecord
-from stepeval_ext.io.files import write_atomically
+from stepeval_ext.io.files import read_bytes, require_writable, write_atomically
 from stepeval_ext.io.rows import read_object
 
 _ADAPTER = TypeAdapter(RunRecord)
+_TIME = "%Y-%m-%dT%H-%M-%S.%f"
+_UNFINISHED = "unfinished_"
+_NOTE = b"A run began here and has not finished. `stepeval gate` does not pass older records.\n"
+
+
+class _TaskOutline(BaseModel):
+    name: str
+
+
+class _Outline(BaseModel):
+    tasks: list[_TaskOutline]
 
 
 def write_record(record: RunRecord, folder: Path, name: str = "") -> Path:
     """Write the record into `folder`, by default named by its time, and return its path."""
-    stamp = record.written.strftime("%Y-%m-%dT%H-%M-%S.%f")
+    stamp = record.written.strftime(_TIME)
     path = folder / (name or f"record_{stamp}{'_TRIAL' if record.trial else ''}.json")
     write_atomically(path, _ADAPTER.dump_json(record))
     return path
+
+
+@contextmanager
+def noting_unfinished(output: Path, folder: Path, tasks: object) -> Iterator[None]:
+    """Keep a note in `folder` until the block ends well, if `output` holds earlier records.
+
+    Otherwise `gate` would take one of those for the record of a run that was stopped. `tasks` is
+    what the user chose. A later run of the same choice removes the note.
+    """
+    ending = f"_{digest(str(tasks))[:8]}.txt"
+    name = f"{_UNFINISHED}{datetime.now(timezone.utc):{_TIME}}{ending}"
+    if any(output.glob("record_*.json")) or any(output.glob("*/record_*.json")):
+        require_writable(folder, "Choose another output_path.")
+        write_atomically(folder / name, _NOTE)
+    yield
+    for note in folder.glob(f"{_UNFINISHED}*{ending}"):
+        if note.name <= name:  # a later one is of a run that is still going
+            note.unlink(missing_ok=True)
+
+
+def unfinished_after(record: RunRecord, folder: Path) -> Path | None:
+    """Return the note of a run under `folder` that began after `record`, and has not finished."""
+    since = f"{_UNFINISHED}{record.written:{_TIME}}"
+    return next((n for n in sorted(folder.rglob(f"{_UNFINISHED}*.txt")) if n.name > since), None)
 
 
 def read_versioned(path: Path, newest: int) -> Mapping[str, Any]:
@@ -37,6 +75,14 @@ def read_versioned(path: Path, newest: int) -> Mapping[str, Any]:
 def read_record(path: Path) -> RunRecord:
     try:
         return _ADAPTER.validate_python(read_versioned(path, FORMAT))
+    except ValidationError as error:
+        raise damaged_record_error(path, first_problem(error)) from None
+
+
+def task_names(path: Path) -> set[str]:
+    """Return the names of a record's tasks, and check nothing else."""
+    try:
+        return {task.name for task in _Outline.model_validate_json(read_bytes(path)).tasks}
     except ValidationError as error:
         raise damaged_record_error(path, first_problem(error)) from None
 

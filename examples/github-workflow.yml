@@ -136,13 +136,15 @@ jobs:
           NEW_BASELINE: ${{ inputs.new_baseline }}
         run: |
           # The baseline moves only when asked to, or many small drops would each pass.
-          if [ -d .stepeval/runs/baseline ] && [ "$NEW_BASELINE" != true ]; then
-            stepeval gate "$RUNNER_TEMP/run" --baseline .stepeval/runs/baseline \
-              --markdown "$GITHUB_STEP_SUMMARY" --junit "$RUNNER_TEMP/run/gate.xml"
-          else
+          if [ ! -d .stepeval/runs/baseline ] || [ "$NEW_BASELINE" = true ]; then
             rm -rf .stepeval/runs/baseline
             cp -r "$RUNNER_TEMP/run" .stepeval/runs/baseline
             echo "This run is now the baseline. It was not gated." >> "$GITHUB_STEP_SUMMARY"
+          elif diff -rq "$RUNNER_TEMP/run" .stepeval/runs/baseline > /dev/null; then
+            echo "Its record is the baseline, so there is nothing to gate." >> "$GITHUB_STEP_SUMMARY"
+          else
+            stepeval gate "$RUNNER_TEMP/run" --baseline .stepeval/runs/baseline \
+              --markdown "$GITHUB_STEP_SUMMARY" --junit "$RUNNER_TEMP/run/gate.xml"
           fi
 
       - name: Build the leaderboard

@@ -9,5 +9,5 @@ model_args:
 metadata:
   # Name the judge, since a baseline compares only with runs under the same one.
   judge_model: gemini-3.8-flash
-  # A run stops, and passes, once its drop is shown to be under this. Default: 5% of the range.
+  # A run stops, and passes, once its drop is shown to be under this. Default: 5 for accuracy.
   # margin: 3

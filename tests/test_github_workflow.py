@@ -36,6 +36,7 @@ def test_a_first_run_the_same_commit_again_and_a_worse_run(runner, gemini, small
     again = runner.run("1111111", event="schedule")
     assert (again.failed, again.outcomes["run"], len(gemini.calls)) == ([], "skipped", 8), again.log
     assert "scored before" in again.summary
+    assert "nothing to gate" in again.summary
     assert (again.outcomes["save"], again.outcomes["site"]) == ("success", "success")
 
     # One clip stays as it was, and its verdict comes from the cache.

@@ -7,16 +7,17 @@ from typing import Annotated
 
 import typer
 
-from stepeval_ext.cli.output import JsonFlag, finish, option
+from stepeval_ext.cli.output import JsonFlag, finish, option, split_list
 from stepeval_ext.cli.settings import RunsMinCoverageFlag, checked_min_coverage
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.io.console import format_list, warn
 from stepeval_ext.io.files import require_writable, user_path, write_atomically
 from stepeval_ext.report.formats import Block, as_markdown, as_terminal
 from stepeval_ext.report.gate import render
+from stepeval_ext.report.gate.builds import outdated_tasks, require_two_records
 from stepeval_ext.report.gate.checks import GateRules, run_gate
 from stepeval_ext.report.gate.limits import parse_floors, parse_max_drops
-from stepeval_ext.report.runs import read_run
+from stepeval_ext.report.runs import find_task, read_run
 
 _LIMIT_HELP = "N, or NAME=N for one metric or task. May be repeated."
 
@@ -24,6 +25,9 @@ _LIMIT_HELP = "N, or NAME=N for one metric or task. May be repeated."
 def gate(
     run: Annotated[Path, typer.Argument(help="A record, its folder, or a judged JSONL file.")],
     baseline: Annotated[Path, option("baseline", "The run that it is compared with.")],
+    tasks: Annotated[
+        str, option("tasks", "The baseline's tasks to gate, as emotion,style. Default: all.")
+    ] = "",
     max_drop: Annotated[
         list[str] | None, option("max_drop", f"A tolerated drop: {_LIMIT_HELP}")
     ] = None,
@@ -35,7 +39,7 @@ def gate(
     junit: Annotated[Path | None, option("junit", "A JUnit XML file to write.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Exit with 1 if a run is worse than its baseline, or its coverage is too low."""
+    """Exit with 1 if a run is worse than its baseline, or lacks part of it."""
     markdown, junit = (path and _resolve(path) for path in (markdown, junit))
     _check_outputs([path for path in (markdown, junit) if path], [run, baseline])
 
@@ -47,8 +51,20 @@ def gate(
     try:
         minimum = checked_min_coverage(min_coverage)
         new, old = (read_run(path).with_min_coverage(minimum) for path in (run, baseline))
-        tasks = new.record.tasks
-        rules = GateRules(parse_max_drops(max_drop or (), tasks), parse_floors(floor or (), tasks))
+        outdated = dict(outdated_tasks(new, user_path(run)))
+        known = [task.name for task in old.record.tasks]
+        if chosen := {find_task(name, known, "the baseline") for name in split_list(tasks)}:
+            new, old = (
+                r.with_tasks(t for t in r.record.tasks if t.name in chosen) for r in (new, old)
+            )
+        require_two_records(
+            new.with_tasks(t for t in new.record.tasks if t.name not in outdated), old
+        )
+        # A limit may name a task or a metric that only the baseline has. The run then fails.
+        both = [*old.record.tasks, *new.record.tasks]
+        rules = GateRules(
+            parse_max_drops(max_drop or (), both), parse_floors(floor or (), both), outdated
+        )
         result = run_gate(new, old, rules)
     except InputError as error:
         # Replace the files, or CI would publish those of an earlier pass.

@@ -1,6 +1,7 @@
 """How every subcommand ends: its result on standard output, its errors on standard error."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any
 
@@ -17,6 +18,10 @@ def option(name: str, help: str) -> Any:
     """Define a flag that may be written with underscores, as the benchmark does, or dashes."""
     spellings = dict.fromkeys([f"--{name}", f"--{name.replace('_', '-')}"])
     return typer.Option(*spellings, help=help, show_default=False)
+
+
+def split_list(text: str) -> list[str]:
+    return re.findall(r"[^\s,:]+", text)
 
 
 def finish(document: Mapping[str, Any], text: str, as_json: bool, incomplete: str | None) -> None:

@@ -137,3 +137,41 @@ def test_in_simulation_a_large_drop_fails_on_few_rows_and_no_drop_passes():
     assert failed == 1
     assert used < 0.3
     assert early_gate(ITEMS, runs=15, drop=0)[0] < 0.1
+
+
+def test_a_floor_on_a_stopped_run_needs_its_whole_interval_on_one_side():
+    # 78.5 over all the rows, and 70 on the first 60.
+    new = run([100 * (n % 10 < (7 if n < 60 else 8)) for n in range(400)])
+    old = run([100 * (n % 10 < 4) for n in range(400)], system="old")
+    stopped = stopped_early(new, old)
+    assert len(stopped.record.tasks[0].items) < 400
+    gate(new, old, "--floor", 77)
+    assert "too few to tell" in gate(stopped, old, "--floor", 77, status=2).stderr
+    gate(stopped, old, "--floor", 60, status=2)
+    gate(stopped, old, "--floor", 20, "--floor", "failure_rate=1")
+    gate(stopped, old, "--floor", 99, status=1)
+
+
+@pytest.mark.parametrize("floor", [55, "failure_rate=1"])
+def test_a_floor_is_not_passed_on_the_baselines_rows_alone(floor):
+    english = [item for item in ITEMS if item.lang == "en"]
+    old = run_of("old", task_of(english, HALF[:200], "task0"))
+    stopped = stopped_early(run([100 * (item.lang == "en") for item in ITEMS]), old)
+    gate(stopped, old)
+    assert (
+        "200 rows that the baseline lacks" in gate(stopped, old, "--floor", floor, status=2).stderr
+    )
+
+
+def test_a_test_that_another_one_cut_short_does_not_pass_alone():
+    old = run(HALF, RIGHT, system="old")
+    stopped = stopped_early(run(HALF, HALF), old)
+    (check,) = drops(gate(stopped, old, "--tasks", "task0", status=1))
+    assert "before it could decide" in check["message"]
+
+
+def test_a_last_look_that_was_skipped_for_low_coverage_is_made_by_the_gate():
+    old = run(RIGHT, system="old")
+    stopped = stopped_early(run([None, 0, 0, 0] * 100), old)
+    assert found(stopped) == [("undecided", 400)]
+    assert drops(gate(stopped, old, "--min_coverage", 70, status=1))[0]["status"] == "failed"

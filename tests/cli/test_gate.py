@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -72,10 +73,16 @@ def test_the_same_run_a_better_one_and_five_lost_texts_pass(values):
     assert gate(task(values)).json["checks"][0]["detectable"] > 5
 
 
-def test_too_few_rows_pass_but_say_that_they_show_nothing():
-    done = gate(task_of(ITEMS[:3], [0] * 3))
-    assert "too few to show any drop" in done.json["checks"][0]["message"]
-    assert "old has 100 rows, of which the runs share 3" in done.stderr
+@pytest.mark.parametrize(
+    ("new", "old"),
+    [(task_of(ITEMS[:3], [0] * 3), task()), (task([0] * 100), task([100] * 5 + [0] * 95))],
+    ids=["three rows", "five rows to lose"],
+)
+def test_rows_that_no_drop_could_fail_are_refused_unless_there_is_a_floor(new, old):
+    assert "too few to show any drop" in the_error(gate(new, old=old, status=2))
+    gate(new, "--floor", "failure_rate=1", old=old, status=2)
+    gate(new, "--floor", 1, old=old, status=1)
+    assert statuses(gate(new, "--floor", 0, old=old))[0] == ("drop", "skipped")
 
 
 def test_the_drop_that_could_be_missed_is_within_the_metrics_range():
@@ -98,9 +105,11 @@ def test_a_gap_at_the_gated_iteration_fails():
     assert "coverage of 92% at iteration 3" in done.stderr
 
 
-def test_a_run_that_is_its_own_baseline_is_named():
+def test_a_record_is_not_gated_against_itself_or_its_copy():
     saved("old", task(), folder="runs/old")
-    assert "compared with itself" in stepeval("gate", "runs", "--baseline", "runs/old").stderr
+    shutil.copytree("runs/old", "copy")
+    for baseline in ("runs/old", "copy"):
+        assert "are one record" in stepeval("gate", "runs", "--baseline", baseline, status=2).stderr
 
 
 def test_the_level_is_shared_over_the_metrics():
@@ -132,10 +141,17 @@ def test_another_metric_is_tested_only_when_named():
 
 
 def test_the_floor_is_on_the_runs_own_last_iteration_and_not_its_stored_score():
-    longer = replace(task({3: BASE, 4: changed(10)}), scores=task().scores)
-    gate(longer, "--floor", 60)
-    done = gate(longer, "--floor", 60.5, status=1)
+    longer = replace(task({3: BASE, 4: changed(5)}), scores=task().scores)
+    gate(longer, "--floor", 65)
+    done = gate(longer, "--floor", 65.5, status=1)
     assert statuses(done)[:2] == [("drop", "passed"), ("floor", "failed")]
+
+
+@pytest.mark.parametrize("values", [{0: changed(30)}, {3: BASE, 4: changed(30)}])
+def test_a_run_that_ends_sooner_or_later_is_tested_on_its_final_score(values):
+    done = gate(task(values), old=task({0: changed(30), 3: BASE}), status=1)
+    expected = f"70.00 at iteration 3 to 40.00 at iteration {max(values)}"
+    assert expected in done.json["checks"][0]["message"]
 
 
 def test_low_coverage_fails_on_either_side_whatever_the_record_claims():
@@ -151,10 +167,30 @@ def test_an_outage_or_a_broken_system_fails_and_is_not_bad_input():
     assert statuses(gate(task([0] * 100, answered_by=()), status=1))[0] == ("drop", "failed")
 
 
-def test_a_task_that_the_run_lacks_is_listed_as_skipped():
-    gate(task(), *FILES, old=[task(), task(name="other")])
-    assert junit().find("testcase[skipped]").get("classname") == "other"
-    assert "Warning: other is left out" in Path("out/gate.md").read_text()
+@pytest.mark.parametrize("floor", [(), ("--floor", "my_other=1")])
+def test_a_task_that_the_run_lacks_fails(floor):
+    gate(task(), *FILES, *floor, old=[task(), task(name="my_other")], status=1)
+    assert junit().find("testcase[failure]").get("classname") == "my_other"
+    gate(task(name="third"), status=1)
+
+
+def test_a_headline_metric_that_the_run_lacks_fails_and_one_that_the_baseline_lacks_does_not():
+    both = replace(task(more={WER: [5] * 100}), headline=("accuracy", "wer"))
+    assert f"{EMOTION} wer drop" in the_error(gate(task(), old=both, status=1))
+    assert ("drop", "skipped") in statuses(gate(both))
+
+
+def test_a_run_that_left_out_a_language_of_the_baseline_fails():
+    english, whole = task(row_filter={"lang": ("en",)}), task_of(grid(100, 1, ["sad"]), BASE * 2)
+    assert "left out the baseline's zh" in gate(english, old=whole, status=1).stdout
+    gate(english)
+
+
+def test_tasks_chooses_what_is_gated():
+    old = [task(), task(name="worse"), task(name="absent")]
+    done = gate([task(), task(changed(30), name="worse")], "--tasks", "emotion", old=old)
+    assert {check["task"] for check in done.json["checks"]} == {EMOTION}
+    gate(task(), "--tasks", "emotion,absent", old=old, status=1)
 
 
 def test_markup_in_names_is_text_in_markdown_and_xml():
@@ -179,7 +215,8 @@ NO_HEADLINE = replace(task(), headline=("other",))
         (UNSCORED, task(name="made"), (), "new has no scores, as in a shard"),
         (UNSCORED, UNSCORED, (), "nothing was tested"),
         (MIXED, MIXED, (), "is mixed"),
-        (task(name="other"), None, (), "shares no task"),
+        (task(), None, ("--tasks", "style"), "No single task of the baseline"),
+        (task(more={WER: [5] * 100}), None, ("--max_drop", "wer=1"), "Make the baseline again"),
         (task_of(grid(1, labels="xy"), [0] * 8), None, (), "no row in common"),
         (NO_HEADLINE, NO_HEADLINE, (), "nothing was tested"),
         (TWO, TWO, ("--max_drop", 1), "would apply to accuracy and paralinguistic_score"),

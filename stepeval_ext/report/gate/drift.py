@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 from datetime import date
 
-from stepeval_ext.report.gate.checks import GateResult
+from stepeval_ext.report.gate.result import GateResult
 from stepeval_ext.report.results import TaskResult
 
 HOSTED_JUDGES = ("gemini", "openai", "dashscope")
@@ -21,6 +21,8 @@ class DriftCheck:
 def drift_check(gate: GateResult) -> DriftCheck | None:
     """Return how to test the judge, if a judged score dropped against much older verdicts."""
     for check in (check for check in gate.failures if check.check == "drop"):
+        if check.value is None:  # it was not tested
+            continue
         baseline, run = (result for result in gate.results if result.task.name == check.task)
         if (judged := run.task.judged_metrics) is not None and check.metric not in judged:
             continue
@@ -34,7 +36,7 @@ def drift_check(gate: GateResult) -> DriftCheck | None:
             continue
         # Each run gets new answers, and the same command resumes the same check.
         name = f"{run.run.record.written:%Y-%m-%dT%H-%M-%S}"
-        words = ["stepeval", "rejudge", str(baseline.run.path), "--again", name]
+        words = ["stepeval", "rejudge", str(baseline.run.source(check.task).path), "--again", name]
         own = "--judge_base_url" if judge in HOSTED_JUDGES else "--judge"
         return DriftCheck(
             f"The baseline's verdicts go back to {first}, {age} days before this run's. The judge "
@@ -48,5 +50,5 @@ def drift_check(gate: GateResult) -> DriftCheck | None:
 
 def _days(result: TaskResult) -> tuple[date, date]:
     """Return the days of the first and the last verdict. An older record has only its own."""
-    written = result.run.record.written.date()
+    written = result.run.source(result.task.name).record.written.date()
     return result.task.verdict_dates or (written, written)

@@ -14,9 +14,8 @@ from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.report.comparability import require_comparable
 from stepeval_ext.report.gate.limits import GATE_LEVEL, parse_margins
-from stepeval_ext.report.results import CommonRows, TaskResult, match_items
+from stepeval_ext.report.results import CommonRows, TaskResult, final_slice, match_items
 from stepeval_ext.report.runs import Run, read_run
-from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.stats.completeness import at_iteration, low_coverage
 from stepeval_ext.stats.sequential import look_levels, look_sizes
 
@@ -55,6 +54,7 @@ class EarlyStop:
         self, settings: Mapping[str, Settings], read: Callable[[Path], Run] = read_run
     ) -> None:
         self._settings, self._tests = settings, dict[str, _TaskTest]()
+        self._not_in_baseline: dict[str, int] = {}
         paths = dict.fromkeys(each.baseline for each in settings.values() if each.baseline)
         runs = {path: read(path) for path in paths}
         self._baselines = {
@@ -81,6 +81,7 @@ class EarlyStop:
                 f"{task}: {baseline.name} has only {len(shared):,} of this run's "
                 f"{len(items):,} rows, so only those are run."
             )
+            self._not_in_baseline[task] = len(items) - len(shared)
             items = [item for item in items if item.id in shared]
         # The first rows of a file may be its easy ones, or all in one language.
         return items if interleaved else sorted(items, key=lambda item: digest(item.id))
@@ -109,7 +110,10 @@ class EarlyStop:
                 for metric, each in test.decisions.items()
             )
             signature = replace(task.signature, stopped_early=len(task.items) < len(test.items))
-            return replace(task, signature=signature, decisions=decisions)
+            lacking = self._not_in_baseline.get(task.name, 0)
+            return replace(
+                task, signature=signature, decisions=decisions, rows_not_in_baseline=lacking
+            )
 
         return replace(record, tasks=tuple(map(marked, record.tasks)))
 
@@ -121,7 +125,7 @@ class EarlyStop:
             baseline, run = self._baselines[task.name], _result(planned, task)
             _require_fit(baseline, run)
             items = CommonRows(run, baseline).items
-            scored = baseline.scores_at(run.iterations[-1])
+            scored = baseline.scores_at(baseline.iterations[-1])
             metrics = [
                 metric
                 for metric in task.metrics
@@ -173,7 +177,7 @@ class EarlyStop:
         covered = not low_coverage(task.outcomes, task.min_coverage)
         for metric in test.undecided:
             decision = replace(test.decisions[metric], rows=len(task.items), level=worse_level)
-            difference = rows.difference(Slice(metric.name, metric, run.iterations[-1]))
+            difference = rows.difference(final_slice(metric, rows.results))
             if covered and difference:
                 better = 1 if metric.higher_is_better else -1
                 if difference.non_inferiority_p(better, decision.margin) <= pass_level:
@@ -186,8 +190,7 @@ class EarlyStop:
 
 def values_digest(rows: CommonRows, metric: Metric) -> str:
     """Return a hash of the values of a baseline and a run. A decision holds only for these."""
-    key = metric.name, rows.results[-1].iterations[-1]
-    baseline, run = (result.values.get(key, {}) for result in rows.results)
+    baseline, run = (r.values.get((metric.name, r.iterations[-1]), {}) for r in rows.results)
     # As floats, since a record that is read again has 100.0 where the run had 100.
     pairs = ((y, baseline[x], run[y]) for x, y in rows.ids if x in baseline and y in run)
     return digest(sorted((row, float(old), float(new)) for row, old, new in pairs))
@@ -198,16 +201,18 @@ def _result(record: RunRecord, task: TaskRecord) -> TaskResult:
 
 
 def _require_fit(baseline: TaskResult, run: TaskResult) -> None:
-    name, last = run.task.name, run.iterations[-1]
+    name, ends = run.task.name, {baseline.iterations[-1], run.iterations[-1]}
     if not run.task.judged:
         raise InputError(f"{name} has no metric without a judge. Name a judge, or no baseline.")
     for caveat in (each for each in baseline.caveats() if each.name in _UNFIT_BASELINE):
         raise InputError(
             f"{name}: {baseline.run.path} cannot be a baseline: {caveat} Give a complete run."
         )
-    if last not in baseline.iterations and None not in (last, *baseline.iterations):
+    same_protocol = baseline.task.signature.protocol == run.task.signature.protocol
+    if same_protocol and len(ends) > 1 and None not in ends:
         raise InputError(
-            f"{name}: {baseline.name} has no clips{at_iteration(last)}, which is this run's last. "
+            f"{name}: {baseline.name} ends{at_iteration(baseline.iterations[-1])}, and this run"
+            f"{at_iteration(run.iterations[-1])}. "
             f"Give iters={baseline.iterations[-1]}, or another baseline."
         )
     require_comparable([baseline, run])

@@ -15,7 +15,7 @@ GATE_LEVEL = 0.025
 Limits = Mapping[tuple[str, str], float]
 """A limit for each task name and metric name."""
 _Targets = list[tuple[str, Metric]]
-_FAILURE_RATE = Metric(FAILURE_RATE, higher_is_better=False, low=0, high=100, failure_value=100)
+FAILURE_METRIC = Metric(FAILURE_RATE, higher_is_better=False, low=0, high=100, failure_value=100)
 
 
 def parse_max_drops(
@@ -42,7 +42,7 @@ def parse_margins(settings: Mapping[str, Sequence[str]], tasks: Sequence[TaskRec
 
 
 def parse_floors(arguments: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
-    with_rate = [replace(task, metrics=(*task.metrics, _FAILURE_RATE)) for task in tasks]
+    with_rate = [replace(task, metrics=(*task.metrics, FAILURE_METRIC)) for task in tasks]
     limits = _parse_limits("--floor", arguments, with_rate)
     for (_, metric), value in limits.items():
         high = math.inf if metric.high is None else metric.high
@@ -66,7 +66,7 @@ def _parse_limits(
         name, _, number = (part.strip() for part in text.rpartition("="))
         if name not in known:
             raise InputError(
-                f"{flag} names '{name}', which the run lacks. {suggest(name, known.keys() - {''})}"
+                f"{flag} names '{name}', which the runs lack. {suggest(name, known.keys() - {''})}"
             )
         metrics = sorted({metric.name for _, metric in known[name]})
         if len(metrics) > 1:

@@ -7,9 +7,9 @@ from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from stepeval_ext.report.formats import Block, Heading, Table, terminal_text
-from stepeval_ext.report.gate.checks import Check, GateResult
 from stepeval_ext.report.gate.drift import drift_check
 from stepeval_ext.report.gate.limits import GATE_LEVEL
+from stepeval_ext.report.gate.result import Check, GateResult
 
 _SUITE = "stepeval gate"
 _JUNIT_TAGS = {"failed": "failure", "skipped": "skipped"}

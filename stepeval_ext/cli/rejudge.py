@@ -68,7 +68,9 @@ def rejudge(
         report = render.Report.of(result, files.output, same_judge=bool(again))
         for warning in report.warnings():
             warn(warning)
-    finish(report.document(), as_terminal(report.blocks()), as_json, result.incomplete)
+    drift = f"the judge has drifted. Use {files.output} as the baseline."
+    problem = drift if report.drifted else result.incomplete
+    finish(report.document(), as_terminal(report.blocks()), as_json, problem)
 
 
 def _metadata(arguments: list[str]) -> SettingsSource:

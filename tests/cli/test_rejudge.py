@@ -123,7 +123,7 @@ def test_the_new_record_is_that_of_a_real_run_and_the_cache_knows_it(rows, gemin
     assert new.tasks[0].failure_rate > 0
     assert (new.created, new.spending.clips_made) == (read_record(old).created, 0)
     assert "stepeval rejudge RUN" in stepeval("compare", "old", "real", status=2).stderr
-    stepeval("gate", "real", "--baseline", "new")
+    stepeval("compare", "real", "new")
 
     # Only the new record is recent, and it alone keeps the clips.
     for log in Path("cache/runs-1").glob("*.json"):
@@ -255,7 +255,7 @@ def test_a_failed_gate_gives_a_command_that_finds_a_judge_that_has_drifted(gemin
     _, *command = shlex.split(failed.stdout.splitlines()[-1])
     gemini.calls.clear()
     for _ in range(2):
-        assert "The judge has drifted" in stepeval(*command, *MINE).stdout
+        assert "The judge has drifted" in stepeval(*command, *MINE, status=1).stdout
     assert len(gemini.calls) == 12
     stepeval("gate", run, "--baseline", command[-1])
     kept = moods("base", "calm", "bored", **judge)

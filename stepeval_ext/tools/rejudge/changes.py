@@ -101,4 +101,6 @@ def _main_rankings(files: Mapping[Path, Path]) -> dict[tuple[object, ...], Ranki
             shutil.copyfile(source, copy)
         rankings = build_leaderboard(read_folder(Path(folder))).rankings
     main = (each for each in rankings if each.group == 1 and not each.lang)
-    return {(each.task, each.part.name, each.part.iteration): each for each in main}
+    return {
+        (each.task, each.part.name, each.final or str(each.part.iteration)): each for each in main
+    }

@@ -36,6 +36,8 @@ class JudgedFileJob:
         self.run, self.target = run, target
         if run.path.suffix.lower() not in (".json", ".jsonl"):
             self.target = target.with_name(f"{target.stem}.jsonl")
+        if run.kept_percent:  # the new file would no longer show the loss
+            raise InputError("It seems to have lost rows. Give the whole list to `stepeval judge`.")
         (task,), judged = run.record.tasks, read_judged(run.path)
         settings = options.settings(task.signature)
         judge = make_judge(settings)

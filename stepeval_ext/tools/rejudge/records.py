@@ -83,6 +83,7 @@ class RecordJob:
             signature=signature,
             min_coverage=old.min_coverage,
             filtered_items=old.filtered_items,
+            rows_not_in_baseline=old.rows_not_in_baseline,
             outcomes=tuple(outcomes),
         )
 

@@ -10,7 +10,7 @@ from stepeval_ext.io.console import format_list, pluralize
 from stepeval_ext.report.formats import Block, Table
 from stepeval_ext.report.summary import spending_line
 from stepeval_ext.report.tables import failure_lines, interval_cell, number_cell
-from stepeval_ext.stats.completeness import at_iteration
+from stepeval_ext.stats.completeness import at_iteration, at_slice
 from stepeval_ext.tools.rejudge.changes import (
     RankingChange,
     ScoreChange,
@@ -61,7 +61,7 @@ class Report:
                 ]
                 moved = sum(rank.before != rank.after for rank in each.ranks)
                 title = (
-                    f"Ranking by {each.part.name}{at_iteration(each.part.iteration)}: "
+                    f"Ranking by {each.part.name}{at_slice(each.part)}: "
                     f"{moved or 'none'} of {pluralize(len(ranks), 'rank')} changed"
                 )
                 yield Table(title, [["system", "rank before", "rank after"], *ranks])

@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import FailFast, computed_field
 
+from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.judging import Usage
 from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
@@ -20,6 +21,10 @@ FORMAT = 1
 T = TypeVar("T")
 # A file with millions of wrong entries would otherwise give an error for each.
 _Many = Annotated[tuple[T, ...], FailFast()]
+# These arguments say where a system ran or what it is called. They do not change the system.
+_IGNORED_ARGUMENTS = frozenset(
+    "name devices editor_devices shard ray export_dir python editor_python allow_missing".split()
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +79,8 @@ class TaskRecord:
     """The metrics that depend on the judge. None in an older record."""
     decisions: _Many[Decision] = ()
     """One for each headline metric that was tested under the setting `baseline`."""
+    rows_not_in_baseline: int = 0
+    """The rows that were asked for and not run, because the setting `baseline` lacks them."""
     items: _Many[Item]
     outcomes: _Many[Outcome]
 
@@ -130,6 +137,20 @@ class RunRecord:
         if any(each.result == "worse" for each in decisions):
             return []
         return [d for d in decisions if d.result == "undecided" and d.rows < d.planned_rows]
+
+    @property
+    def defining_arguments(self) -> dict[str, Any]:
+        """The arguments that can change what the system makes."""
+        return {k: v for k, v in self.system_arguments.items() if k not in _IGNORED_ARGUMENTS}
+
+    @property
+    def system_key(self) -> str:
+        """The same for records that hold different tasks of one system."""
+        arguments = self.defining_arguments
+        # Each task's clips may have a folder of their own, and then only a given name joins them.
+        if arguments.get("system") == "files" and "name" in self.system_arguments:
+            arguments.pop("path", None)
+        return digest([self.system, arguments])
 
     @property
     def written(self) -> datetime:

@@ -12,11 +12,10 @@ from stepeval_ext.stats.aggregate import FAILURE_RATE
 
 GATE_LEVEL = 0.025
 """The one-sided significance level, shared over all the metrics tested."""
-_DEFAULT_MARGIN_PERCENT = 5
 Limits = Mapping[tuple[str, str], float]
 """A limit for each task name and metric name."""
 _Targets = list[tuple[str, Metric]]
-_FAILURE_RATE = Metric(FAILURE_RATE, higher_is_better=False, low=0, high=100, failure_value=100)
+FAILURE_METRIC = Metric(FAILURE_RATE, higher_is_better=False, low=0, high=100, failure_value=100)
 
 
 def parse_max_drops(
@@ -35,21 +34,15 @@ def parse_max_drops(
 
 def parse_margins(settings: Mapping[str, Sequence[str]], tasks: Sequence[TaskRecord]) -> Limits:
     """Return each metric's margin, given each task's setting `margin` by the task's name."""
-    margins = {(task.name, m.name): _default_margin(m) for task in tasks for m in task.metrics}
+    margins = {(task.name, m.name): m.margin for task in tasks for m in task.metrics}
     for entries in dict.fromkeys(settings.values()):
         sharing = [task for task in tasks if settings[task.name] == entries]
         margins |= parse_max_drops(entries, sharing, "margin")
     return margins
 
 
-def _default_margin(metric: Metric) -> float:
-    # A metric with no upper end, such as wer, ranges up to the value of a failed clip.
-    high = metric.failure_value if metric.high is None else metric.high
-    return (high - metric.low) * _DEFAULT_MARGIN_PERCENT / 100
-
-
 def parse_floors(arguments: Sequence[str], tasks: Sequence[TaskRecord]) -> Limits:
-    with_rate = [replace(task, metrics=(*task.metrics, _FAILURE_RATE)) for task in tasks]
+    with_rate = [replace(task, metrics=(*task.metrics, FAILURE_METRIC)) for task in tasks]
     limits = _parse_limits("--floor", arguments, with_rate)
     for (_, metric), value in limits.items():
         high = math.inf if metric.high is None else metric.high
@@ -73,7 +66,7 @@ def _parse_limits(
         name, _, number = (part.strip() for part in text.rpartition("="))
         if name not in known:
             raise InputError(
-                f"{flag} names '{name}', which the run lacks. {suggest(name, known.keys() - {''})}"
+                f"{flag} names '{name}', which the runs lack. {suggest(name, known.keys() - {''})}"
             )
         metrics = sorted({metric.name for _, metric in known[name]})
         if len(metrics) > 1:

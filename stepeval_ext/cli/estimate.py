@@ -9,7 +9,8 @@ from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.engine.cost import ASSUMED_SECONDS, CostEstimate, GenerationEstimate
 from stepeval_ext.harness.launch import dry_run_lm_eval
-from stepeval_ext.io.console import printable
+from stepeval_ext.io.console import pluralize, printable
+from stepeval_ext.services import quotas
 
 
 def estimate(
@@ -36,8 +37,26 @@ def estimate(
             f"That is about {judging.usage.total:,} tokens, and {minutes:,.1f} minutes at "
             f"{calls_per_minute:,g} calls a minute (--calls_per_minute)."
         )
+    free, tier_1, speech = (
+        quotas.days_for(judging.gemini_calls, quotas.FREE_CALLS_A_DAY),
+        quotas.days_for(judging.gemini_calls, quotas.TIER_1_CALLS_A_DAY),
+        quotas.days_for(generation.gemini_calls, quotas.SPEECH_CALLS_A_DAY),
+    )
+    if judging.gemini_calls:
+        lines.append(
+            f"Within Gemini's usual quotas, it takes {pluralize(free, 'day')} on the free tier "
+            f"({quotas.FREE_CALLS_A_DAY} calls a day), and {pluralize(tier_1, 'day')} on Tier 1 "
+            f"({quotas.TIER_1_CALLS_A_DAY:,} a day)."
+        )
+        if (capped := (judging.usd or 0) / quotas.TIER_1_USD_A_MINUTE) > max(minutes, 10):
+            lines.append(f"Tier 1's cap on spending slows the calls to {capped:,.0f} minutes.")
     if generation.clips:
         lines.append(f"{generation} Each is assumed to last {ASSUMED_SECONDS} s.")
+    if speech:
+        lines.append(
+            f"Gemini's speech models usually allow {quotas.SPEECH_CALLS_A_DAY} calls a day on "
+            f"Tier 1, so the clips take {pluralize(speech, 'day')}."
+        )
     dollars = {
         "usd": judging.usd,
         "usd_low": judging.usd_range[0],
@@ -53,6 +72,8 @@ def estimate(
         "clips_to_make": generation.clips,
         "unpriced_characters": generation.characters if generation.usd is None else 0,
         "seconds": 60 * minutes,
+        "days_free_tier": free or None,
+        "days_tier_1": max(tier_1, speech) or None,
         **asdict(judging.usage),
         "judges": judging.judges,
         "prices": judging.prices,

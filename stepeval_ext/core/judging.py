@@ -23,6 +23,8 @@ class Question:
     """Part of the stored key, so a new number gets a new answer to the same question."""
     target: str | None = None
     """The right choice. Never sent or keyed: a judge with fixed labels checks that it has it."""
+    continuation: bytes | None = None
+    """From an unfinished answer to this question, to ask for the rest. Never keyed."""
 
     @property
     def text(self) -> str:
@@ -81,6 +83,8 @@ class Answer:
     """Whether the service is known not to have given the flex tier's discount. Not stored."""
     zero_audio: bool = False
     """Whether the service counted the audio as 0 tokens. Most give no such count. Not stored."""
+    continuation: bytes | None = None
+    """The service's token for the rest of the reply, which takes another call. Not stored."""
     given: date | None = field(default=None, compare=False)
     """The day on which it was stored, in UTC. None until then."""
     imported: bool = field(default=False, compare=False)

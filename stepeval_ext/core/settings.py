@@ -184,8 +184,8 @@ class Settings(BaseModel):
         default="standard", description="standard or flex"
     )
     thinking_level: Annotated[
-        Literal["minimal", "low", "medium", "high"] | None, Lowercase, AcceptsNone
-    ] = Field(default=None, description="minimal, low, medium or high")
+        Literal["minimal", "low", "medium", "high", "xhigh", "max"] | None, Lowercase, AcceptsNone
+    ] = Field(default=None, description="minimal, low, medium, high, xhigh or max")
     num_workers: Annotated[int | None, BeforeValidator(_reject_bool), AcceptsNone] = Field(
         default=None, ge=1, description="1 or more"
     )

@@ -96,6 +96,8 @@ class GenerationEstimate:
     characters: int = 0
     """The length of the text that goes to a speech service."""
     usd: float | None = 0
+    gemini_calls: int = 0
+    """The calls that count against Gemini's daily quota for a speech model."""
 
     def __str__(self) -> str:
         cost = f"about {format_dollars(self.usd)}" if self.usd else format_dollars(self.usd)
@@ -116,6 +118,8 @@ class CostEstimate:
     usd_range: tuple[float, float]
     judges: tuple[str, ...]
     prices: str
+    gemini_calls: int
+    """The calls that count against the Gemini API's daily quota."""
 
     def __str__(self) -> str:
         start = f"{pluralize(self.questions, 'question')}, {self.stored:,} answered in the store"

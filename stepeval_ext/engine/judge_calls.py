@@ -1,8 +1,8 @@
 """Sends questions to one judge, and stores each answer as it arrives."""
 
 import secrets
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 
 from stepeval_ext.core.errors import StepevalError
 from stepeval_ext.core.judging import Answer, CallError, Judge, Question, ServiceJudge, Usage
@@ -17,6 +17,7 @@ from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.engine.scheduling.retry import Job
 from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
 from stepeval_ext.io.audio import ClipChangedError
+from stepeval_ext.services.calls import MAX_REPLY_PARTS
 from stepeval_ext.services.prices import Prices
 
 _MAX_UNPARSEABLE = 3
@@ -36,6 +37,8 @@ class JudgeJob(Job):
     expected_usage: Usage = Usage()  # noqa: RUF009 (frozen, so safe to share)
     unparseable: int = 0
     reserved_usd: float = 0
+    parts: tuple[Answer, ...] = ()
+    """What has come of a reply that takes several calls."""
 
 
 def first_verdict(answers: Iterable[Answer], parse: Parse) -> Verdict | None:
@@ -50,6 +53,13 @@ def unusable_answer(answer: Answer) -> Failure:
     if answer.cut_short:
         return Failure("service", f"blocked or cut-off reply ({answer.cut_short})", answer.reply)
     return Failure("service", "unreadable reply" if answer.reply else "empty reply", answer.reply)
+
+
+def _joined(parts: Sequence[Answer]) -> Answer:
+    # The input is that of one call, because the check of a judge's hearing compares such counts.
+    usage = replace(parts[0].usage, output_tokens=sum(each.usage.output_tokens for each in parts))
+    reply = "".join(each.reply for each in parts)
+    return replace(parts[-1], reply=reply, usage=usage, zero_audio=parts[0].zero_audio)
 
 
 class JudgeScheduler(RequestScheduler[JudgeJob]):
@@ -143,7 +153,8 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
     async def _attempt(self, job: JudgeJob, started: float) -> float | None:
         cost = 0.0
         try:
-            reply = self.judge.answer(job.question)
+            continuation = job.parts[-1].continuation if job.parts else None
+            reply = self.judge.answer(replace(job.question, continuation=continuation))
             answer = await (self._with_timeout(reply, started) if self._may_time_out else reply)
             usd = self.cost_model.actual_cost(answer, job.expected_usage)
             cost = usd or 0
@@ -151,6 +162,10 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
             if not self.is_its_model(answer.model):
                 self._stop_for_other_model(answer.model)
                 return 0
+            job.parts += (answer,)
+            if answer.continuation and len(job.parts) < MAX_REPLY_PARTS:
+                return 0
+            answer, job.parts = _joined(job.parts), ()
             if isinstance(job.purpose, Control):
                 self._breaker.answered(parsed=True)
                 self.ask_first(job.purpose.on_answer(answer))
@@ -171,7 +186,13 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
             return 0
         finally:
             self._budget.finish(job.reserved_usd, cost)
+            if not job.parts:  # or another run would pay for the first parts again
+                self._store.unlock(job.key)
+
+    def _finish(self, job: JudgeJob, retry_after: float | None) -> None:
+        if job.parts and retry_after is None:
             self._store.unlock(job.key)
+        super()._finish(job, retry_after)
 
     async def _disconnect(self) -> None:
         await self.judge.close()
@@ -188,7 +209,7 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
             remedy = f"the last was {answer.reply[:200]!r}. Check judge_model and the prompt"
             self._control.stop(StopReason("none of the judge's replies can be read", remedy))
         ask_again = job.unparseable < _MAX_UNPARSEABLE and not self.judge.identity.deterministic
-        return 0.0 if ask_again else None
+        return 0.0 if ask_again and not answer.continuation else None
 
     def _stop_for_other_model(self, model: str) -> None:
         identity = self.judge.identity

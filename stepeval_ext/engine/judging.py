@@ -1,8 +1,8 @@
 """Gets the verdicts that samples need: from the store where it has them, and else from a judge."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from stepeval_ext.core.digests import digest
@@ -20,6 +20,7 @@ from stepeval_ext.engine.ping import require_service
 from stepeval_ext.engine.samples import NOT_ASKED, SampleState
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.io.console import format_dollars, notice, pluralize, progress
+from stepeval_ext.judges.gemini import GeminiJudge
 from stepeval_ext.services.prices import Prices
 
 
@@ -56,6 +57,7 @@ class JudgeRunner:
         self._checked: set[JudgeScheduler] = set()
         self._run_lock: ExitStack | None = None
         self._answered: list[_PendingRequest] = []
+        self._left_by_quota: set[str] = set()
         # These three are emptied after each round of questions.
         self._states: list[SampleState] = []
         self._unanswered: list[_PendingRequest] = []
@@ -110,6 +112,15 @@ class JudgeRunner:
                 self.submit(self._take_back_unheard())
         self._release_run_lock()
 
+    def count_days_left(self, remaining: Callable[[], CallPlan]) -> None:
+        """If a daily quota stopped the run, add to its message how long the rest will take."""
+        if (stop := self._control.stop_reason) and (quota := stop.quota):
+            plan, since = remaining(), quota.began.timestamp()
+            self._left_by_quota.update(*(jobs for s, jobs in plan.jobs.items() if s.judge.remote))
+            today = max(self._store.count_answers(judge, since) for judge in self._schedulers)
+            needed = quota.time_needed(len(self._left_by_quota), today)
+            self._control.stop_reason = replace(stop, time_needed=needed)
+
     def close(self, interrupted: bool) -> None:
         """If the run ended before `wait`, start no more calls and store those in flight."""
         try:
@@ -150,6 +161,11 @@ class JudgeRunner:
             usd_range=(sum(low for low, _ in ranges), sum(high for _, high in ranges)),
             judges=tuple(str(scheduler.judge.identity) for scheduler in plan.jobs),
             prices=self._prices.source,
+            gemini_calls=sum(
+                len(jobs)
+                for scheduler, jobs in plan.jobs.items()
+                if isinstance(scheduler.judge, GeminiJudge) and scheduler.judge.has_daily_quota
+            ),
         )
 
     def preflight(self, plan: CallPlan, generation_usd: float) -> None:

@@ -40,6 +40,7 @@ class Scorer:
         while self._measures.run(self._states):
             self._judges.submit(self._states)
             self._judges.wait()
+        self._judges.count_days_left(lambda: self._dry_run(self._states)[0])
         self._states = []
 
     def close(self, interrupted: bool) -> None:

@@ -3,7 +3,6 @@
 import base64
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
@@ -19,15 +18,13 @@ from stepeval_ext.judges.options import (
     refuse_unknown,
 )
 from stepeval_ext.services.calls import JUDGE_TIMEOUT_SECONDS
-from stepeval_ext.services.gemini import GeminiClient
+from stepeval_ext.services.gemini import GeminiClient, continuation_of
 
 if TYPE_CHECKING:
     from google.genai import types
 
 DEFAULT_MODEL = "gemini-3.8-flash"
 AUDIO_TYPES = ("audio/wav", "audio/mp3", "audio/aiff", "audio/ogg", "audio/flac")
-RETIRED = {"gemini-2.5-pro": "2026-12-01"}
-_GOOGLE_HOST = "googleapis.com"
 _RESERVED = (
     "candidate_count http_options response_json_schema response_mime_type response_schema "
     "service_tier thinking_config thinking_level"
@@ -55,18 +52,15 @@ class GeminiJudge:
             "gemini", model, endpoint, options, answers_as=settings.judge_alias_of
         )
 
+    @property
+    def has_daily_quota(self) -> bool:
+        return not self._client.vertex
+
     def view(self, question: Question) -> Question:
         return replace(question, choices=())
 
     def check(self) -> None:
         self._client.check("The Gemini judge", "judge_base_url")
-        # Another service may still have the model. Its answers say which one gave them.
-        at_google = (urlsplit(self.identity.endpoint).hostname or "").endswith(_GOOGLE_HOST)
-        if at_google and (date := RETIRED.get(self.identity.model)):
-            raise InputError(
-                f"{self.identity.model} was retired on {date}, and Google may have another model "
-                f"answer under its name. Set judge_model={DEFAULT_MODEL}, the current judge."
-            )
         self._check_options()
 
     async def ping(self) -> None:
@@ -79,14 +73,20 @@ class GeminiJudge:
         config = self._config(question)
         # Given audio as bytes, the SDK would hold one more copy of it until the reply comes.
         config.http_options = types.HttpOptions(extra_body={"contents": contents})
-        return _parse_response(await self._client.generate([], config), self.identity.model)
+        response = await self._client.generate([], config, question.continuation)
+        return _parse_response(response, self.identity.model)
 
     async def close(self) -> None:
         await self._client.close()
 
     def _check_options(self) -> None:
-        from google.genai.types import GenerateContentConfig
+        from google.genai.types import GenerateContentConfig, ThinkingLevel
 
+        levels = [name.lower() for name in ThinkingLevel.__members__ if "UNSPECIFIED" not in name]
+        if (level := self._settings.thinking_level) and level not in levels:
+            raise InputError(
+                f"google-genai has no thinking_level={level}. Choose from: {', '.join(levels)}."
+            )
         refuse_unknown(self._settings, GenerateContentConfig.model_fields.keys() - _RESERVED)
         try:
             GenerateContentConfig.model_validate(self._settings.judge_options)
@@ -123,14 +123,16 @@ def _parse_response(response: "types.GenerateContentResponse", requested_model: 
     parts = (candidate and candidate.content and candidate.content.parts) or []
     blocked = response.prompt_feedback and response.prompt_feedback.block_reason
     reason = blocked or (candidate and candidate.finish_reason)
-    counts = response.usage_metadata
+    cut_short = reason.value if reason and reason.value != "STOP" else None
+    counts, continuation = response.usage_metadata, continuation_of(response)
     tier = getattr(counts, "service_tier", None)  # the SDK for Python 3.10 has no such field
     usage = _usage(counts) if counts else Usage()
     return Answer(
         reply="".join(part.text or "" for part in parts if not part.thought),
         model=(response.model_version or requested_model).removeprefix("models/"),
         usage=usage,
-        cut_short=reason.value if reason and reason.value != "STOP" else None,
+        cut_short="CONTINUATION" if continuation else cut_short,
+        continuation=continuation,
         full_price=bool(counts and (tier == "standard" or counts.traffic_type == "ON_DEMAND")),
         zero_audio=bool(counts and counts.prompt_tokens_details and not usage.audio_tokens),
     )

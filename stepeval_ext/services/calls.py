@@ -11,15 +11,31 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.secrets import public_url, redact
 from stepeval_ext.services.proxies import proxy_for
+from stepeval_ext.services.quotas import DailyQuota
 
 JUDGE_TIMEOUT_SECONDS = 3600
 """For the SDKs. The engine gives up sooner, unless the call is waiting in a server's queue."""
+MAX_REPLY_PARTS = 10
+"""The most calls for one reply that the service asks to continue, since each is billed."""
 NO_REPLY = "no reply from the service"
 _MAX_MESSAGE_LENGTH, _MAX_BODY_LENGTH = 300, 20_000
 _MARKUP = re.compile(r"<(script|style)\b.*?(</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 # A service that refuses a key often quotes both of its ends.
 _MASKED_KEY = re.compile(r"[\w-]*\*{3,}[\w-]*|[\w-]+\.{3}[\w-]+")
 _SERVER_ERROR = "server error"
+
+
+class OverloadedError(CallError):
+    """The service has no capacity for the call now."""
+
+
+class DailyQuotaError(CallError):
+    """The day's quota is spent. `quota` is None if the service's day is not known."""
+
+    def __init__(self, detail: str, quota: DailyQuota | None = None) -> None:
+        remedy = quota.reset_time() if quota else "Wait for it, or raise it"
+        super().__init__(Action.STOP, "the day's quota is spent", f"{detail}. {remedy}")
+        self.quota = quota
 
 
 @dataclass(frozen=True)
@@ -69,6 +85,8 @@ async def ping(
     except CallError:
         try:
             await send_nothing()
+        except DailyQuotaError:
+            return  # the key works, and the clips can be made today
         except CallError as error:
             if error.action not in (Action.FAIL_CLIP, Action.WAIT) and error.cause != _SERVER_ERROR:
                 raise
@@ -125,13 +143,10 @@ def error_for_status(code: int, detail: str, retry_after: float | None) -> CallE
     if code == 429:
         return CallError(Action.WAIT, "rate limited", detail, retry_after)
     if code in (408, 409, 499) or not 400 <= code < 500:
-        return CallError(Action.RETRY, _SERVER_ERROR, detail, retry_after)
+        kind = OverloadedError if code == 503 else CallError
+        return kind(Action.RETRY, _SERVER_ERROR, detail, retry_after)
     return CallError(Action.FAIL_CLIP, "request refused", detail)
 
 
 def out_of_credit(detail: str) -> CallError:
     return CallError(Action.STOP, "the credit is spent", f"{detail}. Add credit to the project")
-
-
-def daily_quota_reached(detail: str) -> CallError:
-    return CallError(Action.STOP, "the day's quota is spent", f"{detail}. Wait for it, or raise it")

@@ -6,12 +6,15 @@ The service's own code and message decide first, and the HTTP status only after 
 
 import json
 import re
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.services import calls
+from stepeval_ext.services.end_dates import retirement
+from stepeval_ext.services.quotas import DailyQuota
 
 _CREDIT_CODE = (
     r"insufficient_(user_)?(quota|balance)|billing|arrearage|freetieronly|"
@@ -23,6 +26,9 @@ _CREDIT_MESSAGE = (
 )
 # Alibaba Cloud gives its limit on tokens a minute the code that OpenAI gives to spent credit.
 _ALIBABA = r"aliyun|alibabacloud|allocated quota"
+# One of Google's QuotaFailure.violations, which may hold an object of its own.
+_FIELDS = r"(?:[^{}]|\{[^{}]*\})*"
+_DAILY_VIOLATION = rf'\{{{_FIELDS}"quotaId": "(?P<id>[^"]*PerDay){_FIELDS}\}}'
 _REGION = r"unsupported_country|location is not supported"
 _KEY = r"(?<![a-z])(api)?key|token|authenticat|unauthori[sz]ed|credential|unregistered|令牌|密钥"
 _SETTING = r"thinking[ _]?(level|config)|service[ _]?tier|reasoning_effort"
@@ -83,16 +89,22 @@ class ServiceErrors:
             or (_has(_CREDIT_CODE, names) and not throttled)
         ):
             return calls.out_of_credit(detail)
-        if status == 429 and _has(r"spend(ing)? cap", message) and "retryDelay" not in whole:
+        # A cap for a few minutes lifts by itself, so it is a rate limit.
+        monthly = _has("month", message) and "retryDelay" not in whole
+        if status == 429 and monthly and _has(r"spend(ing)? cap", message):
             return CallError(Action.STOP, "the spending cap is reached", f"{detail}. Raise it")
-        if status == 429 and (_has(r'"quotaId": "[^"]*PerDay', whole) or "per day" in message):
-            return calls.daily_quota_reached(detail)
+        if status == 429 and (violation := re.search(_DAILY_VIOLATION, whole)):
+            value = re.search(r'"quotaValue": "?(\d+)', violation[0])
+            limit = int(value[1]) if value and "Requests" in violation["id"] else None
+            return calls.DailyQuotaError(detail, DailyQuota.at_google(time.time(), limit))
+        if status == 429 and "per day" in message:
+            return calls.DailyQuotaError(detail)
         return None
 
     def _refused(self, status: int, words: str, whole: str, detail: str) -> CallError | None:
         """Return the error for a wrong key, model, address or setting, if this is one."""
         if status == 404 or "model_not_found" in whole:
-            remedy = (
+            remedy = retirement(self.model) or (
                 f"Set {self.model_setting} to one that it serves, and check the address if you "
                 "set one"
             )

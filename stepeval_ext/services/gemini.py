@@ -15,6 +15,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.secrets import public_url
 from stepeval_ext.services import calls
+from stepeval_ext.services.end_dates import refuse_if_retired
 from stepeval_ext.services.errors import NotFoundError, ServiceErrors, reports_error
 from stepeval_ext.services.proxies import open_session
 
@@ -72,7 +73,8 @@ class GeminiClient:
         self._session: aiohttp.ClientSession | None = None
 
     def check(self, needed_by: str, url_setting: str) -> None:
-        """Raise an InputError if the address or the credentials are unusable. Makes no call."""
+        """Raise an InputError if the model, address or credentials are unusable. Makes no call."""
+        refuse_if_retired(self.model, self.endpoint)
         calls.check_url(self._base_url or self.endpoint, url_setting)
         self._key.check()
         if self._key.value or self._project:
@@ -115,13 +117,20 @@ class GeminiClient:
         return self._sdk
 
     async def generate(
-        self, parts: "list[types.Part]", config: "types.GenerateContentConfig"
+        self,
+        parts: "list[types.Part]",
+        config: "types.GenerateContentConfig",
+        continuation: bytes | None = None,
     ) -> "types.GenerateContentResponse":
-        """Make one call, or raise `CallError`."""
+        """Make one call, or raise `CallError`. `continuation` is from `continuation_of`."""
         from google.genai import types
 
         models, contents = self.sdk().aio.models, types.Content(role="user", parts=parts)
         config.automatic_function_calling = types.AutomaticFunctionCallingConfig(disable=True)
+        # The SDK would continue a long reply with calls that no budget has counted.
+        if "automatic_continuation" in type(config).model_fields:  # not in its version for 3.10
+            update = {"automatic_continuation": False, "continuation_token": continuation}
+            config = config.model_copy(update=update)
         config.http_options = options = config.http_options or types.HttpOptions()
 
         async def call(version: str | None) -> "types.GenerateContentResponse":
@@ -188,3 +197,10 @@ class GeminiClient:
             if not reports_error(document, expected=("candidates", "promptFeedback")):
                 return
         raise self._errors.classify(response.status, body, response.headers)
+
+
+def continuation_of(response: "types.GenerateContentResponse") -> bytes | None:
+    """Return the token that asks for the rest of an unfinished reply, by the SDK's own rule."""
+    first = response.candidates[0] if response.candidates else None
+    unfinished = first and first.finish_reason in (None, "CONTINUATION")
+    return getattr(first, "continuation_token", None) if unfinished else None

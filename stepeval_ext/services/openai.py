@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.secrets import public_url
 from stepeval_ext.services import calls
+from stepeval_ext.services.end_dates import refuse_if_retired
 from stepeval_ext.services.errors import ServiceErrors, reports_error
 from stepeval_ext.services.proxies import proxy_for
 
@@ -61,7 +62,8 @@ class OpenAIClient:
         self._sdk: AsyncOpenAI | None = None
 
     def check(self, needed_by: str, url_setting: str) -> None:
-        """Raise an InputError if the address or the key is unusable. Makes no call."""
+        """Raise an InputError if the model, the address or the key is unusable. Makes no call."""
+        refuse_if_retired(self.errors.model, self.endpoint)
         calls.check_url(self._base_url, url_setting)
         self._key.check()
         if self._needs_key and not self._key.value:

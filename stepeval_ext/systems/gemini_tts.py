@@ -7,8 +7,10 @@ import numpy as np
 
 from stepeval_ext.core.items import GenerateRequest
 from stepeval_ext.core.judging import Action, CallError
-from stepeval_ext.io.audio import to_wav
-from stepeval_ext.services.gemini import GeminiClient
+from stepeval_ext.io.audio import decode, to_wav
+from stepeval_ext.io.audio_repair import BadAudioError
+from stepeval_ext.services.calls import MAX_REPLY_PARTS
+from stepeval_ext.services.gemini import GeminiClient, continuation_of
 from stepeval_ext.systems.arguments import Arguments
 from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets
 from stepeval_ext.systems.profiles.profile import ServiceRequest
@@ -55,15 +57,38 @@ class GeminiSpeech:
             response_modalities=["AUDIO"],
             speech_config=types.SpeechConfig(voice_config=preset),
         )
-        response = await self._client.generate([part], config)
-        with self._client.translate_errors():
-            return _extract_audio(response)
+        files: list[bytes] = []
+        continuation = None
+        for _ in range(MAX_REPLY_PARTS):
+            try:
+                response = await self._client.generate([part], config, continuation)
+                continuation = continuation_of(response)
+                with self._client.translate_errors():
+                    files += _extract_audio(response, required=not (files or continuation))
+            except CallError as error:
+                error.maybe_billed |= bool(files or continuation)
+                raise
+            if not continuation:
+                return _joined(files)
+        detail = f"it was unfinished after {MAX_REPLY_PARTS} calls"
+        raise CallError(Action.FAIL_CLIP, "the speech does not end", detail, maybe_billed=True)
 
     async def close(self) -> None:
         await self._client.close()
 
 
-def _extract_audio(response: "types.GenerateContentResponse") -> bytes:
+def _joined(files: list[bytes]) -> bytes:
+    if len(files) == 1:
+        return files[0]
+    try:
+        samples, rates = zip(*map(decode, files), strict=True)
+    except BadAudioError as error:
+        raise CallError(Action.RETRY, "garbled response", str(error), maybe_billed=True) from None
+    return to_wav(np.concatenate(samples), rates[0])
+
+
+def _extract_audio(response: "types.GenerateContentResponse", required: bool) -> list[bytes]:
+    """Return one audio file. A part of a continued reply may have none."""
     blobs = [part.inline_data for part in response.parts or [] if part.inline_data]
     data = b"".join(blob.data or b"" for blob in blobs)
     if not data:
@@ -72,10 +97,12 @@ def _extract_audio(response: "types.GenerateContentResponse") -> bytes:
         detail = reason.value if reason else "no reason given"
         if blocked or detail in _REFUSALS:
             raise CallError(Action.FAIL_CLIP, "request refused", detail)
+        if not required:
+            return []
         raise CallError(Action.RETRY, "no audio in the reply", detail, maybe_billed=True)
     mime_type = (blobs[0].mime_type or "").lower()
     if data.startswith(b"RIFF") or not re.search("l16|pcm", mime_type):
-        return data
+        return [data]
     rate = re.search(r"rate=(\d+)", mime_type)
     samples = (np.frombuffer(data, "<i2") / 32768).astype(np.float32)
-    return to_wav(samples, int(rate[1]) if rate else _PCM_RATE)
+    return [to_wav(samples, int(rate[1]) if rate else _PCM_RATE)]

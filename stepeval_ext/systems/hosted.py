@@ -140,8 +140,12 @@ def voice_wav(path: str) -> bytes:
         raise InputError(f"The voice {path} is corrupt ({error.failure}). Replace it.") from error
 
 
+def is_markup(body: bytes) -> bool:
+    return body.lstrip()[:1] in (b"{", b"<", b"[")
+
+
 def require_audio(body: bytes, endpoint: str) -> bytes:
     """Return `body`, unless it is HTML or JSON. That is the service's error, not a bad clip."""
-    if body.lstrip()[:1] in (b"{", b"<", b"["):
+    if is_markup(body):
         raise calls.invalid_response(endpoint, body)
     return body

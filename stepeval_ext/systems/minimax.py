@@ -106,5 +106,5 @@ class MiniMax:
         if code == _NO_BALANCE:
             return calls.out_of_credit(detail)
         if code == _QUOTA_REACHED:
-            return calls.daily_quota_reached(detail)
+            return calls.DailyQuotaError(detail)
         return CallError(Action.RETRY, "server error", detail)

@@ -1,17 +1,24 @@
 """Any server with OpenAI's speech route. With no `voice`, it clones through vllm-omni's fields."""
 
 import base64
+import re
 from typing import Any
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import GenerateRequest
+from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.io.console import warn
 from stepeval_ext.services.openai import OpenAIClient
 from stepeval_ext.systems.arguments import Arguments
-from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets, require_audio, voice_wav
+from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets, is_markup, voice_wav
 from stepeval_ext.systems.profiles.profile import ServiceRequest, with_fields
 
 _DEFAULT_MODEL = "gpt-4o-mini-tts"  # the one in the paper
+_TEMPORARY = re.compile(
+    r"^(?!200 )|server_error|time.?out|timed out|overload|unavailable|busy|rate.?limit|try again",
+    re.IGNORECASE,
+)
+"""Matches an error's detail, which starts with its status."""
 
 
 class OpenAISpeech:
@@ -35,7 +42,7 @@ class OpenAISpeech:
         )
         self.endpoint = self._client.endpoint
         self.is_vendor = self._client.is_openai
-        self._warned = False
+        self._warned = self._has_spoken = False
         if self._client.is_openai and not self.presets.voice:
             raise InputError(
                 "system=openai: OpenAI's own service does not clone voices. Give a preset, such "
@@ -73,18 +80,27 @@ class OpenAISpeech:
                 extra_body=with_fields(extra, request),
             )
             data: bytes = response.content
-            if data.lstrip()[:1] == b"{":  # gateways return a provider's error with status 200
-                raise self._client.errors.classify(200, data, {})
+        if is_markup(data):
+            raise self._no_audio(data)
+        self._has_spoken = True
         if response.response.headers.get("x-audio-truncated") == "true" and not self._warned:
             self._warned = True
             warn(
                 f"{self.endpoint} cut {request.id} short, and may cut others. They are judged as "
                 "they are. Raise max_new_tokens in --model_args."
             )
-        return require_audio(data, self.endpoint)
+        return data
 
     async def close(self) -> None:
         await self._client.close()
+
+    def _no_audio(self, body: bytes) -> CallError:
+        # Gateways return a provider's error with status 200.
+        error = self._client.errors.classify(200, body, {})
+        if self._has_spoken or error.action is not Action.RETRY or _TEMPORARY.search(error.detail):
+            return error
+        remedy = "Check base_url and model: the route must reply with the bytes of an audio file"
+        return self._client.errors.fatal("answered with text, not audio", error.detail, remedy)
 
 
 def _data_url(path: str) -> str:

@@ -73,7 +73,7 @@ def test_the_papers_config_says_what_to_set_when_its_judge_is_rerouted(emotion_r
 
 
 def test_a_retired_model_is_not_asked_at_google(emotion_rows, gemini, monkeypatch):
-    monkeypatch.setattr("stepeval_ext.judges.gemini._GOOGLE_HOST", "127.0.0.1")
+    monkeypatch.setattr("stepeval_ext.services.end_dates._VENDOR_HOSTS", "127.0.0.1")
     with pytest.raises(InputError, match=r"was retired.*judge_model=gemini-3\.8-flash"):
         judged(judge_model="gemini-2.5-pro")
     assert gemini.urls == []

@@ -42,14 +42,27 @@ class Error:
         return web.json_response({"error": vars(self)}, status=self.code)
 
 
-def rate_limit(delay=None, quota_id="GenerateRequestsPerMinutePerProjectPerModel"):
-    details = [{"@type": f"{_RPC}QuotaFailure", "violations": [{"quotaId": quota_id}]}]
+def rate_limit(delay=None, quota_id="GenerateRequestsPerMinutePerProjectPerModel", value=None):
+    violation = {"quotaId": quota_id, "quotaDimensions": {"location": "global"}}
+    violation |= {"quotaValue": str(value)} if value else {}
+    details = [{"@type": f"{_RPC}QuotaFailure", "violations": [violation]}]
     if delay is not None:
         details.append({"@type": f"{_RPC}RetryInfo", "retryDelay": f"{delay}s"})
     return Error(429, "RESOURCE_EXHAUSTED", "You exceeded your current quota.", details)
 
 
-SPENT_DAY = rate_limit(1, "GenerateRequestsPerDayPerProjectPerModel")
+def spent_day(calls=None):
+    return rate_limit(1, "GenerateRequestsPerDayPerProjectPerModel", calls)
+
+
+def unfinished(part, token):
+    """A reply that the same request continues, if it is sent again with the token."""
+    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "CONTINUATION"}
+    return {"candidates": [candidate | {"continuationToken": base64.b64encode(token).decode()}]}
+
+
+SPENT_DAY = spent_day()
+SPENT_MINUTES = Error(429, "RESOURCE_EXHAUSTED", "Resource has been exhausted (e.g. check quota).")
 SPENT_CREDIT = Error(429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted.")
 OVERLOADED = Error(503, "UNAVAILABLE", "The model is overloaded.")
 BLOCKED = {"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}

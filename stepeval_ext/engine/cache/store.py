@@ -140,6 +140,16 @@ class Store:
             )
             return [tokens for (tokens,) in rows]
 
+    def count_answers(self, judge: JudgeIdentity, since: float) -> int:
+        """Return how many of this judge's answers were paid for here since a time."""
+        with self._access():
+            rows = self._db.execute(
+                "SELECT count(*) FROM answers WHERE judge = ? AND created >= ? "
+                "AND text_tokens + output_tokens > 0 AND NOT imported",
+                (str(judge), since),
+            )
+            return int(rows.fetchone()[0])
+
     def answers(self, key: str) -> list[Answer]:
         """Return the answers, oldest first. Unparseable ones are kept too, for a later parser."""
         with self._access():

@@ -1,7 +1,7 @@
 """Makes clips on a speech service, with the same scheduling and budget as calls to judges."""
 
+import math
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -32,6 +32,7 @@ from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
 from stepeval_ext.io.console import format_dollars
 from stepeval_ext.services.prices import Prices, SpeechPrice
 from stepeval_ext.systems.definition import HostedSystemSpec
+from stepeval_ext.systems.gemini_tts import GeminiSpeech
 from stepeval_ext.systems.hosted import VoiceCloner, VoiceGoneError, voice_wav
 from stepeval_ext.systems.profiles.profile import Profile
 
@@ -72,6 +73,7 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         self._price = Prices.load(settings.prices, date.today()).speech.get(service.model)
         self._voices = ClonedVoices(settings.cache_dir, service.endpoint)
         self._long_voices: dict[str, Mapping[Path, Path]] = {}
+        self._tried = service.is_vendor
 
     def adapt(self, task: Task, request: AnyRequest, profile: Profile | None) -> AnyRequest:
         assert isinstance(request, GenerateRequest), "a service is never the editor"
@@ -93,11 +95,13 @@ class HostedRunner(RequestScheduler[GenerationJob]):
 
     def estimate(self, jobs: Sequence[GenerationJob]) -> GenerationEstimate:
         characters = sum(len(job.request.text) for job in jobs)
+        gemini_calls = len(jobs) if isinstance(self._service, GeminiSpeech) else 0
+        estimate = GenerationEstimate(characters=characters, gemini_calls=gemini_calls)
         if self._price is None:
-            return GenerationEstimate(characters=characters, usd=None if jobs else 0)
+            return replace(estimate, usd=None if jobs else 0)
         clones = sum(not self._voices.known(v) for v in _recordings(jobs)) if self._cloner else 0
         usd = sum(map(self._cost, jobs)) + clones * self._price.clone
-        return GenerationEstimate(characters=characters, usd=usd)
+        return replace(estimate, usd=usd)
 
     def check(self, jobs: Sequence[GenerationJob]) -> None:
         if not jobs:
@@ -157,12 +161,17 @@ class HostedRunner(RequestScheduler[GenerationJob]):
 
         audio = None
         if self._reserve(job):
-            with suppress(CallError):
+            try:
                 audio = run_blocking(speak())
-            self._settle(job, billed=audio is not None)
+            except CallError as error:
+                if error.action is Action.STOP_BAD_INPUT:
+                    raise InputError(f"{error}.") from None
+            finally:
+                self._settle(job, billed=audio is not None)
         return audio
 
     def run(self, jobs: GenerationQueue, deliver: OnResult) -> StopReason | None:
+        total = jobs.unfinished
         try:
             Supervisor(self.title, self.history, self._try_jobs).run(jobs, jobs.unfinished, deliver)
         except SystemDownError as error:
@@ -174,7 +183,10 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         except _StoppedError:
             if self._control.stop_reason is INTERRUPTED:
                 raise KeyboardInterrupt from None
-        return self._control.stop_reason
+        if (stop := self._control.stop_reason) and stop.quota:
+            needed = stop.quota.time_needed(jobs.unfinished, total - jobs.unfinished)
+            return replace(stop, time_needed=needed)
+        return stop
 
     def _try_jobs(self, jobs: Sequence[GenerationJob], on_result: OnResult) -> None:
         self._on_result = on_result
@@ -185,6 +197,10 @@ class HostedRunner(RequestScheduler[GenerationJob]):
 
     def _voice_of(self, job: GenerationJob) -> str | None:
         return self._service.presets.voice_for(job.request)
+
+    def _delay(self, now: float) -> float:
+        # The first call to a user's server goes alone, so that a wrong set-up costs one call.
+        return math.inf if self._limit.calls and not self._tried else super()._delay(now)
 
     def _reserve(self, job: GenerationJob) -> bool:
         return self._budget.try_spend(self._cost(job))
@@ -214,6 +230,7 @@ class HostedRunner(RequestScheduler[GenerationJob]):
                 self._on_result(job, job.failure)
             return delay
         finally:
+            self._tried = True
             self._settle(job, billed)
 
     def _settle(self, job: GenerationJob, billed: bool) -> None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import notice
+from stepeval_ext.services.quotas import DailyQuota
 
 _POLL_SECONDS = 0.2
 
@@ -22,9 +23,13 @@ class StopReason:
     """Whether the user must change a key, a model or a setting."""
     always_fails: bool = False
     """Whether the run fails even if its coverage is high enough."""
+    quota: DailyQuota | None = None
+    """The daily quota that is spent, if that is the cause."""
+    time_needed: str = ""
+    """How many more days the run needs within that quota, once the calls left are counted."""
 
     def __str__(self) -> str:
-        return f"{self.cause}: {self.detail.rstrip('.')}"
+        return f"{self.cause}: {self.detail.rstrip('.')}. {self.time_needed}".removesuffix(". ")
 
 
 INTERRUPTED = StopReason("interrupted", "Ctrl-C or SIGTERM", always_fails=True)

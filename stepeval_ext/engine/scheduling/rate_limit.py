@@ -7,6 +7,9 @@ raised quota is found, and an unchanged one costs about one refusal in a hundred
 A service that is short of capacity also refuses calls at random. Slowing down does not stop that,
 so the rate is raised to make up for it.
 
+A block that outlasts every window, such as a cap on spending, says nothing about the rate. It is
+probed a few times a minute, and the search for the quota starts again when it ends.
+
 The limiter is told the time, and never sleeps or calls, so it can be tested on a fake clock.
 """
 
@@ -25,6 +28,7 @@ _SAMPLE_CALLS = 35  # after a reduction, these stay under the quota to measure r
 _MAX_DROP, _NOTABLE_SHARE = 0.97, 0.04
 _BURST = 1.4  # times the quota
 _PROBE_GAP = 0.2  # of the time spent blocked, where the service does not say how long to wait
+_MAX_PROBE_GAP = 12.0  # 2% of the ten minutes over which Gemini counts spending
 _CATCH_UP = 0.05  # seconds of lateness that may be made up for, since timers are coarse
 
 
@@ -91,10 +95,13 @@ class AdaptiveRateLimiter:
 
     def _reduce_rate(self, now: float, retry_delay: float) -> None:
         blocked = now - self._blocked_from
-        pause = retry_delay or max(_PROBE_GAP * blocked, min(1 / self.rate, 1))
+        pause = retry_delay or min(max(_PROBE_GAP * blocked, min(1 / self.rate, 1)), _MAX_PROBE_GAP)
         self.reduced_at, self._calls_since_reduction = now, 0
         self._resumed_at = self._next_start = now + pause
         self._random.forget_recent()
+        if not retry_delay and blocked > _WINDOWS[-1] + 1:
+            self.rate, self._quota, self._window = FIRST_RATE, math.inf, _WINDOWS[0]
+            return
         # A service cannot block for longer than its window. It may round a delay up.
         window = next((w for w in _WINDOWS if w + 1 > blocked + retry_delay), _WINDOWS[-1])
         self._window = max(self._window, window)

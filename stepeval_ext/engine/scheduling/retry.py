@@ -6,16 +6,21 @@ from dataclasses import dataclass
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
+from stepeval_ext.io.console import notice
+from stepeval_ext.services.calls import DailyQuotaError, OverloadedError
 
 MAX_FAULTS = 6
 DOWN_AFTER_FAULTS = 20
 _ABORT_AFTER_USELESS_REPLIES = 50
-_FIRST_BACKOFF = 0.5
+_FIRST_BACKOFF, _MAX_DOUBLINGS = 0.5, 7
 _MAX_PROBE_GAP = 10.0
 # If a service has never answered, a wrong address is more likely than an outage.
 _FIRST_CONTACT_TIMEOUT = 15.0
 _OUTAGE_TIMEOUT = 300.0
 _OUTAGE_TIMEOUT_FLEX = 3600.0  # flex calls are refused whenever the service is busy
+# Gemini counts spending over ten minutes, and calls in flight add to it after the first refusal.
+_RATE_LIMIT_TIMEOUT = 900.0
+_LONG_WAIT = 65.0  # longer than a quota for a minute can refuse
 
 
 @dataclass(slots=True, kw_only=True, eq=False)
@@ -23,6 +28,9 @@ class Job:
     """One request to a service, which may take several calls."""
 
     faults: int = 0
+    overloads: int = 0
+    """How often the flex tier has had no capacity for it, which is not a fault."""
+    overloaded_since: float = 0
     failure: Failure | None = None
     """The latest reason why it is not done."""
 
@@ -47,6 +55,10 @@ class CircuitBreaker:
     @property
     def outage_timeout(self) -> float:
         return _OUTAGE_TIMEOUT_FLEX if self.flex else _OUTAGE_TIMEOUT
+
+    @property
+    def rate_limit_timeout(self) -> float:
+        return max(self.outage_timeout, _RATE_LIMIT_TIMEOUT)
 
     @property
     def all_unparseable(self) -> bool:
@@ -79,10 +91,11 @@ class CircuitBreaker:
         self._rejections += 1
         return not self._answers and self._rejections >= _ABORT_AFTER_USELESS_REPLIES
 
-    def should_abort_after_rate_limit(self, now: float, retry_after: float | None) -> bool:
+    def rate_limited(self, now: float) -> float:
+        """Record a refusal by a rate limit. Return when the first since the last answer came."""
         if self._rate_limited_since is None:
             self._rate_limited_since = now
-        return now + (retry_after or 0) - self._rate_limited_since > self.outage_timeout
+        return self._rate_limited_since
 
 
 class RetryPolicy:
@@ -90,6 +103,7 @@ class RetryPolicy:
         """`service` is its name in messages."""
         self._service, self._breaker, self._control = service, breaker, control
         self._jitter = random.Random()
+        self._announced_wait: float | None = None
 
     def after_error(self, job: Job, error: CallError, now: float) -> float | None:
         """Return the seconds until the job's next attempt, or None to give up on it."""
@@ -99,21 +113,52 @@ class RetryPolicy:
                 self._stop("the service refuses every request", f"{error.detail}. Fix that first")
             return None
         if error.action is Action.WAIT:
-            if self._breaker.should_abort_after_rate_limit(now, error.retry_after):
-                remedy = f"{error.detail}. Check the project's quota, or wait"
-                self._stop("the rate limit does not lift", remedy)
+            self._after_rate_limit(error, now)
             return error.retry_after or 0.0
         if error.action is Action.RETRY:
-            job.faults += 1
-            if self._breaker.should_abort_after_fault(now, first_of_job=job.faults == 1):
-                remedy = f"{error.cause}, {error.detail}. Check the network and the address"
-                self._stop(f"{self._service} is not answering", remedy)
-            backoff = _FIRST_BACKOFF * 2.0 ** (job.faults - 1) * self._jitter.uniform(0.5, 1)
-            delay = max(backoff, error.retry_after or 0)
-            worth_waiting = job.faults < MAX_FAULTS and delay <= self._breaker.outage_timeout
-            return delay if worth_waiting else None
-        self._stop(error.cause, error.detail, bad_input=error.action is Action.STOP_BAD_INPUT)
+            return self._after_fault(job, error, now)
+        quota = error.quota if isinstance(error, DailyQuotaError) else None
+        if quota and not self._control.stop_reason:
+            notice(f"{self._service} gets no more calls today. {quota.reset_time()}.")
+        bad_input = error.action is Action.STOP_BAD_INPUT
+        self._control.stop(StopReason(error.cause, error.detail, bad_input, quota=quota))
         return 0.0
 
-    def _stop(self, cause: str, detail: str, bad_input: bool = False) -> None:
-        self._control.stop(StopReason(cause, detail, bad_input))
+    def _after_rate_limit(self, error: CallError, now: float) -> None:
+        since, timeout = self._breaker.rate_limited(now), self._breaker.rate_limit_timeout
+        wait = now + (error.retry_after or 0) - since
+        if wait > timeout:
+            remedy = f"{error.detail}. Check the project's quota, or wait"
+            self._stop("the rate limit does not lift", remedy)
+        elif wait > _LONG_WAIT and since != self._announced_wait:
+            self._announced_wait = since
+            reason = (
+                f"It asks for {error.retry_after:.0f} s"
+                if error.retry_after
+                else "It names no delay, as with Gemini's cap on spending in any ten minutes"
+            )
+            notice(
+                f"waiting for {self._service} to lift a rate limit ({error.detail}). {reason}. "
+                f"The run goes on by itself, or stops after {timeout / 60:g} minutes of this."
+            )
+
+    def _after_fault(self, job: Job, error: CallError, now: float) -> float | None:
+        time_left = self._breaker.outage_timeout
+        if self._breaker.flex and isinstance(error, OverloadedError):
+            job.overloaded_since = job.overloaded_since if job.overloads else now
+            job.overloads += 1
+            time_left -= now - job.overloaded_since
+            remedy = "Try later, or set tier=standard"
+        else:
+            job.faults += 1
+            remedy = "Check the network and the address"
+        failures = job.faults + job.overloads
+        if self._breaker.should_abort_after_fault(now, first_of_job=failures == 1):
+            detail = f"{error.cause}, {error.detail}. {remedy}"
+            self._stop(f"{self._service} is not answering", detail)
+        backoff = _FIRST_BACKOFF * 2.0 ** min(failures - 1, _MAX_DOUBLINGS)
+        delay = max(backoff * self._jitter.uniform(0.5, 1), error.retry_after or 0)
+        return delay if job.faults < MAX_FAULTS and delay <= time_left else None
+
+    def _stop(self, cause: str, detail: str) -> None:
+        self._control.stop(StopReason(cause, detail))

@@ -1,0 +1,114 @@
+"""The real scheduler and store on a fake clock, with a judge that has an account's limits."""
+
+import asyncio
+import random
+import selectors
+from collections import Counter
+from datetime import date, datetime, timezone
+from pathlib import Path
+from types import SimpleNamespace
+
+from stepeval_ext.core.judging import Answer, JudgeIdentity, JudgeRequest, Question, Usage
+from stepeval_ext.core.settings import Settings
+from stepeval_ext.engine.cache.store import Store, answer_key
+from stepeval_ext.engine.cost import CostTracker
+from stepeval_ext.engine.hearing import Asked
+from stepeval_ext.engine.judge_calls import JudgeJob, JudgeScheduler
+from stepeval_ext.engine.scheduling.control import RunControl
+from stepeval_ext.services.calls import ApiKey
+from stepeval_ext.services.errors import ServiceErrors
+from stepeval_ext.services.prices import Prices
+from tests.standins import gemini
+from tests.standins.quotas import HINTS, SlidingWindow, SpendingCap
+
+DAY = 86_400
+MIDNIGHT = datetime(2027, 1, 4, 8, tzinfo=timezone.utc)  # in Pacific time
+PRICES = Prices.load(None, date(2027, 1, 4))
+MODEL = "gemini-3.8-flash"
+
+
+class FakeClock(selectors.SelectSelector):
+    """An event loop's selector that moves the time on in place of waiting."""
+
+    def __init__(self, monkeypatch):
+        super().__init__()
+        self.now = 0.0
+        clock = SimpleNamespace(
+            monotonic=lambda: self.now,
+            time=lambda: MIDNIGHT.timestamp() + self.now,
+            thread_time=lambda: 0,
+        )
+        for module in ("engine.scheduling.scheduler", "services.errors"):
+            monkeypatch.setattr(f"stepeval_ext.{module}.time", clock)
+        monkeypatch.setattr("stepeval_ext.engine.scheduling.scheduler._POLL_SECONDS", 10)
+        monkeypatch.setattr("asyncio.run", self._run)
+
+    def select(self, timeout=None):
+        self.now += max(timeout or 0, 1e-4)
+        return []
+
+    def _run(self, work):
+        loop = asyncio.SelectorEventLoop(self)
+        loop.time = lambda: self.now
+        return loop.run_until_complete(work)
+
+
+class Account:
+    """A judge with Tier 1's limits. A call is billed when its reply is sent."""
+
+    remote = True
+    identity = JudgeIdentity("gemini", MODEL)
+
+    def __init__(self, clock, a_day=10_000, a_minute=1000, usd=10, reply=(8, 20), seed=0):
+        self.clock, self.a_day, self.reply = clock, a_day, reply
+        self.cap, self.minute = SpendingCap(usd), SlidingWindow(a_minute / 60, 60)
+        self.script = lambda question: None
+        """Gives an error of its own for a call, or None."""
+        self.paid, self.by_day, self.refused, self.usd = Counter(), Counter(), 0, 0.0
+        self._chance = random.Random(seed)
+        self._errors = ServiceErrors("Gemini", ApiKey("a test", ""), MODEL, "judge_model")
+
+    async def answer(self, question):
+        if error := self.script(question) or self._refusal(self.clock.now):
+            self.refused += 1
+            await asyncio.sleep(0.2)
+            raise self._errors.classify(error.code, {"error": vars(error)}, {})
+        usage = Usage(680, 320, round(self._chance.expovariate(1 / 540)))
+        seconds, usd = self._chance.uniform(*self.reply), PRICES.by_model[MODEL].dollars(usage)
+        self.paid[question.text] += 1
+        self.by_day[self.clock.now // DAY] += 1
+        self.usd += usd
+        self.cap.bill(self.clock.now + seconds, usd)
+        await asyncio.sleep(seconds)
+        return Answer("sad", MODEL, usage)
+
+    async def close(self):
+        pass
+
+    def _refusal(self, now):
+        if self.by_day[now // DAY] >= self.a_day:
+            return gemini.spent_day(self.a_day)
+        if self.cap.is_reached(now):
+            return gemini.SPENT_MINUTES
+        delay = self.minute.admit(now)
+        return None if delay is None else gemini.rate_limit(HINTS["rounded up"](delay))
+
+
+def questions(count):
+    made = []
+    for number in range(count):
+        question = Question((str(number),))
+        request = JudgeRequest("emotion", question, str)
+        made.append(Asked(answer_key(Account.identity, question), question, request, None, None))
+    return made
+
+
+def ask(account, asked, **settings):
+    """One run of all the questions. Returns why it stopped, if it did."""
+    store, control = Store(Path("cache")), RunControl()
+    settings = Settings(**settings)
+    scheduler = JudgeScheduler(account, settings, PRICES, store, CostTracker(None), control)
+    scheduler.submit([JudgeJob(each.key, each.question, each) for each in asked])
+    scheduler.wait()
+    store.close()
+    return control.stop_reason

@@ -8,7 +8,7 @@ A service that is short of capacity also refuses calls at random. Slowing down d
 so the rate is raised to make up for it.
 
 A block that outlasts every window, such as a cap on spending, says nothing about the rate. It is
-probed a few times a minute, and the search for the quota starts again when it ends.
+probed a few times a minute, and the calls then go on at the rate of their busiest minute.
 
 The limiter is told the time, and never sleeps or calls, so it can be tested on a fake clock.
 """
@@ -28,7 +28,7 @@ _SAMPLE_CALLS = 35  # after a reduction, these stay under the quota to measure r
 _MAX_DROP, _NOTABLE_SHARE = 0.97, 0.04
 _BURST = 1.4  # times the quota
 _PROBE_GAP = 0.2  # of the time spent blocked, where the service does not say how long to wait
-_MAX_PROBE_GAP = 12.0  # 2% of the ten minutes over which Gemini counts spending
+_MAX_PROBE_GAP = 15.0  # 2.5% of the ten minutes over which Gemini counts spending
 _CATCH_UP = 0.05  # seconds of lateness that may be made up for, since timers are coarse
 
 
@@ -43,6 +43,7 @@ class AdaptiveRateLimiter:
         self._quota = math.inf  # calls a second, as last measured
         self._window = _WINDOWS[0]
         self._minute_calls, self._same_since = 0, -math.inf
+        self._busiest_minute = 0  # the most calls that were accepted in the minute before a block
         self._settled = False  # whether the last two blocks agree on the calls in a minute
         self._uncertain = False  # whether the quota comes from one block, after only a few calls
         self._random = _RandomRefusals()
@@ -100,7 +101,7 @@ class AdaptiveRateLimiter:
         self._resumed_at = self._next_start = now + pause
         self._random.forget_recent()
         if not retry_delay and blocked > _WINDOWS[-1] + 1:
-            self.rate, self._quota, self._window = FIRST_RATE, math.inf, _WINDOWS[0]
+            self._restore_rate()
             return
         # A service cannot block for longer than its window. It may round a delay up.
         window = next((w for w in _WINDOWS if w + 1 > blocked + retry_delay), _WINDOWS[-1])
@@ -112,6 +113,16 @@ class AdaptiveRateLimiter:
             self._uneven_until = self._resumed_at + 2 * self._window
         self.rate = _clamp(min(_QUOTA_FRACTION * self._quota, self.rate))
 
+    def _restore_rate(self) -> None:
+        self._uncertain = False
+        if self._busiest_minute < _FEW_CALLS:
+            self.rate, self._quota, self._window = FIRST_RATE, math.inf, _WINDOWS[0]
+        else:
+            self._quota = self._busiest_minute / 60
+            self.rate = _clamp(_QUOTA_FRACTION * self._quota)
+            # The minute is empty, so a higher rate would be refused only after a burst.
+            self._resumed_at += _WINDOWS[-1]
+
     def _measure_quota(self, certain: bool) -> None:
         """Set the quota to the accepted rate. Unless `certain`, the refusals may be random."""
         short, end = self._window == _WINDOWS[0], self._blocked_from
@@ -119,6 +130,7 @@ class AdaptiveRateLimiter:
         # Short blocks do not rule out a quota for a minute, which frees calls as unevenly as they
         # were made. Under such a quota, every block follows the same number of calls in a minute.
         minute = self._count(end - 60, end)
+        self._busiest_minute = max(self._busiest_minute, minute)
         same = abs(minute - self._minute_calls) <= 0.02 * minute
         self._settled = same and certain
         if not same:

@@ -31,7 +31,8 @@ defaults:
 env:
   CONFIG: stepeval.yaml # the tasks, your system and the settings
   EARLY_STOP: "true" # "false" runs all the rows of every commit, so that each is ranked
-  STEPEVAL_BUDGET_USD: "25" # the most that one run may spend
+  STEPEVAL_BUDGET_USD: "60" # the most that one run may spend; the example's task is about $45
+  CACHE_MB: "9000" # GitHub gives a repository's caches 10 GB. Clips beyond this are not kept
   KEEP_RUNS: "20" # so many commits stay on the leaderboard, beside the baseline
   TITLE: Leaderboard
   PUBLISH_REPORTS: "false" # "true" links each run's report, which publishes some of its clips
@@ -96,6 +97,8 @@ jobs:
         run: |
           name="commit-${GITHUB_SHA:0:7}"
           echo "name=$name" >> "$GITHUB_OUTPUT"
+          # This file's date is that of the commit's first job.
+          grep -qsx "$name" .stepeval/commit || echo "$name" > .stepeval/commit
           # A newer package, or a model that samples, could give new clips for the same commit.
           if [ -d ".stepeval/runs/$name" ] && [ "$GITHUB_EVENT_NAME" != workflow_dispatch ]; then
             mkdir -p "$RUNNER_TEMP/run"
@@ -158,6 +161,20 @@ jobs:
           stepeval leaderboard .stepeval/runs -o "$RUNNER_TEMP/site" "${options[@]}"
           cat "$RUNNER_TEMP/site/leaderboard.md" >> "$GITHUB_STEP_SUMMARY"
 
+      # A cache that is too large is not saved, and its verdicts would be lost with the clips.
+      - name: Fit the store into the cache
+        id: fit
+        if: ${{ always() && steps.kept.outcome == 'success' }}
+        run: |
+          excess() { echo "$(($(du -sb .stepeval | cut -f 1) - CACHE_MB * 1000000))"; }
+          if [ "$(excess)" -le 0 ]; then exit 0; fi
+          # Earlier commits' clips go first. Then this commit's newest, which are judged last.
+          seconds=$(($(date +%s) - $(stat -c %Y .stepeval/commit)))
+          stepeval cache prune --older-than "$(awk "BEGIN { print $seconds / 86400 }")" --yes \
+            --cache_dir .stepeval/store || echo "::warning::Earlier commits' clips were not pruned."
+          find .stepeval/store -path '.stepeval/store/clips/*' -type f -printf '%T@ %s %p\n' | sort -rn |
+            awk -v excess="$(excess)" 'excess > 0 { excess -= $2; print $3 }' | xargs -r rm
+
       # Also after a failure or a cancellation, since those verdicts were paid for.
       - name: Save the store, the records and the baseline
         id: save
@@ -182,6 +199,20 @@ jobs:
         with:
           name: site-${{ github.run_attempt }}
           path: ${{ runner.temp }}/site
+
+  # In a public repository, GitHub turns off a schedule after 60 days with no commit, and the cache
+  # would then be lost. Enabling the workflow again restarts that count.
+  keep-schedule:
+    if: ${{ github.event_name == 'schedule' }}
+    runs-on: ubuntu-latest
+    permissions:
+      actions: write
+    steps:
+      - env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          file="${GITHUB_WORKFLOW_REF%%@*}"
+          gh api --method PUT "repos/$GITHUB_REPOSITORY/actions/workflows/${file##*/}/enable"
 
   # It runs none of your code and sees no key. Remove it to keep the leaderboard off the web.
   publish:

@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -75,6 +76,21 @@ def test_a_lost_cache_stops_the_job_until_a_new_baseline_is_asked_for(runner):
     assert runner.run("1111111", ("install", "run", "gate"), new_baseline="true").failed == []
 
 
+def test_a_store_too_large_for_the_cache_loses_old_clips_then_the_newest_and_nothing_else(runner):
+    runner.caches["stepeval-0"] = old = runner.folder / "old"
+    (clips := old / "store/clips/aa").mkdir(parents=True)
+    (old / "store/verdicts").write_bytes(bytes(1_000_000))
+    (old / "commit").write_text("commit-1111111\n")
+    os.utime(old / "commit", (time.time() - 2.5 * 86400,) * 2)
+    for days_ago in range(4):
+        (clip := clips / f"{'a' * 63}{days_ago}.wav").write_bytes(bytes(1_000_000))
+        os.utime(clip, (time.time() - days_ago * 86400,) * 2)
+    job = runner.run("1111111", ("install", "run", "gate"), CACHE_MB="4")
+    assert job.failed == [], job.log
+    assert sorted(path.stem[-1] for path in job.temp.glob("cache/store/clips/*/*")) == ["1", "2"]
+    assert (job.temp / "cache/store/verdicts").exists()
+
+
 def test_a_new_baseline_replaces_the_old(runner):
     runner.caches["stepeval-0"] = old = runner.folder / "old"
     (old / "runs/baseline/commit-old").mkdir(parents=True)
@@ -98,6 +114,7 @@ def test_it_asks_for_little_and_puts_no_expression_in_a_shell():
     assert WORKFLOW["permissions"] == {}
     assert {name: job["permissions"] for name, job in WORKFLOW["jobs"].items()} == {
         "evaluate": {"contents": "read"},
+        "keep-schedule": {"actions": "write"},
         "publish": {"pages": "write", "id-token": "write"},
     }
     assert not [step["name"] for step in STEPS if "${{" in step.get("run", "")]

@@ -23,7 +23,9 @@ _JUDGE_FLAGS = {
     "judge_base_url": Annotated[str | None, option("judge_base_url", "The judge's address.")],
     "judge_options": Annotated[str | None, option("judge_options", "Sampling fields, as JSON.")],
     "tier": Annotated[str | None, option("tier", "standard, or flex: half price, slow.")],
-    "thinking_level": Annotated[str | None, option("thinking_level", "Such as low, high or xhigh.")],
+    "thinking_level": Annotated[
+        str | None, option("thinking_level", "Such as low, high or xhigh.")
+    ],
     "num_workers": Annotated[int | None, option("num_workers", "The most calls at once.")],
     "budget_usd": Annotated[str | None, option("budget_usd", "The most to spend.")],
     "prices": Annotated[Path | None, option("prices", "Your own price table.")],

@@ -1,7 +1,7 @@
 """Sends questions to one judge, and stores each answer as it arrives."""
 
 import secrets
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 from stepeval_ext.core.errors import StepevalError
@@ -40,6 +40,19 @@ class JudgeJob(Job):
     parts: tuple[Answer, ...] = ()
     """What has come of a reply that takes several calls."""
 
+    def add_part(self, answer: Answer) -> Answer | None:
+        """Return the whole answer, or None if the next call must ask for more of it."""
+        parts = (*self.parts, answer)
+        continuation = answer.continuation if len(parts) < MAX_REPLY_PARTS else None
+        self.question = replace(self.question, continuation=continuation)
+        self.parts = parts if continuation else ()
+        if continuation:
+            return None
+        # The input is that of one call, since the check of a judge's hearing compares such counts.
+        usage = replace(parts[0].usage, output_tokens=sum(p.usage.output_tokens for p in parts))
+        reply = "".join(part.reply for part in parts)
+        return replace(answer, reply=reply, usage=usage, zero_audio=parts[0].zero_audio)
+
 
 def first_verdict(answers: Iterable[Answer], parse: Parse) -> Verdict | None:
     """Return the oldest answer that can be parsed, so that a score never changes later."""
@@ -53,13 +66,6 @@ def unusable_answer(answer: Answer) -> Failure:
     if answer.cut_short:
         return Failure("service", f"blocked or cut-off reply ({answer.cut_short})", answer.reply)
     return Failure("service", "unreadable reply" if answer.reply else "empty reply", answer.reply)
-
-
-def _joined(parts: Sequence[Answer]) -> Answer:
-    # The input is that of one call, because the check of a judge's hearing compares such counts.
-    usage = replace(parts[0].usage, output_tokens=sum(each.usage.output_tokens for each in parts))
-    reply = "".join(each.reply for each in parts)
-    return replace(parts[-1], reply=reply, usage=usage, zero_audio=parts[0].zero_audio)
 
 
 class JudgeScheduler(RequestScheduler[JudgeJob]):
@@ -153,8 +159,7 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
     async def _attempt(self, job: JudgeJob, started: float) -> float | None:
         cost = 0.0
         try:
-            continuation = job.parts[-1].continuation if job.parts else None
-            reply = self.judge.answer(replace(job.question, continuation=continuation))
+            reply = self.judge.answer(job.question)
             answer = await (self._with_timeout(reply, started) if self._may_time_out else reply)
             usd = self.cost_model.actual_cost(answer, job.expected_usage)
             cost = usd or 0
@@ -162,10 +167,10 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
             if not self.is_its_model(answer.model):
                 self._stop_for_other_model(answer.model)
                 return 0
-            job.parts += (answer,)
-            if answer.continuation and len(job.parts) < MAX_REPLY_PARTS:
-                return 0
-            answer, job.parts = _joined(job.parts), ()
+            if answer.continuation or job.parts:
+                if not (whole := job.add_part(answer)):
+                    return 0
+                answer = whole
             if isinstance(job.purpose, Control):
                 self._breaker.answered(parsed=True)
                 self.ask_first(job.purpose.on_answer(answer))

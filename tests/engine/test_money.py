@@ -142,6 +142,7 @@ def test_an_estimate_needs_no_key_no_clips_and_writes_no_results(benchmark):
     got = estimate("--tasks", "step_audio_edit", "-o", "out", "--calls_per_minute", 2000)
     assert (got["calls"], got["seconds"], got["audio_tokens"]) == (27200, 816, 27200 * 320)
     assert got["usd"] == pytest.approx(27200 * A_CALL)
+    assert (got["days_free_tier"], got["days_tier_1"]) == (1360, 3)
     assert (got["usd_low"], got["usd_high"]) == pytest.approx((got["usd"] / 4, got["usd"] * 4))
     assert not Path("out").exists()
 

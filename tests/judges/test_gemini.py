@@ -1,12 +1,14 @@
 """Vertex, the flex tier and the thinking level. The failure rules are in harness/test_scores.py."""
 
+import base64
 import json
 from pathlib import Path
 
 import pytest
+from google.genai.types import GenerateContentConfig, ThinkingLevel
 
 from stepeval_ext.core.errors import IncompleteError, InputError
-from tests.standins.gemini import ACCESS_TOKEN, KEY, Error, rate_limit
+from tests.standins.gemini import ACCESS_TOKEN, KEY, OVERLOADED, Error, rate_limit, unfinished
 from tests.standins.judge import repeat_the_clip
 from tests.support.commands import EMOTION, evaluate, record_of, scores
 
@@ -45,6 +47,45 @@ def test_a_model_that_takes_no_thinking_level_stops_the_run(gemini):
     gemini.script = lambda call: Error(400, "INVALID_ARGUMENT", "Thinking level is not supported.")
     with pytest.raises(InputError, match="Leave thinking_level"):
         evaluate(EMOTION, settings={"thinking_level": "low"})
+
+
+def test_the_thinking_levels_are_the_sdks(gemini):
+    highest = list(ThinkingLevel)[-1].value
+    evaluate(EMOTION, settings={"thinking_level": highest}, limit=1)
+    assert gemini.calls[0].body["generation_config"]["thinking_config"] == {
+        "thinking_level": highest
+    }
+    with pytest.raises(InputError, match=r"no thinking_level=max\. Choose from: minimal, low"):
+        evaluate(EMOTION, settings={"thinking_level": "max"}, limit=1)
+
+
+@pytest.mark.skipif(
+    "continuation_token" not in GenerateContentConfig.model_fields, reason="an older SDK"
+)
+def test_each_call_of_a_continued_reply_is_counted_and_none_is_repeated(gemini):
+    faults, one = iter([OVERLOADED]), {"iters": [0], "num_workers": 1}
+
+    def script(call):
+        token, whole = call.body.get("continuation_token"), repeat_the_clip(call)
+        if not token:
+            return unfinished({"text": whole[:15]}, b"rest")
+        assert base64.b64decode(token) == b"rest"
+        return next(faults, whole[15:])
+
+    gemini.script = script
+    results = evaluate(EMOTION, settings=one, limit=2)
+    assert (scores(results, EMOTION)["accuracy"], len(gemini.calls)) == (100, 5)
+    assert record_of(results).spending.usage.output_tokens == 4 * 106
+
+    gemini.script = lambda call: unfinished({"text": "sad"}, b"more")
+    with pytest.raises(IncompleteError, match="coverage"):
+        evaluate(EMOTION, settings=one | {"cache_dir": "endless"}, limit=1)
+    assert len(gemini.calls) == 5 + 10
+
+    gemini.thinking_tokens = 100_000
+    with pytest.raises(IncompleteError, match="budget is used up"):
+        evaluate(EMOTION, settings=one | {"cache_dir": "costly", "budget_usd": 1}, limit=1)
+    assert len(gemini.calls) <= 15 + 2
 
 
 def test_nothing_is_sent_while_retry_info_asks_for_a_wait(gemini):

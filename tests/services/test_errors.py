@@ -34,6 +34,7 @@ STOP, FATAL = Action.STOP, Action.STOP_BAD_INPUT
         (429, "insufficient_quota", ALIBABA, Action.WAIT, "rate limited"),
         (429, 429, "Please check your plan and billing details", Action.WAIT, "rate limited"),
         (429, 429, "It has exceeded its monthly spending cap", STOP, "spending cap"),
+        (429, 429, "The spending cap for 10 minutes is reached", Action.WAIT, "rate limited"),
         (200, 429, "Slow down", Action.WAIT, "rate limited"),
         (403, "unsupported_country_region_territory", "Not supported", FATAL, "this region"),
         (400, 400, "User location is not supported for the API use", FATAL, "this region"),

@@ -1,14 +1,18 @@
 """Each speech service against its stand-in."""
 
 import asyncio
+import base64
 import itertools
 import json
 import re
+from datetime import date
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
+from google.genai.types import GenerateContentConfig
 
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.suites.common.published import published_for
@@ -95,6 +99,51 @@ def test_a_spent_quota_stops_the_run_and_the_next_one_goes_on(serve, rows, name)
     server.script = lambda spoken: None
     assert said(server.make({"ignore_changes": "server"})) == spoken_by_row(rows)
     assert len(server.spoken) == checks + 8
+
+
+@pytest.mark.parametrize(
+    ("body", "arguments"), [({"url": "/a.wav"}, {"voice": "coral"}), ({"error": "No model"}, {})]
+)
+def test_a_server_that_answers_with_json_gets_one_call(serve, body, arguments):
+    server, calls = serve("openai"), []
+    server.script = lambda spoken: calls.append(spoken) or web.json_response(body)
+    with pytest.raises(InputError, match=r"answered with text, not audio.*(a\.wav|No model)"):
+        server.make(**arguments)
+    assert len(calls) == 1
+
+
+def test_a_vendors_model_is_refused_from_its_end_date_and_its_clips_are_kept(serve, monkeypatch):
+    def on(day):
+        clock = SimpleNamespace(today=lambda: date(2027, 1, day))
+        monkeypatch.setattr("stepeval_ext.services.end_dates.date", clock)
+
+    server, ended = serve("openai"), "gpt-4o-mini-tts was retired on 2027-01-06. Give base_url="
+    on(6)
+    server.script = lambda spoken: openai.Error(404, "model_not_found", "Gone.").response()
+    with pytest.raises(InputError, match=f"404 .*{ended}"):  # from a relay
+        server.make(voice="coral", limit=1)
+    server.script = lambda spoken: None
+    monkeypatch.setattr("stepeval_ext.services.end_dates._VENDOR_HOSTS", "127.0.0.1")
+    on(5)
+    server.make(voice="coral", limit=1)
+    on(6)
+    server.make({"reuse_clips": True}, voice="coral", limit=1)
+    with pytest.raises(InputError, match=ended):
+        server.make(voice="alloy", limit=1)
+    assert len(server.spoken) == 1
+
+
+@pytest.mark.skipif(
+    "continuation_token" not in GenerateContentConfig.model_fields, reason="an older SDK"
+)
+def test_speech_that_gemini_continues_is_joined(serve):
+    server, first = serve("gemini_tts"), wav_saying("first part", rate=24000)
+    part = {"inlineData": {"mimeType": "audio/wav", "data": base64.b64encode(first).decode()}}
+    replies = iter([web.json_response(google.unfinished(part, b"rest"))])
+    server.script = lambda spoken: next(replies, None)
+    (outcome,) = task_record(server.make(limit=1)).outcomes
+    rest = wav_saying(f"plain {server.spoken[0].text}", rate=24000)
+    assert outcome.clip.seconds == pytest.approx(speech.seconds_of(first) + speech.seconds_of(rest))
 
 
 def test_refusals_that_no_good_clip_follows_are_left_out_and_asked_again(serve, rows):

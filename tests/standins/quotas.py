@@ -53,15 +53,13 @@ class SpendingCap:
 
     def __init__(self, usd, window=600):
         self.usd, self.window = usd, window
-        self._coming, self._counted, self._total = [], deque(), 0.0
+        self._counted, self._total = deque(), 0.0
 
-    def bill(self, at, usd):
-        heapq.heappush(self._coming, (at, usd))
+    def bill(self, now, usd):
+        self._counted.append((now, usd))
+        self._total += usd
 
     def is_reached(self, now):
-        while self._coming and self._coming[0][0] <= now:
-            self._counted.append(heapq.heappop(self._coming))
-            self._total += self._counted[-1][1]
         while self._counted and self._counted[0][0] <= now - self.window:
             self._total -= self._counted.popleft()[1]
         return self._total >= self.usd

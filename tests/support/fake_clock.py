@@ -1,16 +1,15 @@
-"""The real scheduler and store on a fake clock, with a judge that has an account's limits."""
+"""The real scheduler on a fake clock, with a judge that has an account's limits."""
 
 import asyncio
 import random
 import selectors
 from collections import Counter
 from datetime import date, datetime, timezone
-from pathlib import Path
 from types import SimpleNamespace
 
 from stepeval_ext.core.judging import Answer, JudgeIdentity, JudgeRequest, Question, Usage
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.engine.cache.store import Store, answer_key
+from stepeval_ext.engine.cache.store import answer_key
 from stepeval_ext.engine.cost import CostTracker
 from stepeval_ext.engine.hearing import Asked
 from stepeval_ext.engine.judge_calls import JudgeJob, JudgeScheduler
@@ -53,19 +52,38 @@ class FakeClock(selectors.SelectSelector):
         return loop.run_until_complete(work)
 
 
+class MemoryStore(dict):
+    """SQLite and its locks would take a third of the time."""
+
+    def answers(self, key):
+        return list(self.get(key, ()))
+
+    def add_answer(self, key, judge, answer):
+        self.setdefault(key, []).append(answer)
+
+    def output_tokens(self, judge):
+        return []
+
+    def try_lock(self, key):
+        return True
+
+    unlock = try_lock
+
+
 class Account:
-    """A judge with Tier 1's limits. A call is billed when its reply is sent."""
+    """A judge with Tier 1's limits."""
 
     remote = True
     identity = JudgeIdentity("gemini", MODEL)
+    a_day = 10_000
 
-    def __init__(self, clock, a_day=10_000, a_minute=1000, usd=10, reply=(8, 20), seed=0):
-        self.clock, self.a_day, self.reply = clock, a_day, reply
-        self.cap, self.minute = SpendingCap(usd), SlidingWindow(a_minute / 60, 60)
+    def __init__(self, clock):
+        self.clock, self.store = clock, MemoryStore()
+        self.cap, self.minute = SpendingCap(10), SlidingWindow(1000 / 60, 60)
         self.script = lambda question: None
         """Gives an error of its own for a call, or None."""
         self.paid, self.by_day, self.refused, self.usd = Counter(), Counter(), 0, 0.0
-        self._chance = random.Random(seed)
+        self._chance = random.Random(0)
         self._errors = ServiceErrors("Gemini", ApiKey("a test", ""), MODEL, "judge_model")
 
     async def answer(self, question):
@@ -74,12 +92,12 @@ class Account:
             await asyncio.sleep(0.2)
             raise self._errors.classify(error.code, {"error": vars(error)}, {})
         usage = Usage(680, 320, round(self._chance.expovariate(1 / 540)))
-        seconds, usd = self._chance.uniform(*self.reply), PRICES.by_model[MODEL].dollars(usage)
+        usd = PRICES.by_model[MODEL].dollars(usage)
         self.paid[question.text] += 1
         self.by_day[self.clock.now // DAY] += 1
         self.usd += usd
-        self.cap.bill(self.clock.now + seconds, usd)
-        await asyncio.sleep(seconds)
+        self.cap.bill(self.clock.now, usd)
+        await asyncio.sleep(self._chance.uniform(8, 20))
         return Answer("sad", MODEL, usage)
 
     async def close(self):
@@ -104,11 +122,11 @@ def questions(count):
 
 
 def ask(account, asked, **settings):
-    """One run of all the questions. Returns why it stopped, if it did."""
-    store, control = Store(Path("cache")), RunControl()
-    settings = Settings(**settings)
+    """One run of the questions that have no stored answer. Returns why it stopped, if it did."""
+    store, control, settings = account.store, RunControl(), Settings(**settings)
     scheduler = JudgeScheduler(account, settings, PRICES, store, CostTracker(None), control)
-    scheduler.submit([JudgeJob(each.key, each.question, each) for each in asked])
+    scheduler.submit(
+        [JudgeJob(each.key, each.question, each) for each in asked if each.key not in store]
+    )
     scheduler.wait()
-    store.close()
     return control.stop_reason

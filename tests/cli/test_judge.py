@@ -33,7 +33,8 @@ def judge(*arguments, status=0):
 
 def test_upstreams_positional_form_keeps_each_row_and_adds_its_verdict(rows, gemini, monkeypatch):
     monkeypatch.delenv("GEMINI_API_KEY")
-    done = judge("emotion", KEY, "--json")
+    Path("prices.yaml").write_text("models: {gemini-3.8-flash: {input: 0.75, output: 3.75}}")
+    done = judge("emotion", KEY, "--json", "--prices", "prices.yaml")
     written = read_jsonl(OUTPUT)
     assert [{name: row[name] for name in rows[0]} for row in written] == rows
     assert [row["gemini_res"] for row in written] == [row["task_sub"] for row in rows]

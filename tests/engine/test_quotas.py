@@ -30,12 +30,14 @@ def test_the_whole_benchmark_takes_three_days_on_tier_1(clock, capsys):
     assert "cap on spending in any ten minutes" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("minutes", [6, 10])
-def test_a_cap_that_another_run_has_spent_is_waited_out(clock, capsys, minutes):
+@pytest.mark.parametrize(("minutes", "calls_before"), [(6, 100), (10, 0)])
+def test_a_cap_that_another_run_has_spent_is_waited_out(clock, capsys, minutes, calls_before):
     account = Account(clock)
-    account.script = lambda question: SPENT_MINUTES if clock.now < 60 * minutes else None
-    assert ask(account, questions(200)) is None
-    assert account.refused < 80
+    account.script = lambda question: (
+        SPENT_MINUTES if len(account.paid) >= calls_before and clock.now < 60 * minutes else None
+    )
+    assert ask(account, questions(400)) is None
+    assert account.refused < 90
     assert clock.now < 60 * minutes + 60
     assert capsys.readouterr().err.count("waiting for the judge's service") == 1
 

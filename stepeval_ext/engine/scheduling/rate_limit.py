@@ -43,6 +43,7 @@ class AdaptiveRateLimiter:
         self._quota = math.inf  # calls a second, as last measured
         self._window = _WINDOWS[0]
         self._minute_calls, self._same_since = 0, -math.inf
+        self._first_start = math.inf
         self._busiest_minute = 0  # the most calls that were accepted in the minute before a block
         self._settled = False  # whether the last two blocks agree on the calls in a minute
         self._uncertain = False  # whether the quota comes from one block, after only a few calls
@@ -55,6 +56,7 @@ class AdaptiveRateLimiter:
         return self._next_start - now
 
     def started(self, now: float) -> None:
+        self._first_start = min(self._first_start, now)
         self._accepted.append(now)
         if self._accepted[0] < now - 3 * _WINDOWS[-1]:
             del self._accepted[: bisect_left(self._accepted, now - 2 * _WINDOWS[-1])]
@@ -115,7 +117,9 @@ class AdaptiveRateLimiter:
 
     def _restore_rate(self) -> None:
         self._uncertain = False
-        if self._busiest_minute < _FEW_CALLS:
+        # A run that was blocked in its first minute may not have come near the quota.
+        early = self._blocked_from < self._first_start + 60
+        if self._busiest_minute < (60 * FIRST_RATE if early else _FEW_CALLS):
             self.rate, self._quota, self._window = FIRST_RATE, math.inf, _WINDOWS[0]
         else:
             self._quota = self._busiest_minute / 60

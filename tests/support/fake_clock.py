@@ -4,6 +4,7 @@ import asyncio
 import random
 import selectors
 from collections import Counter
+from contextlib import closing
 from datetime import date, datetime, timezone
 from types import SimpleNamespace
 
@@ -26,11 +27,10 @@ PRICES = Prices.load(None, date(2027, 1, 4))
 MODEL = "gemini-3.8-flash"
 
 
-class FakeClock(selectors.SelectSelector):
-    """An event loop's selector that moves the time on in place of waiting."""
+class FakeClock:
+    """Its event loops move the time on in place of waiting."""
 
     def __init__(self, monkeypatch):
-        super().__init__()
         self.now = 0.0
         clock = SimpleNamespace(
             monotonic=lambda: self.now,
@@ -42,14 +42,16 @@ class FakeClock(selectors.SelectSelector):
         monkeypatch.setattr("stepeval_ext.engine.scheduling.scheduler._POLL_SECONDS", 10)
         monkeypatch.setattr("asyncio.run", self._run)
 
-    def select(self, timeout=None):
+    def _skip(self, timeout):
         self.now += max(timeout or 0, 1e-4)
         return []
 
     def _run(self, work):
-        loop = asyncio.SelectorEventLoop(self)
-        loop.time = lambda: self.now
-        return loop.run_until_complete(work)
+        selector = selectors.SelectSelector()
+        selector.select = self._skip
+        with closing(asyncio.SelectorEventLoop(selector)) as loop:
+            loop.time = lambda: self.now
+            return loop.run_until_complete(work)
 
 
 class MemoryStore(dict):

@@ -31,7 +31,7 @@ defaults:
 env:
   CONFIG: stepeval.yaml # the tasks, your system and the settings
   EARLY_STOP: "true" # "false" runs all the rows of every commit, so that each is ranked
-  STEPEVAL_BUDGET_USD: "60" # the most that one run may spend; the example's task is about $45
+  STEPEVAL_BUDGET_USD: "60" # the most that one run may spend; the example's task is about $38
   CACHE_MB: "9000" # GitHub gives a repository's caches 10 GB. Clips beyond this are not kept
   KEEP_RUNS: "20" # so many commits stay on the leaderboard, beside the baseline
   TITLE: Leaderboard

@@ -12,6 +12,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -242,9 +243,25 @@ class Machine(RuleBasedStateMachine):
         self.run({}, baseline=self.with_empty_cache(), margin=90)
         assert read_record(self.last[2]).tasks[0].signature.stopped_early
 
+    @precondition(lambda self: self.last)
+    @rule(floor=st.sampled_from([30, 60, 90]))
+    def gate_a_new_build(self, floor):
+        """The folder has an earlier build's record, which must not decide."""
+        folder = self.new_folder()
+        (folder / "Model").mkdir(parents=True)
+        shutil.copy(self.last[2], folder / "Model")
+        with pytest.raises(InputError):
+            self.evaluate(output_path=folder, label="no such label")
+        stepeval("gate", folder, "--floor", 0, status=1)
+        self.run({}, output_path=folder)
+        expected = read_record(self.with_empty_cache()).tasks[0].scores["accuracy"].value
+        stepeval("gate", folder, "--floor", floor, status=int(expected < floor))
+
     @rule()
     def prune(self):
         stepeval("cache", "prune", "--older-than", 0, "--yes", "--cache_dir", self.cache.folder)
+        listed = stepeval("cache", "list", "--json", "--cache_dir", self.cache.folder).json
+        assert listed["systems"] == listed["runs"] == []
         self.cache.clips.clear()
         self.last = None
 

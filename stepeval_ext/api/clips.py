@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from stepeval_ext.api.caller_state import keep_caller_state
-from stepeval_ext.api.run import first_verdict
 from stepeval_ext.api.tasks import find_tasks
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item, ItemSet
@@ -31,6 +30,7 @@ from stepeval_ext.io.console import only_warnings, warn
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.judges import make_judge
 from stepeval_ext.measures import make_measure
+from stepeval_ext.report.clip_rows import first_verdict
 from stepeval_ext.suites import seed_tts, step_audio_edit
 from stepeval_ext.suites.common.text import LANGUAGE_CODES, has_words, without_region
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, read_options

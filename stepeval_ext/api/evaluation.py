@@ -94,7 +94,7 @@ def _describe(
     if isinstance(system, str) and system.strip() and "=" not in system.partition(",")[0]:
         system = f"system={system}"
     given = {key: value for key, value in {"name": name, "revision": revision}.items() if value}
-    return make_system(as_mapping(system, "system") | given)
+    return make_system(as_mapping(system, "system", numbers_as_typed=True) | given)
 
 
 def _first_rows(rows: Sequence[Item], limit: float | None) -> Sequence[Item]:

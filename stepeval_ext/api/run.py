@@ -1,18 +1,18 @@
 """`Run`, the result of `evaluate`, and `load_run`."""
 
 import html
-import math
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.outcomes import Outcome, Score
+from stepeval_ext.core.outcomes import Score
 from stepeval_ext.core.record import RunRecord, TaskRecord
 from stepeval_ext.io.console import printable, warn
 from stepeval_ext.report import runs
+from stepeval_ext.report.clip_rows import clip_rows
 from stepeval_ext.report.results import TaskResult
 from stepeval_ext.report.summary import (
     headline_scores,
@@ -21,6 +21,7 @@ from stepeval_ext.report.summary import (
     spending_line,
     task_facts,
 )
+from stepeval_ext.report.wandb_log import ROWS, log_to_wandb
 from stepeval_ext.stats.aggregate import clip_rates, score_all
 
 if TYPE_CHECKING:
@@ -51,7 +52,16 @@ class Run:
         """Return a row for each clip: its item, file, verdict, error and value of each metric."""
         import pandas
 
-        return pandas.DataFrame([row for task in self._record.tasks for row in _clip_rows(task)])
+        return pandas.DataFrame([row for task in self._record.tasks for row in clip_rows(task)])
+
+    def log_to_wandb(self, step: int | None = None, rows: int = ROWS) -> None:
+        """Log the scores, intervals and signatures to the active Weights & Biases run.
+
+        Args:
+            step: The training step that the run is of.
+            rows: How many rows of each task to upload, with their audio.
+        """
+        log_to_wandb(self._record, step, rows)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -108,32 +118,9 @@ def load_run(path: str | os.PathLike[str]) -> Run:
     return run
 
 
-def first_verdict(outcome: Outcome) -> str | None:
-    return next((verdict.value for verdict in outcome.verdicts.values()), None)
-
-
 def _with_rates(task: TaskRecord) -> dict[str, Score]:
     rates, clips = clip_rates(task.outcomes) if task.judged else {}, len(task.outcomes)
     return {**task.scores, **{n: Score(v, None, None, None, clips) for n, v in rates.items()}}
-
-
-def _clip_rows(task: TaskRecord) -> Iterator[dict[str, Any]]:
-    items = {item.id: item for item in task.items}
-    for outcome in task.outcomes:
-        item, clip, failure = items[outcome.item_id], outcome.clip, outcome.failure
-        yield {
-            "task": task.name,
-            "id": item.id,
-            "iteration": outcome.iteration,
-            **{name: getattr(item, name) for name in ("lang", "speaker", "label", "text")},
-            "audio": clip and str(clip.path),
-            "seconds": clip and clip.seconds,
-            "verdict": first_verdict(outcome),
-            "error": failure and str(failure),
-            "fault": failure and failure.fault,
-            **outcome.measurements,
-            **{metric.name: outcome.values.get(metric.name, math.nan) for metric in task.metrics},
-        }
 
 
 def _html_row(tag: str, cells: Sequence[str]) -> str:

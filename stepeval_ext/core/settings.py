@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
+from numbers import Integral
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -77,6 +78,10 @@ def _reject_bool(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("not a number")
     return value
+
+
+def _number_as_text(value: object) -> object:
+    return str(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
 
 
 def _names(value: object) -> object:
@@ -220,6 +225,15 @@ class Settings(BaseModel):
     )
     allow_missing: bool = Field(default=False, description="true or false")
     clip_timeout: Amount = Field(default=600, gt=0, description="a number of seconds above 0")
+    seed: Annotated[str | None, AcceptsNone, BeforeValidator(_number_as_text)] = Field(
+        default=None, pattern=r"^-?\w{1,20}(,-?\w{1,20})*$", description="a whole number, or none"
+    )
+    device: Annotated[str | None, AcceptsNone, Lowercase] = Field(
+        default=None, pattern=r"^[a-z]+(:\d+)?$", description="a device, such as cpu or cuda:1"
+    )
+    batch_size: Annotated[int | None, BeforeValidator(_reject_bool), AcceptsNone] = Field(
+        default=None, ge=1, description="1 or more"
+    )
     retry_failed: bool = Field(default=False, description="true or false")
     reuse_clips: Annotated[bool | None, AcceptsNone] = Field(
         default=None, description="true or false"

@@ -38,6 +38,8 @@ class Signature:
     """The name and version of the model profile that worded the requests, if one did."""
     weights: str = ""
     """The commit of the weights, for a system that downloads them."""
+    seed: str = ""
+    """What the requests' seeds were changed by, if anything."""
     stopped_early: bool = False
     """Whether the run left rows out because of its test against a baseline."""
 
@@ -68,6 +70,7 @@ class Signature:
             "voices": self.voices,
             **({"profile": self.profile} if self.profile else {}),
             **({"weights": self.weights} if self.weights else {}),
+            **({"seed": self.seed} if self.seed else {}),
             "iter": "unnumbered" if self.last_iteration is None else self.last_iteration,
             "stepeval": self.stepeval,
         }

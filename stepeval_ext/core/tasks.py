@@ -106,6 +106,7 @@ class Provenance:
     """`cloned`, `preset`, or `unknown` for clips made elsewhere."""
     profile: str = ""
     weights: str = ""
+    seed: str = ""
 
 
 class ClipFinder(Protocol):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from datetime import datetime, timezone
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
 from stepeval_ext.core.errors import IncompleteError
@@ -31,6 +32,7 @@ from stepeval_ext.engine.scheduling.control import (
 from stepeval_ext.engine.scorer import Scorer
 from stepeval_ext.engine.task_state import TaskState
 from stepeval_ext.io.console import Advance, notice, pluralize, progress, warn
+from stepeval_ext.services.local_models import best_device, using_device
 from stepeval_ext.stats.completeness import all_rows_failed, low_coverage
 from stepeval_ext.systems.definition import GenerationSpec, System
 
@@ -83,6 +85,7 @@ class Evaluation:
     def __enter__(self) -> "Evaluation":
         if not self._system:  # the caller's clips may be any in the cache
             self._held.enter_context(using_clips(self._settings.cache_dir, ALL))
+        self._held.enter_context(using_device(self._settings.device))
         self._held.enter_context(sigterm_as_interrupt())
         return self
 
@@ -331,6 +334,9 @@ class Evaluation:
         """Raise if the samples could not be scored. Return how many calls they need."""
         if not any(self._tasks[name].scorecard.criteria for name in samples):
             return 0
+        uses_device = any(self._tasks[name].uses_local_model for name in samples)
+        if self._settings.device and uses_device and find_spec("torch"):
+            best_device()
         return self._open_scorer().preflight(self._new_states(samples), generation_usd)
 
     def _new_states(self, samples: Samples) -> list[SampleState]:

@@ -19,7 +19,7 @@ from stepeval_ext.systems.definition import GenerationSpec, LocalSystemSpec, Sys
 _CHOICES_SHOWN = 20
 _RUN_WIDE_SETTINGS = (
     "cache_dir budget_usd prices tier num_workers memory_gb clip_timeout retry_failed "
-    "reuse_clips ignore_changes"
+    "reuse_clips ignore_changes device batch_size"
 ).split()
 
 

@@ -82,6 +82,7 @@ class TaskState:
             voices=self.provenance.voices,
             profile=self.provenance.profile,
             weights=self.provenance.weights,
+            seed=self.provenance.seed,
             last_iteration=iterations_of(outcomes)[-1] if outcomes else None,
             stepeval=version("stepeval"),
         )

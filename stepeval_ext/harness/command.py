@@ -4,7 +4,7 @@ import gc
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from stepeval_ext.core.secrets import public_arguments, redact, refuse_keys
 from stepeval_ext.core.settings import SettingsSource
 from stepeval_ext.harness import context
 from stepeval_ext.harness.context import Command
+from stepeval_ext.harness.flags import check_flags, check_launch, settings_from_flags
 from stepeval_ext.harness.quiet import quiet_lm_eval
 from stepeval_ext.harness.runs import (
     as_mapping,
@@ -25,10 +26,14 @@ from stepeval_ext.harness.runs import (
 )
 from stepeval_ext.harness.selection import Selection
 from stepeval_ext.io.console import escape_unencodable_output, fit_terminal, notice, warn_once
+from stepeval_ext.report.wandb_log import import_wandb
 from stepeval_ext.systems import make_system
+from stepeval_ext.systems.arguments import as_typed
 
 
-def run_command(call_original: Callable[[], None], args: Namespace, selection: Selection) -> None:
+def run_command(
+    call_original: Callable[[], None], args: Namespace, selection: Selection, typed: Sequence[str]
+) -> None:
     escape_unencodable_output()
     gc.freeze()  # or the collector keeps going through the libraries' objects
     try:
@@ -39,7 +44,7 @@ def run_command(call_original: Callable[[], None], args: Namespace, selection: S
         )
         tasks = args.tasks or selection.config.get("tasks")
         with unfinished(output, "", tasks):
-            command, name = _prepare(args, selection)
+            command, name = _prepare(args, selection, typed)
         verbosity = getattr(args, "verbosity", None) or selection.config.get("verbosity")
         verbose = verbosity or os.environ.get("LMEVAL_LOG_LEVEL", "").upper() in ("INFO", "DEBUG")
         with (
@@ -72,7 +77,9 @@ def _run_with_clear_errors(call_original: Callable[[], None], command: Command) 
         ) from error
 
 
-def _prepare(args: Namespace, selection: Selection) -> tuple[Command, str]:
+def _prepare(
+    args: Namespace, selection: Selection, typed_arguments: Sequence[str]
+) -> tuple[Command, str]:
     """Complete `args` in place. Return the command, and the name of its output folder.
 
     lm-eval would let a flag replace a whole mapping of --config, so the two are merged here.
@@ -91,19 +98,33 @@ def _prepare(args: Namespace, selection: Selection) -> tuple[Command, str]:
     args.metadata = in_file | typed
     refuse_keys(args.metadata, "--metadata")
     args.model_args = as_mapping(config.get("model_args"), f"model_args in {args.config}") | (
-        as_mapping(args.model_args, "--model_args")
+        as_typed(as_mapping(args.model_args, "--model_args"), typed_arguments)
     )
     name = folder_name(make_system(args.model_args).name)
+    flags = {**config, **{n: value for n, value in vars(args).items() if value is not None}}
+    check_flags(flags, "text_model" in args.model_args)
+    check_launch(args.model_args)
+    if wandb_args := as_mapping(flags.get("wandb_args"), "--wandb_args"):
+        import_wandb()
 
     output = args.output_path or config.get("output_path")
     if not output and any(getattr(args, f, config.get(f)) for f in ("log_samples", "predict_only")):
         raise InputError("--log_samples and --predict_only write files. Add --output_path FOLDER.")
     output = output and record_folder(Path(output), name)
-    sources = [SettingsSource("--metadata", typed), SettingsSource(str(args.config), in_file)]
+    sources = [
+        SettingsSource("--metadata", typed),
+        settings_from_flags(flags),
+        SettingsSource(str(args.config), in_file),
+    ]
     if context.dry_run.get():
         output, args.use_cache = None, None
     command = Command(
-        sources, args.model_args, output or None, selection.only_ours, selection.task_files
+        sources,
+        args.model_args,
+        output or None,
+        wandb_args,
+        selection.only_ours,
+        selection.task_files,
     )
     args.model_args, args.metadata = (
         public_arguments(args.model_args),

@@ -28,6 +28,7 @@ class Command:
     model_args: Mapping[str, Any]
     """lm-eval, which prints and uploads its arguments, gets only their public form."""
     output: Path | None
+    wandb_args: Mapping[str, Any]
     only_our_tasks: bool
     task_files: Mapping[str, Path]
     """By task name. lm-eval forgets where a YAML given in --tasks was."""
@@ -47,8 +48,10 @@ class DryRunFinished(Exception):
 current_command: ContextVar[Command | None] = ContextVar("command", default=None)
 dry_run: ContextVar[DryRun | None] = ContextVar("dry_run", default=None)
 """The subcommand that wants the run read and checked, with no clip made and no call."""
-call_metadata: ContextVar[Mapping[str, Any] | None] = ContextVar("metadata", default=None)
-"""The `metadata` of `simple_evaluate`, which lm-eval drops if it is also given a task manager."""
+call_arguments: ContextVar[Mapping[str, Any] | None] = ContextVar("arguments", default=None)
+"""Those of `simple_evaluate`. lm-eval drops `metadata` if it is also given a task manager."""
+typed_model_args: list[str] = []
+"""The words after --model_args, from when lm-eval parses them until the command begins."""
 loading_manager: ContextVar[Any] = ContextVar("manager", default=None)
 """The TaskManager that is building a task. lm-eval merges its metadata into the YAML's."""
 
@@ -72,5 +75,6 @@ def no_task_error(subcommand: DryRun) -> InputError:
 def wrong_model_error(name: str) -> InputError:
     return InputError(
         f"stepeval's tasks run with the model '{MODEL}', not '{name}'. Use "
-        f"--model {MODEL} --model_args system=files,path=YOUR_CLIPS"
+        f"--model {MODEL} --model_args system=files,path=YOUR_CLIPS. For other tasks in the same "
+        f"run, add text_model={name},text_model_args=pretrained=NAME to those arguments."
     )

@@ -12,16 +12,18 @@ from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import RunRecord
-from stepeval_ext.core.secrets import public_arguments, refuse_keys
+from stepeval_ext.core.secrets import public_arguments, redact, refuse_keys
 from stepeval_ext.core.settings import Settings, SettingsSource, environment, resolve
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.harness import context
+from stepeval_ext.harness.flags import check_flags, settings_from_flags
 from stepeval_ext.harness.model import StepevalModel
 from stepeval_ext.harness.runs import as_mapping, public_metadata, run_rows, trial_settings
 from stepeval_ext.harness.task import FILTER, AudioTask, to_json
-from stepeval_ext.io.console import notice
+from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import require_writable
 from stepeval_ext.report.summary import marked_name, run_summary
+from stepeval_ext.report.wandb_log import log_to_wandb
 
 Results = dict[str, Any]
 
@@ -70,7 +72,16 @@ def evaluate_with_our_tasks(
     _add_to_results(results, responder.record, responder.path)
     if command:
         command.summary = run_summary(responder.record, responder.path)
+        if command.wandb_args:
+            _log_to_wandb(responder.record, command.wandb_args.get("step"))
     return results
+
+
+def _log_to_wandb(record: RunRecord, step: int | None) -> None:
+    try:
+        log_to_wandb(record, step)
+    except Exception as error:  # noqa: BLE001 (lm-eval has not written its results yet)
+        warn(f"the run is not logged to Weights & Biases: {redact(str(error))}")
 
 
 def hide_arguments(results: Results) -> None:
@@ -149,16 +160,20 @@ def _task_settings(
     if command := context.current_command.get():
         sources = command.sources
     else:
-        arguments = {**model.arguments, "trust_remote_code": True}
+        call = context.call_arguments.get() or {}
+        check_flags(call, "text_model" in model.arguments)
+        arguments = {n: getattr(value, "number", value) for n, value in model.arguments.items()}
+        arguments["trust_remote_code"] = True
         metadata = {
             key: value
             for key, value in task.run_metadata.items()
             if key not in arguments or arguments[key] != value
         }
-        given = (context.call_metadata.get() or {}, metadata)
+        given = (call.get("metadata") or {}, metadata)
         sources = [SettingsSource("metadata", values) for values in given]
         for source in sources:
             refuse_keys(source.values, source.name)
+        sources.append(settings_from_flags(call))
     in_yaml = task.definition.own_settings
     sources = [*(replace(source, shared=shared) for source in sources), environment(), in_yaml]
     return resolve(sources, task.task_name, [*tasks, *task.known_tasks])

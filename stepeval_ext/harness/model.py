@@ -14,6 +14,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.secrets import refuse_keys
 from stepeval_ext.harness.context import current_command
 from stepeval_ext.systems import make_system
+from stepeval_ext.systems.arguments import as_typed
 
 Respond = Callable[[Sequence[Instance]], list[str]]
 
@@ -45,7 +46,9 @@ class StepevalModel(LM):  # type: ignore[misc]
     def create_from_arg_string(
         cls, arg_string: str, additional_config: Mapping[str, Any] | None = None
     ) -> "StepevalModel":
-        return cls(additional_config, **simple_parse_args_string(arg_string))
+        return cls(
+            additional_config, **as_typed(simple_parse_args_string(arg_string), [arg_string])
+        )
 
     @contextmanager
     def responding(self, tasks: Collection[str], respond: Respond) -> Iterator[None]:

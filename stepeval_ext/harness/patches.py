@@ -14,12 +14,13 @@ from typing import Any
 
 from stepeval_ext.harness.context import (
     MODEL,
-    call_metadata,
+    call_arguments,
     current_command,
     dry_run,
     loading_manager,
     no_task_error,
     set_context,
+    typed_model_args,
 )
 
 _warned = False
@@ -108,7 +109,7 @@ def _patch_evaluator(module: ModuleType) -> None:
         return evaluate_with_our_tasks(call_original, arguments, tasks)
 
     def simple_evaluate(call_original: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-        with set_context(call_metadata, arguments.get("metadata")):
+        with set_context(call_arguments, arguments):
             results = call_original()
         if results and "stepeval" in results and not current_command.get():
             from stepeval_ext.harness.evaluate import hide_arguments
@@ -130,16 +131,23 @@ def _patch_cli(module: ModuleType) -> None:
     def execute(call_original: Callable[..., None], arguments: Mapping[str, Any]) -> None:
         from stepeval_ext.harness.selection import select
 
-        selection = select(arguments["args"])
+        selection, typed = select(arguments["args"]), typed_model_args.copy()
+        typed_model_args.clear()
         if selection is None:
             if subcommand := dry_run.get():
                 raise no_task_error(subcommand)
             return call_original()
         from stepeval_ext.harness.command import run_command
 
-        return run_command(call_original, arguments["args"], selection)
+        return run_command(call_original, arguments["args"], selection, typed)
+
+    def parse(call_original: Callable[..., None], arguments: Mapping[str, Any]) -> None:
+        if arguments["self"].dest == "model_args":
+            typed_model_args.extend(arguments["values"] or ())
+        call_original()
 
     _wrap(module.HarnessCLI, "execute", ("args",), execute)
+    _wrap(module.utils.MergeDictAction, "__call__", ("self", "values"), parse)
 
 
 _PATCHES = {

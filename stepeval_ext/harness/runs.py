@@ -19,12 +19,13 @@ from stepeval_ext.io.files import user_path
 from stepeval_ext.io.records import noting_unfinished, write_record
 from stepeval_ext.report.gate.early_stop import EarlyStop
 from stepeval_ext.report.summary import run_warnings
+from stepeval_ext.systems.arguments import as_typed
 
 
-def as_mapping(value: object, where: str) -> dict[str, Any]:
+def as_mapping(value: object, where: str, numbers_as_typed: bool = False) -> dict[str, Any]:
     """Return a mapping, or parse text such as that of `--model_args` into one."""
     if isinstance(value, str):
-        value = simple_parse_args_string(value)
+        value = as_typed(simple_parse_args_string(value), [value] if numbers_as_typed else [])
     if not isinstance(value, Mapping | None):
         raise InputError(f"{where} must be a mapping of names to values, as in key: value.")
     return {str(key): entry for key, entry in (value or {}).items()}

@@ -25,6 +25,8 @@ _WEIGHT_FILES = (
 )
 _IGNORED_FILES = ("*fp32*", "onnx/*", "openvino/*")
 
+_chosen_devices: list[str | None] = []
+
 
 def find_model(setting: str, given: str, cache_dir: Path) -> LocalModel:
     """Identify the model that a setting names. Downloads nothing.
@@ -79,10 +81,27 @@ def model_folder(model: LocalModel) -> Path:
     )
 
 
+@contextmanager
+def using_device(name: str | None) -> Iterator[None]:
+    """Place the models that load in the block, on any thread, on this device."""
+    _chosen_devices.append(name)
+    try:
+        yield
+    finally:
+        _chosen_devices.remove(name)
+
+
 def best_device() -> Any:
     import torch
 
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not (name := next(reversed(_chosen_devices), None)):
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(
+            f"The device {name} cannot be used: {first_line(error)}. Give another with --device."
+        ) from error
 
 
 @contextmanager

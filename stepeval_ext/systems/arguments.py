@@ -1,9 +1,10 @@
 """Reading `--model_args`, whose values lm-eval has already turned into numbers where it could."""
 
+import math
 import os
 import re
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,32 @@ from stepeval_ext.io.files import user_path
 from stepeval_ext.systems.definition import Shard
 
 _MAX_DEVICES = 60
+_USUAL_NUMBER = re.compile(r"-?(0?\.\d+|[1-9]\d*\.0*|\d(\.\d+)?e([-+]\d\d?|\d)|inf)")
+
+
+class TypedNumber(str):
+    """An argument such as 007 or 1.10, which as a number would not be what was typed."""
+
+    number: float
+
+    def as_kind(self, kind: str | None) -> str | float:
+        """Return the text or the number, given what the class expects, if it says."""
+        is_number = kind == "number" if kind else _USUAL_NUMBER.fullmatch(self)
+        return self.number if is_number else str(self)
+
+
+def as_typed(parsed: Mapping[str, Any], texts: Iterable[str]) -> dict[str, Any]:
+    """Undo the changes that lm-eval made when it `parsed` these texts into numbers."""
+    values = dict(parsed)
+    for name, text in dict(re.findall(r"(?:^|,)\s*(\w+)=([\w.+-]+)", ",".join(texts))).items():
+        value: Any = parsed.get(name)
+        if type(value) in (int, float) and (repr(value) != text or not math.isfinite(value)):
+            if re.fullmatch(r"-[1-9]\d*", text):
+                values[name] = int(text)
+            else:
+                values[name] = TypedNumber(text)
+                values[name].number = value
+    return values
 
 
 class Arguments:
@@ -28,7 +55,7 @@ class Arguments:
     def pop_text(self, name: str) -> str | None:
         value = self.values.pop(name, None)
         if not isinstance(value, str | Path | None):
-            # lm-eval has already turned 1.10 into 1.1, so the text that was typed is gone.
+            # YAML turns 1.10 into 1.1, so the text that was typed is gone.
             remedy = "./" if name in ("path", "python", "export_dir") else "a letter"
             raise InputError(
                 f"{self.prefix}{name} in --model_args was read as {value!r}, not as text. "
@@ -48,6 +75,7 @@ class Arguments:
 
     def pop_number(self, name: str) -> float | None:
         value = self.values.pop(name, None)
+        value = value.number if isinstance(value, TypedNumber) else value
         if isinstance(value, bool) or not isinstance(value, int | float | None):
             raise InputError(f"{self.prefix}{name} in --model_args is {value!r}. Give a number.")
         return value

@@ -159,6 +159,7 @@ def read_provenance(manifest: Path) -> Provenance | None:
             row.require("voices"),
             row.text("profile") or "",
             row.text("weights") or "",
+            row.text("seed") or "",
         )
         for row in exported_rows(manifest)
     }

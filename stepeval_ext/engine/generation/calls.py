@@ -60,6 +60,7 @@ class WorkerCalls:
         failed = False
         while jobs:
             size = min(self.batch_sizes.get(jobs[0].method, 1), most or len(jobs))
+            size = min(size, self._settings.batch_size or size)
             failed |= self._call_batch(worker, jobs[:size], on_result)
             jobs = jobs[size:]
         return failed

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.items import Clip, GenerateRequest
 from stepeval_ext.core.tags import without_tags
 from stepeval_ext.engine.generation.jobs import GenerationJob
 from stepeval_ext.engine.generation.same_speech import same_speech
 from stepeval_ext.io.audio import clip_bytes
-from stepeval_ext.io.console import notice, warn
+from stepeval_ext.io.console import notice
 from stepeval_ext.io.files import PACKAGE, write_atomically
 from stepeval_ext.io.rows import read_rows
 from stepeval_ext.systems.profiles.profile import ServiceRequest
@@ -92,6 +92,7 @@ class ControlCheck:
         self, endpoint: str, folder: Path, speak: Callable[[GenerationJob], bytes | None]
     ) -> None:
         self._endpoint, self._folder, self._speak = endpoint, folder, speak
+        self._unanswered: list[_Control] = []
 
     def check_stored(self, stored: Sequence[tuple[GenerationJob, Clip]]) -> None:
         """Compare two stored clips of one text, if there are such. Makes no call."""
@@ -121,7 +122,13 @@ class ControlCheck:
             # Without a seed, a model that samples would pass. Some servers refuse one.
             audio = self._speak_both(pair, request.seed) or self._speak_both(pair, None)
             if audio is None:
-                warn(f"{self._endpoint} gave no audio for that, so it may ignore {control.field}.")
+                if control in self._unanswered:
+                    raise IncompleteError(
+                        f"{self._endpoint} gave no audio for that, so it may ignore "
+                        f"{control.field}. Run the same command again, or give its profile= in "
+                        "--model_args. The clips so far are kept."
+                    )
+                self._unanswered.append(control)  # it may be busy, or still loading
             elif same_speech(*audio):
                 raise self._error(control)
             else:

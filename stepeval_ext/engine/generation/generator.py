@@ -174,6 +174,7 @@ class ClipGenerator:
             "unknown" if only_edits(task) else voices,
             profile="+".join(str(profile) for profile in profiles if profile),
             weights="+".join(runner.weights for runner in runners if runner.weights),
+            seed=task.settings.seed or "",
         )
 
     def used_keys(self) -> list[SystemKeys]:
@@ -191,7 +192,7 @@ class ClipGenerator:
     def made_by(self, task: Task) -> str:
         """Return a hash that changes whenever the task's clips would."""
         identities = [self._generator.identity, self._editor.identity]
-        wording = self._wording[task.name]
+        wording = [*self._wording[task.name], *filter(None, [task.settings.seed])]
         return digest([*identities, task.protocol, task.item_set.content_digest, *wording])
 
     def _choose_profiles(self, task: Task, items: Sequence[Item], last_iteration: int) -> None:
@@ -306,6 +307,8 @@ class ClipGenerator:
         request = chain.task.generation.request(chain.item, len(chain.clips), previous)
         if self._runner_for(request) is not runner:
             return None
+        if seed := chain.task.settings.seed:
+            request = replace(request, seed=int(digest([request.seed, seed])[:7], 16))
         request = runner.adapt(chain.task, request, self._profiles.get((runner, chain.task.name)))
         return GenerationJob(clip_key(runner.identity, request, self._sha256_of), request)
 

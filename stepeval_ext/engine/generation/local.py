@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 from pydantic import TypeAdapter, ValidationError
 
-from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.items import Clip, EditRequest, Request
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Task
@@ -41,7 +41,7 @@ from stepeval_ext.engine.measuring import free_gpu_memory
 from stepeval_ext.engine.scheduling.control import StopReason
 from stepeval_ext.io.console import format_list, notice, warn
 from stepeval_ext.io.files import write_atomically
-from stepeval_ext.systems.arguments import unknown_argument
+from stepeval_ext.systems.arguments import TypedNumber, unknown_argument
 from stepeval_ext.systems.definition import LocalSystemSpec
 from stepeval_ext.systems.object_state import weights_digest
 from stepeval_ext.systems.profiles import find_profile
@@ -76,6 +76,9 @@ class LocalRunner:
         self._source_hashes, self._source_files, sys_path = self._locate_source()
         if self._in_process and not spec.shipped and spec.live is None:
             self._avoid_outdated_modules()
+        if any(isinstance(value, TypedNumber) for value in spec.arguments.values()):
+            spec = self._spec = replace(spec, arguments=self._arguments_as_expected())
+            self._arguments = dict(spec.arguments)
         paths = () if spec.shipped else self._source_files.values()
         home = next((str(path.resolve()) for path in paths), "")
         self._fingerprint = Fingerprint(
@@ -120,12 +123,6 @@ class LocalRunner:
 
     def check(self, jobs: Sequence[GenerationJob]) -> None:
         self._worker_factories()
-        paths = (v for v in self._spec.arguments.values() if str(v).startswith(("/", "./")))
-        if self._cluster and (absent := [path for path in paths if not Path(path).exists()]):
-            warn(
-                f"{format_list(absent)} is not on this machine, so a change to it will go "
-                "unnoticed. Give a new revision= whenever it changes."
-            )
 
     def open(self, max_workers: int) -> None:
         if self._loaded and not (self._workers_left_out and max_workers > self._max_workers):
@@ -135,12 +132,12 @@ class LocalRunner:
         self._started, self._max_workers = _file_time(), max_workers
         load = self._class_message("load", sha256=self._source_hashes)
         if self._in_process:
-            self._loaded = InProcessWorker(self._spec.live)
+            self._loaded = self._start(partial(InProcessWorker, self._spec.live))
             fields, _ = self._loaded.request(load, workers.LOAD_SECONDS)
             if error := error_in(fields):
                 raise InputError(f"{self.title} could not be loaded: {error}")
         else:
-            factories = self._worker_factories()
+            factories = [partial(self._start, each) for each in self._worker_factories()]
             self._workers_left_out = len(factories) > max_workers
             self._loaded = WorkerPool(self.title, factories[:max_workers], load)
             fields = self._loaded.wait_for_one()
@@ -197,6 +194,16 @@ class LocalRunner:
                 "environment and not as an argument."
             )
 
+    def _start(self, factory: Callable[[], Worker]) -> Worker:
+        """Start a worker, unless it would load other weights than those that name the clips."""
+        if changed := self._fingerprint.changed_during_run():
+            raise IncompleteError(
+                f"{format_list(changed)} changed during the run, so {self.title} is no longer the "
+                "system that it began with. Run the command again. If the system writes there "
+                "itself, give it that path through the environment and not as an argument."
+            )
+        return factory()
+
     def _worker_factories(self) -> Sequence[Callable[[], Worker]]:
         if self._in_process:
             return [partial(InProcessWorker, self._spec.live)]
@@ -232,6 +239,17 @@ class LocalRunner:
             )
             self._in_process, self._added_path = False, list(sys.path)
 
+    def _arguments_as_expected(self) -> dict[str, Any]:
+        kinds = self._describe().get("kinds", {})
+        return {
+            name: value.as_kind(kinds.get(name)) if isinstance(value, TypedNumber) else value
+            for name, value in self._arguments.items()
+        }
+
+    def _describe(self) -> dict[str, Any]:
+        worker = InProcessWorker() if self._spec.shipped else self._worker_factories()[0]()
+        return self._inspect("describe", worker)
+
     def _find_capabilities(self) -> Capabilities:
         spec = self._spec
         # Stored, so that a run that has all its clips need not import the class.
@@ -240,8 +258,7 @@ class LocalRunner:
         if keep:
             with suppress(OSError, ValidationError):
                 return _CAPABILITIES.validate_json(stored.read_bytes())
-        worker = InProcessWorker() if spec.shipped else self._worker_factories()[0]()
-        found = self._inspect("describe", worker)
+        found = self._describe()
         if "argument_error" in found:
             prefix = "editor_" if spec.title.startswith("editor") else ""
             for name in spec.arguments.keys() - found["parameters"] if found["closed"] else ():

@@ -134,7 +134,10 @@ def _formulas(
         )
     for key, fitted in given.fitted_with.items():
         if options.get(key, fitted) != fitted:
-            warn(f"{path} was fitted with {key}={fitted}, and this run has {options[key]}.")
+            raise InputError(
+                f"{path} was fitted with {key}={fitted}, and this run has {options[key]}. Use the "
+                "same, or calibrate again on runs with this one."
+            )
     return DEFAULTS | given.scores, given.name
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import shutil
 import sys
 import tempfile
@@ -70,6 +71,7 @@ class Host:
             signature = inspect.signature(system)
         except ValueError:  # a class written in C may have none
             return described, []
+        described["kinds"] = {name: _kind(each) for name, each in signature.parameters.items()}
         try:
             signature.bind(**fields["arguments"])
         except TypeError as error:
@@ -186,6 +188,17 @@ def declared(system: Any) -> dict[str, Any]:
     for method in _METHODS:
         described[method] = _has(system, method) or _has(system, f"{method}_batch")
     return described
+
+
+def _kind(parameter: inspect.Parameter) -> str | None:
+    """Return whether the parameter's annotation, or else its default, is text or a number."""
+    for hint in (parameter.annotation, type(parameter.default)):
+        words = set(re.findall(r"\w+", str(hint)))
+        if words & {"int", "float"}:
+            return "number"
+        if "str" in words or any(word.endswith("Path") for word in words):
+            return "text"
+    return None
 
 
 def _has(system: Any, method: str) -> bool:

@@ -12,7 +12,6 @@ from stepeval_ext.io.console import warn
 from stepeval_ext.report.compare import comparison, render
 from stepeval_ext.report.formats import as_csv, as_latex, as_markdown, as_terminal
 from stepeval_ext.report.runs import read_run
-from stepeval_ext.stats.completeness import low_coverage
 from stepeval_ext.suites.common.published import published_for
 
 _DOCUMENT_FORMATS = {"markdown": as_markdown, "latex": as_latex}
@@ -56,10 +55,11 @@ def compare(
     else:
         text = as_terminal(blocks)
     low = [
-        f"{result.name} on {task.name} has {problem}."
+        f"{result.name} on {task.name}: {caveat.text}"
         for task in tasks
         for result in task.results
-        if (problem := low_coverage(result.task.outcomes, result.task.min_coverage))
+        for caveat in result.caveats()
+        if caveat.name == "low coverage"
     ]
     remedy = "Run it again to get the missing verdicts, or accept the gap with --min_coverage."
     document = render.comparison_document(tasks, paper) | {"warnings": warnings}

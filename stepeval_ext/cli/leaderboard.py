@@ -1,4 +1,4 @@
-"""`stepeval leaderboard`: a folder of runs as a static site, JSON and Markdown."""
+"""`stepeval leaderboard`: a folder of runs as a static site, JSON, CSV and Markdown."""
 
 from pathlib import Path
 from typing import Annotated
@@ -22,7 +22,7 @@ def leaderboard(
         option("judge", "The main ranking's judge or its model. Default: that of most systems."),
     ] = None,
     reports: Annotated[
-        bool, option("reports", "Link a report for each run: its report.html, or a new public one.")
+        bool, option("reports", "Publish a report for each run, with some of its clips.")
     ] = False,
     task_info: Annotated[
         Path | None, option("task_info", "A JSON file with tasks' titles, descriptions and data.")
@@ -34,7 +34,7 @@ def leaderboard(
     cache_dir: CacheDirFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Rank the runs in a folder, and write a static site, JSON and Markdown."""
+    """Rank the runs in a folder, and write a static site, JSON, CSV and Markdown."""
     from stepeval_ext.report.leaderboard import load, ranking, render, sections, standings
     from stepeval_ext.report.leaderboard.reports import publish_reports, remove_old_reports
 
@@ -62,7 +62,7 @@ def leaderboard(
 
     require_writable(site, "Choose another place with -o.")
     links = {}
-    if reports:  # only on request, since a report publishes clips, and may show arguments
+    if reports:  # only on request, since a report publishes clips
         cache = settings_from(cache_dir=cache_dir).cache_dir
         links = publish_reports(folder, contents.candidates, site, cache)
     content = sections.Site(title.strip() or "Leaderboard", board, tasks, links)

@@ -49,7 +49,7 @@ def report(
 ) -> None:
     """Write one HTML page on which to read the scores and listen to the scored clips."""
     from stepeval_ext.report.listeners import too_much_unanswered
-    from stepeval_ext.report.page.build import build_page
+    from stepeval_ext.report.page.build import build_page, remove_unlinked_audio
     from stepeval_ext.report.runs import read_run
     from stepeval_ext.tools.listening.matching import listened_to
 
@@ -72,6 +72,7 @@ def report(
     require_writable(path.parent, "Choose another place with -o.")
     page = build_page(loaded, path.parent, audio_bytes, public, listened.tasks)
     write_atomically(path, page.html)
+    remove_unlinked_audio(path.parent)
 
     for line in (*page.warnings, *listened.warnings):
         warn(line)

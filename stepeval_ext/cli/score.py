@@ -19,12 +19,14 @@ from stepeval_ext.stats.aggregate import coverage, flat_scores, iterations_of, s
 from stepeval_ext.stats.completeness import (
     all_rows_failed,
     identical_clips,
+    lost_rows,
     low_coverage,
     uneven_losses,
 )
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import (
     file_signature,
     file_warnings,
+    kept_percent,
     task_record,
 )
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import JudgedFile, read_judged
@@ -72,6 +74,9 @@ def score(
         f"judge: {judges}\n{signature}"
     )
     incomplete = all_rows_failed(judged.outcomes)
+    # The benchmark's script drops wrong rows, not random ones, so by default none may be lost.
+    if (kept := kept_percent(judged)) and (min_coverage is None or kept < settings.min_coverage):
+        incomplete = f"{path}: {lost_rows(kept)}"
     if problem := low_coverage(judged.outcomes, settings.min_coverage):
         incomplete = (
             f"{path} has {problem}. Run `stepeval judge` again for the rows with no verdict."

@@ -1,6 +1,5 @@
 """`stepeval table`: one table for a paper."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.listen_score import ListenersFlag
-from stepeval_ext.cli.output import JsonFlag, finish, option
+from stepeval_ext.cli.output import JsonFlag, finish, option, split_list
 from stepeval_ext.cli.settings import RunsMinCoverageFlag, checked_min_coverage
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import warn
@@ -42,10 +41,10 @@ def table(
         raise InputError("Give --format or --json, not both.")
     write, minimum = writer_for(style or "markdown"), checked_min_coverage(min_coverage)
     options = TableOptions(
-        tasks=_split(tasks),
-        metrics=_split(metrics),
-        langs=_split(langs),
-        iters=_split(iters),
+        tasks=split_list(tasks),
+        metrics=split_list(metrics),
+        langs=split_list(langs),
+        iters=split_list(iters),
         names=name or (),
         paper=paper,
         intervals=not no_intervals,
@@ -67,7 +66,3 @@ def table(
     unanswered = too_much_unanswered([text for each in built.listened for text in each.problems])
     incomplete = " ".join(filter(None, [*gaps, remedy * bool(gaps), unanswered])) or None
     finish(table_document(built), write(built), as_json, incomplete)
-
-
-def _split(text: str) -> list[str]:
-    return re.findall(r"[^\s,:]+", text)

@@ -7,9 +7,7 @@ from itertools import combinations
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.io.console import pluralize
-from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
-from stepeval_ext.report.tables import iteration_key
-from stepeval_ext.stats.completeness import at_iteration
+from stepeval_ext.report.results import CommonRows, TaskResult
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import UNKNOWN
 
 # The signature's fields, by their printed names. A judged JSONL has none of these three.
@@ -51,11 +49,10 @@ def unchecked_warnings(a: TaskResult, b: TaskResult) -> Iterator[str]:
 
 
 def same_clips(a: TaskResult, b: TaskResult) -> str | None:
-    """Return a sentence if most clips of the last shared iteration are the same in both results."""
-    last = shared_iterations([a, b])[-1:]
+    """Return a sentence if most of the final clips are the same in both results."""
     ours, theirs = (
-        {o.item_id: o.clip.sha256 for o in each.task.outcomes if o.clip and o.iteration in last}
-        for each in (a, b)
+        {o.item_id: o.clip.sha256 for o in r.task.outcomes if o.clip and o.iteration == last}
+        for r, last in ((a, a.iterations[-1]), (b, b.iterations[-1]))
     )
     pairs = [(ours[x], theirs[y]) for x, y in CommonRows(a, b).ids if ours.get(x) and theirs.get(y)]
     same = sum(x == y for x, y in pairs)
@@ -63,13 +60,12 @@ def same_clips(a: TaskResult, b: TaskResult) -> str | None:
         return None
     return (
         f"{a.name} and {b.name} have the same clips in {same:,} of {pluralize(len(pairs), 'row')}"
-        f"{at_iteration(last[0])}. If the system has changed, its old clips were reused: run it "
-        "again with a new revision."
+        ". If the system has changed, its old clips were reused: run it again with a new revision."
     )
 
 
 def require_comparable(results: list[TaskResult]) -> None:
-    """Raise an InputError if one task's results differ in signature or share no iteration."""
+    """Raise an InputError if one task's results differ in signature."""
     task = results[0].task.name
     for a, b in combinations(results, 2):
         if found := mismatches(a, b):
@@ -83,14 +79,6 @@ def require_comparable(results: list[TaskResult]) -> None:
                 f"{task}: {a.name} and {b.name} cannot be compared, since their signatures differ "
                 f"in {', '.join(map(str, found))}. {_remedy(found)}"
             )
-    if not shared_iterations(results):
-        listed = "; ".join(
-            f"{each.name} has {','.join(map(iteration_key, each.iterations))}" for each in results
-        )
-        raise InputError(
-            f"{task}: the runs share no iteration ({listed}). Judge one iteration in all of them. "
-            "Unnumbered clips get a number from a folder iter_N or a field 'iter'."
-        )
 
 
 def _remedy(found: list[Mismatch]) -> str:

@@ -3,21 +3,10 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any
 
-from stepeval_ext.core.record import RunRecord
 from stepeval_ext.report.runs import Run
 
-# These arguments say where a system ran or what it is called. They do not change the system.
-_IGNORED_ARGUMENTS = frozenset(
-    "name devices editor_devices shard ray export_dir python editor_python allow_missing".split()
-)
 _MAX_VALUE_LENGTH = 40
-
-
-def defining_arguments(record: RunRecord) -> dict[str, Any]:
-    """Return the arguments that can change what the system makes."""
-    return {k: v for k, v in record.system_arguments.items() if k not in _IGNORED_ARGUMENTS}
 
 
 def distinct_names(runs: Sequence[Run]) -> list[str]:
@@ -33,10 +22,10 @@ def _names_by_arguments(runs: Sequence[Run]) -> list[str]:
     names = []
     for run in runs:
         name = run.record.system
-        peers = [defining_arguments(r.record) for r in runs if r.record.system == name]
+        peers = [r.record.defining_arguments for r in runs if r.record.system == name]
         shown = [
             f"{key}={_short_value(value, [peer[key] for peer in peers if key in peer])}"
-            for key, value in defining_arguments(run.record).items()
+            for key, value in run.record.defining_arguments.items()
             if any(key not in peer or peer[key] != value for peer in peers)
         ]
         names.append(f"{name} ({', '.join(shown)})" if shown else name)

@@ -2,20 +2,22 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
-from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item
+from stepeval_ext.core.judging import Usage
 from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
-from stepeval_ext.io.console import notice
+from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import user_path
-from stepeval_ext.io.records import damaged_record_error, read_record
+from stepeval_ext.io.records import damaged_record_error, read_record, task_names
 from stepeval_ext.io.rows import read_text
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import (
     file_warnings,
+    kept_percent,
     prompts_by_id,
     task_record,
 )
@@ -38,27 +40,110 @@ class Run:
     judged_file: bool = False
     """Whether `record` was built from a judged JSONL, not written by a run."""
 
+    kept_percent: float | None = None
+    """How much a judged JSONL has left of its rows, if it seems to have lost too many."""
+    sources: "Mapping[str, Run]" = field(default_factory=dict)
+    """The whole record that each task comes from, if `record` was put together from several."""
+
+    def source(self, task: str) -> "Run":
+        return self.sources.get(task, self)
+
+    def with_tasks(self, tasks: Iterable[TaskRecord]) -> "Run":
+        return replace(self, record=replace(self.record, tasks=tuple(tasks)))
+
     def with_min_coverage(self, minimum: float | None) -> "Run":
         """Return the run with `minimum` in place of each task's own. None changes nothing."""
         if minimum is None:
             return self
-        tasks = tuple(replace(task, min_coverage=minimum) for task in self.record.tasks)
-        return replace(self, record=replace(self.record, tasks=tasks))
+        run = self.with_tasks(replace(task, min_coverage=minimum) for task in self.record.tasks)
+        return replace(run, kept_percent=None) if (self.kept_percent or 0) >= minimum else run
 
 
 def read_run(given: Path) -> Run:
-    """Read a record, a judged JSONL, or the newest record in a folder."""
+    """Read a record, a judged JSONL, or a folder's newest record of each task."""
     path = user_path(given)
-    if path.is_dir():
-        # Use the time in the name, because copying a file changes its modification time.
-        newest = max(path.rglob("record_*.json"), key=lambda file: file.name, default=None)
-        if newest is None:
-            raise InputError(
-                f"{path} holds no record_*.json file. Give the --output_path of a run, or name "
-                "a judged JSONL file."
-            )
-        notice(f"reading {newest}, the newest record in {path}")
-        path = newest
+    return _read_folder(path) if path.is_dir() else _read_file(path)
+
+
+def run_file(given: str | Path) -> Path:
+    """Return the file that was given, or a folder's newest record."""
+    if not (path := user_path(given)).is_dir():
+        return path
+    newest = _newest_first(path)[0]
+    notice(f"reading {newest}, the newest record in {path}")
+    return newest
+
+
+def find_task(name: str, tasks: Sequence[str], owner: str) -> str:
+    """Find a task by its name, or by an ending that only it has, such as `emotion`."""
+    found = [name] if name in tasks else [task for task in tasks if task.endswith(f"_{name}")]
+    if len(found) != 1:
+        raise InputError(f"No single task of {owner} is '{name}'. {suggest(name, tasks)}")
+    return found[0]
+
+
+def _newest_first(folder: Path) -> list[Path]:
+    # Use the time in the name, because copying a file changes its modification time.
+    files = sorted(folder.rglob("record_*.json"), key=lambda file: file.name, reverse=True)
+    if not files:
+        raise InputError(
+            f"{folder} holds no record_*.json file. Give the --output_path of a run, or name a "
+            "judged JSONL file."
+        )
+    return files
+
+
+def _read_folder(folder: Path) -> Run:
+    """Read the newest record, and add its system's other tasks from the older ones."""
+    newest = _read_file(run_file(folder))
+    parts, others = [newest], set[str]()
+    sources = {task.name: newest for task in newest.record.tasks}
+    for path in _newest_first(folder)[1:]:
+        try:
+            if task_names(path) <= sources.keys():  # much faster than reading it whole
+                continue
+            run = _read_file(path)
+        except InputError as error:
+            # Go no further, or an even older record would pass for the newest of its task.
+            warn(f"{error} It and all older records are left out.")
+            break
+        tasks = [task for task in run.record.tasks if task.name not in sources]
+        if run.record.system_key != newest.record.system_key:
+            others.update(task.name for task in tasks)
+            continue
+        notice(f"reading {path} too, for {', '.join(task.name for task in tasks)}")
+        parts.insert(0, run.with_tasks(tasks))
+        sources |= {task.name: run for task in tasks}
+    if left_out := sorted(others - sources.keys()):
+        warn(
+            f"{folder} has {', '.join(left_out)} only from another system than its newest record, "
+            "or from other --model_args. To use those records too, name them."
+        )
+    if len(parts) == 1:
+        return newest
+    records = [part.record for part in parts]
+    record = replace(
+        newest.record,
+        stopped=next((each.stopped for each in records if each.stopped), None),
+        spending=_total([each.spending for each in records]),
+        tasks=tuple(task for each in records for task in each.tasks),
+    )
+    return replace(newest, record=record, sources=sources)
+
+
+def _total(spent: Sequence[Spending]) -> Spending:
+    known = [each.usd for each in spent if each.usd is not None]
+    return Spending(
+        answers=sum(each.answers for each in spent),
+        reused=sum(each.reused for each in spent),
+        usage=sum((each.usage for each in spent), Usage()),
+        usd=sum(known) if len(known) == len(spent) else None,
+        clips_made=sum(each.clips_made for each in spent),
+        unpriced_characters=sum(each.unpriced_characters for each in spent),
+    )
+
+
+def _read_file(path: Path) -> Run:
     named_record = path.match("record_*.json")
     text = "" if named_record else read_text(path)
     if _LM_EVAL_KEY.search(text):
@@ -87,7 +172,14 @@ def _read_judged_run(path: Path) -> Run:
         tasks=(task_record(judged),),
     )
     warnings = tuple(file_warnings(judged, path))
-    return Run(path, record, warnings, prompts_by_id(judged), judged_file=True)
+    return Run(
+        path,
+        record,
+        warnings,
+        prompts_by_id(judged),
+        judged_file=True,
+        kept_percent=kept_percent(judged),
+    )
 
 
 def _find_defect(task: TaskRecord) -> str | None:

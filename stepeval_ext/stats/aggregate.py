@@ -1,7 +1,7 @@
 """Aggregating clips' values into scores, for every suite, command and `evaluate` module."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 from operator import attrgetter
@@ -26,6 +26,19 @@ class Slice:
     iteration: Iteration
     lang: str | None = None
     label: str | None = None
+    own_last: bool = False
+    """Whether each run is taken at its own last iteration. `iteration` is then None."""
+
+    @classmethod
+    def at_end(cls, metric: Metric, ends: Set[Iteration]) -> "Slice":
+        """Return the slice of the final scores of runs whose last iterations are `ends`."""
+        if len(ends) == 1:
+            return cls(metric.name, metric, next(iter(ends)))
+        return cls(metric.name, metric, None, own_last=True)
+
+    def iteration_in(self, iterations: Sequence[Iteration]) -> Iteration:
+        """Return the iteration that is meant, in a run that has `iterations`."""
+        return iterations[-1] if self.own_last else self.iteration
 
     def contains(self, item: Item) -> bool:
         return self.lang in (None, item.lang) and self.label in (None, item.label)
@@ -38,6 +51,10 @@ class Slice:
 
 def iterations_of(outcomes: Iterable[Outcome]) -> list[Iteration]:
     return sorted({outcome.iteration for outcome in outcomes}, key=lambda n: n or 0)
+
+
+def clips_at(outcomes: Iterable[Outcome], iteration: Iteration) -> list[Outcome]:
+    return [outcome for outcome in outcomes if outcome.iteration == iteration]
 
 
 def slices(
@@ -172,10 +189,7 @@ def lowest_coverage(outcomes: Sequence[Outcome]) -> tuple[float, Iteration]:
 
     This is what `min_coverage` applies to. A total could hide a gap in the headline's iteration.
     """
-    by_iteration = (
-        (coverage([each for each in outcomes if each.iteration == n]), n)
-        for n in reversed(iterations_of(outcomes))
-    )
+    by_iteration = ((coverage(clips_at(outcomes, n)), n) for n in reversed(iterations_of(outcomes)))
     return min(by_iteration, key=lambda pair: pair[0])
 
 

@@ -10,7 +10,7 @@ from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.console import floor_percent, format_list
-from stepeval_ext.stats.aggregate import any_row_succeeded, iterations_of, lowest_coverage
+from stepeval_ext.stats.aggregate import Slice, any_row_succeeded, iterations_of, lowest_coverage
 from stepeval_ext.stats.paired import ALPHA
 
 _MIN_LOSS_RATIO = 2
@@ -18,6 +18,10 @@ _MIN_LOSS_RATIO = 2
 
 def at_iteration(iteration: Iteration) -> str:
     return "" if iteration is None else f" at iteration {iteration}"
+
+
+def at_slice(part: Slice) -> str:
+    return " at each system's last iteration" if part.own_last else at_iteration(part.iteration)
 
 
 def low_coverage(outcomes: Sequence[Outcome], minimum: float) -> str | None:
@@ -28,6 +32,14 @@ def low_coverage(outcomes: Sequence[Outcome], minimum: float) -> str | None:
     return (
         f"a coverage of {floor_percent(percent)}%{at_iteration(iteration)}, "
         f"under min_coverage={minimum:g}"
+    )
+
+
+def lost_rows(kept_percent: float) -> str:
+    return (
+        f"The file seems to have lost rows: at most {floor_percent(kept_percent)}% are left. Judge "
+        "the whole list with `stepeval judge`. If the rows are uneven on purpose, give "
+        f"--min_coverage {int(kept_percent)}."
     )
 
 

@@ -67,13 +67,17 @@ def test_only_rows_with_a_value_in_both_count_and_speakers_weigh_the_same():
     assert "a on step_audio_edit_emotion: low coverage. It has a coverage of 83.33%" in done.stderr
 
 
-def test_a_shorter_run_is_met_on_its_rows_at_its_last_iteration():
-    done = compare(task_of(ITEMS, {0: A, 1: A, 3: B}), task_of(ITEMS[:40], {0: A[:40], 1: C[:40]}))
-    found = by_metric(done)
-    assert (found["accuracy"]["iteration"], found["accuracy"]["rows"]) == (1, 40)
-    assert found["accuracy"]["difference"] == pytest.approx(np.mean(C[:40]) - np.mean(A[:40]))
+def test_runs_that_end_apart_are_tested_on_their_final_scores_and_shared_rows():
+    tasks = task_of(ITEMS, {0: A, 1: A, 3: B}), task_of(ITEMS[:40], {0: A[:40], 1: C[:40]})
+    found = by_metric(done := compare(*tasks))
+    assert (found["accuracy"]["iteration"], found["accuracy"]["rows"]) == (None, 40)
+    assert found["accuracy"]["difference"] == pytest.approx(np.mean(C[:40]) - np.mean(B[:40]))
+    english = np.array([item.lang == "en" for item in ITEMS[:40]])
+    assert found["accuracy_en"]["difference"] == np.subtract(C, B)[:40][english].mean()
+    assert found["accuracy_iter0"]["difference"] == 0
     assert "accuracy_iter3" not in found
-    assert "continues to iteration 3" in done.stderr
+    assert [each["last_iteration"] for each in done.json["runs"]] == [3, 1]
+    assert "| a at iteration 3 | b at iteration 1 |" in compare(*tasks, flags=()).stdout
     assert "80 rows, of which the runs share 40" in done.stderr
 
 
@@ -193,7 +197,6 @@ def test_markup_in_a_name_or_a_label_is_shown_as_text(style, shown):
     [
         (task_of(ITEMS, B, judge="acoustic:1"), (), "differ in judge (gemini:gemini-3.8-flash "),
         (task_of(ITEMS, B, name="style"), (), "shares no task with another run"),
-        (task_of(ITEMS, {0: B}), (), "share no iteration (a has 3; b has 0)"),
         (task_of(grid(labels="xy"), B), (), "have no row in common. Rows match"),
         (task_of(ITEMS, [None] * 80), (), "No row succeeded at iteration 3"),
         (None, (), "Give two runs or more"),

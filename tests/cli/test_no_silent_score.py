@@ -177,8 +177,8 @@ def test_a_ranking_and_a_judged_file_show_the_failure_rate(emotion_rows, gemini)
     Path("runs").mkdir()
     shutil.copy(record_in(evaluate(EMOTION)), "runs")
     done = stepeval("leaderboard", "runs", "-o", "site", "--json")
-    assert done.json["rankings"][0]["systems"][0]["failure_rate"] == 6.25
-    assert "6.25%" in Path("site/index.html").read_text(encoding="utf-8")
+    assert done.json["rankings"][0]["systems"][0]["failure_rate"] == 12.5
+    assert "12.5%" in Path("site/index.html").read_text(encoding="utf-8")
     file = judged_file([["sad", "sad", "sad", None]], fault="system")
     assert stepeval("score", file, "--json").json["failure_rate"] == 25
     assert "failure_rate: 25%" in stepeval("score", file).stdout

@@ -76,7 +76,7 @@ def test_rows_that_upstream_dropped_are_warned_of_with_the_score_if_they_were_wr
         for n in (0, 1)
         if (row["position"] + n) % 2 and (row["speaker"] != "101" or row["position"] > 1)
     ]
-    got, done = score(rows)
+    got, done = score(rows, status=1)
     assert got["accuracy"] == 100
     assert "uneven" in done.stderr
     assert "With the missing rows wrong: accuracy 49.75," in done.stderr

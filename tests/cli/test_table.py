@@ -205,3 +205,31 @@ def test_a_table_with_no_score_is_refused():
         task, judged=False, outcomes=tuple(replace(o, values={}) for o in task.outcomes)
     )
     assert "would be empty" in table(saved("a", unjudged), status=2)["error"]
+
+
+def test_last_is_each_systems_own_last_iteration_and_so_is_a_published_one():
+    tts = saved("tts", judged(20, iterations=(0,), signed={"protocol": "instructed"}))
+    editor = task_of(ITEMS, {0: [100] * 6 + [0] * 94, 3: [100] * 38 + [0] * 62})
+    editor = saved("editor", replace(editor, signature=judged(0).signature))
+    document = table(tts, editor, "--iters", "last")
+    assert cells(document) == {"tts": [20], "editor": [38]}
+    assert cells(document, "mark") == {"tts": [None], "editor": ["best"]}
+    assert "own last iteration. On Emotion: tts 0 and editor 3." in document["caption"]
+    assert cells(table(tts, editor))["editor"][:3] == [6, 38, 38]
+    assert "accuracy ↑, All, Final" in stepeval("table", tts, editor).stdout
+    (first, *_) = table(tts, "--iters", "last", "--paper")["published"]
+    assert (first["system"], first["cells"][0]["value"]) == ("Step-Audio-EditX", 71.0)
+
+
+def test_the_caption_is_true_of_each_task():
+    voiced = [replace(item, voice_audio=Path("voice.wav")) for item in ITEMS]
+
+    def run(name, voices, protocol):
+        emotion = judged(50, voiced, signed={"voices": voices, "protocol": protocol})
+        return saved(name, emotion, transcribed(3, signed={"voices": "preset", "protocol": "none"}))
+
+    cloning = run("cloning", "cloned", "instructed")
+    assert "Preset" not in table(cloning)["caption"]
+    caption = table(cloning, run("hosted", "preset", "iterative"))["caption"]
+    assert "Protocol instructed: cloning on Emotion." in caption
+    assert "Preset voices: hosted on Emotion." in caption

@@ -1,11 +1,13 @@
 import json
 import random
+from itertools import product
 from pathlib import Path
 
 import pytest
 
 from stepeval_ext.report.runs import read_run
 from tests.support.benchmark import benchmark_rows, read_jsonl, write_jsonl
+from tests.support.boards import apart, board
 from tests.support.commands import evaluate, the_error
 from tests.support.records import saved, stepeval, task_of
 from tests.support.tasks import build_task
@@ -140,7 +142,6 @@ OURS = {"judge": "gemini:g", "answered_by": "g", "prompt_sha256": "1"}
         ([row(**OURS), row("iter_0/b.wav", **OURS | {"judge": "gemini:g:x=1"})], "answered (g "),
         ([row(**OURS), row("2/iter_0/a.wav", **OURS)], "Give the rows 'id' or 'gen_text'"),
         ([row("iter_0/b.wav", **OURS)], "no row in common"),
-        ([row("a.wav", **OURS)], "a has 0; b has unnumbered"),
         ([{"results": {}, "n-shot": {}}], "one of lm-eval's own files"),
     ],
 )
@@ -155,3 +156,28 @@ def test_a_record_is_known_under_any_name_and_a_doctored_one_is_refused(benchmar
     assert read_run(write_jsonl(Path("base.jsonl"), [fields])).record.system == "a"
     fields["tasks"][0]["outcomes"] *= 2
     assert "a row twice" in the_error(compared([fields], [fields], status=2))
+
+
+@pytest.mark.parametrize(
+    ("iterations", "texts", "lost"),
+    [((0, 1), 2, {("y", 1, 0)}), ((0,), 4, {("y", 0, 0)}), ((0,), 12, {("x", 0, 0), ("y", 0, 0)})],
+    ids=["at one iteration", "from an even sample", "from most groups"],
+)
+def test_a_file_that_lost_rows_is_incomplete_for_every_command(iterations, texts, lost):
+    def write(path, left_out):
+        rows = [
+            row(f"iter_{i}/{s}{n}.wav", speaker=s, gen_text=f"{s} {n}")
+            for s, i, n in product("xyz", iterations, range(texts))
+            if (s, i, n) not in left_out
+        ]
+        return write_jsonl(Path(path), rows)
+
+    whole, holes = write("runs/whole.jsonl", ()), write("runs/holes.jsonl", lost)
+    for command in [("score",), ("table",), ("compare", whole), ("gate", "--baseline", whole)]:
+        done = stepeval(*command, holes, status=1)
+        assert "seems to have lost rows" in done.stdout + the_error(done)
+    assert "lost rows" in the_error(stepeval("rejudge", holes, "-o", "new", status=2))
+    stepeval("score", whole)
+    stepeval("score", holes, "--min_coverage", 80)
+    stepeval("compare", whole, holes, "--min_coverage", 80)
+    assert apart(board()) == [("holes", "low coverage")]

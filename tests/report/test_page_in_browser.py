@@ -64,7 +64,7 @@ def test_scores_and_tables_are_recomputed_from_the_outcomes(page):
     open_report(page, saved("mine", replace(task, scores=forged, coverage=100)))
     # ann: (100 + 50) / 2. bo: (0 + 100) / 2, the crash being wrong and the outage left out.
     expect(page.locator(".overview strong")).to_have_text("62.5")
-    expect(page.locator(".overview")).to_contain_text("coverage 93.75%")
+    expect(page.locator(".overview")).to_contain_text("coverage 87.5%, failure_rate 12.5%")
     expect(page.locator(".overview")).to_contain_text("95% interval")
     expect(page.locator(".notice").last).to_contain_text("Altered")
     expect(page.locator(".spending")).to_contain_text("cost $1.25")

@@ -16,7 +16,7 @@ from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.report.page.public import public_run
 from tests.support.benchmark import write_jsonl
 from tests.support.records import run_of, saved, stepeval, task_from
-from tests.support.report_pages import CRASH, clip_at, outcome_of
+from tests.support.report_pages import CRASH, clip_at, emotion_task, outcome_of
 
 
 def private_runs():
@@ -96,3 +96,16 @@ def test_only_paths_are_taken_out_of_a_text(text, kept):
     item = Item("a", "", "en", "ann", "sad")
     run = run_of("mine", task_from([replace(item, text=text)], [outcome_of(item, 0, "sad")]))
     assert re.sub("@[0-9a-f]{12}", "@", public_run(run).record.tasks[0].items[0].text) == kept
+
+
+def test_only_the_clips_that_some_page_links_stay_in_the_folder():
+    def publish(*runs, page="r.html", flags=("--link-audio",)):
+        stepeval("report", *runs, "--public", *flags, "-o", f"site/{page}")
+        return {path.name for path in Path("site/report_audio").iterdir()}
+
+    kept, withdrawn = (saved(name, emotion_task(f"clips/{name}")) for name in ("kept", "withdrawn"))
+    own = publish(kept)
+    assert publish(kept, withdrawn) > own
+    assert publish(kept) == own
+    assert publish(withdrawn, page="other.html") > own
+    assert publish(withdrawn, page="other.html", flags=()) == own

@@ -94,7 +94,8 @@ def test_it_stands_beside_published_rows_and_is_never_tested_or_gated(rows, gemi
     text = stepeval(*compare, "--format", "markdown").stdout.replace("\\", "")
     assert " 50.0 ± " in text.partition("upstream_accuracy ± standard error")[2]
 
-    checks = stepeval("gate", record, "--baseline", record, "--json").json["checks"]
+    again = evaluate(STYLE)["stepeval"]["record"]
+    checks = stepeval("gate", again, "--baseline", record, "--floor", 0, "--json").json["checks"]
     assert "upstream_accuracy" not in {check["metric"] for check in checks}
     stepeval("gate", record, "--floor", "upstream_accuracy=10", status=2)
 

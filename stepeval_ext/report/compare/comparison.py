@@ -1,19 +1,25 @@
 """Compares runs: their scores on the rows that they share, and the difference of each pair."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.outcomes import Metric, Outcome, Score
+from stepeval_ext.core.items import Item
+from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.report.comparability import require_comparable, same_clips, unchecked_warnings
-from stepeval_ext.report.results import CommonRows, TaskResult, results_by_task, shared_iterations
+from stepeval_ext.report.results import (
+    CommonRows,
+    TaskResult,
+    final_slice,
+    results_by_task,
+    shared_iterations,
+)
 from stepeval_ext.report.runs import Run
-from stepeval_ext.stats.aggregate import Slice, slices
-from stepeval_ext.stats.completeness import all_rows_failed, at_iteration
+from stepeval_ext.stats.aggregate import Slice
+from stepeval_ext.stats.completeness import all_rows_failed
 from stepeval_ext.stats.paired import ALPHA, PairedDifference, holm_adjust
 
 
@@ -39,8 +45,6 @@ class SliceComparison:
 class TaskComparison:
     name: str
     results: Sequence[TaskResult]
-    iteration: Iteration
-    """The last iteration that all the results have."""
     slices: Sequence[SliceComparison]
     """Headline metrics come first, and each metric's overall slice comes before its other ones."""
 
@@ -82,7 +86,7 @@ def all_warnings(by_task: Mapping[str, Sequence[TaskResult]]) -> list[str]:
     return list(dict.fromkeys(warnings))
 
 
-def no_common_rows_error(a: TaskResult, b: TaskResult, iteration: Iteration) -> InputError:
+def no_common_rows_error(a: TaskResult, b: TaskResult) -> InputError:
     problem = f"{a.task.name}: {a.name} and {b.name} have no row in common"
     if not CommonRows(a, b).items:
         return InputError(
@@ -90,7 +94,7 @@ def no_common_rows_error(a: TaskResult, b: TaskResult, iteration: Iteration) -> 
             "name. Run both on the same rows."
         )
     return InputError(
-        f"{problem} that both scored{at_iteration(iteration)}. "
+        f"{problem} that both scored at their last iteration. "
         "Run the one that lacks scores again, with a judge and without --predict_only."
     )
 
@@ -135,13 +139,13 @@ def detectable_size(
 
 
 def _compare_task(results: Sequence[TaskResult]) -> TaskComparison:
-    iterations, common_rows = shared_iterations(results), cache(CommonRows)
+    common_rows = cache(CommonRows)
     compared, paired = [], set[tuple[TaskResult, TaskResult]]()
     for name, metric in {n: m for result in results for n, m in result.metrics.items()}.items():
         with_metric = [result for result in results if name in result.metrics]
         pairs = [common_rows(*pair) for pair in combinations(with_metric, 2)]
         items = [item for pair in pairs for item in pair.items]
-        for part in _compared_slices(metric, items, iterations):
+        for part in _compared_slices(metric, items, results):
             if tests := pair_tests(pairs, part):
                 scores = zip(with_metric, common_rows(*with_metric).scores(part), strict=False)
                 compared.append(SliceComparison(part, dict(scores), tests))
@@ -149,16 +153,21 @@ def _compare_task(results: Sequence[TaskResult]) -> TaskComparison:
                     paired.update((test.a, test.b) for test in tests)
     for a, b in combinations(results, 2):
         if (a, b) not in paired:
-            raise no_common_rows_error(a, b, iterations[-1])
-    return TaskComparison(results[0].task.name, results, iterations[-1], compared)
+            raise no_common_rows_error(a, b)
+    return TaskComparison(results[0].task.name, results, compared)
 
 
 def _compared_slices(
-    metric: Metric, items: Sequence[Item], iterations: list[Iteration]
+    metric: Metric, items: Sequence[Item], results: Sequence[TaskResult]
 ) -> Iterator[Slice]:
-    yield from slices([metric], items, [Outcome("", n) for n in iterations])
+    yield (final := final_slice(metric, results))
+    for n in shared_iterations(results):
+        if n is not None:
+            yield Slice(f"{metric.name}_iter{n}", metric, n)
+    for lang in sorted({item.lang for item in items} - {""}):
+        yield replace(final, name=f"{metric.name}_{lang}", lang=lang)
     for label in sorted({item.label for item in items} - {""}):
-        yield Slice(f"{metric.name}_label_{label}", metric, iterations[-1], label=label)
+        yield replace(final, name=f"{metric.name}_label_{label}", label=label)
 
 
 def _task_warnings(results: Sequence[TaskResult]) -> Iterator[str]:
@@ -175,14 +184,9 @@ def _task_warnings(results: Sequence[TaskResult]) -> Iterator[str]:
             yield f"{a.run.path} is given twice, so a run is compared with itself."
         elif same := same_clips(a, b):
             yield f"{task}: {same}"
-    last, rows = shared_iterations(results)[-1], len(CommonRows(*results).items)
+    rows = len(CommonRows(*results).items)
     for result in results:
         yield from result.warnings()
-        if result.iterations[-1] != last:
-            yield (
-                f"{task}: {result.name} continues to iteration {result.iterations[-1]}, but is "
-                f"compared at {last}, the last that the runs share."
-            )
         if rows < len(result.task.items):
             yield (
                 f"{task}: {result.name} has {pluralize(len(result.task.items), 'row')}, of which "

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.report.compare.comparison import PairTest, SliceComparison, TaskComparison
 from stepeval_ext.report.formats import Block, Footnote, Heading, NumericCell, Table
 from stepeval_ext.report.summary import display_name, task_facts
 from stepeval_ext.report.tables import interval_cell, number_cell, p_cell, score_cell
+from stepeval_ext.report.task_info import own_data
 from stepeval_ext.stats.aggregate import Slice, clip_rates
-from stepeval_ext.stats.completeness import at_iteration
+from stepeval_ext.stats.completeness import at_iteration, at_slice
 from stepeval_ext.stats.paired import POWER
 from stepeval_ext.suites.common.published import Published, published_for
 
@@ -33,7 +35,7 @@ _LEGEND_FOR_SEVERAL = (
 def comparison_blocks(tasks: Sequence[TaskComparison], paper: bool) -> Iterator[Block]:
     """Yield the tables and notes. With `paper`, add the published scores."""
     for task in tasks:
-        yield Heading(display_name(task.results[0].task))
+        yield Heading(_title(task.results[0].task))
         for metric, lines in groupby(task.slices, lambda line: line.part.metric):
             yield from _metric_tables(task, metric, list(lines))
         if paper and (published := published_for(task.name)):
@@ -46,15 +48,21 @@ def comparison_blocks(tasks: Sequence[TaskComparison], paper: bool) -> Iterator[
     yield _LEGEND + (_LEGEND_FOR_SEVERAL if several else "")
 
 
+def _title(task: TaskRecord) -> str:
+    return display_name(task) + ", on other data" * (own_data(task) is False)
+
+
 def _metric_tables(
     task: TaskComparison, metric: Metric, lines: Sequence[SliceComparison]
 ) -> Iterator[Table]:
     results = [result for result in task.results if metric.name in result.metrics]
-    subject = f"{display_name(results[0].task)}: {metric.name}{at_iteration(task.iteration)}"
+    subject = f"{_title(results[0].task)}: {metric.name}{at_slice(lines[0].part)}"
     title = (
         f"{subject} ± standard error ({'higher' if metric.higher_is_better else 'lower'} is better)"
     )
-    scores = [["", *(result.name for result in results)]] + [
+    own_last = lines[0].part.own_last
+    names = [each.name + at_iteration(each.iterations[-1]) * own_last for each in results]
+    scores = [["", *names]] + [
         [
             _line_name(line.part),
             *(NumericCell(score_cell(line.scores.get(each), metric)) for each in results),
@@ -79,7 +87,8 @@ def _metric_tables(
 def _line_name(part: Slice) -> str:
     if part.label or part.lang:
         return f"label {part.label}" if part.label else f"language {part.lang}"
-    return "all" if part.name == part.metric.name else f"iter {part.iteration}"
+    whole = "final" if part.own_last else "all"
+    return whole if part.name == part.metric.name else f"iter {part.iteration}"
 
 
 def _test_cells(test: PairTest, metric: Metric) -> list[str]:
@@ -195,11 +204,13 @@ def comparison_rows(tasks: Sequence[TaskComparison], paper: bool) -> Iterator[tu
 def _measured_rows(task: TaskComparison) -> Iterator[_CsvRow]:
     first = task.results[0].task
     for line in task.slices:
-        shared = display_name(first), line.part.name, line.part.iteration, first.signature.judge
+        part, judge = line.part, first.signature.judge
         for result, score in line.scores.items():
+            own_part = display_name(first), part.name, part.iteration_in(result.iterations), judge
             yield _CsvRow(
-                "score", *shared, result.name, score.value, score.low, score.high, score.clips
+                "score", *own_part, result.name, score.value, score.low, score.high, score.clips
             )
+        shared = display_name(first), part.name, part.iteration, judge
         for each in line.tests:
             difference = each.difference
             numbers = difference.value, difference.low, difference.high, difference.rows
@@ -208,7 +219,8 @@ def _measured_rows(task: TaskComparison) -> Iterator[_CsvRow]:
             )
     for result in task.results:
         own = result.task
-        for name, value in {**clip_rates(own.outcomes), "total_rows": own.total_items}.items():
+        facts = {**clip_rates(own.outcomes), "total_rows": own.total_items}
+        for name, value in (facts | ({"other_data": 1} if own_data(own) is False else {})).items():
             subject = display_name(own), name, None, own.signature.judge, result.name
             yield _CsvRow("run", *subject, value, rows=len(own.items))
 

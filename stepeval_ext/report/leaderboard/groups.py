@@ -7,8 +7,8 @@ from typing import NamedTuple
 from stepeval_ext.judges.gemini import DEFAULT_MODEL
 from stepeval_ext.report.comparability import Mismatch, mismatches
 from stepeval_ext.report.leaderboard.load import Candidate
-from stepeval_ext.report.leaderboard.task_info import TaskInfo
 from stepeval_ext.report.results import CommonRows
+from stepeval_ext.report.task_info import TaskInfo
 
 KIND, ROWS, VERDICTS = "kind", "rows", "verdicts"
 """What may differ besides the parts of the signature."""

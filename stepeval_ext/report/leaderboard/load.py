@@ -24,11 +24,11 @@ from stepeval_ext.report.leaderboard.lm_eval_results import (
     ResultsFile,
     read_results,
 )
-from stepeval_ext.report.leaderboard.task_info import TASK_INFO_NAME
 from stepeval_ext.report.leaderboard.validation import find_inconsistencies
-from stepeval_ext.report.names import defining_arguments, names_by_path
+from stepeval_ext.report.names import names_by_path
 from stepeval_ext.report.results import TaskResult
 from stepeval_ext.report.runs import read_run
+from stepeval_ext.report.task_info import TASK_INFO_NAME
 from stepeval_ext.suites.step_audio_edit.scoring import possible_criteria
 
 JSON_NAME = "leaderboard.json"
@@ -42,13 +42,15 @@ ReportedScores = Mapping[ReportedColumn, Mapping[str, ReportedScore]]
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """One task of one run, or one language of it, reduced to what a ranking needs."""
+    """One task of one run, or one language or label of it, reduced to what a ranking needs."""
 
     result: TaskResult
     file: str
     """Relative to the leaderboard's folder."""
     system_id: str
     """The same for all the runs of one system. Two systems with one name have different ids."""
+    system_key: str
+    """The same for the runs that may be of one system, if they agree on each task they share."""
     rows_digest: str | None
     """None for a judged JSONL, whose rows may lack fields."""
     recomputed_metric: str | None
@@ -60,6 +62,8 @@ class Candidate:
     """The number of rows in the data that it ran on, in all languages."""
     lang: str | None = None
     """The language that its rows are restricted to, if any."""
+    label: str | None = None
+    """The label that its rows are restricted to, if any."""
 
     @property
     def created(self) -> datetime | None:
@@ -85,6 +89,7 @@ class FolderContents:
     reported: ReportedScores
     skipped: Mapping[str, str]
     """For each file that could not be used, a message that says why."""
+    by_label: Sequence[Candidate]
 
 
 @contextmanager
@@ -124,8 +129,11 @@ def read_folder(folder: Path, min_coverage: float | None = None) -> FolderConten
         except InputError as error:
             skipped[file] = str(error).replace(str(path), file)
     skipped = dict(sorted((skipped | _missing_records(results_files, candidates)).items()))
-    candidates = _with_distinct_names(candidates)
-    return FolderContents(candidates, _reported_scores(results_files, candidates), skipped)
+    named = _with_distinct_names(_joined_systems(candidates))
+    candidates, by_label = [c for c in named if not c.label], [c for c in named if c.label]
+    return FolderContents(
+        candidates, _reported_scores(results_files, candidates), skipped, by_label
+    )
 
 
 def _find_files(folder: Path, skipped: dict[str, str]) -> Iterator[Path]:
@@ -158,19 +166,20 @@ def _read_candidates(
     path: Path, file: str, min_coverage: float | None, shared: dict[Hashable, Any]
 ) -> Iterator[Candidate]:
     """Read a run, check each of its tasks, and keep only what a ranking needs."""
-    run = read_run(path)
+    run = read_run(path).with_min_coverage(min_coverage)
     record = run.record
     if not record.tasks:
         raise InputError(f"{file} is a run record with no task.")
-    arguments = defining_arguments(record)
     protocols = sorted({task.signature.protocol for task in record.tasks} - _DEFAULT_PROTOCOLS)
-    system_id = digest([record.system, file if run.judged_file else arguments, protocols])
+    system_id = digest(
+        [record.system, file if run.judged_file else record.defining_arguments, protocols]
+    )
     warnings = tuple(warning.replace(str(path), file) for warning in run.warnings)
     small_run = replace(run, record=replace(record, tasks=()), warnings=warnings)
     for task in record.tasks:
         criteria = possible_criteria(task)
-        own_minimum = max(DEFAULT_MIN_COVERAGE, task.min_coverage)
-        ranked = replace(task, min_coverage=own_minimum if min_coverage is None else min_coverage)
+        lowest = DEFAULT_MIN_COVERAGE if min_coverage is None else min_coverage
+        ranked = replace(task, min_coverage=max(lowest, task.min_coverage))
         items, rows_hash = _shared_rows(task.items, shared)
         problems = (
             [] if run.judged_file else find_inconsistencies(record, task, rows_hash, criteria)
@@ -180,6 +189,7 @@ def _read_candidates(
             TaskResult(record.system, small_run, small),
             file,
             system_id,
+            system_key=system_id if run.judged_file else record.system_key,
             rows_digest=None if run.judged_file else rows_hash,
             recomputed_metric=criteria[0].metrics[0].name if criteria else None,
             inconsistencies=problems,
@@ -187,32 +197,33 @@ def _read_candidates(
             notes=[n.text for n in TaskResult("", run, task).notes() if n.name != "failures"],
             task_rows=task.total_items,
         )
-        langs = [] if problems else _whole_languages(task)
+        langs, labels = ([] if problems else _whole_parts(task, by) for by in ("lang", "label"))
         if len(langs) != 1:  # a run of one language is listed under that language alone
             yield whole
-        yield from (_one_language(whole, lang, shared) for lang in langs)
+        yield from (replace(_part(whole, "lang", x, shared), lang=x) for x in langs)
+        yield from (replace(_part(whole, "label", x, shared), label=x) for x in labels)
 
 
-def _whole_languages(task: TaskRecord) -> list[str]:
-    """Return the languages of which the run has every row, if the task has more than one."""
-    langs = sorted({item.lang for item in task.items} - {""})
+def _whole_parts(task: TaskRecord, field: str) -> list[str]:
+    """Return the languages or labels of which the run has every row, if the task has several."""
+    values = sorted({getattr(item, field) for item in task.items} - {""})
     if len(task.items) == task.total_items:
-        return langs if len(langs) > 1 else []
-    only_by_lang = task.signature.row_filter.keys() == {"lang"}
-    return langs if only_by_lang and len(task.items) == task.filtered_items else []
+        return values if len(values) > 1 else []
+    only_by_field = task.signature.row_filter.keys() == {field}
+    return values if only_by_field and len(task.items) == task.filtered_items else []
 
 
-def _one_language(whole: Candidate, lang: str, shared: dict[Hashable, Any]) -> Candidate:
+def _part(whole: Candidate, field: str, value: str, shared: dict[Hashable, Any]) -> Candidate:
     task = whole.result.task
     # `shared` holds the whole task's rows, so their identity is a key that lasts.
-    if (key := (id(task.items), lang)) not in shared:
-        shared[key] = _shared_rows([item for item in task.items if item.lang == lang], shared)
+    if (key := (id(task.items), field, value)) not in shared:
+        shared[key] = _shared_rows([i for i in task.items if getattr(i, field) == value], shared)
     items, rows_hash = shared[key]
     ids = {item.id for item in items}
     outcomes = tuple(each for each in task.outcomes if each.item_id in ids)
     part = replace(task, items=items, outcomes=outcomes, total_items=len(items))
     result = replace(whole.result, task=part)
-    return replace(whole, result=result, rows_digest=whole.rows_digest and rows_hash, lang=lang)
+    return replace(whole, result=result, rows_digest=whole.rows_digest and rows_hash)
 
 
 def _shared_rows(
@@ -251,6 +262,29 @@ def _missing_records(
         for each in results_files
         if each.record and each.record not in file_names and systems.isdisjoint(each.names)
     }
+
+
+def _joined_systems(candidates: Sequence[Candidate]) -> list[Candidate]:
+    """Give one id to a system's records, unless they run a task in two ways.
+
+    A protocol is a setting of one task, so it must not divide a system's other tasks.
+    """
+    ways: dict[tuple[str, str], dict[str, object]] = {}
+    for each in sorted(candidates, key=lambda each: each.age):
+        task, arguments = each.result.task, each.result.run.record.defining_arguments
+        own = ways.setdefault((each.system_key, each.system_id), {})
+        own[task.name] = task.signature.protocol, arguments
+    joined: dict[tuple[str, str], dict[str, object]] = {}
+    ids = {}
+    for (key, system), own in ways.items():
+        fitting = (
+            first
+            for (other_key, first), theirs in joined.items()
+            if other_key == key and all(theirs.get(task, way) == way for task, way in own.items())
+        )
+        ids[system] = next(fitting, system)
+        joined.setdefault((key, ids[system]), {}).update(own)
+    return [replace(each, system_id=ids[each.system_id]) for each in candidates]
 
 
 def _with_distinct_names(candidates: Sequence[Candidate]) -> list[Candidate]:

@@ -8,16 +8,16 @@ from itertools import combinations
 from pathlib import Path
 
 from stepeval_ext.core.items import Iteration
-from stepeval_ext.core.outcomes import Metric, Score
+from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.comparability import mismatches, unchecked_warnings
 from stepeval_ext.report.compare.comparison import significant_wins
 from stepeval_ext.report.leaderboard.groups import Group, comparable_groups
 from stepeval_ext.report.leaderboard.load import Candidate, FolderContents, ReportedScores
-from stepeval_ext.report.leaderboard.task_info import TaskInfo, read_task_info
 from stepeval_ext.report.paper_table.wording import task_title
-from stepeval_ext.report.results import CommonRows
-from stepeval_ext.stats.aggregate import Slice
+from stepeval_ext.report.results import CommonRows, final_slice
+from stepeval_ext.report.task_info import TaskInfo, read_task_info
+from stepeval_ext.stats.aggregate import Slice, clips_at
 from stepeval_ext.stats.completeness import at_iteration
 
 
@@ -33,6 +33,12 @@ class Rank:
     """Not transitive: two systems that are tied with a third may not be tied with each other."""
     other_scores: Mapping[Metric, Score]
     """Its other metrics at the same iteration."""
+    iteration: Iteration
+
+    @cached_property
+    def clips(self) -> list[Outcome]:
+        """The clips behind its score."""
+        return clips_at(self.candidate.result.task.outcomes, self.iteration)
 
     @property
     def name(self) -> str:
@@ -41,7 +47,7 @@ class Rank:
 
 @dataclass(frozen=True)
 class Ranking:
-    """The systems of one group, on one metric at one iteration."""
+    """The systems of one group, on one metric, at one iteration or each at its own last."""
 
     task: str
     group: int
@@ -50,6 +56,12 @@ class Ranking:
     ranks: Sequence[Rank]
     notes: Sequence[str]
     chosen_from: Group
+    final: bool
+    """Whether it has the final score of each system of the group."""
+
+    @property
+    def label(self) -> str | None:
+        return self.ranks[0].candidate.label
 
     @property
     def lang(self) -> str | None:
@@ -91,6 +103,7 @@ class Leaderboard:
     unranked: Sequence[Exclusion]
     skipped: Mapping[str, str]
     tasks: Mapping[str, TaskInfo]
+    label_rankings: Sequence[Ranking]
 
     @property
     def systems(self) -> list[str]:
@@ -119,7 +132,8 @@ def build_leaderboard(
     """
     declared = read_task_info(task_info)
     names = sorted({each.result.task.name for each in contents.candidates})
-    tasks = {name: declared.get(name) or TaskInfo(title=task_title(name)) for name in names}
+    infos = {name: declared.get(name, TaskInfo()) for name in names}
+    tasks = {n: x.model_copy(update={"title": x.title or task_title(n)}) for n, x in infos.items()}
 
     def rank_language(lang: str | None) -> tuple[list[Ranking], list[Exclusion]]:
         return _rank_all([each for each in contents.candidates if each.lang == lang], tasks, judge)
@@ -131,17 +145,27 @@ def build_leaderboard(
         found, left_out = rank_language(lang)
         unranked += [each for each in left_out if each.candidate.source not in listed]
         # A run that is ranked on all its rows is not listed as unranked. It gets a note instead.
-        noted = [each for each in left_out if each.candidate.source in listed - excluded]
-        for ranking in found:
-            notes = [
-                f"{each.candidate.result.name} ({each.candidate.file}) is left out. {each.message}"
-                for each in noted
-                if not mismatches(each.candidate.result, ranking.ranks[0].candidate.result)
-            ]
-            rankings.append(replace(ranking, notes=[*ranking.notes, *notes]))
+        rankings += _noted(found, [x for x in left_out if x.candidate.source in listed - excluded])
+    by_label: list[Ranking] = []
+    for label in sorted({each.label for each in contents.by_label if each.label}):
+        found, left_out = _rank_all(
+            [c for c in contents.by_label if c.label == label], tasks, judge
+        )
+        by_label += _noted(found, [x for x in left_out if x.candidate.source not in excluded])
     unranked.sort(key=lambda each: each.candidate.age)
     unranked.sort(key=lambda each: (each.candidate.result.task.name, each.candidate.result.name))
-    return Leaderboard(rankings, contents.reported, unranked, contents.skipped, tasks)
+    return Leaderboard(rankings, contents.reported, unranked, contents.skipped, tasks, by_label)
+
+
+def _noted(rankings: Sequence[Ranking], left_out: Sequence[Exclusion]) -> Iterator[Ranking]:
+    """Add a note to each ranking for each comparable run that was left out."""
+    for ranking in rankings:
+        notes = [
+            f"{each.candidate.result.name} ({each.candidate.file}) is left out. {each.message}"
+            for each in left_out
+            if not mismatches(each.candidate.result, ranking.ranks[0].candidate.result)
+        ]
+        yield replace(ranking, notes=[*ranking.notes, *notes])
 
 
 def _rank_all(
@@ -157,7 +181,12 @@ def _rank_all(
     for task, its_runs in eligible.items():
         for number, group in enumerate(comparable_groups(its_runs, tasks[task], judge), start=1):
             selected, excluded = _select_runs(group.runs)
-            rankings += [_rank(runs, part, number, group) for part, runs in selected.items()]
+            # A metric's first ranking is that of the final scores.
+            final = {part.name: part for part in reversed(selected)}
+            rankings += [
+                _rank(runs, part, number, group, final[part.name] is part)
+                for part, runs in selected.items()
+            ]
             unranked += excluded
     return sorted(rankings, key=lambda ranking: (ranking.group, ranking.task)), unranked
 
@@ -176,27 +205,39 @@ def _select_runs(
 ) -> tuple[dict[Slice, list[Candidate]], list[Exclusion]]:
     """Choose the runs for each ranking of a group, one for each system, and list the rest.
 
-    There is a ranking for each headline metric and each iteration at which some run ends. So a
-    short run is ranked at its own last iteration, and the longer runs are ranked at theirs too.
+    Each headline metric is ranked on the systems' final scores. If the runs end at different
+    iterations, it is also ranked at each of those, among the runs that have it.
     """
     current = [c for n, c in enumerate(group) if not any(_supersedes(x, c) for x in group[:n])]
-    ends = sorted({c.result.iterations[-1] for c in current}, key=lambda n: (n is None, -(n or 0)))
+    ends = sorted({c.result.iterations[-1] for c in current}, key=_furthest_first)
     selected: dict[Slice, list[Candidate]] = {}
     excluded: dict[Candidate, Exclusion] = {}
     for name in _headline_metrics(current):
+        at_ends: dict[Slice, list[Candidate]] = {}
+        final: dict[str, Candidate] = {}
         for iteration in ends:
             scored = [c for c in group if (name, iteration) in c.result.values]
             low_coverage = _low_coverage_at(scored, name, iteration)
             excluded = low_coverage | excluded
             newest: dict[str, Candidate] = {}
-            for candidate in scored:
-                if candidate not in low_coverage:
-                    newest.setdefault(candidate.system_id, candidate)
+            for candidate in (each for each in scored if each not in low_coverage):
+                newest.setdefault(candidate.system_id, candidate)
+                # Of a system's runs, the one that goes furthest has its final score.
+                if candidate.result.iterations[-1] == iteration:
+                    final.setdefault(candidate.system_id, candidate)
             if runs := [*newest.values()]:
-                selected[Slice(name, runs[0].result.metrics[name], iteration)] = runs
+                at_ends[Slice(name, runs[0].result.metrics[name], iteration)] = runs
+        if runs := [*final.values()]:
+            part = final_slice(runs[0].result.metrics[name], [c.result for c in runs])
+            selected[part] = at_ends.pop(part, runs)
+        selected |= at_ends
     ranked = [c for c in group if any(c in runs for runs in selected.values())]
     unused = [c for c in group if c not in ranked and c not in excluded]
     return selected, [*excluded.values(), *(_exclude_unused(each, ranked) for each in unused)]
+
+
+def _furthest_first(iteration: Iteration) -> tuple[bool, int]:
+    return iteration is None, -(iteration or 0)
 
 
 def _supersedes(newer: Candidate, older: Candidate) -> bool:
@@ -252,13 +293,15 @@ def _exclude_unused(candidate: Candidate, ranked: Sequence[Candidate]) -> Exclus
     return Exclusion(candidate, {"no scores": message})
 
 
-def _rank(runs: Sequence[Candidate], part: Slice, group: int, chosen_from: Group) -> Ranking:
+def _rank(
+    runs: Sequence[Candidate], part: Slice, group: int, chosen_from: Group, final: bool
+) -> Ranking:
     """Rank the runs. One is behind another only if the paired test shows that it is worse."""
     results = [candidate.result for candidate in runs]
     pairs = list(combinations(results, 2))
     sign = 1 if part.metric.higher_is_better else -1
     beats = significant_wins((CommonRows(*pair) for pair in pairs), part)
-    other_scores = {each: each.scores_at(part.iteration) for each in results}
+    other_scores = {each: each.scores_at(part.iteration_in(each.iterations)) for each in results}
     scores = {each: other_scores[each].pop(each.metrics[part.name]) for each in results}
     numbers = {each: 1 + sum((other, each) in beats for other in results) for each in results}
     ordered = sorted(
@@ -269,10 +312,11 @@ def _rank(runs: Sequence[Candidate], part: Slice, group: int, chosen_from: Group
         result, others = candidate.result, [c.result for c in ordered if c is not candidate]
         tied = [x.name for x in others if (x, result) not in beats and (result, x) not in beats]
         number = numbers[result] if others else None
-        ranks.append(Rank(candidate, number, scores[result], tied, other_scores[result]))
+        iteration = part.iteration_in(result.iterations)
+        ranks.append(Rank(candidate, number, scores[result], tied, other_scores[result], iteration))
     warnings = [text for pair in pairs for text in unchecked_warnings(*pair)]
     for each in ordered:
         warnings += [f"{each.result.name}: {x}" for x in (*each.result.run.warnings, *each.notes)]
     return Ranking(
-        results[0].task.name, group, part, ranks, [*dict.fromkeys(warnings)], chosen_from
+        results[0].task.name, group, part, ranks, [*dict.fromkeys(warnings)], chosen_from, final
     )

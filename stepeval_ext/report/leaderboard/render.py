@@ -1,4 +1,4 @@
-"""Writes a leaderboard as a page, as JSON, and as text for Markdown and the terminal."""
+"""Writes a leaderboard as a page, as JSON and CSV, and as text for Markdown and the terminal."""
 
 import json
 from collections.abc import Iterator
@@ -11,6 +11,7 @@ from stepeval_ext.report.formats import (
     Heading,
     NumericCell,
     Table,
+    as_csv,
     as_markdown,
     markdown_text,
 )
@@ -20,9 +21,13 @@ from stepeval_ext.report.leaderboard.reasons import group_reasons
 from stepeval_ext.report.leaderboard.sections import Site
 from stepeval_ext.report.leaderboard.tables import Cell, ColumnHeader, TableView
 from stepeval_ext.report.page.theme import render_page
-from stepeval_ext.stats.aggregate import clip_rates
+from stepeval_ext.stats.aggregate import clip_rates, clips_at
 
-_PAGE_NAME, _MARKDOWN_NAME = "index.html", "leaderboard.md"
+_PAGE_NAME, _MARKDOWN_NAME, _CSV_NAME = "index.html", "leaderboard.md", "leaderboard.csv"
+_CSV_COLUMNS = (
+    "task lang label main own_data group metric final iteration system rank value stderr low high "
+    "rows coverage failure_rate file created signature"
+).split()
 _HERE = Path(__file__).parent
 
 
@@ -33,11 +38,16 @@ def leaderboard_files(site: Site) -> dict[str, bytes]:
         styles=[_HERE / "leaderboard.css"],
         scripts=[_HERE / "sorting.js"],
         site=site,
-        downloads={"JSON": JSON_NAME, "Markdown": _MARKDOWN_NAME},
+        downloads={"JSON": JSON_NAME, "CSV": _CSV_NAME, "Markdown": _MARKDOWN_NAME},
     )
     markdown = f"# {markdown_text(site.title)}\n\n{as_markdown(leaderboard_blocks(site))}\n"
+    document = leaderboard_document(site)
+    rankings = [*document["rankings"], *document["language_rankings"], *document["label_rankings"]]
+    lines = (ranking | system for ranking in rankings for system in ranking["systems"])
+    sheet = as_csv([_CSV_COLUMNS, *([line[name] for name in _CSV_COLUMNS] for line in lines)])
     return {
-        JSON_NAME: f"{json.dumps(leaderboard_document(site), indent=2)}\n".encode(),
+        JSON_NAME: f"{json.dumps(document, indent=2)}\n".encode(),
+        _CSV_NAME: f"{sheet}\n".encode(),
         _MARKDOWN_NAME: markdown.encode(),
         _PAGE_NAME: page,
     }
@@ -85,9 +95,13 @@ def leaderboard_document(site: Site) -> dict[str, Any]:
     return {
         "title": site.title,
         "counts": site.counts,
-        "tasks": [{"task": each.task, **each.info.model_dump()} for each in site.standings],
+        "tasks": [
+            {"task": each.task, **each.info.model_dump(), "title": each.title}
+            for each in site.standings
+        ],
         "rankings": [_ranking_json(each, site) for each in board.rankings if not each.lang],
         "language_rankings": [_ranking_json(each, site) for each in board.rankings if each.lang],
+        "label_rankings": [_ranking_json(each, site) for each in board.label_rankings],
         "other_runs": [_exclusion_json(x, site) for each in site.standings for x in each.others],
         "reported": reported,
         "unranked": [_exclusion_json(each, site) for each in board.unranked],
@@ -99,6 +113,8 @@ def _ranking_json(ranking: Ranking, site: Site) -> dict[str, Any]:
     return {
         "task": ranking.task,
         "lang": ranking.lang,
+        "label": ranking.label,
+        "final": ranking.final,
         "main": any(each.main is ranking for each in site.standings),
         "own_data": ranking.chosen_from.own_data,
         "group": ranking.group,
@@ -112,7 +128,9 @@ def _ranking_json(ranking: Ranking, site: Site) -> dict[str, Any]:
 
 
 def _group_note(ranking: Ranking, site: Site) -> Iterator[str]:
-    first = next(r for r in site.board.rankings if (r.task, r.lang) == (ranking.task, ranking.lang))
+    rankings = site.board.label_rankings if ranking.label else site.board.rankings
+    subject = ranking.task, ranking.lang, ranking.label
+    first = next(each for each in rankings if (each.task, each.lang, each.label) == subject)
     if first.group != ranking.group:
         run = ranking.ranks[0].candidate
         reasons = " ".join(group_reasons(run, first.chosen_from).values())
@@ -127,6 +145,8 @@ def _rank_json(rank: Rank, site: Site) -> dict[str, Any]:
         **{name: getattr(rank.score, name) for name in ("value", "stderr", "low", "high")},
         "rows": rank.score.clips,
         "other_metrics": {metric.name: score.value for metric, score in rank.other_scores.items()},
+        "iteration": rank.iteration,
+        **clip_rates(rank.clips),
         **_origin_json(rank.candidate, site),
     }
 
@@ -142,13 +162,13 @@ def _exclusion_json(each: Exclusion, site: Site) -> dict[str, Any]:
         "message": each.message,
         "metric": metric and metric.name,
         "value": score and score.value,
+        **clip_rates(clips_at(candidate.result.task.outcomes, candidate.result.iterations[-1])),
         **_origin_json(candidate, site),
     }
 
 
 def _origin_json(candidate: Candidate, site: Site) -> dict[str, Any]:
     return {
-        **clip_rates(candidate.result.task.outcomes),
         "file": candidate.file,
         "report": site.links.get(candidate.file),
         "created": candidate.created and candidate.created.isoformat(),

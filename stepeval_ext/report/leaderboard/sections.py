@@ -28,7 +28,8 @@ _GLOSSARY = {
     "was given the original voice.",
     "Coverage": "The share of clips that could be scored. A clip is left out when a service is "
     "down, or the judge gives no usable answer.",
-    "Failed clips": "The share of clips that the system failed to make. They count against it.",
+    "Failed clips": "The share of clips that the system failed to make, at the ranked iteration. "
+    "They count against it.",
 }
 
 

@@ -15,8 +15,8 @@ from stepeval_ext.report.leaderboard.reasons import (
     own_reasons,
     signature_reasons,
 )
-from stepeval_ext.report.leaderboard.task_info import TaskInfo
 from stepeval_ext.report.paper_table.wording import language_name, listed, readable
+from stepeval_ext.report.task_info import TaskInfo
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,8 @@ def standings(board: Leaderboard) -> list[Standing]:
 def _standing(board: Leaderboard, task: str) -> Standing:
     rankings = [each for each in board.rankings if each.task == task]
     excluded = [each for each in board.unranked if each.candidate.result.task.name == task]
-    main = _main_ranking(rankings) if rankings else None
+    # A group's first ranking is that of the final scores on its first headline metric.
+    main = min(rankings, key=lambda ranking: ranking.chosen_from.priority, default=None)
     further = _further_rankings(main, rankings) if main else []
     # The rankings on all the rows come first, so a whole run stands for its languages.
     runs = {each.candidate.source: each.candidate for each in excluded}
@@ -77,24 +78,12 @@ def _standing(board: Leaderboard, task: str) -> Standing:
     return Standing(task, board.tasks[task], main, further, others)
 
 
-def _main_ranking(rankings: Sequence[Ranking]) -> Ranking:
-    """In the first group, take the first headline metric, at the iteration where most runs end."""
-    first = min(rankings, key=lambda ranking: ranking.chosen_from.priority)
-
-    def runs_that_end(ranking: Ranking) -> int:
-        ends = [rank.candidate.result.iterations[-1] for rank in ranking.ranks]
-        return ends.count(ranking.part.iteration)
-
-    same = (r for r in rankings if r.chosen_from is first.chosen_from)
-    return max((r for r in same if r.part.name == first.part.name), key=runs_that_end)
-
-
 def _further_rankings(main: Ranking, rankings: Sequence[Ranking]) -> list[Ranking]:
     """Return the rest of the main group's rankings, and each language's that go with it."""
     sources = {rank.candidate.source for rank in main.ranks}
     further = [r for r in rankings if r.chosen_from is main.chosen_from and r is not main]
     for ranking in rankings:
-        if ranking.lang in (None, main.lang) or ranking.part.iteration != main.part.iteration:
+        if ranking.lang in (None, main.lang) or not ranking.final:
             continue
         runs = ranking.chosen_from.runs
         # If no run has all the languages, the languages' rankings share no run.
@@ -131,13 +120,12 @@ def _reasons(
 
 def _left_out_of_group(run: Candidate, main: Ranking) -> Reasons:
     """Explain a run that compares with the ranked ones, and is only in some other ranking."""
-    iteration, last = main.part.iteration, run.result.iterations[-1]
-    if iteration not in run.result.iterations:
-        text = f"It ends at {_iteration(last)}, and the ranking is at {_iteration(iteration)}."
-        return {"other iteration": text}
-    same = (rank.candidate for rank in main.ranks if rank.candidate.system_id == run.system_id)
-    if newer := next((each for each in same if each.age < run.age), None):
-        return dict(superseded(run, newer).reasons)
+    for rank in (rank for rank in main.ranks if rank.candidate.system_id == run.system_id):
+        if rank.candidate.age < run.age:
+            return dict(superseded(run, rank.candidate).reasons)
+        if (last := run.result.iterations[-1]) != rank.iteration:
+            text = f"It ends at {_iteration(last)}, and the system's ranked run at "
+            return {"other iteration": f"{text}{_iteration(rank.iteration)}."}
     return {"no scores": f"It has no score on {readable(main.part.name)}, which the ranking uses."}
 
 

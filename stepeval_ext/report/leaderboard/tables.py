@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from stepeval_ext.core.outcomes import Metric, Score
+from stepeval_ext.core.outcomes import Metric, Score, failure_rate
 from stepeval_ext.io.console import floor_percent, format_list, pluralize
 from stepeval_ext.report.leaderboard.lm_eval_results import ReportedColumn, ReportedScore
 from stepeval_ext.report.leaderboard.load import Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Leaderboard, Rank, Ranking
 from stepeval_ext.report.leaderboard.standings import Standing
-from stepeval_ext.report.paper_table.wording import language_name, readable
+from stepeval_ext.report.paper_table.wording import has_preset_voices, language_name, readable
 from stepeval_ext.report.tables import failure_percent, score_cell, score_interval
-from stepeval_ext.stats.completeness import at_iteration
+from stepeval_ext.stats.aggregate import coverage
+from stepeval_ext.stats.completeness import at_iteration, at_slice
 
 _TIES_SHOWN = 3
 # So many scores fit at 1280 px, beside a ranking's own columns and beside a name alone.
@@ -69,7 +70,7 @@ _Column = tuple[ColumnHeader, Sequence[Cell]]
 def ranking_subject(ranking: Ranking) -> str:
     """Return words such as "Accuracy at iteration 3, in English"."""
     lang = f", in {language_name(ranking.lang)}" if ranking.lang else ""
-    return f"{_heading(ranking.part.name)}{at_iteration(ranking.part.iteration)}{lang}"
+    return f"{_heading(ranking.part.name)}{at_slice(ranking.part)}{lang}"
 
 
 def ranking_table(ranking: Ranking, title: str, subtitle: str, links: Links) -> TableView:
@@ -90,12 +91,12 @@ def ranking_table(ranking: Ranking, title: str, subtitle: str, links: Links) -> 
         [
             Cell(_rank_text(rank), rank.number),
             _name_cell(rank.candidate, links),
-            _score_cell(rank.score, metric),
+            _score_cell(rank.score, metric, _own_iteration(rank, ranking)),
             _interval_cell(rank, ranking),
             Cell(format_list(rank.tied_with, _TIES_SHOWN)),
             *(cells[n] for _, cells in others),
             Cell(f"{rank.score.clips:,}", rank.score.clips),
-            *_rate_cells(rank.candidate),
+            *_rate_cells(rank),
         ]
         for n, rank in enumerate(ranks)
     ]
@@ -180,14 +181,16 @@ def _other_columns(ranking: Ranking) -> list[_Column]:
 
 
 def _name_cell(run: Candidate, links: Links) -> Cell:
-    signature = run.result.task.signature
-    details = [
-        f"{run.created:%Y-%m-%d}" if run.created else "",
-        "" if signature.protocol in _USUAL_PROTOCOLS else f"protocol {signature.protocol}",
-        "preset voices" if signature.voices == "preset" else "",
-    ]
+    details = [f"{run.created:%Y-%m-%d}" if run.created else "", *_conditions(run)]
     detail = ", ".join(filter(None, details))
     return Cell(run.result.name, detail=detail, report=links.get(run.file, ""))
+
+
+def _conditions(run: Candidate) -> Iterator[str]:
+    if (protocol := run.result.task.signature.protocol) not in _USUAL_PROTOCOLS:
+        yield f"protocol {protocol}"
+    if has_preset_voices(run.result.task):
+        yield "preset voices"
 
 
 def _score_cell(score: Score | None, metric: Metric, detail: str = "") -> Cell:
@@ -208,8 +211,12 @@ def _own_score_cell(each: Exclusion) -> Cell:
     return _score_cell(score, metric, f"{subject}, {rows}")
 
 
-def _rate_cells(run: Candidate) -> list[Cell]:
-    covered, failed = run.result.coverage, run.result.task.failure_rate
+def _own_iteration(rank: Rank, ranking: Ranking) -> str:
+    return at_iteration(rank.iteration).strip() if ranking.part.own_last else ""
+
+
+def _rate_cells(rank: Rank) -> list[Cell]:
+    covered, failed = coverage(rank.clips), failure_rate(rank.clips)
     return [
         Cell(f"{floor_percent(covered)}%", covered),
         Cell(f"{failure_percent(failed)}%", failed),
@@ -237,7 +244,8 @@ def _ranked_cell(ranking: Ranking, name: str) -> Cell:
     for rank in ranking.ranks:
         if rank.name == name:
             place = f"rank {_rank_text(rank)}" if rank.number else ""
-            return _score_cell(rank.score, ranking.part.metric, place)
+            details = place, _own_iteration(rank, ranking), *_conditions(rank.candidate)
+            return _score_cell(rank.score, ranking.part.metric, ", ".join(filter(None, details)))
     return Cell()
 
 

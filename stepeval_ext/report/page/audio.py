@@ -177,6 +177,11 @@ def copy_audio(wanted: Iterable[Clip], cache: AudioFileCache, folder: Path) -> P
     return Playlist(cache, True, [*urls.values()], {digest: n for n, digest in enumerate(urls)})
 
 
+def audio_copies(folder: Path) -> set[Path]:
+    """Return the files that `copy_audio` has made for the pages in `folder`."""
+    return set((folder / _COPIES).glob(f"{'[0-9a-f]' * 64}.flac"))
+
+
 def _check_all(wanted: Iterable[Clip], cache: AudioFileCache) -> dict[str, Clip]:
     """Return the files that are as the run left them, by hash."""
     files = [file for file in dict.fromkeys(wanted) if not cache.problem(file)]

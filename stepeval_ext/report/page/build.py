@@ -3,6 +3,8 @@
 import base64
 import gzip
 import json
+import re
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +12,7 @@ from pathlib import Path
 from typing import get_args
 
 from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.io.files import read_bytes
 from stepeval_ext.report.listeners import ListenedTask, with_interval
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.page import charts
@@ -24,20 +27,24 @@ from stepeval_ext.report.page.audio import (
     AudioFileCache,
     Playlist,
     Unplayable,
+    audio_copies,
     copy_audio,
     embed_audio,
     link_audio,
 )
 from stepeval_ext.report.page.checkpoints import find_checkpoints
 from stepeval_ext.report.page.examples import ErrorGroup, error_groups, files_by_priority
-from stepeval_ext.report.page.public import public_listened, public_run
+from stepeval_ext.report.page.public import public_listened, public_mark, public_run
 from stepeval_ext.report.page.theme import PAGE_FOLDER, render_page
 from stepeval_ext.report.page.unchanged import UnchangedEdit
 from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import iteration_key, rates_text
+from stepeval_ext.report.task_info import own_data
+from stepeval_ext.stats.aggregate import clips_at
 
 _STYLES = ("report", "rows")
 _SCRIPTS = ("view", "player", "rows", "controls", "tables", "main")
+_PACKED_ROWS = re.compile(rb'<script type="text/plain" id="data">([^<]*)<')
 
 
 @dataclass(frozen=True)
@@ -67,6 +74,7 @@ def build_page(
             copied into `folder`, since a link is a path.
         listened: The scores of listening tests of these runs.
     """
+    mark = public_mark(runs[0]) if public and len(runs) == 1 and audio_bytes is not None else ""
     runs = [public_run(run) for run in runs] if public else runs
     tasks, cache, names = align_runs(runs), AudioFileCache(), distinct_names(runs)
     groups, rows = error_groups(tasks), [row for aligned in tasks for row in aligned.rows]
@@ -83,6 +91,7 @@ def build_page(
         runs=runs,
         names=names,
         public=public,
+        mark=mark,
         tasks=tasks,
         audio=audio,
         audio_bytes=audio_bytes,
@@ -97,10 +106,39 @@ def build_page(
         run_letter=run_letter,
         iteration_key=iteration_key,
         rates_text=rates_text,
+        clips_at=clips_at,
+        own_data=own_data,
     )
     columns = (column for aligned in tasks for column in aligned.columns)
     results = [each.document() | {"system": names[each.number]} for each in columns]
     return Page(html, clips, list(_warnings(runs, names, tasks)), results)
+
+
+def is_public_page_of(html: bytes, run: Run) -> bool:
+    """Whether a page may be published as the report of `run`, with no other file."""
+    return f'<meta name="stepeval-public" content="{public_mark(run)}">'.encode() in html
+
+
+def remove_unlinked_audio(folder: Path) -> None:
+    """Remove the copies of clips that no page in `folder` links, so that they are not published."""
+    if not (copies := audio_copies(folder)):
+        return
+    pages = (p for p in folder.iterdir() if p.suffix.lower() in (".html", ".htm") and p.is_file())
+    linked = {folder / url for page in pages for url in _links(read_bytes(page))}
+    for copy in copies - linked:
+        copy.unlink(missing_ok=True)
+
+
+def _links(html: bytes) -> list[str]:
+    packed = _PACKED_ROWS.search(html)
+    try:
+        return (
+            list(json.loads(gzip.decompress(base64.b64decode(packed[1])))["links"] or ())
+            if packed
+            else []
+        )
+    except (ValueError, OSError, EOFError, LookupError, zlib.error):  # a page that cannot play
+        return []
 
 
 def _count_clips(rows: Sequence[ReportRow], audio: Playlist) -> dict[str, int]:

@@ -142,7 +142,8 @@ def plot(aligned: AlignedRuns, metric: Metric) -> Plot:
         of_part = []
         for column in aligned.columns:
             own = column.metrics.get(metric.name, metric)  # runs may define it differently
-            scores = [column.score(Slice(own.name, own, n, **rows)) for n in aligned.iterations]
+            where = rows.get("lang"), rows.get("label")
+            scores = [column.score(Slice(own.name, own, n, *where)) for n in aligned.iterations]
             of_part.append(Series(column.number, name, scores))
         if any(any(each.scores) for each in of_part):
             series += of_part

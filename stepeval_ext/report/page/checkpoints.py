@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from itertools import combinations
 
 from stepeval_ext.report.comparability import mismatches
-from stepeval_ext.report.names import defining_arguments
 from stepeval_ext.report.page.aligned import RunColumn
 from stepeval_ext.report.results import CommonRows
 
@@ -34,7 +33,7 @@ def find_checkpoints(columns: Sequence[RunColumn]) -> Iterator[Checkpoints]:
     by_pattern: defaultdict[str, dict[RunColumn, list[tuple[str, float]]]] = defaultdict(dict)
     for column in columns:
         record = column.run.record
-        texts = {key: str(value) for key, value in sorted(defining_arguments(record).items())}
+        texts = {key: str(value) for key, value in sorted(record.defining_arguments.items())}
         texts["name"] = record.system
         words = {key: _NUMBER.split(text)[::2] for key, text in texts.items()}
         pattern = repr([words, column.task.signature.protocol])

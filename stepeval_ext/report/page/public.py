@@ -36,7 +36,15 @@ def public_run(run: Run) -> Run:
     stopped = run.record.stopped and "the reason is not published."
     record = replace(run.record, system_arguments={}, stopped=stopped)
     warnings = tuple(text.replace(str(run.path), "this file") for text in run.warnings)
-    return replace(run, path=Path(), record=_cleaned(record), warnings=warnings)
+    return replace(run, path=Path(), record=_cleaned(record), warnings=warnings, sources={})
+
+
+def public_mark(run: Run) -> str:
+    """Return what a page states if it is public, self-contained and of this run alone."""
+    scores = [
+        (t.name, str(t.signature), [s.value for s in t.scores.values()]) for t in run.record.tasks
+    ]
+    return digest([run.record.written.isoformat(), scores])[:32]
 
 
 def public_listened(test: ListenedTask) -> ListenedTask:

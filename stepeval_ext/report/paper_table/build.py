@@ -2,20 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
 from typing import Literal
 
-from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.items import Iteration
+from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.report.comparability import require_comparable, same_clips, unchecked_warnings
 from stepeval_ext.report.compare.comparison import significant_wins
 from stepeval_ext.report.listeners import SOURCES, ListenedTask
-from stepeval_ext.report.names import defining_arguments, distinct_names
-from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.names import distinct_names
+from stepeval_ext.report.results import CommonRows, TaskResult
+from stepeval_ext.report.runs import Run, find_task
 from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.suites.common.published import Published, PublishedRow, published_for
 
@@ -34,7 +33,7 @@ class TableOptions:
     langs: Sequence[str] = ()
     """Codes, or `all` for all the rows together."""
     iters: Sequence[int | str] = ()
-    """Numbers, `last` for the last that the runs share, or `all` for each one."""
+    """Numbers, `last` for each system's own last, or `all` for each one."""
     names: Sequence[str] = ()
     """One for each run. Runs with the same name share a row."""
     paper: bool = False
@@ -100,7 +99,7 @@ def build_table(
             if any(other.name == name for other in by_task[task.name]):
                 raise InputError(f"Two runs of {task.name} are named '{name}'. Rename one.")
             by_task[task.name].append(TaskResult(name, run, task))
-    chosen = [_find_task(name, list(by_task)) for name in options.tasks] or list(by_task)
+    chosen = [find_task(name, list(by_task), "the runs") for name in options.tasks] or list(by_task)
     results = {task: by_task[task] for task in chosen}
     for each in results.values():
         require_comparable(each)
@@ -156,16 +155,8 @@ def _row_names(runs: Sequence[Run], given: Sequence[str]) -> Sequence[str]:
 
 def _share_a_row(a: Run, b: Run) -> bool:
     ours, theirs = a.record, b.record
-    same = (ours.system, defining_arguments(ours)) == (theirs.system, defining_arguments(theirs))
+    same = ours.system_key == theirs.system_key
     return same and {task.name for task in ours.tasks}.isdisjoint(t.name for t in theirs.tasks)
-
-
-def _find_task(name: str, tasks: Sequence[str]) -> str:
-    """Find a task by its name, or by an ending that only it has, such as `emotion`."""
-    found = [name] if name in tasks else [task for task in tasks if task.endswith(f"_{name}")]
-    if len(found) != 1:
-        raise InputError(f"No single task of the runs is '{name}'. {suggest(name, tasks)}")
-    return found[0]
 
 
 def _check_choices(results: Sequence[TaskResult], options: TableOptions) -> None:
@@ -224,25 +215,30 @@ def _listened_columns(
 def _column_slices(
     results: Sequence[TaskResult], metric: Metric, langs: Sequence[str], options: TableOptions
 ) -> Iterator[Slice]:
-    """By default, yield each iteration on all the rows, and then each language at the last one."""
-    last = shared_iterations(results)[-1]
-    every = sorted({n for result in results for n in result.iterations}, key=lambda n: n or 0)
+    """By default, yield each iteration and the final score, and then each language's final."""
+    ends = {result.iterations[-1] for result in results}
+    for table in published_for(results[0].task.name) if options.paper else ():
+        ends.update(len(row.scores) - 1 for row in table.rows if table.metric == metric.name)
+    final = Slice.at_end(metric, ends)
+    numbers = sorted({n for result in results for n in result.iterations if n is not None})
+    every = [Slice(metric.name, metric, n) for n in numbers] or [final]
     # If every run was restricted to one language, its columns must say so.
     restricted = all("lang" in r.task.signature.row_filter for r in results) and len(langs) == 1
     whole = langs[0] if restricted else None
-    pairs: list[tuple[str | None, Iteration]]
     if options.langs or options.iters:
-        words: dict[int | str, list[Iteration]] = {ALL: every, LAST: [last]}
-        asked = (words.get(each) or [int(each)] for each in options.iters or [LAST])
+        words: dict[int | str, list[Slice]] = {ALL: [*every, final], LAST: [final]}
+        asked = (
+            words.get(n) or [Slice(metric.name, metric, int(n))] for n in options.iters or [LAST]
+        )
         # A task without iterations has its one column, whichever are chosen.
-        iterations = every if every == [None] else [n for each in asked for n in each]
+        parts = [part for each in asked for part in each] if numbers else every
         chosen = [whole if lang == ALL else lang for lang in options.langs or [ALL]]
-        pairs = [(lang, n) for lang in chosen for n in iterations]
+        pairs = [(lang, part) for lang in chosen for part in parts]
     else:
-        pairs = [(whole, n) for n in every]
-        pairs += [(lang, last) for lang in langs if len(langs) > 1]
-    for lang, iteration in dict.fromkeys(pairs):
-        yield Slice(metric.name, metric, iteration, lang)
+        pairs = [(whole, part) for part in (*every, final)]
+        pairs += [(lang, final) for lang in langs if len(langs) > 1]
+    for lang, part in dict.fromkeys(pairs):
+        yield replace(part, lang=lang)
 
 
 def _marked_cells(
@@ -273,15 +269,15 @@ def _task_warnings(results: Sequence[TaskResult], columns: Sequence[Column]) -> 
             yield f"{task}: {same}"
 
 
-def _published_columns(table: Published, columns: Sequence[Column]) -> dict[int, Column]:
-    """Return the columns that a published table has figures for, by iteration."""
-    return {
-        column.part.iteration: column
+def _published_columns(table: Published, columns: Sequence[Column]) -> list[Column]:
+    """Return the columns that a published table has figures for."""
+    return [
+        column
         for column in columns
         if (column.task, column.part.name, column.part.lang) == (table.task, table.metric, None)
-        and column.part.iteration is not None
+        and (column.part.own_last or column.part.iteration is not None)
         and column.source == "judge"
-    }
+    ]
 
 
 def _published_systems(
@@ -289,8 +285,11 @@ def _published_systems(
 ) -> list[PublishedSystem]:
     systems: dict[tuple[str, ...], PublishedSystem] = {}
     for table in tables:
-        for iteration, column in _published_columns(table, columns).items():
-            for row in (row for row in table.rows if iteration < len(row.scores)):
+        for column in _published_columns(table, columns):
+            for row in table.rows:
+                iteration = column.part.iteration_in(range(len(row.scores)))
+                if iteration is None or iteration >= len(row.scores):
+                    continue
                 key = table.judge, row.source, row.voices, row.system
                 system = systems.setdefault(key, PublishedSystem(row, table.judge, {}))
                 score = Score(row.scores[iteration], None, None, None, 0)

@@ -31,6 +31,7 @@ from stepeval_ext.report.paper_table.build import (
 from stepeval_ext.report.paper_table.wording import TIED, caption, headings, published_heading
 from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import score_decimals
+from stepeval_ext.report.task_info import own_data
 from stepeval_ext.stats.aggregate import clip_rates
 
 _MISSING = "–"
@@ -193,6 +194,7 @@ def _latex_rows(
 def _csv(table: PaperTable) -> str:
     """Numbers are not rounded. What the caption says is in columns of its own."""
     fields = ["value", *(["low", "high"] if table.intervals else []), "clips", "mark"]
+    run_facts = "coverage", "failure_rate", "signature", "own_data"
     tasks = list(dict.fromkeys(column.task for column in table.columns))
 
     def score_cells(cells: Mapping[Column, Cell]) -> Iterator[Any]:
@@ -203,13 +205,16 @@ def _csv(table: PaperTable) -> str:
     def run_cells(system: str) -> Iterator[Any]:
         for task in tasks:
             own = [result.task for result in table.results[task] if result.name == system]
-            facts = ([*clip_rates(each.outcomes).values(), str(each.signature)] for each in own)
-            yield from next(facts, [None] * 3)
+            facts = (
+                [*clip_rates(each.outcomes).values(), str(each.signature), own_data(each)]
+                for each in own
+            )
+            yield from next(facts, [None] * len(run_facts))
 
     header = [
         *("system", "published"),
         *(f"{_key(c)} {field}".removesuffix(" value") for c in table.columns for field in fields),
-        *(f"{task} {fact}" for task in tasks for fact in ("coverage", "failure_rate", "signature")),
+        *(f"{task} {fact}" for task in tasks for fact in run_facts),
     ]
     rows = [
         [name, heading or None, *score_cells(cells), *run_cells("" if heading else name)]
@@ -222,6 +227,7 @@ def _csv(table: PaperTable) -> str:
 def _key(column: Column) -> str:
     part = column.part
     iteration = None if part.iteration is None else f"iter{part.iteration}"
+    iteration = "final" if part.own_last else iteration
     source = None if column.source == "judge" else column.source
     return " ".join(filter(None, [column.task, part.name, part.lang, iteration, source]))
 

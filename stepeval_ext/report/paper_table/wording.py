@@ -4,12 +4,17 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from stepeval_ext.core.outcomes import failure_rate
+from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.comparability import unchecked_warnings
 from stepeval_ext.report.listeners import with_interval
 from stepeval_ext.report.paper_table.build import Column, PaperTable, PublishedSystem
 from stepeval_ext.report.results import TaskResult
-from stepeval_ext.report.tables import failure_percent, score_decimals
+from stepeval_ext.report.tables import failure_percent, iteration_key, score_decimals
+from stepeval_ext.report.task_info import own_data
+from stepeval_ext.stats.aggregate import clips_at, coverage
+from stepeval_ext.stats.completeness import at_iteration
 from stepeval_ext.stats.paired import ALPHA
 
 TIED = "†"
@@ -46,6 +51,10 @@ def _language(column: Column) -> str:
     return language_name(column.part.lang) if column.part.lang else "All"
 
 
+def _on_other_data(results: Sequence[TaskResult]) -> bool:
+    return any(own_data(result.task) is False for result in results)
+
+
 def headings(table: PaperTable) -> dict[Column, tuple[str, str, str]]:
     """Return each column's task and metric, language and iteration. The last two may be empty."""
     split = {column.task for column in table.columns if column.part.lang}
@@ -53,10 +62,13 @@ def headings(table: PaperTable) -> dict[Column, tuple[str, str, str]]:
     for column in table.columns:
         task, metric = task_title(column.task), column.part.metric
         name = readable(metric.name).removeprefix(f"{task.lower()} ")
+        arrow = "↑" if metric.higher_is_better else "↓"
+        mark = "Other data: " * _on_other_data(table.results[column.task])
+        iteration = "" if column.part.iteration is None else f"Iter {column.part.iteration}"
         found[column] = (
-            f"{task} {name}{_SOURCES[column.source]} {'↑' if metric.higher_is_better else '↓'}",
+            f"{mark}{task} {name}{_SOURCES[column.source]} {arrow}",
             _language(column) if column.task in split else "",
-            "" if column.part.iteration is None else f"Iter {column.part.iteration}",
+            "Final" if column.part.own_last else iteration,
         )
     return found
 
@@ -77,8 +89,9 @@ def caption(table: PaperTable) -> str:
         f"(p > {ALPHA}, with Holm's correction)." * ("tied" in marks),
         *_judges(table),
         _rows(table),
+        *_data_and_iterations(table),
         *_conditions(results),
-        *_losses(results),
+        *_losses(results, table.judged_columns),
         *_listeners(table),
         *_published(table),
     ]
@@ -127,37 +140,66 @@ def _rows(table: PaperTable) -> str:
     return f"Rows: {'; '.join(parts)}." if parts else ""
 
 
+def _data_and_iterations(table: PaperTable) -> Iterator[str]:
+    shown = {column.task: table.results[column.task] for column in table.columns}
+    if other := [task_title(task) for task, results in shown.items() if _on_other_data(results)]:
+        yield (
+            f"The rows of {listed(other)} are not the benchmark's own, so the scores cannot be "
+            "compared with published ones."
+        )
+    for task in (column.task for column in table.columns if column.part.own_last):
+        ends = (f"{each.name} {iteration_key(each.iterations[-1])}" for each in shown[task])
+        yield f"Final is each system's own last iteration. On {task_title(task)}: {listed(ends)}."
+
+
 def _conditions(results: Sequence[TaskResult]) -> Iterator[str]:
     """State what differs between the systems' runs, or makes a difference doubtful."""
-    systems: defaultdict[str, list[str]] = defaultdict(list)
+    found: defaultdict[str, list[TaskResult]] = defaultdict(list)
     for result in results:
         signature = result.task.signature
-        if signature.voices == "preset":
-            systems["Preset voices"].append(result.name)
+        if has_preset_voices(result.task):
+            found["Preset voices"].append(result)
         if signature.protocol not in ("iterative", "none", "unknown"):
-            systems[f"Protocol {signature.protocol}"].append(result.name)
+            found[f"Protocol {signature.protocol}"].append(result)
         for field in ("label", "speaker"):
             if values := signature.row_filter.get(field):
                 yield f"{task_title(result.task.name)} has only the {field} {listed(values)}."
         if result.run.warnings:
-            systems["From a file that may lack rows or mix judges"].append(result.name)
+            found["From a file that may lack rows or mix judges"].append(result)
         others = (x for x in results if x is not result and x.task.name == result.task.name)
         if any(text for other in others for text in unchecked_warnings(result, other)):
             yield "It could not be checked that all runs had the same judge and prompt."
-    yield from (f"{condition}: {listed(names)}." for condition, names in systems.items())
+    for condition, members in found.items():
+        # Name the tasks, unless it holds for all of a system's.
+        partly = {each.name for each in results if each not in members}
+        names = (_subject(each) if each.name in partly else each.name for each in members)
+        yield f"{condition}: {listed(names)}."
 
 
-def _losses(results: Sequence[TaskResult]) -> Iterator[str]:
+def has_preset_voices(task: TaskRecord) -> bool:
+    """Whether the system used its own voices, where the rows have a voice to clone."""
+    return task.signature.voices == "preset" and any(item.voice_audio for item in task.items)
+
+
+def _subject(result: TaskResult) -> str:
+    return f"{result.name} on {task_title(result.task.name)}"
+
+
+def _losses(results: Sequence[TaskResult], columns: Sequence[Column]) -> Iterator[str]:
     failed, left_out = [], []
     for result in (result for result in results if result.task.judged):
-        subject = f"{result.name} on {task_title(result.task.name)}"
-        if rate := result.task.failure_rate:
-            failed.append(f"{subject} {failure_percent(rate)}%")
-        if result.coverage < 100:
-            left_out.append(f"{subject} {floor_percent(result.coverage)}%")
+        parts = (column.part for column in columns if column.task == result.task.name)
+        shown = {part.iteration_in(result.iterations) for part in parts}
+        for n in (n for n in result.iterations if n in shown):
+            clips = clips_at(result.task.outcomes, n)
+            subject, when = _subject(result), at_iteration(n) * (len(result.iterations) > 1)
+            if rate := failure_rate(clips):
+                failed.append(f"{subject} {failure_percent(rate)}%{when}")
+            if (covered := coverage(clips)) < 100:
+                left_out.append(f"{subject} {floor_percent(covered)}%{when}")
         for caveat in result.caveats():
             if caveat.name in ("stopped early", "low coverage", "no scores"):
-                yield f"{subject}: {caveat.text}"
+                yield f"{_subject(result)}: {caveat.text}"
     if failed:
         yield f"Clips that a system failed to make count against it: {'; '.join(failed)}."
     if left_out:

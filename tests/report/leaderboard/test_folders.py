@@ -63,7 +63,10 @@ def test_the_same_runs_give_the_same_bytes_wherever_they_and_the_site_are(output
     for _ in range(2):
         stepeval("leaderboard", "runs", "-o", output)
         assert site(output) == site("site")
-    assert sorted(site("site")) == ["index.html", "leaderboard.json", "leaderboard.md"]
+    assert sorted(site("site")) == [
+        "index.html",
+        *(f"leaderboard.{x}" for x in ("csv", "json", "md")),
+    ]
 
 
 def test_judged_files_are_ranked_with_each_other():

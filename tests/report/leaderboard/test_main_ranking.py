@@ -7,8 +7,8 @@ import pytest
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.harness.definition import TaskDefinition
 from stepeval_ext.harness.task_files import TaskIndex
-from stepeval_ext.report.leaderboard.task_info import read_task_info
 from stepeval_ext.report.results import Caveat, TaskResult
+from stepeval_ext.report.task_info import read_task_info
 from tests.support.boards import (
     ITEMS,
     add_run,
@@ -19,7 +19,7 @@ from tests.support.boards import (
     others,
     transcribed,
 )
-from tests.support.records import ACCURACY, EMOTION, WER, stepeval, whole_task
+from tests.support.records import ACCURACY, EMOTION, WER, saved, stepeval, whole_task
 
 OTHER_JUDGE = {"judge": "openai:other"}
 REWORDED = [replace(item, text=f"{item.text}!") for item in ITEMS]
@@ -87,12 +87,14 @@ def test_the_judge_is_the_default_among_equals_unless_it_is_chosen():
     assert not Path("no").exists()
 
 
-def test_the_main_iteration_is_where_most_runs_end():
-    for name, iterations in {"a": (0, 3), "b": (0, 3), "long": (0, 3, 5), "short": (0,)}.items():
-        add_run(name, judged(50, iterations=iterations))
+def test_a_systems_final_score_is_from_its_run_that_goes_furthest():
+    add_run("editor", judged(70, iterations=(0, 3)))
+    add_run("editor", judged(6, iterations=(0,)), day=2)
+    add_run("tts", judged(40, iterations=(0,)))
     document = board()
-    assert main_ranks(document) == [["a", "b", "long"]]
-    assert others(document) == [("short", "other iteration")]
+    assert [each["value"] for each in document["rankings"][0]["systems"]] == [70, 40]
+    assert main_ranks(document) == [["editor", "tts"]]
+    assert others(document) == [("editor", "other iteration")]
 
 
 def test_a_run_that_fits_two_groups_is_in_the_main_one():
@@ -135,22 +137,38 @@ def test_a_mistake_in_task_info_is_named(content, message):
     assert f"info.json: {message}" in printed.stderr
 
 
+@pytest.mark.parametrize(
+    ("arguments", "copied"),
+    [
+        (["runs/mine", "--public"], True),
+        (["runs/mine"], False),
+        (["runs/mine", "--public", "--link-audio"], False),
+        (["runs/mine", "withdrawn", "--public"], False),
+        (["withdrawn", "--public"], False),
+    ],
+)
+def test_only_a_public_report_of_the_run_itself_is_copied(arguments, copied):
+    add_run("mine", judged(8, ITEMS[:8]), system_arguments={"path": "/home/ann"})
+    saved("withdrawn", judged(2, ITEMS[:8]))
+    stepeval("report", *arguments, "-o", "runs/mine/report.html")
+    (system,) = board("--reports")["rankings"][0]["systems"]
+    published = Path("site", system["report"]).read_text("utf-8")
+    assert ("/home/ann" in published, "withdrawn" in published) == (False, False)
+    notice = stepeval("leaderboard", "runs", "-o", "site", "--reports").stderr
+    assert f"copied {int(copied)} public" in notice
+
+
 def test_reports_are_published_on_request_and_each_is_of_its_own_run():
-    add_run("mine", judged(8, ITEMS[:8]), folder="a/mine")
     for day in (1, 2):
-        add_run("twice", judged(day, ITEMS[:8]), day=day, system_arguments={"path": "/home/ann"})
-    for folder in ("a", "twice"):
-        Path("runs", folder, "report.html").write_text(folder)
+        add_run("twice", judged(day, ITEMS[:8]), day=day)
+    stepeval("report", "runs/twice", "--public", "--name", "Copied", "-o", "runs/report.html")
     assert "add --reports" in stepeval("leaderboard", "runs", "-o", "site").stderr
     assert not Path("site/reports").exists()
 
-    printed = stepeval("leaderboard", "runs", "-o", "site", "--reports", "--json")
-    assert "report.html is not used, since its folder holds several runs" in printed.stderr
-    listed = [*printed.json["rankings"][0]["systems"], *printed.json["other_runs"]]
-    copied, newer, older = (Path("site", each["report"]).read_text("utf-8") for each in listed)
-    assert copied == "a"
-    assert ("2026-03-02" in newer, "2026-03-02" in older) == (True, False)
-    assert "/home/ann" not in newer + older
+    document = board("--reports")
+    listed = [*document["rankings"][0]["systems"], *document["other_runs"]]
+    newer, older = (Path("site", each["report"]).read_text("utf-8") for each in listed)
+    assert ("Copied" in newer, "Copied" in older, "2026-03-01" in older) == (True, False, True)
 
     Path("site/reports/notes.html").touch()
     board()

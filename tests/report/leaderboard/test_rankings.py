@@ -1,7 +1,18 @@
+import csv
 from dataclasses import replace
+from pathlib import Path
 
 from stepeval_ext.core.outcomes import Outcome
-from tests.support.boards import ITEMS, add_run, apart, board, judged, ranks, transcribed
+from tests.support.boards import (
+    ITEMS,
+    add_run,
+    apart,
+    board,
+    judged,
+    main_ranks,
+    ranks,
+    transcribed,
+)
 from tests.support.records import ACCURACY, WER, stepeval, whole_task
 from tests.support.report_pages import CRASH, OUTAGE
 
@@ -68,14 +79,17 @@ def test_a_run_with_no_verdict_does_not_join_runs_that_do_not_compare():
     assert apart(board()) == [("crashed", "no scores")]
 
 
-def test_a_short_run_meets_the_others_where_it_ends():
+def test_runs_that_end_apart_are_ranked_on_their_final_scores_and_at_each_end():
     add_run("a", judged(80, iterations=(0, 1, 3)))
     add_run("b", judged(40, iterations=(0, 1, 3)))
     add_run("short", judged(60, iterations=(0,)))
     add_run("flat", judged(99, iterations=(None,)))
     document = board()
-    assert [each["iteration"] for each in document["rankings"]] == [3, 0, None]
+    assert [each["iteration"] for each in document["rankings"]] == [None, 3, 0, None]
+    assert [each["final"] for each in document["rankings"]] == [True, False, False, False]
+    assert [each["iteration"] for each in document["rankings"][0]["systems"]] == [None, 3, 0, 3]
     assert ranks(document) == [
+        [(1, "flat"), (2, "a"), (3, "short"), (4, "b")],
         [(1, "a"), (2, "b")],
         [(1, "a"), (2, "short"), (3, "b")],
         [(None, "flat")],
@@ -140,3 +154,44 @@ def test_one_model_under_two_protocols_is_two_systems():
     add_run("mine", judged(70), folder="edited")
     add_run("mine", judged(40, signed={"protocol": "prompt_fixed"}), day=2, folder="fixed")
     assert ranks(board()) == [[(1, "mine (edited)"), (2, "mine (fixed)")]]
+
+
+def test_one_systems_tasks_in_several_records_share_a_row():
+    def style(protocol):
+        return judged(30, name="step_audio_edit_style", signed={"protocol": protocol})
+
+    add_run("tts", judged(40, signed={"protocol": "instructed"}))
+    add_run("tts", transcribed(4, signed={"protocol": "none"}), day=2)
+    for day, protocol in enumerate(["iterative", "prompt_fixed"], start=1):
+        add_run("ed", judged(70, signed={"protocol": protocol}), day=day, folder=protocol)
+        add_run("ed", style(protocol), day=5 - day, folder=protocol)
+    for day, task in enumerate([judged(10), transcribed(9)], start=1):
+        arguments = {"system": "files", "path": task.name, "name": "clips"}
+        add_run("clips", task, day=day, system_arguments=arguments)
+    editors = ["ed (iterative)", "ed (prompt_fixed)"]
+    assert main_ranks(board()) == [[*editors, "tts", "clips"], editors, ["tts", "clips"]]
+    overview = Path("site/leaderboard.md").read_text("utf-8").partition("## All tasks")[2]
+    (row,) = [line for line in overview.splitlines() if line.startswith("| tts")]
+    assert ("40.0" in row, "4.50" in row, row.count("protocol instructed")) == (True, True, 1)
+
+
+def test_each_label_is_ranked_and_the_sheet_has_every_ranking():
+    sad = [item for item in ITEMS if item.label == "sad"]
+    signed = {"data": judged(0).signature.data, "row_filter": {"label": ("sad",)}}
+    add_run("=a", judged(100, sorted(ITEMS, key=lambda item: item.label)))
+    add_run("b", judged(60, sorted(ITEMS, key=lambda item: item.label)))
+    add_run("only sad", judged(30, sad, signed=signed, total_items=100, filtered_items=50))
+    document = board()
+    found = {
+        each["label"]: [(s["rank"], s["system"], s["value"]) for s in each["systems"]]
+        for each in document["label_rankings"]
+    }
+    assert found == {
+        "happy": [(1, "=a", 100), (1, "b", 100)],
+        "sad": [(1, "=a", 100), (2, "only sad", 60), (3, "b", 20)],
+    }
+    assert main_ranks(document) == [["=a", "b"]]
+    with Path("site/leaderboard.csv").open(encoding="utf-8") as file:
+        rows = [(r["lang"], r["label"], r["system"], r["value"]) for r in csv.DictReader(file)]
+    assert len(rows) == 2 + 2 * 2 + 5
+    assert (rows[0], rows[-1]) == (("", "", "'=a", "100.0"), ("", "sad", "b", "20.0"))

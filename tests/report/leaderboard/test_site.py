@@ -106,7 +106,7 @@ def write_messy_runs():
     add_run("limited", part(ITEMS[:10]))
     add_run("english", part(ENGLISH, lang=("en",)))
     add_run("sad", part([item for item in ITEMS if item.label == "sad"], label=("sad",)))
-    add_run("short", judged(90, iterations=(1,)))
+    add_run("short", judged(5, iterations=(1,)))
     add_run("stopped", replace(part(ITEMS[:30]), signature=stopped(part(ITEMS[:30]).signature)))
     add_run("gaps", judged(90, failed={(n, 3): OUTAGE for n in range(5)}))
     for record in list(Path("runs").rglob("record_*")):  # only the last run's report is made
@@ -144,8 +144,9 @@ def test_the_first_table_ranks_the_runs_on_the_benchmarks_own_data(visit):
     assert "the percentage of clips in which the judge hears that emotion" in first.inner_text()
     assert "on 100 rows of the benchmark's own data" in first.inner_text()
     table = visit.locator("table").first
-    assert names(table) == ["real", LONG]
-    assert table.locator("[data-label=Rows]").all_inner_texts() == ["100", "100"]
+    assert names(table) == ["real", LONG, "short"]
+    assert table.locator("[data-label=Rows]").all_inner_texts() == ["100"] * 3
+    assert "at iteration 1" in table.locator("tbody tr").last.inner_text()
     assert visit.locator("h2").nth(1).inner_text() == "My words"
 
 
@@ -163,7 +164,6 @@ def test_every_other_run_is_listed_once_with_a_plain_reason(visit):
         "limited": "It has 10 of the task's 100 rows.",
         "real": "A newer run of the same system, from 2026-03-02, replaces it.",
         "sad": "It has 50 of the task's 100 rows. It took only rows with the label sad.",
-        "short": "It ends at iteration 1, and the ranking is at iteration 3.",
         "stopped": "It was tested against a baseline, and ended after 30",
     }
     assert names(listed) == [*expected]
@@ -176,9 +176,9 @@ def test_every_other_run_is_listed_once_with_a_plain_reason(visit):
 
 def test_the_counts_add_up(visit):
     assert visit.inner_text("#summary") == (
-        "16 results from 14 runs, on 2 tasks: 4 ranked and 12 not ranked."
+        "16 results from 14 runs, on 2 tasks: 5 ranked and 11 not ranked."
     )
-    assert visit.locator(".counts").all_inner_texts() == ["2 ranked and 12 not ranked", "2 ranked"]
+    assert visit.locator(".counts").all_inner_texts() == ["3 ranked and 11 not ranked", "2 ranked"]
     assert visit.locator("section:has(.counts) > .table tbody tr").count() == 16
 
 
@@ -195,7 +195,7 @@ def test_nothing_is_cut_off(page, published, width):
 
 def test_a_run_links_to_its_report_inside_the_site(page, published):
     page.goto(published)
-    assert page.locator(".list").first.get_by_role("link").count() == 12
+    assert page.locator(".list").first.get_by_role("link").count() == 11
     page.locator("table").first.get_by_role("link", name="Report of real").click()
     page.locator(".row").first.wait_for(state="attached")
     assert page.url.startswith(published.replace("index.html", "reports/"))

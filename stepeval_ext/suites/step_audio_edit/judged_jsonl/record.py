@@ -1,15 +1,16 @@
 """Converting a judged JSONL file to a `TaskRecord`, so that it can be compared with other runs."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path, PurePosixPath
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item, Iteration
-from stepeval_ext.core.outcomes import Metric, Outcome
+from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.scorecards import failure_values
 from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
@@ -22,6 +23,8 @@ from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import UNKNOWN_JUDGE,
 
 UNKNOWN = UNKNOWN_JUDGE
 """Any part of a signature that a file does not state."""
+_SMALL_SAMPLE = 10
+"""Rows for each speaker and label. The benchmark has 50."""
 
 
 def file_signature(judged: JudgedFile) -> Signature:
@@ -88,9 +91,7 @@ def file_warnings(judged: JudgedFile, path: Path) -> Iterator[str]:
             f"the rows of {path} have no gen_text, so errors cannot be clustered on the text. "
             "They treat the rows as independent, and may be too small."
         )
-    if UNKNOWN_JUDGE not in judged.judges:
-        return
-    items, outcomes = _likely_dropped(judged.items, judged.outcomes, judged.metric)
+    items, outcomes = _likely_dropped(judged)
     if items:
         scores = score_all([judged.metric], judged.items + items, judged.outcomes + outcomes)
         listed = ", ".join(f"{name} {round(each.value, 4)}" for name, each in scores.items())
@@ -100,6 +101,18 @@ def file_warnings(judged: JudgedFile, path: Path) -> Iterator[str]:
             "drops a row when a call fails or the judge names an unlisted label, such as "
             f"'normal', which raises the score. With the missing rows wrong: {listed}."
         )
+
+
+def kept_percent(judged: JudgedFile) -> float | None:
+    """Return the lowest share of an iteration's rows that is left, if the file has lost any."""
+    counts, totals = _row_counts(judged)
+    sizes = Counter(totals.values())
+    most = max(sizes, default=0)
+    # A small sample may be uneven on purpose. Then only a row at another iteration shows a loss.
+    even = most > _SMALL_SAMPLE or sizes[most] == max(sizes.values(), default=0)
+    expected = most * len(totals) if even else sum(totals.values())
+    kept = Counter(outcome.iteration for outcome in judged.outcomes)
+    return 100 * fewest / expected if counts and (fewest := min(kept.values())) < expected else None
 
 
 def _clip(row: Row) -> Clip | None:
@@ -157,33 +170,39 @@ def _clip_stem(row: Row) -> str:
     return split_iteration(stem)[0] or "clip"
 
 
-def _likely_dropped(
-    items: Sequence[Item], outcomes: Sequence[Outcome], metric: Metric
-) -> tuple[list[Item], list[Outcome]]:
+def _row_counts(
+    judged: JudgedFile,
+) -> tuple[dict[tuple[str, str, Iteration], int], dict[tuple[str, str], int]]:
+    """Count each speaker's and label's rows at each iteration, and its texts in all of them.
+
+    Both are empty for a file from `stepeval judge`, which drops no row.
+    """
+    if UNKNOWN_JUDGE not in judged.judges:
+        return {}, {}
+    texts: defaultdict[tuple[str, str, Iteration], Counter[str]] = defaultdict(Counter)
+    for item, outcome in zip(judged.items, judged.outcomes, strict=True):
+        texts[item.speaker, item.label, outcome.iteration][item.text] += 1
+    speakers = dict.fromkeys(item.speaker for item in judged.items)
+    labels = sorted({item.label for item in judged.items})
+    cells = list(product(speakers, labels, iterations_of(judged.outcomes)))
+    seen: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
+    for cell in cells:
+        seen[cell[:2]] |= texts[cell]
+    return {c: texts[c].total() for c in cells}, {key: each.total() for key, each in seen.items()}
+
+
+def _likely_dropped(judged: JudgedFile) -> tuple[list[Item], list[Outcome]]:
     """Return failed rows that would give every speaker, label and iteration the same count.
 
     That count is the most rows that any speaker and label has, including texts from all
     iterations. It is a lower bound, since a row that was dropped everywhere cannot be detected.
     """
-    by_id = {item.id: item for item in items}
-    texts: defaultdict[tuple[str, str, Iteration], Counter[str]] = defaultdict(Counter)
-    for outcome in outcomes:
-        item = by_id[outcome.item_id]
-        texts[item.speaker, item.label, outcome.iteration][item.text] += 1
-    speakers = {item.speaker: item for item in items}
-    labels, iterations = sorted({item.label for item in items}), iterations_of(outcomes)
-    cells = [(speaker, label, n) for speaker in speakers for label in labels for n in iterations]
-    if len({texts[cell].total() for cell in cells}) == 1:
-        return [], []
-    seen: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
-    for cell in cells:
-        seen[cell[:2]] |= texts[cell]
-    expected = max(counts.total() for counts in seen.values())
-
-    more_items, more_outcomes = [], []
-    for speaker, label, iteration in cells:
-        for number in range(texts[speaker, label, iteration].total(), expected):
+    counts, totals = _row_counts(judged)
+    speakers, most = {item.speaker: item for item in judged.items}, max(totals.values(), default=0)
+    items, outcomes = [], []
+    for (speaker, label, iteration), count in counts.items():
+        for number in range(count, most):
             name = f"dropped {speaker} {label} {iteration} {number}"
-            more_items.append(replace(speakers[speaker], id=name, text="", label=label))
-            more_outcomes.append(Outcome(name, iteration, values=failure_values([metric])))
-    return more_items, more_outcomes
+            items.append(replace(speakers[speaker], id=name, text="", label=label))
+            outcomes.append(Outcome(name, iteration, values=failure_values([judged.metric])))
+    return items, outcomes

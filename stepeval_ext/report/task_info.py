@@ -1,14 +1,15 @@
-"""What a leaderboard says of a task. A suite declares it in a task_info.json beside its YAMLs."""
+"""A task's title and own data. A suite declares them in a task_info.json beside its YAMLs."""
 
+from functools import cache
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.records import first_problem
 from stepeval_ext.io.rows import read_object
 from stepeval_ext.io.task_folders import task_folders
-from stepeval_ext.report.paper_table.wording import task_title
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import UNKNOWN
 
 TASK_INFO_NAME = "task_info.json"
@@ -19,15 +20,19 @@ class TaskInfo(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
-    title: str = Field(min_length=1)
+    title: str = Field(default="", min_length=1)
     description: str = ""
     rows: int | None = Field(default=None, gt=0)
     """The number of rows in the benchmark's own data."""
     data: str | None = Field(default=None, pattern="^[0-9a-f]{8,64}$")
     """The signature's `data` hash of a run on those rows, or its start."""
+    users_rows: bool = Field(default=False, exclude=True)
+    """Whether users always bring rows of their own, as when the paper's are private."""
 
     def is_own_data(self, data: str, rows: int) -> bool | None:
         """Whether a run's data is the benchmark's own. None if that cannot be told."""
+        if self.users_rows and not (self.rows or self.data):
+            return False
         if self.rows and rows != self.rows:
             return False
         return data.startswith(self.data) if self.data and data != UNKNOWN else None
@@ -44,7 +49,7 @@ def read_task_info(own_file: Path | None = None) -> dict[str, TaskInfo]:
     for file in [*files, *filter(None, [own_file])]:
         try:
             merged = {
-                name: dict(tasks.get(name) or {"title": task_title(name)}) | fields
+                name: tasks.get(name, TaskInfo()).model_dump(exclude_unset=True) | fields
                 for name, fields in _FIELDS.validate_python(read_object(file)).items()
             }
             tasks |= _TASKS.validate_python(merged)
@@ -54,3 +59,12 @@ def read_task_info(own_file: Path | None = None) -> dict[str, TaskInfo]:
                 "of title, description, rows and data, which is the hash in a run's signature."
             ) from None
     return tasks
+
+
+_installed = cache(read_task_info)
+
+
+def own_data(task: TaskRecord) -> bool | None:
+    """Whether a task ran on its benchmark's own data. None if that cannot be told."""
+    info = None if task.signature.trial else _installed().get(task.name)  # a trial has its own mark
+    return info.is_own_data(task.signature.data, task.total_items) if info else None

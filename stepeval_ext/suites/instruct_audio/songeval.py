@@ -11,7 +11,6 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
 from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
-from stepeval_ext.io.console import warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.songeval import AXES, HIGHEST, LOWEST, Ratings, read_results, result_key
 from stepeval_ext.services.local_models import find_model
@@ -78,7 +77,7 @@ class _ResultFile:
         self._path, self._results = path, read_results(path)
         self._modified = path.stat().st_mtime
         self._checked: dict[str, Clip] = {}
-        self._files_by_key, self._warn_once = cache(_files_by_key), cache(warn)
+        self._files_by_key = cache(_files_by_key)
 
     def score(self, item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
         key = result_key(clip.path.name)
@@ -89,7 +88,7 @@ class _ResultFile:
         return _values(self._results[key])
 
     def _check(self, key: str, clip: Clip) -> None:
-        """Raise if another file has the same key, and warn if the clip is newer than its rating."""
+        """Raise if another file has the same key, or if the clip is newer than its rating."""
         first = self._checked.setdefault(key, clip)
         others = [] if first.sha256 == clip.sha256 else [first.path]
         # SongEval may have rated a file that this run does not score, as under --limit.
@@ -102,8 +101,9 @@ class _ResultFile:
                 f"or {_USE_A_CHECKOUT}."
             )
         if clip.path.stat().st_mtime > self._modified:
-            self._warn_once(
-                f"some clips are newer than {self._path}. If they have changed, run SongEval again."
+            raise InputError(
+                f"{clip.path} is newer than {self._path}, which may have rated another sound. Run "
+                "SongEval again. If the clips were only copied, touch that file."
             )
 
     def _no_rating_error(self, clip: Clip, key: str) -> InputError:

@@ -8,7 +8,7 @@ from stepeval_ext.core.items import Clip, Item, Iteration
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import format_list, pluralize
-from stepeval_ext.report.results import CommonRows, TaskResult, shared_iterations
+from stepeval_ext.report.results import CommonRows, TaskResult
 from stepeval_ext.report.tables import iteration_key
 from stepeval_ext.tools.listening.key import TaskSample
 from stepeval_ext.tools.listening.sample import has_clip
@@ -70,7 +70,7 @@ def _request(item: Item) -> object:
 
 def _iterations(results: Sequence[TaskResult], given: int | None) -> list[Iteration]:
     if given is None:
-        return shared_iterations(results)[-1:] * len(results) or [r.iterations[-1] for r in results]
+        return [each.iterations[-1] for each in results]
     for each in results:
         if given not in each.iterations:
             raise InputError(

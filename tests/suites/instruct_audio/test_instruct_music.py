@@ -87,14 +87,13 @@ def test_a_broken_checkout_costs_no_call(gemini):
     assert not gemini.calls
 
 
-def test_a_result_file_goes_by_names_up_to_the_first_dot(capsys):
+def test_a_result_file_goes_by_names_up_to_the_first_dot():
     settings = clips(**{"Song.v1": 1, "歌": 2})
     result = rate_by_hand(write_checkout(), "clips")
     assert coherence(evaluate(MUSIC, settings=settings | {"songeval": str(result)})) == [2, 3]
-    assert "newer" not in capsys.readouterr().err
     os.utime(result, (0, 0))
-    evaluate(MUSIC, settings=settings | {"songeval": str(result.parent)})
-    assert capsys.readouterr().err.count("some clips are newer") == 1
+    with pytest.raises(InputError, match=r"is newer than .* Run SongEval again"):
+        evaluate(MUSIC, settings=settings | {"songeval": str(result.parent)})
 
 
 @pytest.mark.parametrize("limit", [None, 1])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from stepeval_ext import evaluate
 from stepeval_ext.tools.listening.key import read_key
 from stepeval_ext.tools.listening.site.manifest import read_manifest
 from tests.support.clips import write_clip
@@ -20,6 +21,7 @@ from tests.support.listening_runs import (
     task_with_clips,
     worst,
 )
+from tests.support.making import MARKER
 from tests.support.records import EMOTION, grid, saved, stepeval, task_from
 
 ITEMS = grid(texts=4, speakers=1)
@@ -155,3 +157,10 @@ def test_a_mistake_gets_its_remedy(arguments, message):
     run_with_clips("theirs", ITEMS[2:4])
     assert message in refusal("ours", *arguments)
     assert not Path("test").exists()
+
+
+def test_each_run_is_heard_at_its_own_last_iteration(rows, gemini):
+    for name, iterations in (("speaker", [0]), ("editor", [0, 1])):
+        evaluate(MARKER, "step_audio_edit_emotion", output_path=name, name=name, iters=iterations)
+    (task,) = make("speaker", "editor")[0].tasks
+    assert [{each.iteration for each in run.outcomes} for run in task.runs] == [{0}, {1}]

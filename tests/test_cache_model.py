@@ -159,7 +159,7 @@ class Machine(RuleBasedStateMachine):
 
     def check(self, path):
         record, expected = read_record(path), read_record(self.with_empty_cache())
-        assert values(record).items() <= values(expected).items()
+        assert values(record) == {key: values(expected)[key] for key in values(record)}
         assert record.tasks[0].signature.judge == expected.tasks[0].signature.judge
         if len(record.tasks[0].items) == 8:
             assert record.tasks[0].scores == expected.tasks[0].scores
@@ -243,19 +243,16 @@ class Machine(RuleBasedStateMachine):
         self.run({}, baseline=self.with_empty_cache(), margin=90)
         assert read_record(self.last[2]).tasks[0].signature.stopped_early
 
-    @precondition(lambda self: self.last)
     @rule(floor=st.sampled_from([30, 60, 90]))
-    def gate_a_new_build(self, floor):
-        """The folder has an earlier build's record, which must not decide."""
-        folder = self.new_folder()
-        (folder / "Model").mkdir(parents=True)
-        shutil.copy(self.last[2], folder / "Model")
+    def gate_a_build_and_then_one_that_stops(self, floor):
+        folder, baseline = self.new_folder(), self.with_empty_cache()
+        self.run({}, output_path=folder)
+        expected = read_record(baseline).tasks[0].scores["accuracy"].value
+        gate = "gate", folder, "--baseline", baseline, "--floor"
+        stepeval(*gate, floor, status=int(expected < floor))
         with pytest.raises(InputError):
             self.evaluate(output_path=folder, label="no such label")
-        stepeval("gate", folder, "--floor", 0, status=1)
-        self.run({}, output_path=folder)
-        expected = read_record(self.with_empty_cache()).tasks[0].scores["accuracy"].value
-        stepeval("gate", folder, "--floor", floor, status=int(expected < floor))
+        stepeval(*gate, 0, status=1)
 
     @rule()
     def prune(self):

@@ -74,11 +74,10 @@ class Emotion2vec:
 
 class AudioClassifier:
     def __init__(self, model: LocalModel) -> None:
-        import torch
         from transformers import AutoFeatureExtractor, AutoModelForAudioClassification
 
         self._network = load_pretrained(
-            AutoModelForAudioClassification, model, dtype=torch.float32, trust_remote_code=False
+            AutoModelForAudioClassification, model, trust_remote_code=False
         )
         self._extractor = extractor = AutoFeatureExtractor.from_pretrained(
             model_folder(model), trust_remote_code=False

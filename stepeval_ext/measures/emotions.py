@@ -49,7 +49,7 @@ def _load_encoder(model: LocalModel) -> Embed:
     import torch
     from transformers import AutoFeatureExtractor, AutoModel
 
-    network = load_pretrained(AutoModel, model, dtype=torch.float32)
+    network = load_pretrained(AutoModel, model)
     extractor = AutoFeatureExtractor.from_pretrained(model_folder(model))
     is_whisper = network.config.model_type == "whisper"
     encoder = network.get_encoder() if is_whisper else network

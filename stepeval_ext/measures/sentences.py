@@ -84,7 +84,7 @@ class Disfluency(_TextMeasure):
 
         with explain_load_errors(self._model, "FENSE's echecker_clotho_audiocaps_base.ckpt"):
             saved = torch.load(model_folder(self._model), map_location="cpu", weights_only=True)
-            encoder = AutoModel.from_config(AutoConfig.from_pretrained(saved["model_type"]))
+            encoder = AutoModel.from_config(AutoConfig.from_pretrained(saved["model_type"])).float()
             tokenizer = AutoTokenizer.from_pretrained(saved["model_type"])
             head = torch.nn.Linear(encoder.config.hidden_size, saved["num_classes"])
             network = torch.nn.ModuleDict({"encoder": encoder, "clf": head})

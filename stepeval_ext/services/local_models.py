@@ -104,14 +104,19 @@ def explain_load_errors(model: LocalModel, expected: str) -> Iterator[None]:
         ) from error
 
 
-def load_pretrained(model_class: Any, model: LocalModel, **options: Any) -> Any:
-    """Load a transformers model onto the best device. Raises if any weights are missing."""
+def load_pretrained(
+    model_class: Any, model: LocalModel, dtype: object = "float32", **options: Any
+) -> Any:
+    """Load a transformers model onto the best device. Raises if any weights are missing.
+
+    By itself, transformers keeps the stored precision, and a float16 model fails on float32 audio.
+    """
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     network, report = model_class.from_pretrained(
-        model_folder(model), output_loading_info=True, **options
+        model_folder(model), output_loading_info=True, dtype=dtype, **options
     )
     # transformers would make missing weights random. Only training uses masked_spec_embed.
     if missing := sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key):

@@ -46,7 +46,7 @@ def test_a_batch_is_heard_as_its_clips_are_alone_and_a_long_clip_to_its_end(test
         whisper.compute([(chinese, "zh")])
 
 
-def tiny(architecture, folder):
+def tiny(architecture, folder, half=False):
     """The real architecture, with random weights."""
     import transformers
 
@@ -54,14 +54,16 @@ def tiny(architecture, folder):
         hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32,
         conv_dim=(16,) * 7, num_conv_pos_embedding_groups=2, tdnn_dim=(16,) * 5, vocab_size=5,
     )  # fmt: skip
-    getattr(transformers, architecture)(config).save_pretrained(folder)
+    network = getattr(transformers, architecture)(config)
+    (network.half() if half else network).save_pretrained(folder)
     transformers.Wav2Vec2FeatureExtractor().save_pretrained(folder)
     return folder
 
 
-def test_an_x_vector_model_in_a_folder_gives_a_cosine_and_none_for_silence():
+@pytest.mark.parametrize("half", [False, True])
+def test_an_x_vector_model_in_a_folder_gives_a_cosine_and_none_for_silence(half):
     first, second = input_clip(SPEECH[0]), input_clip(SPEECH[1])
-    similarity = measure("voice_similarity", tiny("WavLMForXVector", "xvector"))
+    similarity = measure("voice_similarity", tiny("WavLMForXVector", "xvector", half))
     same, other, silent = similarity.compute(
         [(first, first), (second, first), (written("silent.wav", np.zeros(32000)), first)]
     )
@@ -75,10 +77,11 @@ def test_a_model_without_the_weights_for_its_job_is_refused():
         measure("voice_similarity", tiny("WavLMModel", "bare")).compute([(clip, clip)])
 
 
-def test_a_ctc_model_transcribes_too():
+@pytest.mark.parametrize("half", [False, True])
+def test_a_ctc_model_transcribes_too(half):
     from transformers import Wav2Vec2CTCTokenizer
 
-    folder = tiny("WavLMForCTC", "ctc")
+    folder = tiny("WavLMForCTC", "ctc", half)
     Path("vocab.json").write_text('{"<pad>": 0, "A": 1, "B": 2, "C": 3, "|": 4}')
     Wav2Vec2CTCTokenizer("vocab.json").save_pretrained(folder)
     (transcripts,) = measure("transcript", folder).compute([(input_clip(SPEECH[0]), "en")])

@@ -13,7 +13,7 @@ from stepeval_ext.io.manifests import audio_path
 from stepeval_ext.io.rows import Row, read_rows, read_text
 from stepeval_ext.suites.common.downloads import PinnedRepository, hub_dataset
 from stepeval_ext.suites.common.manifests import OneClip, with_ids
-from stepeval_ext.suites.common.parsing import read_field
+from stepeval_ext.suites.common.parsing import read_boolean, read_field
 from stepeval_ext.suites.common.settings import ManifestSettings
 
 __all__ = [
@@ -44,6 +44,7 @@ __all__ = [
     "hub_dataset",
     "judged_criterion",
     "plain_request",
+    "read_boolean",
     "read_field",
     "read_rows",
     "read_text",

@@ -11,6 +11,7 @@ import numpy as np
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.measures import LocalModel
+from stepeval_ext.core.reasoning import is_reasoning_mark
 from stepeval_ext.io.audio import Samples, clip_bytes, mono
 from stepeval_ext.io.console import warn
 from stepeval_ext.io.rows import read_object
@@ -60,6 +61,11 @@ class ChatProcessor:
         added = [each.content for each in self.tokenizer.added_tokens_decoder.values()]
         pattern = "|".join(re.escape(token) for token in added if len(token.strip()) > 1)
         self._special = re.compile(pattern or "(?!)")
+        self._unwritten = {
+            number
+            for number, token in self.tokenizer.added_tokens_decoder.items()
+            if token.special and not is_reasoning_mark(token.content)
+        }
 
     def prompt(self, parts: Sequence[str | Clip]) -> Any:
         """Return the model's inputs, up to the start of the reply, as a batch of one."""
@@ -78,8 +84,9 @@ class ChatProcessor:
         return list(self.tokenizer(turn.rstrip(), add_special_tokens=False)["input_ids"])
 
     def decode(self, tokens: Sequence[int]) -> str:
-        options = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
-        return str(self.tokenizer.decode(tokens, **options)).strip()
+        """Leave out the special tokens, except those that tell reasoning from the answer."""
+        kept = [token for token in tokens if token not in self._unwritten]
+        return str(self.tokenizer.decode(kept, clean_up_tokenization_spaces=False)).strip()
 
     def audio_tokens(self, inputs: Any) -> int:
         return int((inputs["input_ids"] == self._audio_token).sum())

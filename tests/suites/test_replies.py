@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stepeval_ext.suites.step_audio_edit.parsing import LabelParser, parse_rating
+from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion
 
 EMOTIONS = ["natural", "happy", "sad", "angry", "fear", "surprised"]
 STYLES = ["child", "exaggerated", "recite", "generous", "act_coy", "older", "whisper"]
@@ -46,6 +47,9 @@ emotion, style = LabelParser("emotion", EMOTIONS), LabelParser("style", STYLES)
         ("Sad. The voice is low and does not rise.", "sad"),
         ('{"emotion": "fearful"}', "fear"),
         ('{"emotion": "neutral"}', "natural"),
+        ('{"emotion": "ANG"}', "angry"),
+        ("Sad.\nPS: the clip is short.", "sad"),
+        ('{"thinking": "emotion: fear", "label": "sad"}', "sad"),
         ('{"emotion": "悲伤"}', "sad"),
         ('{"emotion": "\\u6124\\u6012"}', "angry"),
         ("情绪：开心", "happy"),
@@ -93,6 +97,11 @@ def test_a_style_is_read_listed_or_not(reply, label):
         '{"emotion": "happy"} {"emotion": "sad"}',
         '{"emotion": "not happy"}',
         '{"emotion": "unknown"}',
+        '{"emotion": "hard to tell"}',
+        '{"emotion": "难以判断"}',
+        '{"emotion": "happy" or "sad"}',
+        '{"thinking": "emotion: fear"}',
+        "The speaker sounds sad. I cannot tell.",
         '{"emotion": 3}',
         '{"emotion": true}',
         '{"emotion": "sa',
@@ -193,6 +202,14 @@ def test_a_rating_with_one_plain_meaning_is_read(reply, rating):
 )
 def test_nothing_is_guessed_of_a_rating(reply):
     assert parse_rating(reply) is None
+
+
+@pytest.mark.parametrize(
+    ("saved", "label"),
+    [("ang", "angry"), ("fake happy", "fake happy"), ("无法判断", None), ("<think>sad", None)],
+)
+def test_a_judged_file_may_hold_any_label_but_not_a_failure_to_give_one(saved, label):
+    assert builtin_criterion("emotion", EMOTIONS).parse_saved(saved) == label
 
 
 WRAPPERS = st.lists(

@@ -82,14 +82,14 @@ def parse_score(reply: str) -> str | None:
         fields = json.loads(re.sub(r"\A\s*```(json)?|```\s*\Z", "", reply), object_pairs_hook=list)
         if values := [str(value) for key, value in fields if key == "score"]:
             return parsing.unique_or_none(map(_plain_score, values))
-    text = parsing.strip_markup(reply)
-    if parsing.is_disclaimed(text):
-        return None
-    values = parsing.find_values(text, ("score", "rating"))
-    values = values or parsing.find_values(text, parsing.ANSWER_KEYS) or [text]
-    return parsing.unique_or_none(map(_plain_score, values))
+    text = parsing.answer_text(reply)
+    for keys in (("score", "rating"), parsing.ANSWER_KEYS):
+        if parsing.has_field(text, keys):
+            return parsing.field_verdict(text, keys, _plain_score)
+    return _plain_score(text)
 
 
 def _plain_score(text: str) -> str | None:
-    found = re.fullmatch(r"""["']?([012])(\.0+)?(\s*(/|out of)\s*2)?["']?\s*[.,]?""", text.strip())
+    bare = text.partition("//")[0].strip()
+    found = re.fullmatch(r"""["']?([012])(\.0+)?(\s*(/|out of)\s*2)?["']?\s*[.,]?""", bare)
     return found[1] if found else None

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.suites.common.parsing import strip_thinking, unique_or_none
+from stepeval_ext.core.reasoning import without_reasoning
+from stepeval_ext.suites.common.parsing import is_disclaimed, unique_or_none, without_comments
 from stepeval_ext.suites.common.text import has_chinese
 from stepeval_ext.suites.critique.expectations import Expectation, words
 
@@ -146,7 +147,9 @@ class _JsonObject(Pairs):
 
 def parse_critique(prompt: Prompt, reply: str) -> str | None:
     """Return a line for each step, or None unless the reply has exactly one text for each."""
-    text = strip_thinking(reply, tags="(?i:think|thinking)")
+    text = without_comments(without_reasoning(reply))
+    if "{" in text and is_disclaimed(text.lower()):
+        return None
     candidates = _objects(text) if "{" in text else [_labelled_lines(text)]
     complete = filter(None, (_steps(pairs, prompt) for pairs in candidates))
     return unique_or_none(map(as_verdict, complete))

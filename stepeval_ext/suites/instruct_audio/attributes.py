@@ -26,13 +26,13 @@ _AGES = {
     "elderly": "old older elder senior aged 老年 老人 老年人",
 }
 _EMOTIONS = {
-    "angry": "anger mad furious 生气 愤怒",
-    "disgusted": "disgust 厌恶",
-    "fearful": "fear afraid scared frightened 害怕 恐惧",
-    "happy": "happiness joy joyful cheerful 开心 高兴 快乐",
-    "neutral": "natural 中性 中立",
+    "angry": "ang anger mad furious 生气 愤怒",
+    "disgusted": "dis disgust 厌恶",
+    "fearful": "fea fear afraid scared frightened 害怕 恐惧",
+    "happy": "hap happiness joy joyful cheerful 开心 高兴 快乐",
+    "neutral": "neu natural 中性 中立",
     "sad": "sadness sorrow sorrowful 悲伤 难过 伤心",
-    "surprised": "surprise 惊讶 吃惊",
+    "surprised": "sur surprise 惊讶 吃惊",
 }
 _STYLES = {
     "advertising": "advertisement advert ad commercial 广告",

@@ -7,12 +7,18 @@ The wording is in the key of every stored answer, so a change makes users pay ag
 import json
 import re
 from collections.abc import Sequence
+from functools import partial
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import JudgeRequest, Question
-from stepeval_ext.suites.common import parsing
-from stepeval_ext.suites.common.parsing import DOUBT, as_word, find_values, unique_or_none
+from stepeval_ext.suites.common.parsing import (
+    CANNOT_TELL,
+    DOUBT,
+    answer_text,
+    as_word,
+    field_verdict,
+)
 from stepeval_ext.suites.instruct_audio.attributes import SEVERAL_VALUES, Attribute
 
 _PROMPT_VERSION = 1
@@ -55,13 +61,12 @@ class AttributePrompt:
 
     def parse(self, reply: str) -> str | None:
         """Return the judge's labels as JSON, or None unless each attribute has one clear label."""
-        text = parsing.strip_markup(reply)
+        text = answer_text(reply)
         labels = {
-            a.name: unique_or_none(_parse_label(a, value) for value in find_values(text, [a.name]))
+            a.name: field_verdict(text, [a.name], partial(_parse_label, a), a.category)
             for a in self.attributes
         }
-        clear = all(labels.values()) and not parsing.is_disclaimed(text)
-        return json.dumps(labels, ensure_ascii=False) if clear else None
+        return json.dumps(labels, ensure_ascii=False) if all(labels.values()) else None
 
 
 def _parse_label(attribute: Attribute, value: str) -> str | None:
@@ -76,7 +81,7 @@ def _parse_label(attribute: Attribute, value: str) -> str | None:
     contains_category = any(map(attribute.category, parts)) or any(
         re.search(f"(^|_){as_word(each)}(_|$)", word) for each in attribute.categories
     )
-    unsure = SEVERAL_VALUES.search(value) or DOUBT.search(value) or word == "unknown"
+    unsure = SEVERAL_VALUES.search(value) or DOUBT.search(value) or CANNOT_TELL.fullmatch(word)
     if contains_category or unsure or not word or len(parts) > _MAX_LABEL_WORDS:
         return None
     return " ".join(parts)

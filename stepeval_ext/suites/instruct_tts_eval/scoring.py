@@ -23,9 +23,6 @@ CONSISTENCY = sdk.Metric(
 )
 _PLACEHOLDER = "<此处插入待评测的语音风格描述>"
 _ANSWER_KEY = "一致性"
-# The prompt explains true and false with these Chinese words, and a judge may repeat them.
-_TRUE, _FALSE = ("true", "符合", "true_符合"), ("false", "不符合", "false_不符合")
-_NO_ANSWER = ("", "null", "none", "true_false")
 _NO_FILTERS = [
     {"category": f"HARM_CATEGORY_{name}", "threshold": "BLOCK_NONE"}
     for name in ("HARASSMENT", "HATE_SPEECH", "SEXUALLY_EXPLICIT", "DANGEROUS_CONTENT")
@@ -65,12 +62,7 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
 
 
 def parse_reply(reply: str) -> str | None:
-    """Return `true`, `false`, any other answer that the judge gave, or None if it gave none."""
-    answer = sdk.read_field(reply, _ANSWER_KEY)
-    word = answer or reply.strip().lower()  # a judge that is given the choices says only one
-    if word in (*_TRUE, *_FALSE):
-        return "true" if word in _TRUE else "false"
-    return None if answer in _NO_ANSWER or f'"{_ANSWER_KEY}"' not in reply else answer
+    return sdk.read_boolean(reply, _ANSWER_KEY)
 
 
 def _value(item: sdk.Item, verdict: str) -> float:

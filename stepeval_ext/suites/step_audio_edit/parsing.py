@@ -8,11 +8,12 @@ from functools import lru_cache
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.suites.common.parsing import (
     ANSWER_KEYS,
+    CANNOT_TELL,
     DOUBT,
+    answer_text,
     as_word,
-    find_values,
-    is_disclaimed,
-    strip_markup,
+    field_verdict,
+    has_field,
     unique_or_none,
 )
 
@@ -55,11 +56,20 @@ LABEL_FORMS = {
     "scared": "",
 }
 
-# What a judge writes in place of a label when it has no verdict.
-NO_VERDICT = frozenset(
-    "unknown unclear unsure uncertain undetermined n_a na error label true false "
-    "未知 不确定 不知道 无法判断".split()
-)
+# What corpora such as IEMOCAP, CREMA-D, TESS and EmoDB call a label. These count only alone.
+_CORPUS_NAMES = {
+    "natural": "neu neut 中立",
+    "happy": "hap freude",
+    "sad": "trauer",
+    "angry": "ang wut ärger",
+    "fear": "fea angst",
+    "surprised": "sur ps pleasant_surprise pleasant_surprised",
+    "bored": "langeweile",
+    "disgusted": "dis ekel",
+    "excited": "exc",
+    "frustrated": "fru",
+}
+_NOT_LABELS = frozenset("n_a na nan error label true false".split())
 
 # The words that may surround a label in a clause that clearly states it.
 LABEL_CONTEXT = frozenset(
@@ -127,13 +137,16 @@ class LabelParser:
                     "punctuation, so a reply could not tell them apart. Rename one."
                 )
         self._known: dict[str, str] = {}
+        in_sentences = set(given)
         for label, others in LABEL_FORMS.items():
             forms = [as_word(label), *others.split()]
+            in_sentences.update(forms)
+            forms += _CORPUS_NAMES.get(label, "").split()
             spelling = next((given[form] for form in forms if form in given), label)
             self._known |= dict.fromkeys(forms, spelling)
         # Two forms of one word are separate labels if the user offers both.
         self._known |= given
-        longest_first = sorted(self._known, key=len, reverse=True)
+        longest_first = sorted(in_sentences, key=len, reverse=True)
         self._mention = re.compile(rf"(?<![a-z])(?:{'|'.join(longest_first)})(?![a-z])")
         self._parse_once = lru_cache(self._parse)  # a judge gives the same few replies
 
@@ -146,15 +159,11 @@ class LabelParser:
         return self._parse_once(reply)
 
     def _parse(self, reply: str) -> str | None:
-        text = strip_markup(reply)
-        if is_disclaimed(text):
-            return None
-        if values := find_values(text, self._keys):
-            return unique_or_none(
-                self._known_label(value) or self._unlisted_label(value) for value in values
-            )
-        if values := find_values(text, ANSWER_KEYS):
-            return unique_or_none(map(self._known_label, values))
+        text = answer_text(reply)
+        if has_field(text, self._keys):
+            return field_verdict(text, self._keys, self._any_label, self._known_label)
+        if has_field(text, ANSWER_KEYS):
+            return field_verdict(text, ANSWER_KEYS, self._known_label)
         if "{" in text:
             # The benchmark's script takes an object's value whatever its key.
             single = _SINGLE_VALUE.fullmatch(text)
@@ -190,8 +199,10 @@ class LabelParser:
         labels = {self._known[form] for form in self._mention.findall(as_word(text))}
         return labels - {NONE} or labels
 
-    def _unlisted_label(self, value: str) -> str | None:
-        """Return the value as a label if it is a word or a short phrase, though not a known one."""
+    def _any_label(self, value: str) -> str | None:
+        """Return a known label, or else the value if it is a word or a short phrase."""
+        if known := self._known_label(value):
+            return known
         bare = _without_parentheses(value)
         words = as_word(bare).split("_")
         # "Fake happy" is neither clearly happy nor clearly something else.
@@ -200,17 +211,21 @@ class LabelParser:
         if _ABOUT_THE_FILE.search(bare):
             return None
         short = len(words) <= _MAX_LABEL_WORDS and all(word.isalpha() for word in words)
-        return as_word(bare) if short and as_word(bare) not in NO_VERDICT else None
+        return as_word(bare) if short and not is_no_label(bare) else None
+
+
+def is_no_label(text: str) -> bool:
+    """Return whether the text is what a judge writes when it has no verdict."""
+    return as_word(text) in _NOT_LABELS or bool(CANNOT_TELL.fullmatch(as_word(text)))
 
 
 @lru_cache
 def parse_rating(reply: str) -> str | None:
     """Return one of `RATINGS`, or None if the reply does not clearly give one."""
-    text = _LIST_MARKER.sub("", strip_markup(reply))
-    if is_disclaimed(text):
-        return None
-    if values := find_values(text, _RATING_KEYS) or find_values(text, ANSWER_KEYS):
-        return unique_or_none(map(_stated_rating, values))
+    text = _LIST_MARKER.sub("", answer_text(reply))
+    for keys in (_RATING_KEYS, ANSWER_KEYS):
+        if has_field(text, keys):
+            return field_verdict(text, keys, _stated_rating)
     # A rating on a line of its own may come with reasons, which hold other numbers.
     lines = text.splitlines()
     alone = [

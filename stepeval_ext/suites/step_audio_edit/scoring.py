@@ -34,7 +34,13 @@ from stepeval_ext.suites.step_audio_edit.options import (
     read_options,
     subset_named,
 )
-from stepeval_ext.suites.step_audio_edit.parsing import NONE, RATINGS, LabelParser, parse_rating
+from stepeval_ext.suites.step_audio_edit.parsing import (
+    NONE,
+    RATINGS,
+    LabelParser,
+    is_no_label,
+    parse_rating,
+)
 from stepeval_ext.suites.step_audio_edit.prompts import LabelPrompt, TagPrompt
 from stepeval_ext.suites.step_audio_edit.settings import StepAudioEditSettings
 
@@ -79,7 +85,8 @@ class LabelCriterion:
 
     def parse_saved(self, verdict: str) -> str | None:
         """Parse a verdict from a judged file. It was parsed once, so any word is a label."""
-        return self._parser(verdict) or verdict.strip() or None
+        is_label = not is_no_label(verdict) and not re.search(r"[<{\n?]", verdict.strip())
+        return self._parser(verdict) or (verdict.strip() if is_label else None) or None
 
     def not_offered(self, labels: Iterable[str]) -> list[str]:
         """Return the labels that the prompt does not mention, and so no judge would name."""

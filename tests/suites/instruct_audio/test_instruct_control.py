@@ -66,6 +66,8 @@ def test_the_question_does_not_depend_on_which_usual_values_are_asked_for():
         ('{"age": "adult", "emotion": "slightly happy"}', None),
         ('{"age": "adult", "emotion": "sad", "emotion": "happy"}', None),
         ('{"age": "adult"}', None),
+        ('{"age": "adult", "emotion": "indeterminate"}', None),
+        ('{"age": "adult", "emotion": "ANG"}', "angry"),
         ('I cannot hear it. For example: {"age": "adult", "emotion": "sad"}', None),
     ],
 )

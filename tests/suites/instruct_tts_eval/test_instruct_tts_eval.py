@@ -25,7 +25,7 @@ KINDS = ("APS", "DSD", "RP")
 PLACEHOLDER = "<此处插入待评测的语音风格描述>"
 VERDICTS = {
     "APS": ["true", "true", "true", "true", "false"],
-    "DSD": ["true", "false", "true", "null", '"部分"'],
+    "DSD": ["true", "false", "true", "null", '"不符合"'],
     "RP": ["false", "null", "null", "true", "false"],
 }
 
@@ -239,7 +239,20 @@ def test_clips_for_other_instructions_are_not_scored_as_the_benchmarks(judge):
         ('<think>{"一致性": true}</think>{"一致性": false}', "false"),
         ("**一致性**：true", "true"),
         ("false", "false"),
-        ('{"一致性": "部分一致"}', "部分一致"),
+        ('{\n"语速": "慢", // 不快\n"一致性": true  // 语速不快\n}', "true"),
+        ('{"一致性": false /* not true */}', "false"),
+        ('{\n# "一致性": false\n"一致性": true, # yes\n}', "true"),
+        ("一致性：true（语速相符）", "true"),
+        ('{"一致性": "一致"}', "true"),
+        ('口音无法判断，语速与描述不符：\n```json\n{"一致性": false}\n```', "false"),
+        ('{"性别": {"结果": "符合"}, "一致性": false}\nTrue anger is louder.', "false"),
+        ('{"一致性": "部分一致"}', None),
+        ('{"一致性": "无法判断"}', None),
+        ('{"一致性": "false（无法判断）"}', None),
+        ('{"一致性": "true" or "false"}', None),
+        ('{"一致性": "no audio"}', None),
+        ('{"性别": {"结果": "符合"}}', None),
+        ('我无法听到音频。示例：{"一致性": true}', None),
         ('{"一致性": true/false}', None),
         ('{"一致性": null}', None),
         ('{"一致性": true} {"一致性": false}', None),

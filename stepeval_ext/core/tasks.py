@@ -1,5 +1,6 @@
 """A task, and the interfaces through which the engine uses its suite and a system's clips."""
 
+import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -45,7 +46,7 @@ MakeScorecard = Callable[[TaskContext, ItemSet], Scorecard]
 
 def filter_key(value: str) -> str:
     """Return what a row filter compares, so that `sigh` chooses the label `[Sigh]`."""
-    return value.casefold().strip("[]")
+    return unicodedata.normalize("NFKC", value).casefold().strip("[]")
 
 
 @dataclass(frozen=True)

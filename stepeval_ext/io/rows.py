@@ -28,6 +28,7 @@ _JSON_START = re.compile(r"[\s\ufeff]*(\{|\[\s*[{\]])")
 
 _DELIMITERS = ",;\t|"
 _MAX_HEADER_LINE = 100
+_NAMES_SHOWN = 6
 _QUOTED_CELL = re.compile(r'"([^"]*)"')
 # Exporters write ="03" so that a spreadsheet does not turn 03 into 3.
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
@@ -86,6 +87,23 @@ class Row:
 def normalize_name(name: str) -> str:
     """Normalize the name of a field or a task: "Audio Path" becomes "audio_path"."""
     return re.sub(r"[\s-]+", "_", unicodedata.normalize("NFKC", name).strip().rstrip(".").lower())
+
+
+@lru_cache(maxsize=1024)
+def name_key(name: str) -> str:
+    """Return what all spellings of a person's name share, whatever their case or Unicode form."""
+    visible = (character for character in name if unicodedata.category(character) != "Cf")
+    return " ".join(unicodedata.normalize("NFKC", "".join(visible)).casefold().split())
+
+
+class FirstSpellings:
+    """Gives each name as it was first written, so that one person is not counted as two."""
+
+    def __init__(self) -> None:
+        self._by_key: dict[str, str] = {}
+
+    def __call__(self, name: str) -> str:
+        return self._by_key.setdefault(name_key(name), name)
 
 
 def finite_number(written: object) -> float | None:
@@ -288,7 +306,7 @@ def _can_be_header(cells: Iterable[str], required: Collection[str]) -> bool:
 
 
 def _no_header_error(path: Path, required: Collection[str], advice: str = "") -> InputError:
-    missing = f"column named {' or '.join(required)}" if required else "header"
+    missing = f"column named {' or '.join([*required][:_NAMES_SHOWN])}" if required else "header"
     return InputError(f"{path} has no {missing}. Name the columns in its first row{advice}.")
 
 
@@ -298,8 +316,8 @@ def _table_rows(path: Path, table: Iterator[_NumberedCells]) -> Iterator[Row]:
     normalized = [normalize_name(name) for name in names]
     last_named = max((number for number, name in enumerate(names, start=1) if name), default=0)
     for line, cells in table:
-        # Files that were joined repeat the header.
-        if not "".join(cells).strip() or [normalize_name(cell) for cell in cells] == normalized:
+        # A table from a chat ends in a code fence, and files that were joined repeat the header.
+        if "".join(cells).strip() in ("", "```") or [*map(normalize_name, cells)] == normalized:
             continue
         row = Row(path, line, {n: cell for n, cell in zip(names, cells, strict=False) if n})
         # A delimiter inside a cell shifts the later cells, perhaps into unnamed columns.

@@ -14,6 +14,7 @@ from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.console import pluralize
+from stepeval_ext.io.rows import name_key
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import failure_percent
@@ -268,7 +269,7 @@ def match_items(ours: Sequence[Item], theirs: Sequence[Item]) -> dict[str, Item]
 
 def _content(item: Item) -> tuple[str, ...]:
     text = " ".join(unicodedata.normalize("NFC", item.text).split())
-    return item.speaker.lower(), item.label.lower(), text
+    return name_key(item.speaker), name_key(item.label), text
 
 
 def _same_content(one: Item, other: Item) -> bool:

@@ -10,7 +10,7 @@ from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tags import TAG
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.manifests import written_path
-from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
+from stepeval_ext.io.rows import FirstSpellings, Row, read_rows, require_in_all_or_none
 from stepeval_ext.suites.common.ordering import interleave
 from stepeval_ext.suites.common.text import LANGUAGE_CODES, checked_language, without_region
 from stepeval_ext.suites.common.voice_fields import with_voice_fields
@@ -66,8 +66,11 @@ def _items(rows: Sequence[Row], subset: str, voices: Path) -> Iterator[Item]:
     rows = with_voice_fields(rows, "prompt_audio", "prompt_text")
     counts: Counter[tuple[str, str]] = Counter()
     lines: dict[str, int] = {}
+    speakers, labels = FirstSpellings(), FirstSpellings()
     for row in rows:
-        text, label, speaker = tagged_text(row), label_of(row), row.text("speaker") or "speaker"
+        text, label = tagged_text(row), label_of(row)
+        label = label if subset == PARALINGUISTIC else labels(label)
+        speaker = speakers(row.text("speaker") or "speaker")
         if subset == PARALINGUISTIC and not TAG.search(text):
             raise row.error("'gen_text' has no tag. Write one, such as [Sigh], where it belongs.")
         # Every id of the style subset ends in the literal "idx".

@@ -10,12 +10,14 @@ from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.signature import Signature
 from stepeval_ext.io.console import pluralize, warn
 from stepeval_ext.io.moved_audio import AudioFinder, find_moved_audio
+from stepeval_ext.io.platforms import LISTENER_COLUMNS, read_answer_rows
 from stepeval_ext.io.records import read_record
-from stepeval_ext.io.rows import Row, normalize_name, read_rows
+from stepeval_ext.io.rows import Row, normalize_name
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import UNKNOWN
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import verdict_field
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, SPELLINGS, subset_named
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE, VERDICT
+from stepeval_ext.tools.audit.samples import LABEL_COLUMNS
 from stepeval_ext.tools.listening.key import KEY_FILE, read_key
 from stepeval_ext.tools.listening.rated import is_test, rated_clips
 
@@ -23,9 +25,8 @@ from stepeval_ext.tools.listening.rated import is_test, rated_clips
 _FIELD_NAMES = {
     "audio_path": ("audio_path", "file", "file_name", "filename", "path", "audio"),
     "gen_text": ("gen_text", "text", "transcript", "transcription"),
-    "label": ("label", "emotion", "style"),
     "speaker": ("speaker", "speaker_id"),
-    "listener": ("listener", "listener_id", "rater", "rater_id", "annotator", "annotator_id"),
+    "listener": LISTENER_COLUMNS,
 }
 
 
@@ -35,7 +36,7 @@ def read_audit_rows(
     """Return the rows of a file, or of one task of a run or a test, under the benchmark's names."""
     if is_test(path):
         return _test_rows(path, subset, cache_dir, answers)
-    rows = read_rows(path, _FIELD_NAMES["audio_path"])
+    rows = read_answer_rows(path, _FIELD_NAMES["audio_path"], (*LABEL_COLUMNS, "rating"))
     if "tasks" not in rows[0].fields:
         return [_renamed(row) for row in rows]
     tasks = {t.name: t for t in find_moved_audio(read_record(path), path, cache_dir).tasks}

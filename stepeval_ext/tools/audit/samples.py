@@ -11,7 +11,7 @@ from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.tags import TAG
 from stepeval_ext.io import manifests
-from stepeval_ext.io.rows import Row, require_in_all_or_none
+from stepeval_ext.io.rows import Row, name_key, require_in_all_or_none
 from stepeval_ext.suites.common.ordering import interleave
 from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.step_audio_edit import trial
@@ -29,8 +29,11 @@ from stepeval_ext.suites.step_audio_edit.options import (
 )
 from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
 
+LABEL_COLUMNS = ("label", EMOTION, STYLE)
 # Common ways to write that a cell has no label.
 _BLANKS = frozenset({"", "na", "n_a", "nan", "null", "unknown", "xxx"})
+# A number or a letter stands for different labels in different corpora.
+_CODE = re.compile(r"[-\d.,]*\d|[A-Za-z]")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,20 +76,43 @@ def choose_subset(rows: Sequence[Row], given: str | None) -> str:
 
 
 def _likely_subset(rows: Sequence[Row]) -> str:
-    labels = {label for row in rows if (label := row.text("task_sub") or row.text("label"))}
-    if any(map(TAG.fullmatch, labels)) or any(
-        row.text("rating") or row.text(RATING_FIELD) for row in rows
-    ):
+    labels = next(filter(None, (_values(rows, name) for name in ("task_sub", *LABEL_COLUMNS))), ())
+    if any(map(TAG.fullmatch, labels)) or _values(rows, "rating") or _values(rows, RATING_FIELD):
         return PARALINGUISTIC
+    return _subset_with(labels) or (STYLE if STYLE in rows[0].fields else EMOTION)
+
+
+def _values(rows: Sequence[Row], column: str) -> set[str]:
+    return {value for row in rows if (value := row.text(column))}
+
+
+def _subset_with(labels: Iterable[str]) -> str | None:
+    """Return the subset that has the most of these labels, or None if neither has any."""
     names = set(map(LabelParser(STYLE, ()).canonical, labels))
     styles, emotions = (len(names.intersection(trial.LABELS[name])) for name in (STYLE, EMOTION))
-    return STYLE if styles > emotions or ("style" in rows[0].fields and not emotions) else EMOTION
+    return STYLE if styles > emotions else EMOTION if emotions else None
+
+
+def _label_column(rows: Sequence[Row], subset: str) -> str:
+    """Return the column that holds this subset's labels. A corpus may have one for each subset."""
+    if subset == PARALINGUISTIC:
+        return "label"
+    for column in dict.fromkeys(("label", subset, *LABEL_COLUMNS)):
+        labels = _values(rows, column)
+        is_named = not all(map(_CODE.fullmatch, labels))
+        if labels and (column == subset or (is_named and _subset_with(labels) in (subset, None))):
+            return column
+    # Codes are then refused where they are read, with their line.
+    return next(
+        (name for name in LABEL_COLUMNS if any(map(_CODE.fullmatch, _values(rows, name)))), "label"
+    )
 
 
 def read_samples(rows: Sequence[Row], subset: str) -> list[AuditSample]:
     """Return a sample for each row."""
     require_in_all_or_none(rows, "speaker", "lang", "task_sub")
-    samples = [_sample(row, subset) for row in rows]
+    column = _label_column(rows, subset)
+    samples = [_sample(row, subset, column) for row in rows]
     manifests.require_one_numbering((sample.row, sample.iteration) for sample in samples)
     return samples
 
@@ -97,7 +123,7 @@ def merge_listeners(each_row: Sequence[AuditSample]) -> list[AuditSample]:
     for sample in each_row:
         row, text = sample.row, sample.item.text
         key = sample.path, sample.iteration, text, row.text("task_sub"), row.text("id")
-        listener = (row.text("listener") or "").casefold()
+        listener = name_key(row.text("listener") or "")
         if (first := by_clip[key].setdefault(listener, sample)) is not sample:
             remedy = (
                 "Remove one." if listener else "For several listeners, add a 'listener' column."
@@ -114,7 +140,7 @@ def merge_listeners(each_row: Sequence[AuditSample]) -> list[AuditSample]:
     return samples
 
 
-def _sample(row: Row, subset: str) -> AuditSample:
+def _sample(row: Row, subset: str, label_column: str) -> AuditSample:
     text_label = None
     if subset == PARALINGUISTIC:
         text, people = tagged_text(row), _rating(row)
@@ -122,18 +148,18 @@ def _sample(row: Row, subset: str) -> AuditSample:
             raise row.error("the text has no tag. Write one, such as [Sigh], where it belongs.")
         target = row.text("task_sub") or tag[0]
     else:
-        text, people = row.text("gen_text") or "", _label(row)
+        text, people = row.text("gen_text") or "", _label(row, label_column)
         text_label = _label(row, "text_label")
         target = _label(row, "task_sub") or ""
-    speaker = (row.text("speaker") or "").lower()
+    speaker = name_key(row.text("speaker") or "")
     item = Item(clip_name(row), text, language(row), speaker, target)
     iteration, path = manifests.iteration_of(row), manifests.audio_path(row)
     return AuditSample(row, item, iteration, path, people, text_label, (people,) if people else ())
 
 
-def _label(row: Row, field: str = "label") -> str | None:
+def _label(row: Row, field: str) -> str | None:
     label = row.text(field) or ""
-    if re.fullmatch(r"[-\d.,]*\d", label):
+    if _CODE.fullmatch(label):
         raise row.error(f"'{field}' is {label}. Give the label's name, such as happy.")
     return None if as_word(label) in _BLANKS else label.lower()
 

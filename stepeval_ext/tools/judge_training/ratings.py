@@ -8,7 +8,8 @@ from pathlib import Path
 
 from stepeval_ext.core.errors import InputError, nearest
 from stepeval_ext.io.console import format_list, pluralize, warn
-from stepeval_ext.io.rows import Row, normalize_name, read_rows
+from stepeval_ext.io.platforms import read_answer_rows
+from stepeval_ext.io.rows import Row, name_key, normalize_name
 from stepeval_ext.report.results import TaskResult
 from stepeval_ext.suites.critique.weights import EDIT_SCORE, FAITH_SCORE
 from stepeval_ext.tools.listening.key import read_key
@@ -78,10 +79,10 @@ def _in_test(folder: Path, results: Sequence[TaskResult]) -> Iterator[_Rating]:
 def _in_file(
     path: Path, results: Sequence[TaskResult], low: float, high: float
 ) -> Iterator[_Rating]:
-    rows = read_rows(path, ("id", *_NAMES))
+    rows = read_answer_rows(path, ("id", *_NAMES), _NAMES)
     columns = _columns(path, {normalize_name(name) for row in rows for name in row.fields})
     clips = {
-        (_normalize(result.name), _normalize(item.id)): (result.name, item.id)
+        (name_key(result.name), name_key(item.id)): (result.name, item.id)
         for result in results
         for item in result.task.items
     }
@@ -89,7 +90,7 @@ def _in_file(
     unmatched = []
     for row in rows:
         system = row.require("system") if needs_system else results[0].name
-        clip = clips.get((_normalize(system), _normalize(row.require("id"))))
+        clip = clips.get((name_key(system), name_key(row.require("id"))))
         if clip is None:
             unmatched.append(f"{system}/{row.require('id')} (line {row.line})")
             continue
@@ -141,7 +142,3 @@ def _columns(path: Path, present: set[str]) -> dict[str, str]:
 
 def _number(text: str) -> float:
     return float(text.replace(",", "."))
-
-
-def _normalize(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).lower().split())

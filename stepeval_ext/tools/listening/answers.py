@@ -11,7 +11,7 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import format_list, pluralize
 from stepeval_ext.io.files import read_bytes, user_path
-from stepeval_ext.io.rows import Row, finite_number, read_rows
+from stepeval_ext.io.rows import Row, finite_number, name_key
 from stepeval_ext.tools.listening.key import (
     ANSWERS_FILE,
     ANSWERS_FOLDER,
@@ -21,6 +21,7 @@ from stepeval_ext.tools.listening.key import (
     Prompt,
     Trial,
 )
+from stepeval_ext.tools.listening.layouts import answer_rows
 
 _SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".json")
 _BLANKS = ("", "na", "n/a", "#n/a", "nan", "null")
@@ -53,7 +54,7 @@ def read_answers(folder: Path, key: Key, files: Sequence[Path]) -> Answers:
     Args:
         folder: The test's folder. The server's file and the folder `answers` in it are read.
         key: The test's key.
-        files: More answers: files with `listener`, `trial` and `answer`, or folders of them.
+        files: More answers: files that `answer_rows` reads, or folders of them.
     """
     saved = user_path(folder) / ANSWERS_FILE
     collected = _Collector(key, saved)
@@ -63,10 +64,7 @@ def read_answers(folder: Path, key: Key, files: Sequence[Path]) -> Answers:
     own = _files_in(sent) if sent.is_dir() else []
     paths = {each.resolve(): each for each in (saved, *own, *_answer_files(files))}
     for path in list(paths.values())[1:]:
-        rows = read_rows(path, ["listener", "trial", "answer"])
-        # One row must have an answer, or the column's name is probably wrong.
-        next((row for row in rows if row.text("answer")), rows[0]).require("answer")
-        collected.add(rows)
+        collected.add(answer_rows(path, key))
     beside = (each for each in _files_in(saved.parent) if "answers" in each.name.casefold())
     if unread := [each.name for each in beside if each.resolve() not in paths]:
         collected.warnings.append(
@@ -172,8 +170,7 @@ class _Collector:
     def _listener(self, row: Row) -> str:
         """Return one spelling of a typed name, so that "Ann" cannot escape the checks of "ann"."""
         name = row.require("listener")
-        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-        first = self._names.setdefault(plain, name)
+        first = self._names.setdefault(name_key(name).rstrip(". "), name)
         # The server gave each of its ids trials and checks of its own.
         return name if row.file == self._saved or name in self.answers else first
 

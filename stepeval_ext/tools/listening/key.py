@@ -24,6 +24,8 @@ from stepeval_ext.stats.completeness import low_coverage
 FORMAT = 1
 KEY_FILE, SITE_FOLDER, ANSWERS_FILE = "key.json", "site", "answers.jsonl"
 ANSWERS_FOLDER = "answers"
+ID_PATTERN = "t[0-9a-f]{12}"
+"""What `new_trial_id` gives."""
 """Where users may put the files that listeners sent back."""
 
 Kind = Literal["label", "ab", "mos"]

@@ -150,3 +150,49 @@ def test_a_line_cut_off_by_a_kill_loses_no_other_answer():
 def test_a_mistake_names_its_line(rows, message):
     with pytest.raises(InputError, match=message):
         read_answers(Path(), KEY, [sheet(*rows)] if rows else [])
+
+
+FIRST, SECOND = "t0123456789ab", "tba9876543210"
+CHOICES = {"_4": ("Good", "好"), "_5": ("Excellent", "很好")}
+EXPORTED = replace(UNCHECKED, trials=(trial(FIRST, **CHOICES), trial(SECOND, **CHOICES)))
+
+
+def exported(text):
+    Path("export.csv").write_text(text.replace("T1", FIRST).replace("T2", SECOND))
+    return read_answers(Path(), EXPORTED, [Path("export.csv")])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "WorkerId,AssignmentStatus,Input.trial,Input.answer,Answer.quality.label,Approve,Reject\n"
+        "ann,Approved,T1,5,4\nbo,Submitted,T2,4,5\ncy,Rejected,T1,5,5\ndi,Submitted,T1,5,5,,spam",
+        "INPUT:trial\tOUTPUT:result\tASSIGNMENT:worker_id\nT1\t4\tann\nT2\t5\tbo",
+        "PROLIFIC_PID,trial_id,response\nann,T1,4\nbo,T2,5",
+        "Timestamp,listener,T1,T2\n2026/01/02,ann,Good,\n2026/01/02,bo,,Excellent",
+        "Email Address,How good? [T1],How good? [T2]\nann,4,\nbo,,5",
+        "WorkerId,Answer.T1,Answer.T2\nann,4,\nbo,,5",
+        "ResponseId,DistributionChannel,T1,T1_Page Submit,T2\nResponse ID,Channel,How?,Time,How?\n"
+        '"{""ImportId"":""id""}",,,,\nme,preview,5,1,5\nann,anonymous,4,3.5,\nbo,anonymous,,,5',
+    ],
+    ids=range(7),
+)
+def test_a_platforms_export_is_read_as_it_is(text):
+    answers = exported(text)
+    assert kept(answers) == [("ann", FIRST, "4"), ("bo", SECOND, "5")]
+    assert not answers.warnings
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Timestamp,T1\n2026/01/02,4", "no 'listener'"),
+        ("listener,T1,t000000000000\nann,4,5", "no trial 't000000000000'"),
+        ("listener,Question 1\nann,4", "no column 'trial'"),
+        ("WorkerId,Input.trial,Answer.a,Answer.b\nann,T1,4,5", "could have its answers in a, b"),
+        ("WorkerId,Input.trial,Input.answer\nann,T1,4", "no 'answer'"),
+    ],
+)
+def test_an_export_with_no_one_meaning_is_refused(text, message):
+    with pytest.raises(InputError, match=message):
+        exported(text)

@@ -1,5 +1,6 @@
 """Rows in the benchmark's own format: a manifest to judge, or the judged JSONL to score."""
 
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -10,7 +11,7 @@ from stepeval_ext.core.outcomes import Failure, Metric, Outcome, Verdict
 from stepeval_ext.core.scorecards import failure_values
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.manifests import iteration_of, require_one_numbering, written_path
-from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
+from stepeval_ext.io.rows import FirstSpellings, Row, read_rows, require_in_all_or_none
 from stepeval_ext.suites.step_audio_edit import upstream
 from stepeval_ext.suites.step_audio_edit.dataset import label_of, language
 from stepeval_ext.suites.step_audio_edit.options import (
@@ -105,18 +106,14 @@ def read_judged(path: Path) -> JudgedFile:
         raise InputError(f"{path}: no row has a '{field}'. Run `stepeval judge` on it first.")
     refuse_duplicates(rows)
     require_in_all_or_none(rows, "lang", "gen_text")
-    spellings: dict[str, str] = {}
-
-    def first_spelling(name: str) -> str:
-        return spellings.setdefault(name.lower(), name)
-
+    first_spelling = FirstSpellings()
     items = [
         Item(
             clip_name(row),
             row.text("gen_text") or "",
             language(row),
             first_spelling(row.require("speaker")),
-            first_spelling(label_of(row)),
+            first_spelling(unicodedata.normalize("NFKC", label_of(row))),
         )
         for row in rows
     ]

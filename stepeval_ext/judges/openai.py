@@ -12,6 +12,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question, Usage
 from stepeval_ext.core.model_names import is_alias, is_named, is_vendors
+from stepeval_ext.core.reasoning import is_only_an_answer
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
 from stepeval_ext.io.console import format_list
@@ -169,8 +170,16 @@ def _parse_response(response: Mapping[str, Any], requested_model: str) -> Answer
     message, counts = choice.get("message") or {}, response.get("usage") or {}
     content = message.get("content") or message.get("refusal") or ""
     if isinstance(content, list):
-        content = "".join(part.get("text") or "" for part in content)
+        said = (part for part in content if part.get("type") not in ("thinking", "reasoning"))
+        content = "".join(part.get("text") or "" for part in said)
     reason = "refusal" if message.get("refusal") else choice.get("finish_reason")
+    field = next((name for name in chat.REASONING_FIELDS if message.get(name)), None)
+    if field and not str(content).strip() and reason in _FINISHED:
+        # A server's reasoning parser takes the whole reply if the model did not think first.
+        content = str(message[field])
+        if not is_only_an_answer(content):
+            content = f"<{field}>{content}</{field}>"
+            reason = f"all of it is in the field '{field}': turn off the server's reasoning parser"
     reported = (counts.get("prompt_tokens_details") or {}).get("audio_tokens")
     audio = reported or 0
     text = max(0, (counts.get("prompt_tokens") or 0) - audio)

@@ -10,6 +10,8 @@ from stepeval_ext.services import calls
 from stepeval_ext.services.errors import reports_error
 from stepeval_ext.services.openai import OpenAIClient
 
+REASONING_FIELDS = ("reasoning", "reasoning_content")
+
 
 @dataclass(frozen=True)
 class ChatAudio:
@@ -103,7 +105,7 @@ def _join_chunks(chunks: Sequence[Mapping[str, Any]], done: bool) -> dict[str, A
         raise ValueError("the stream broke off")
     message = {
         field: "".join((choice.get("delta") or {}).get(field) or "" for choice in choices)
-        for field in ("content", "refusal")
+        for field in ("content", "refusal", *REASONING_FIELDS)
     }
     fields = {name: value for chunk in chunks for name, value in chunk.items() if value}
     return fields | {"choices": [{"message": message, "finish_reason": (reasons or [None])[-1]}]}

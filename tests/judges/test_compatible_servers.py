@@ -207,3 +207,19 @@ def test_options_are_sent_signed_and_keyed(server):
     server.script = lambda call: Error(400, "unsupported_parameter", "Unsupported: 'top_k'.")
     with pytest.raises(InputError, match="Change top_k in judge_options"):
         judged(server, judge_options={"top_k": 1})
+
+
+@pytest.mark.parametrize("field", ["reasoning", "reasoning_content"])
+def test_a_reasoning_field_is_read_only_if_it_holds_nothing_but_the_answer(server, capsys, field):
+    def in_field(form):
+        return lambda call: {
+            "message": {"content": None, field: form.format(repeat_the_clip(call))},
+            "finish_reason": "stop",
+        }
+
+    server.script = in_field("It could be {} but let me listen again.")
+    with pytest.raises(IncompleteError, match="coverage of 0%"):
+        judged(server)
+    assert f"in the field '{field}'" in capsys.readouterr().err
+    server.script = in_field("{}")
+    assert scores(judged(server), EMOTION)["coverage"] == 100

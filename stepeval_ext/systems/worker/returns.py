@@ -41,6 +41,12 @@ def as_message(returned: Any) -> Message:
 
 
 def _audio_message(returned: Any) -> Message:
+    # The two forms of a Hugging Face data set's audio: not decoded, and torchcodec's decoder.
+    if isinstance(returned, Mapping) and returned.keys() <= {"bytes", "path"}:
+        returned = returned.get("bytes") or returned.get("path") or returned
+    elif hasattr(returned, "get_all_samples"):
+        decoded = returned.get_all_samples()
+        returned = decoded.data, decoded.sample_rate
     if isinstance(returned, io.BytesIO):
         returned = returned.getvalue()
     if isinstance(returned, _BYTES):

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,6 +28,11 @@ FORMS = {
     "a transformers pipeline": lambda: {"audio": TONE[None], "sampling_rate": RATE},
     "a pipeline's batch of one": lambda: [{"audio": TONE, "sampling_rate": RATE}],
     "datasets": lambda: {"path": None, "array": TONE, "sampling_rate": RATE},
+    "datasets, not decoded": lambda: {"bytes": WAV, "path": "gone.wav"},
+    "datasets, with only a path": lambda: {"bytes": None, "path": saved(WAV)},
+    "datasets' decoder": lambda: SimpleNamespace(
+        get_all_samples=lambda: SimpleNamespace(data=TONE[None], sample_rate=RATE)
+    ),
     "an object": lambda: SimpleNamespace(samples=TONE.tolist(), sample_rate=RATE),
     "CosyVoice": lambda: (({"tts_speech": piece[None]} for piece in PIECES), RATE),
     "pieces with rates": lambda: ((piece, RATE) for piece in PIECES),
@@ -35,6 +41,11 @@ FORMS = {
     "a file in pieces": lambda: iter([WAV[:10], WAV[10:]]),
     "a file for each piece": lambda: (to_wav(piece, RATE) for piece in np.split(TONE, [900])),
 }
+
+
+def saved(data):
+    Path("clip.wav").write_bytes(data)
+    return "clip.wav"
 
 
 def heard(returned):

@@ -3,14 +3,11 @@
 import re
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from stepeval_ext.core.items import GenerateRequest
 from stepeval_ext.core.judging import Action, CallError
-from stepeval_ext.io.audio import to_wav
 from stepeval_ext.services.gemini import GeminiClient
 from stepeval_ext.systems.arguments import Arguments
-from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets
+from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets, pcm_as_wav
 from stepeval_ext.systems.profiles.profile import ServiceRequest
 
 if TYPE_CHECKING:
@@ -76,6 +73,4 @@ def _extract_audio(response: "types.GenerateContentResponse") -> bytes:
     mime_type = (blobs[0].mime_type or "").lower()
     if data.startswith(b"RIFF") or not re.search("l16|pcm", mime_type):
         return data
-    rate = re.search(r"rate=(\d+)", mime_type)
-    samples = (np.frombuffer(data, "<i2") / 32768).astype(np.float32)
-    return to_wav(samples, int(rate[1]) if rate else _PCM_RATE)
+    return pcm_as_wav(data, mime_type, _PCM_RATE)

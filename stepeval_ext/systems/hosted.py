@@ -1,15 +1,19 @@
 """The interface of a hosted speech service, and the code that the services share."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+import numpy as np
+
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import GenerateRequest, Request
+from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.secrets import public_url
-from stepeval_ext.io.audio import as_plain_wav
+from stepeval_ext.io.audio import as_plain_wav, to_wav
 from stepeval_ext.io.audio_repair import BadAudioError
 from stepeval_ext.services import calls
 from stepeval_ext.services.errors import ServiceErrors
@@ -138,6 +142,20 @@ def voice_wav(path: str) -> bytes:
         return as_plain_wav(Path(path).read_bytes(), path)
     except BadAudioError as error:
         raise InputError(f"The voice {path} is corrupt ({error.failure}). Replace it.") from error
+
+
+def pcm_as_wav(data: bytes, content_type: str, rate: float | None) -> bytes:
+    """Give raw 16-bit samples a header. `rate` is used if the content type states none."""
+    stated = dict(re.findall(r'(rate|channels|bits)="?(\d+)', content_type))
+    if stated.get("bits", "16") != "16" or re.search("float|f32|law", content_type):
+        detail = f"it sent {content_type}. Set it to give WAV or 16-bit PCM"
+        raise CallError(Action.STOP_BAD_INPUT, "the service's audio cannot be read", detail)
+    if not (rate := int(stated.get("rate") or rate or 0)):
+        detail = "Give it in --model_args, as sample_rate=24000"
+        raise CallError(Action.STOP_BAD_INPUT, "the service sent raw PCM with no rate", detail)
+    channels = int(stated.get("channels", 1))
+    samples = np.frombuffer(data, "<i2", count=len(data) // (2 * channels) * channels)
+    return to_wav((samples.reshape(-1, channels) / 32768).astype(np.float32), rate)
 
 
 def require_audio(body: bytes, endpoint: str) -> bytes:

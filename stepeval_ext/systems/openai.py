@@ -1,17 +1,28 @@
 """Any server with OpenAI's speech route. With no `voice`, it clones through vllm-omni's fields."""
 
 import base64
+import re
+from collections.abc import Sequence
 from typing import Any
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import GenerateRequest
+from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.io.console import warn
 from stepeval_ext.services.openai import OpenAIClient
 from stepeval_ext.systems.arguments import Arguments
-from stepeval_ext.systems.hosted import TIMEOUT_SECONDS, Presets, require_audio, voice_wav
+from stepeval_ext.systems.hosted import (
+    TIMEOUT_SECONDS,
+    Presets,
+    pcm_as_wav,
+    require_audio,
+    voice_wav,
+)
 from stepeval_ext.systems.profiles.profile import ServiceRequest, with_fields
 
 _DEFAULT_MODEL = "gpt-4o-mini-tts"  # the one in the paper
+_FORMATS = ("wav", "flac", "pcm", "mp3")  # those that lose nothing come first
+_FORMAT_REFUSED = re.compile("format|pcm|mp3", re.IGNORECASE)
 
 
 class OpenAISpeech:
@@ -25,7 +36,14 @@ class OpenAISpeech:
             "max_new_tokens": arguments.pop_number("max_new_tokens"),
         }
         self._extra = {name: value for name, value in extra.items() if value is not None}
-        self.options = {"model": self.model, **vars(self.presets), **extra}
+        self._rate = arguments.pop_number("sample_rate")
+        self._formats: Sequence[str] = _FORMATS
+        self.options = {
+            "model": self.model,
+            **vars(self.presets),
+            **extra,
+            "sample_rate": self._rate,
+        }
         self._client = OpenAIClient(
             "The speech server",
             self.model,
@@ -54,6 +72,23 @@ class OpenAISpeech:
         return None
 
     async def speak(self, request: GenerateRequest, voice: str | None) -> bytes:
+        """Until the server has accepted a format, ask for the next one when it refuses one."""
+        refusals = []
+        for name in self._formats:
+            try:
+                audio = await self._speak_in(name, request, voice)
+            except CallError as error:
+                if error.action is not Action.FAIL_CLIP or not _FORMAT_REFUSED.search(error.detail):
+                    raise
+                refusals.append(error)
+            else:
+                self._formats = [name]
+                return audio
+        raise refusals[0]
+
+    async def _speak_in(
+        self, format_name: Any, request: GenerateRequest, voice: str | None
+    ) -> bytes:
         import openai
 
         extra: dict[str, Any] = dict(self._extra)
@@ -69,11 +104,14 @@ class OpenAISpeech:
                 model=self.model,
                 input=request.text,
                 voice=openai.omit,  # type: ignore[arg-type]  # it is in `extra`, unless cloning
-                response_format="wav",
+                response_format=format_name,
                 extra_body=with_fields(extra, request),
             )
             data: bytes = response.content
-            if data.lstrip()[:1] == b"{":  # gateways return a provider's error with status 200
+            kind = response.response.headers.get("content-type", "").lower()
+            is_raw = _is_raw(data, kind, format_name)
+            # Gateways return a provider's error with status 200.
+            if not is_raw and data.lstrip()[:1] == b"{":
                 raise self._client.errors.classify(200, data, {})
         if response.response.headers.get("x-audio-truncated") == "true" and not self._warned:
             self._warned = True
@@ -81,10 +119,16 @@ class OpenAISpeech:
                 f"{self.endpoint} cut {request.id} short, and may cut others. They are judged as "
                 "they are. Raise max_new_tokens in --model_args."
             )
-        return require_audio(data, self.endpoint)
+        return pcm_as_wav(data, kind, self._rate) if is_raw else require_audio(data, self.endpoint)
 
     async def close(self) -> None:
         await self._client.close()
+
+
+def _is_raw(data: bytes, content_type: str, format_name: str) -> bool:
+    """Raw samples may start with any byte, so the content type tells them from an error."""
+    as_asked = format_name == "pcm" and not re.search("json|text|mpeg|mp3|ogg|flac", content_type)
+    return not data.startswith(b"RIFF") and (as_asked or bool(re.search("pcm|l16", content_type)))
 
 
 def _data_url(path: str) -> str:

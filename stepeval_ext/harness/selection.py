@@ -12,7 +12,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.harness.context import MODEL
 from stepeval_ext.harness.task_files import TaskIndex, read_yaml
 from stepeval_ext.io.files import shipped_config
-from stepeval_ext.io.yaml_limits import require_yaml_within_limits
+from stepeval_ext.io.yaml_limits import require_valid_yaml, require_yaml_within_limits
 
 
 @dataclass(frozen=True)
@@ -46,10 +46,11 @@ def select(args: Namespace) -> Selection | None:
 
 
 def _read_config(path: Path) -> tuple[dict[str, Any], InputError | None]:
-    """Load a --config file. One past the limits gives an error, and a guess at its `tasks`."""
+    """Load a --config file. A bad one gives an error, and a guess at its `tasks`."""
     try:
         content = path.read_bytes()
         require_yaml_within_limits(path, content)
+        require_valid_yaml(path, content)
     except OSError:
         return {}, None
     except InputError as error:

@@ -20,6 +20,24 @@ def require_yaml_within_limits(path: Path, content: bytes | str) -> None:
         _check_events(path, content)
 
 
+def require_valid_yaml(path: Path, content: bytes) -> None:
+    """Raise an InputError that names the place where the YAML is broken. Check the limits first."""
+    try:
+        yaml.safe_load(content)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise InputError(
+            f"{path}{place}: not valid YAML ({error.problem}). Indent with spaces, close each "
+            "bracket, and put quotes around a value that holds ': '."
+        ) from error
+    except (yaml.YAMLError, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(
+            f"{path} is not valid YAML ({reason}). Fix it and save it as UTF-8."
+        ) from error
+
+
 def _check_events(path: Path, content: bytes | str) -> None:
     anchors: dict[str | None, tuple[int, int]] = {}  # the size and the depth of each value
     opened: list[tuple[str | None, int]] = []  # each open collection's anchor, and the size before

@@ -1,9 +1,11 @@
+from argparse import Namespace
 from datetime import date
 from pathlib import Path
 
 import pytest
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.harness.selection import select
 from stepeval_ext.io.yaml_limits import require_yaml_within_limits
 from stepeval_ext.services.prices import Prices
 from stepeval_ext.tools.judge_training.training.config import read_training_config
@@ -48,6 +50,12 @@ def test_a_config_past_a_limit_is_one_error(flags):
 def test_a_config_with_one_long_line_is_one_error(order):
     FILE.write_text("\n".join([f"tasks: [{EMOTION}]", "note: " + "x" * 1_100_000][::order]))
     assert "over the limit" in the_error(run("lm_eval", "--config", FILE, status=2))
+
+
+def test_a_config_that_is_not_yaml_is_one_error_with_its_place():
+    FILE.write_text(f"tasks: [{EMOTION}]\nmodel_args:\n\tsystem: files\n")
+    selection = select(Namespace(command="run", config=str(FILE), tasks=None, include_path=None))
+    assert "my.yaml, line 3, column 1: not valid YAML" in str(selection.error)
 
 
 def test_ordinary_aliases_are_read():

@@ -7,6 +7,7 @@ by every lm-eval run, so whatever is heavy is imported where it is needed.
 import functools
 import inspect
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
@@ -23,6 +24,7 @@ from stepeval_ext.harness.context import (
     typed_model_args,
 )
 
+_OUR_PAIR = re.compile(r"(^|[,.])(system|judge_options)=")
 _warned = False
 
 
@@ -142,9 +144,13 @@ def _patch_cli(module: ModuleType) -> None:
         return run_command(call_original, arguments["args"], selection, typed)
 
     def parse(call_original: Callable[..., None], arguments: Mapping[str, Any]) -> None:
+        words = list(arguments["values"] or ())
         if arguments["self"].dest == "model_args":
-            typed_model_args.extend(arguments["values"] or ())
-        call_original()
+            typed_model_args.extend(words)
+        # lm-eval takes a first word with a brace anywhere in it for JSON.
+        if words and not words[0].lstrip().startswith("{") and _OUR_PAIR.search(",".join(words)):
+            words.insert(0, "")
+        call_original(values=words)
 
     _wrap(module.HarnessCLI, "execute", ("args",), execute)
     _wrap(module.utils.MergeDictAction, "__call__", ("self", "values"), parse)

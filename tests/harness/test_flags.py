@@ -27,9 +27,10 @@ class Mine(Marker):
         return list(map(self.generate, requests))
 """
 TYPED = "gain=1.50,speaker=0.50,version=1.10,id=007,lang=nan,top_k=-1,lr=1e-3,top_p=0.90,steps=10"
+TYPED += ",template=say-{text}"
 ARRIVES = {
     "gain": 1.5, "speaker": "0.50", "version": "1.10", "id": "007", "lang": "nan", "top_k": -1,
-    "lr": 0.001, "top_p": 0.9, "steps": 10,
+    "lr": 0.001, "top_p": 0.9, "steps": 10, "template": "say-{text}",
 }  # fmt: skip
 
 

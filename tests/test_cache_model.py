@@ -12,6 +12,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -158,7 +159,7 @@ class Machine(RuleBasedStateMachine):
 
     def check(self, path):
         record, expected = read_record(path), read_record(self.with_empty_cache())
-        assert values(record).items() <= values(expected).items()
+        assert values(record) == {key: values(expected)[key] for key in values(record)}
         assert record.tasks[0].signature.judge == expected.tasks[0].signature.judge
         if len(record.tasks[0].items) == 8:
             assert record.tasks[0].scores == expected.tasks[0].scores
@@ -242,9 +243,22 @@ class Machine(RuleBasedStateMachine):
         self.run({}, baseline=self.with_empty_cache(), margin=90)
         assert read_record(self.last[2]).tasks[0].signature.stopped_early
 
+    @rule(floor=st.sampled_from([30, 60, 90]))
+    def gate_a_build_and_then_one_that_stops(self, floor):
+        folder, baseline = self.new_folder(), self.with_empty_cache()
+        self.run({}, output_path=folder)
+        expected = read_record(baseline).tasks[0].scores["accuracy"].value
+        gate = "gate", folder, "--baseline", baseline, "--floor"
+        stepeval(*gate, floor, status=int(expected < floor))
+        with pytest.raises(InputError):
+            self.evaluate(output_path=folder, label="no such label")
+        stepeval(*gate, 0, status=1)
+
     @rule()
     def prune(self):
         stepeval("cache", "prune", "--older-than", 0, "--yes", "--cache_dir", self.cache.folder)
+        listed = stepeval("cache", "list", "--json", "--cache_dir", self.cache.folder).json
+        assert listed["systems"] == listed["runs"] == []
         self.cache.clips.clear()
         self.last = None
 

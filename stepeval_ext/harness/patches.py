@@ -7,6 +7,7 @@ by every lm-eval run, so whatever is heavy is imported where it is needed.
 import functools
 import inspect
 import logging
+import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
@@ -14,14 +15,16 @@ from typing import Any
 
 from stepeval_ext.harness.context import (
     MODEL,
-    call_metadata,
+    call_arguments,
     current_command,
     dry_run,
     loading_manager,
     no_task_error,
     set_context,
+    typed_model_args,
 )
 
+_OUR_PAIR = re.compile(r"(^|[,.])(system|judge_options)=")
 _warned = False
 
 
@@ -108,7 +111,7 @@ def _patch_evaluator(module: ModuleType) -> None:
         return evaluate_with_our_tasks(call_original, arguments, tasks)
 
     def simple_evaluate(call_original: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-        with set_context(call_metadata, arguments.get("metadata")):
+        with set_context(call_arguments, arguments):
             results = call_original()
         if results and "stepeval" in results and not current_command.get():
             from stepeval_ext.harness.evaluate import hide_arguments
@@ -130,16 +133,27 @@ def _patch_cli(module: ModuleType) -> None:
     def execute(call_original: Callable[..., None], arguments: Mapping[str, Any]) -> None:
         from stepeval_ext.harness.selection import select
 
-        selection = select(arguments["args"])
+        selection, typed = select(arguments["args"]), typed_model_args.copy()
+        typed_model_args.clear()
         if selection is None:
             if subcommand := dry_run.get():
                 raise no_task_error(subcommand)
             return call_original()
         from stepeval_ext.harness.command import run_command
 
-        return run_command(call_original, arguments["args"], selection)
+        return run_command(call_original, arguments["args"], selection, typed)
+
+    def parse(call_original: Callable[..., None], arguments: Mapping[str, Any]) -> None:
+        words = list(arguments["values"] or ())
+        if arguments["self"].dest == "model_args":
+            typed_model_args.extend(words)
+        # lm-eval takes a first word with a brace anywhere in it for JSON.
+        if words and not words[0].lstrip().startswith("{") and _OUR_PAIR.search(",".join(words)):
+            words.insert(0, "")
+        call_original(values=words)
 
     _wrap(module.HarnessCLI, "execute", ("args",), execute)
+    _wrap(module.utils.MergeDictAction, "__call__", ("self", "values"), parse)
 
 
 _PATCHES = {

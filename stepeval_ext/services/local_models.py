@@ -25,6 +25,8 @@ _WEIGHT_FILES = (
 )
 _IGNORED_FILES = ("*fp32*", "onnx/*", "openvino/*")
 
+_chosen_devices: list[str | None] = []
+
 
 def find_model(setting: str, given: str, cache_dir: Path) -> LocalModel:
     """Identify the model that a setting names. Downloads nothing.
@@ -79,10 +81,27 @@ def model_folder(model: LocalModel) -> Path:
     )
 
 
+@contextmanager
+def using_device(name: str | None) -> Iterator[None]:
+    """Place the models that load in the block, on any thread, on this device."""
+    _chosen_devices.append(name)
+    try:
+        yield
+    finally:
+        _chosen_devices.remove(name)
+
+
 def best_device() -> Any:
     import torch
 
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    if not (name := next(reversed(_chosen_devices), None)):
+        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(
+            f"The device {name} cannot be used: {first_line(error)}. Give another with --device."
+        ) from error
 
 
 @contextmanager
@@ -104,14 +123,19 @@ def explain_load_errors(model: LocalModel, expected: str) -> Iterator[None]:
         ) from error
 
 
-def load_pretrained(model_class: Any, model: LocalModel, **options: Any) -> Any:
-    """Load a transformers model onto the best device. Raises if any weights are missing."""
+def load_pretrained(
+    model_class: Any, model: LocalModel, dtype: object = "float32", **options: Any
+) -> Any:
+    """Load a transformers model onto the best device. Raises if any weights are missing.
+
+    By itself, transformers keeps the stored precision, and a float16 model fails on float32 audio.
+    """
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     network, report = model_class.from_pretrained(
-        model_folder(model), output_loading_info=True, **options
+        model_folder(model), output_loading_info=True, dtype=dtype, **options
     )
     # transformers would make missing weights random. Only training uses masked_spec_embed.
     if missing := sorted(key for key in report["missing_keys"] if "masked_spec_embed" not in key):

@@ -137,6 +137,7 @@ def test_failures_and_a_partial_run_show_in_every_output(benchmark, gemini):
     for name in "ab":
         system = f"system=mine.py:English,name={name}"
         arguments = "--tasks", EMOTION, "--model_args", system, "--limit", 16
+        arguments += "--metadata", "protocol=iterative"
         done = run("lm_eval", *arguments, "--output_path", f"runs/{name}")
     assert "|failure_rate" in done.stdout
     assert "16 of 2,000 rows, coverage 100%, failure_rate 50%" in done.stdout

@@ -45,7 +45,7 @@ def improving(row, iteration):
 def test_a_whole_task_gives_the_papers_scores_and_a_second_run_makes_no_call(benchmark, gemini):
     write_clips(Path("clips"), benchmark_rows("emotion", benchmark), [0, 3], improving)
     first = run("lm_eval", *on_files(EMOTION), "--output_path", "out")
-    assert len(gemini.calls) == 4000
+    assert len(gemini.calls) == 4007  # the last texts all get one verdict, so the judge is checked
     assert gemini.most_in_flight > 1
     got = scores(results_in("out/clips"), EMOTION)
     papers = (name for name in got if "stderr" not in name and "upstream" not in name)
@@ -64,7 +64,7 @@ def test_a_whole_task_gives_the_papers_scores_and_a_second_run_makes_no_call(ben
     assert results_in("out")["stepeval"]["signatures"][EMOTION] in first.stdout
 
     run("lm_eval", *on_files(EMOTION), "--output_path", "again")
-    assert len(gemini.calls) == 4000
+    assert len(gemini.calls) == 4007
     assert scores(results_in("again"), EMOTION) == got
 
 
@@ -254,7 +254,7 @@ class TestMistakes:
         Path("run.yaml").write_text(f"tasks: [{EMOTION}]\n")
         given = json.dumps({"system": "files", "path": "clips", "gemini": KEY})
         done = run("lm_eval", "--config", "run.yaml", flag, given, status=2)
-        assert "set GEMINI_API_KEY in the environment" in the_error(done)
+        assert "in the environment: GEMINI_API_KEY" in the_error(done)
         assert KEY not in done.stdout + done.stderr
 
 

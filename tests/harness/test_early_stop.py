@@ -11,7 +11,7 @@ from tests.standins.gemini import rate_limit
 from tests.support.benchmark import benchmark_rows, read_jsonl, write_clips
 from tests.support.commands import EMOTION, evaluate_system, record_of, results_in, run, task_record
 from tests.support.instructed import MUSIC, hears_what_the_clip_says, manifest, write_sound
-from tests.support.making import MARKER, MARKER_FILE, logged
+from tests.support.making import CHECKED, MARKER, MARKER_FILE, logged
 from tests.support.records import stepeval
 from tests.support.tasks import build_task
 
@@ -71,7 +71,7 @@ def test_a_worse_run_stops_after_one_wave_and_a_full_run_reuses_all_of_it(first_
     assert [outcome.iteration for outcome in task_record(made).outcomes] == [0, 1] * 2
 
     run("lm_eval", *command, "--metadata", "iters=1")
-    assert (len(logged("generate")), len(logged("edit"))) == (ROWS, ROWS)
+    assert len(logged("generate", "edit")) == 2 * (ROWS + CHECKED)
     assert len(gemini.calls) == ROWS + 15  # every verdict is the same, so the judge is checked
 
 

@@ -83,9 +83,8 @@ def test_after_fetch_a_run_needs_no_network(server, monkeypatch):
     asked = sum(server.requests.values())
     monkeypatch.setenv("MINIMAX_API_KEY", speech.KEY)
     with speech.MiniMax() as service:
-        results = evaluate_system(
-            tasks, "minimax", {"judge": "acoustic"}, base_url=service.url, limit=1
-        )
+        settings = {"judge": "acoustic", "protocol": "iterative"}
+        results = evaluate_system(tasks, "minimax", settings, base_url=service.url, limit=1)
     assert scores(results, EMOTION)["coverage"] == 100
     assert sum(server.requests.values()) == asked
 

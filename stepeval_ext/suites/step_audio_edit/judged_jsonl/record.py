@@ -109,7 +109,7 @@ def kept_percent(judged: JudgedFile) -> float | None:
     sizes = Counter(totals.values())
     most = max(sizes, default=0)
     # A small sample may be uneven on purpose. Then only a row at another iteration shows a loss.
-    even = most > _SMALL_SAMPLE or sizes[most] == max(sizes.values(), default=0)
+    even = most > _SMALL_SAMPLE or sizes[most] > len(totals) / 2
     expected = most * len(totals) if even else sum(totals.values())
     kept = Counter(outcome.iteration for outcome in judged.outcomes)
     return 100 * fewest / expected if counts and (fewest := min(kept.values())) < expected else None

@@ -34,7 +34,7 @@ from tests.support.records import stepeval
 SYSTEM = """
 import os, signal, uuid, zlib
 from pathlib import Path
-from marker import said_in, saying
+from speaking import said_in, saying
 class Model:
     def __init__(self, argument, samples):
         self.samples, self.calls = samples, 0
@@ -118,7 +118,7 @@ class Machine(RuleBasedStateMachine):
 
     def set_up(self, version, judge):
         self.version, self.judge = version, judge
-        Path("model.py").write_text(f"SOURCE = {version.source}{SYSTEM}")
+        Path("lab/model.py").write_text(f"SOURCE = {version.source}{SYSTEM}")
         Path("config.txt").write_text(str(version.file))
         os.environ["VOICE_KEY"] = str(version.variable)
         Path("latest").unlink(missing_ok=True)
@@ -127,7 +127,7 @@ class Machine(RuleBasedStateMachine):
 
     def arguments(self):
         version = self.version
-        return f"system=model.py:Model,argument={version.argument},samples={version.samples}"
+        return f"system=lab/model.py:Model,argument={version.argument},samples={version.samples}"
 
     def judge_settings(self):
         if self.judge in HOSTED:
@@ -302,7 +302,10 @@ def answer(call):
 def test_the_cache_changes_no_score_and_nothing_is_paid_twice(
     rows, gemini, quick_retries, monkeypatch
 ):
-    shutil.copy(MARKER_FILE, "marker.py")
+    Path("lab").mkdir()
+    # Apart, since a system runs in a new process if the judge has imported one of its files.
+    for copy in ("marker.py", "lab/speaking.py"):
+        shutil.copy(MARKER_FILE, copy)
     Path("judge.py").write_text(JUDGE)
     monkeypatch.setenv("VOICE_KEY", "")
     monkeypatch.setattr("stepeval_ext.stats.sequential._MIN_WAVE", 2)

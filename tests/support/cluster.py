@@ -43,7 +43,9 @@ def ray_cluster(cpus):
             start_new_session=True,
         ) as head:
             try:
-                yield head.stdout.readline().strip()
+                address = head.stdout.readline().strip()
+                assert address, "Ray did not start"
+                yield address
                 head.communicate(timeout=60)
             finally:
                 if head.poll() is None:

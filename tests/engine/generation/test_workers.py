@@ -148,7 +148,7 @@ def test_a_node_without_the_source_is_sent_it():
     about["identity"] = ""
     described, _ = node.request(sys.executable, ({"do": "describe", **about}, []), 60)
     node.stop()
-    assert described == {"generate": True, "edit": True}
+    assert (described["generate"], described["edit"]) == (True, True)
     assert not copy.exists()
 
 

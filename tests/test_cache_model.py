@@ -187,7 +187,7 @@ class Machine(RuleBasedStateMachine):
         self.cache.clips |= needed
         self.last = self.version, self.judge, path, self.cache
 
-    @rule(part=st.sampled_from([*UNSEEN, *UNSEEN, "source", "argument", "file"]), rows=ROWS)
+    @rule(part=st.sampled_from([*UNSEEN, "source", "argument", "file"]), rows=ROWS)
     def change_the_system_or_undo_that(self, part, rows):
         # The contract lets a model that samples resume unfinished work that cannot be checked.
         trusted = self.version.samples and any(cache.has_unfinished_run for cache in self.caches)
@@ -196,10 +196,20 @@ class Machine(RuleBasedStateMachine):
             self.set_up(version, self.judge)
         self.run(rows)
 
+    @rule(part=st.sampled_from(UNSEEN), rows=ROWS)
+    def run_before_and_after_an_unseen_change(self, part, rows):
+        self.run(rows)
+        self.change_the_system_or_undo_that(part, rows)
+
     @rule(judge=st.sampled_from(JUDGES), rows=ROWS)
     def change_the_judge(self, judge, rows):
         self.set_up(self.version, judge)
         self.run(rows)
+
+    @rule(rows=ROWS)
+    def retrain_our_own_judge(self, rows):
+        for judge in JUDGES[len(HOSTED) :]:
+            self.change_the_judge(judge, rows)
 
     @precondition(lambda self: self.judge in HOSTED)
     @rule(answers=st.integers(0, 3))
@@ -311,7 +321,7 @@ def test_the_cache_changes_no_score_and_nothing_is_paid_twice(
     monkeypatch.setattr("stepeval_ext.stats.sequential._MIN_WAVE", 2)
     Machine.gemini, Machine.root, gemini.script = gemini, Path.cwd(), answer
     limits = settings(
-        max_examples=int(os.environ.get("MODEL_EXAMPLES", 8)),
+        max_examples=int(os.environ.get("MODEL_EXAMPLES", 7)),
         stateful_step_count=12,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.harness.context import MODEL
+from stepeval_ext.harness.context import MODEL, dry_run
 from stepeval_ext.harness.task_files import TaskIndex, read_yaml
 from stepeval_ext.io.files import shipped_config
 from stepeval_ext.io.yaml_limits import require_valid_yaml, require_yaml_within_limits
@@ -39,7 +39,12 @@ def select(args: Namespace) -> Selection | None:
     ours = TaskIndex([include] if isinstance(include, str) else include)
     # No short cut: looking at a name also adds a YAML given by its path to `files`.
     involved = [ours.any_in(name) for name in names]
-    if not any(involved) and not (error and MODEL in (args.model, *config["tasks"])):
+    # With a system of ours, a misspelt task must still count as a run that failed.
+    given = args.model_args or config.get("model_args") or ()
+    has_system = names and "system" in given and args.model in (None, MODEL) and not dry_run.get()
+    if not (any(involved) or has_system) and not (
+        error and MODEL in (args.model, *config["tasks"])
+    ):
         return None
     only_ours = all(ours.all_in(name) for name in names)
     return Selection(config_path, config, only_ours, ours.files, error)

@@ -17,6 +17,7 @@ from stepeval_ext.io.rows import read_object
 _ADAPTER = TypeAdapter(RunRecord)
 _TIME = "%Y-%m-%dT%H-%M-%S.%f"
 _UNFINISHED = "unfinished_"
+_NOTES = f"{_UNFINISHED}*.txt"
 _NOTE = b"A run began here and has not finished. `stepeval gate` does not pass older records.\n"
 
 
@@ -57,7 +58,9 @@ def noting_unfinished(output: Path, folder: Path, tasks: object) -> Iterator[Non
 def unfinished_after(record: RunRecord, folder: Path) -> Path | None:
     """Return the note of a run under `folder` that began after `record`, and has not finished."""
     since = f"{_UNFINISHED}{record.written:{_TIME}}"
-    return next((n for n in sorted(folder.rglob(f"{_UNFINISHED}*.txt")) if n.name > since), None)
+    # A run that fails before its system has a name leaves its note beside the systems' folders.
+    notes = [*folder.rglob(_NOTES), *folder.resolve().parent.glob(_NOTES)]
+    return next((note for note in sorted(notes) if note.name > since), None)
 
 
 def read_versioned(path: Path, newest: int) -> Mapping[str, Any]:

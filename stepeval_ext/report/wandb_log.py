@@ -39,7 +39,7 @@ def log_to_wandb(record: RunRecord, step: int | None, rows: int = ROWS) -> None:
         run.log(values)
     else:
         # It would drop what is logged at an earlier step, so the charts have an axis of their own.
-        run.log(values | {_STEP: step}, step=max(step, run.step))
+        run.log(values | {_STEP: step}, step=max(step, run.step), commit=step < run.step)
 
 
 def _scores(task: TaskRecord) -> Mapping[str, float]:

@@ -22,7 +22,7 @@ _MODEL_WITH_TAGS = "eleven_v3"
 
 
 class ElevenLabs:
-    is_vendor = True
+    is_vendor, sends_seed = True, True
 
     def __init__(self, arguments: Arguments) -> None:
         self.model = arguments.pop_text("model") or _DEFAULT_MODEL

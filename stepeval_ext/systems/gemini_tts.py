@@ -24,7 +24,7 @@ _REFUSALS = ("SAFETY", "PROHIBITED_CONTENT", "BLOCKLIST", "RECITATION", "SPII", 
 
 
 class GeminiSpeech:
-    is_vendor = True
+    is_vendor, sends_seed = True, False
 
     def __init__(self, arguments: Arguments) -> None:
         model = arguments.pop_text("model") or _DEFAULT_MODEL

@@ -37,6 +37,7 @@ class SpeechService(Protocol):
     options: Mapping[str, Any]
     """Every argument that can change a clip. One that is unset is None."""
     presets: "Presets"
+    sends_seed: bool
     is_vendor: bool
     """False for a server that only has a vendor's route, and may serve any model."""
 

@@ -25,7 +25,7 @@ _NO_BALANCE, _QUOTA_REACHED, _UNVERIFIED, _VOICE_EXISTS = 1008, 2056, 2038, 2039
 
 
 class MiniMax:
-    is_vendor = True
+    is_vendor, sends_seed = True, False
 
     def __init__(self, arguments: Arguments) -> None:
         self.model = arguments.pop_text("model") or _DEFAULT_MODEL

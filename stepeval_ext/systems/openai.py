@@ -51,6 +51,7 @@ class OpenAISpeech:
             TIMEOUT_SECONDS,
         )
         self.endpoint = self._client.endpoint
+        self.sends_seed = not self.presets.voice
         self.is_vendor = self._client.is_openai
         self._warned = self._has_spoken = False
         if self._client.is_openai and not self.presets.voice:

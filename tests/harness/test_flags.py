@@ -19,18 +19,18 @@ from tests.support.making import MARKER, MARKER_FILE, NO_JUDGE, logged
 SOURCE = """
 from marker import Marker, log
 class Mine(Marker):
-    def __init__(self, gain=1.0, speaker: str = None, **more):
+    def __init__(self, gain=1.0, speaker: str = None, voice="", **more):
         super().__init__()
-        log(call="arguments", gain=gain, speaker=speaker, **more)
+        log(call="arguments", gain=gain, speaker=speaker, voice=voice, **more)
     def generate_batch(self, requests):
         log(call="batch", size=len(requests))
         return list(map(self.generate, requests))
 """
 TYPED = "gain=1.50,speaker=0.50,version=1.10,id=007,lang=nan,top_k=-1,lr=1e-3,top_p=0.90,steps=10"
-TYPED += ",template=say-{text}"
+TYPED += ",voice=1089,template=say-{text}"
 ARRIVES = {
     "gain": 1.5, "speaker": "0.50", "version": "1.10", "id": "007", "lang": "nan", "top_k": -1,
-    "lr": 0.001, "top_p": 0.9, "steps": 10, "template": "say-{text}",
+    "lr": 0.001, "top_p": 0.9, "steps": 10, "voice": "1089", "template": "say-{text}",
 }  # fmt: skip
 
 

@@ -72,6 +72,8 @@ def test_a_run_is_logged_at_a_training_step_that_has_passed():
         scored.log_to_wandb()
     with wandb.init() as training:
         training.log({"loss": 1}, step=310, commit=True)
+        scored.log_to_wandb(step=200, rows=0)
+        assert training.step == 312  # or the next call would replace that row
         scored.log_to_wandb(step=300, rows=2)
     wandb.teardown()
     logged = history()

@@ -7,9 +7,11 @@ import pytest
 
 import stepeval_ext
 from stepeval_ext.core.errors import InputError
+from tests.support import commands
 from tests.support.benchmark import benchmark_rows, write_clips
 from tests.support.boards import judged
 from tests.support.commands import EMOTION, STYLE, on_files, run
+from tests.support.making import MARKER
 from tests.support.records import saved, stepeval
 
 
@@ -91,3 +93,27 @@ def test_a_build_that_wrote_no_record_fails_the_gate_until_it_is_run_again(small
         gate(status=1)
         build("out")
         gate()
+
+
+def test_the_gate_fails_a_task_that_the_last_build_did_not_run(rows, gemini):
+    def build(folder, *tasks):
+        for task in tasks:
+            stepeval_ext.evaluate(MARKER, task, output_path=folder, iters=[1])
+
+    build("old", EMOTION, STYLE)
+    build("new", EMOTION, STYLE)
+    stepeval("gate", "new", "--baseline", "old", "--floor", 50)
+    build("new", EMOTION)
+    failed = stepeval("gate", "new", "--baseline", "old", "--floor", 50, status=1)
+    assert "run again without it" in failed.stdout
+    build("new", STYLE)
+    stepeval("gate", "new", "--baseline", "old", "--floor", 50)
+
+
+@pytest.mark.parametrize("mistake", [[EMOTION, "--gen_kwargs", "a=1"], [EMOTION[:-1]]])
+def test_the_gate_fails_after_a_command_with_a_mistake(rows, gemini, mistake):
+    for folder in ("old", "new"):
+        stepeval_ext.evaluate(MARKER, EMOTION, output_path=folder, iters=[1])
+    arguments = "--model_args", f"system={MARKER}", "--output_path", "new"
+    commands.run("lm_eval", *arguments, "--tasks", *mistake, status=2)
+    stepeval("gate", "new/Marker", "--baseline", "old", "--floor", 50, status=1)

@@ -345,3 +345,8 @@ def test_the_ready_config_runs_with_an_editor(serve, rows, name):
     assert (len(server.spoken), len(logged("edit"))) == (6, 14)
     written = b"".join(file.read_bytes() for file in Path().rglob("*") if file.is_file())
     assert speech.KEY.encode() not in written + done.stderr.encode()
+
+
+def test_a_seed_is_refused_for_a_service_that_takes_none(serve):
+    with pytest.raises(InputError, match="takes no seed"):
+        serve("openai").make({"seed": 1}, voice="coral")

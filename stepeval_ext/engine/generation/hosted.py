@@ -79,6 +79,9 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         assert isinstance(request, GenerateRequest), "a service is never the editor"
         request = profile.for_service(request) if profile else request
         reason = self._service.refusal(request)
+        sends_seed = self._service.sends_seed and not (profile and "seed" in profile.omit)
+        if task.settings.seed and not sends_seed:
+            reason = "it takes no seed. Remove --seed. For new clips, add reuse_clips=false"
         if self._service.presets.voice:
             request = replace(request, voice_audio=None, voice_text=None)
         elif not request.voice_audio:

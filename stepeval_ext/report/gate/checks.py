@@ -21,7 +21,6 @@ from stepeval_ext.report.runs import Run
 from stepeval_ext.report.tables import failure_percent, interval_cell, number_cell, p_cell
 from stepeval_ext.stats.aggregate import (
     COVERAGE,
-    FAILURE_RATE,
     GroupedItems,
     Slice,
     lowest_coverage,
@@ -145,11 +144,12 @@ def _lacking(results: Sequence[TaskResult], run: Run) -> str | None:
     """Say which task, or which languages, labels or speakers, only the baseline has."""
     if results[-1].run is not run:
         return "The run lacks this task of the baseline. Run it too, or leave it out with --tasks."
-    for name, chosen in results[-1].task.signature.row_filter.items():
+    task = results[-1].task
+    for name, chosen in {"lang": {i.lang for i in task.items}, **task.signature.row_filter}.items():
         if lacking := {getattr(item, name, "") for item in results[0].task.items} - {"", *chosen}:
             return (
                 f"The run's setting {name} left out the baseline's {format_list(sorted(lacking))}. "
-                "Run both with the same setting. Their clips and verdicts are reused."
+                "Run both on the same rows. Their clips and verdicts are reused."
             )
     return None
 
@@ -212,7 +212,7 @@ def _checked(test: _DropTest, p: float, test_count: int, run: Run, floors: Limit
         return check
     message = f"These rows are too few to show any drop, however large: {test}."
     skipped = check.task, check.metric, check.check
-    if any(task == check.task and metric != FAILURE_RATE for task, metric in floors):
+    if (check.task, check.metric) in floors:
         return Check(*skipped, "skipped", message, test.drop, test.max_drop)
     remedy = f"Run more rows, or add --floor {check.task}.{check.metric}=N."
     return Undecided(*skipped, "skipped", f"{message} {remedy}", test.drop, test.max_drop)

@@ -50,9 +50,17 @@ _GUESS = re.compile(
     r"\b(if|maybe|perhaps|might|could|unclear|unsure|uncertain|error|guess|draft|tentative)\b|"
     r"\?|例如|如果|可能|也许|不确定|草稿"
 )
-_TAKEN_BACK = re.compile(
-    r"\A\W*(or\b|maybe|perhaps|或|也许)|"
-    r"(^|[.!。\n])\W*((but |no, )?wait|actually|correction|on (a )?second|等等|不对|更正)\b"
+_CORRECTION = (
+    r"\W*(((but |no, )?wait|actually|correction|on (a )?second|on reflection|sorry|i meant|hmm+|"
+    r"oops)\b|等等|不对|更正)"
+)
+_TAKEN_BACK = re.compile(rf"\A\W*(or\b|maybe|perhaps|或|也许)|(^|[.!。\n]){_CORRECTION}")
+_LAST_LINE_CORRECTS = re.compile(rf"\w\W*[.!。\n]{_CORRECTION}[^\n]*\Z")
+_NOT_HEARD = re.compile(
+    r"(can ?not|can't|unable to|(could|did|do) ?n[o']t) (hear|access|receive|listen to|play|open) "
+    r"((the|any|this|an|your) )?(audio|recording|file|clip)\b(?!'s)|"
+    r"no audio (file )?(was|is|has been) (provided|attached|received)|"
+    r"(无法|没有|未)(听到|听取|访问|播放|收到)(该|这段|任何)?(音频|录音)(?![中里的])"
 )
 
 _BOOLEANS = {
@@ -76,7 +84,10 @@ def answer_text(reply: str, key: str = "") -> str:
     A field called `key` is kept even if its name says that it holds reasoning.
     """
     text = unicodedata.normalize("NFKC", _replace_each(without_reasoning(reply), _WIDE_MARKS))
-    text = _REASON_FIELD.sub(lambda found: found[0] if found[1] == key else "", text.lower())
+    comments = re.findall(r"//(.*)", text := text.lower())
+    if _NOT_HEARD.search(text) or any(CANNOT_TELL.fullmatch(as_word(each)) for each in comments):
+        return ""
+    text = _REASON_FIELD.sub(lambda found: found[0] if found[1] == key else "", text)
     text = _FENCE.sub("", _replace_each(without_comments(text), _QUOTES))
     if "\\" in text:
         text = re.sub(r"\$*\\boxed\{(?:\\text\{)?([^{}]*)\}+\$*", r"\1", text)
@@ -107,7 +118,7 @@ def is_disclaimed(text: str) -> bool:
     if CANNOT_TELL.fullmatch(as_word(_last_sentence(text))) and len(_sentences(text)) > 1:
         return True
     if "{" not in text or "}" not in text:
-        return False
+        return bool(_LAST_LINE_CORRECTS.search(text[-500:]))
     before, after = text.partition("{")[0], text.rpartition("}")[2]
     # "Not" on an earlier line is about the clip. On the object's own line it is about the object.
     return bool(
@@ -133,7 +144,7 @@ def _fields(text: str, keys: Iterable[str]) -> list[re.Match[str]]:
     if not (names := "|".join(re.escape(key) for key in keys if key in text)):
         return []
     quoted = [*re.finditer(rf"""["'](?:{names})["']\s*:\s*{_VALUE}""", text)]
-    return quoted or [*re.finditer(rf"(?<![a-z_])(?:{names})\s*[:=]\s*{_VALUE}", text)]
+    return quoted or [*re.finditer(rf"(?<![a-z_不])(?:{names})\s*[:=]\s*{_VALUE}", text)]
 
 
 def has_field(text: str, keys: Iterable[str]) -> bool:

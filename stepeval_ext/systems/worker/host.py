@@ -9,7 +9,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from itertools import islice
 from numbers import Integral
 from pathlib import Path
@@ -98,8 +98,13 @@ class Host:
             observer.add("source", str(file))
         for folder in imported_packages(module, files, roots):
             observer.add("import", str(folder))
+        arguments = dict(fields["arguments"])
+        with suppress(ValueError):  # a class written in C may have no signature
+            for name, parameter in inspect.signature(system).parameters.items():
+                if type(arguments.get(name)) in (int, float) and _kind(parameter) == "text":
+                    arguments[name] = str(arguments[name])
         with observer.watching():
-            self._system = system(**fields["arguments"])
+            self._system = system(**arguments)
         return self._batch_sizes()
 
     def _batch_sizes(self) -> Message:

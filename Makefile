@@ -18,7 +18,7 @@ test:
 	$(MAKE) --jobs 4 --no-print-directory lint pytest
 
 pytest: programs conda apart models
-	$(BIN)/pytest -n 3 --dist worksteal
+	$(BIN)/pytest -n 4 --dist worksteal
 
 models: $(VENV)/.dev
 	$(BIN)/python scripts/fetch_test_models.py

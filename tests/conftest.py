@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -48,6 +49,7 @@ def _one_certificate(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch, _one_certificate):
     """Each test has its own folder and store, no key, and no address but loopback to call."""
+    gc.freeze()  # or each run that frees a model would go through all of torch's objects
     for name in list(os.environ):
         if name.upper().endswith("_PROXY") or name.startswith(
             (

@@ -42,9 +42,8 @@ def select(args: Namespace) -> Selection | None:
     # With a system of ours, a misspelt task must still count as a run that failed.
     given = args.model_args or config.get("model_args") or ()
     has_system = names and "system" in given and args.model in (None, MODEL) and not dry_run.get()
-    if not (any(involved) or has_system) and not (
-        error and MODEL in (args.model, *config["tasks"])
-    ):
+    may_be_ours = error and MODEL in (args.model, *config["tasks"])
+    if not (any(involved) or has_system or may_be_ours):
         return None
     only_ours = all(ours.all_in(name) for name in names)
     return Selection(config_path, config, only_ours, ours.files, error)

@@ -54,7 +54,16 @@ def test_a_config_with_one_long_line_is_one_error(order):
 
 def test_a_config_that_is_not_yaml_is_one_error_with_its_place():
     FILE.write_text(f"tasks: [{EMOTION}]\nmodel_args:\n\tsystem: files\n")
-    selection = select(Namespace(command="run", config=str(FILE), tasks=None, include_path=None))
+    selection = select(
+        Namespace(
+            command="run",
+            model=None,
+            model_args=None,
+            config=str(FILE),
+            tasks=None,
+            include_path=None,
+        )
+    )
     assert "my.yaml, line 3, column 1: not valid YAML" in str(selection.error)
 
 

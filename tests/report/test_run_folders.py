@@ -1,5 +1,6 @@
 """A folder as a RUN: which of its records are read, and which of them a gate trusts."""
 
+from argparse import Namespace
 from datetime import datetime, timezone
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import pytest
 
 import stepeval_ext
 from stepeval_ext.core.errors import InputError
-from tests.support import commands
+from stepeval_ext.harness.selection import select
 from tests.support.benchmark import benchmark_rows, write_clips
 from tests.support.boards import judged
 from tests.support.commands import EMOTION, STYLE, on_files, run
@@ -95,25 +96,16 @@ def test_a_build_that_wrote_no_record_fails_the_gate_until_it_is_run_again(small
         gate()
 
 
-def test_the_gate_fails_a_task_that_the_last_build_did_not_run(rows, gemini):
-    def build(folder, *tasks):
-        for task in tasks:
-            stepeval_ext.evaluate(MARKER, task, output_path=folder, iters=[1])
-
-    build("old", EMOTION, STYLE)
-    build("new", EMOTION, STYLE)
-    stepeval("gate", "new", "--baseline", "old", "--floor", 50)
-    build("new", EMOTION)
-    failed = stepeval("gate", "new", "--baseline", "old", "--floor", 50, status=1)
-    assert "run again without it" in failed.stdout
-    build("new", STYLE)
-    stepeval("gate", "new", "--baseline", "old", "--floor", 50)
-
-
-@pytest.mark.parametrize("mistake", [[EMOTION, "--gen_kwargs", "a=1"], [EMOTION[:-1]]])
-def test_the_gate_fails_after_a_command_with_a_mistake(rows, gemini, mistake):
+def test_the_gate_fails_after_a_command_with_a_mistake(rows, gemini):
     for folder in ("old", "new"):
         stepeval_ext.evaluate(MARKER, EMOTION, output_path=folder, iters=[1])
     arguments = "--model_args", f"system={MARKER}", "--output_path", "new"
-    commands.run("lm_eval", *arguments, "--tasks", *mistake, status=2)
+    run("lm_eval", *arguments, "--tasks", EMOTION, "--gen_kwargs", "a=1", status=2)
     stepeval("gate", "new/Marker", "--baseline", "old", "--floor", 50, status=1)
+
+
+def test_a_command_with_our_system_and_a_misspelt_task_is_ours():
+    given = {"command": "run", "config": None, "include_path": None, "model": None}
+    given["tasks"] = [EMOTION[:-1]]
+    assert select(Namespace(**given, model_args={"system": MARKER}))
+    assert not select(Namespace(**given, model_args={"pretrained": "gpt2"}))

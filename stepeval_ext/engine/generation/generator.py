@@ -155,8 +155,9 @@ class ClipGenerator:
                     for iteration in iterations:
                         stop = self._generate_iteration(runner, iteration, stop)
                     if runner is self._generator and not stop:
-                        # Again, in case it was busy or still loading before.
-                        runner.check_controls(first_jobs)
+                        # Again, in case it was busy before, or refused that text.
+                        made = self._stored[runner].index.used
+                        runner.check_controls([job for job in first_jobs if made.get(job.key)])
                 if not keep_loaded:
                     runner.close()
 

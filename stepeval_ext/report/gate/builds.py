@@ -1,11 +1,10 @@
 """Checks that a run's records are from the build under test, not an earlier one or the baseline."""
 
-from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.io.records import task_names, unfinished_after
+from stepeval_ext.io.records import unfinished_after
 from stepeval_ext.report.runs import Run
 
 
@@ -19,24 +18,12 @@ def outdated_tasks(run: Run, given: Path) -> Iterator[tuple[str, str]]:
                 f"Its record is older than a run that did not finish, as {note} says. Run that "
                 "command again. If the older record is the one to gate, name it.",
             )
-        elif _others_ran_again(run, task.name):
+        elif any(run.source(each.name) is not source for each in source.record.tasks):
             yield (
                 task.name,
-                f"It is only in {source.path}, and other tasks were run again without it. Run "
+                f"It is only in {source.path}, whose other tasks were run again without it. Run "
                 "it again too, or leave it out with --tasks.",
             )
-
-
-def _others_ran_again(run: Run, name: str) -> bool:
-    """Whether another task has a later record, and more of them, as after one more build."""
-    source = run.source(name)
-    if any(run.source(each.name) is not source for each in source.record.tasks):
-        return True
-    written = source.record.written
-    later = [t.name for t in run.record.tasks if run.source(t.name).record.written > written]
-    records = source.path.parent.glob("record_*.json") if later else ()
-    counts = Counter(each for path in records for each in task_names(path))
-    return any(counts[other] > counts[name] for other in later)
 
 
 def require_two_records(run: Run, baseline: Run) -> None:

@@ -93,9 +93,10 @@ def test_a_class_with_only_edit_runs_on_the_sample_and_is_compared_and_gated():
         records.append(results["stepeval"]["record"])
     assert "signal_faith" in stepeval("compare", *records).stdout
     # Six rows are too few for a test shared between two metrics, so floors decide.
-    for floor, (good, bad) in {"signal_faith=0.9": records, "unchanged=50": records[::-1]}.items():
-        stepeval("gate", bad, "--baseline", good, "--floor", floor, status=1)
-        stepeval("gate", good, "--baseline", bad, "--floor", floor)
+    floors = {"signal_faith=0.9": "unchanged=100", "unchanged=50": "signal_faith=0"}
+    for (floor, other), (good, bad) in zip(floors.items(), (records, records[::-1]), strict=True):
+        stepeval("gate", bad, "--baseline", good, "--floor", floor, "--floor", other, status=1)
+        stepeval("gate", good, "--baseline", bad, "--floor", floor, "--floor", other)
 
 
 @pytest.fixture

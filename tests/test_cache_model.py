@@ -320,8 +320,21 @@ def test_the_cache_changes_no_score_and_nothing_is_paid_twice(
     monkeypatch.setenv("VOICE_KEY", "")
     monkeypatch.setattr("stepeval_ext.stats.sequential._MIN_WAVE", 2)
     Machine.gemini, Machine.root, gemini.script = gemini, Path.cwd(), answer
+    # A few random examples may leave a step out, so each is also taken once in a fixed order.
+    machine = Machine()
+    machine.begin(samples=False, judge=HOSTED[0])
+    machine.another_model_answers(answers=2)
+    machine.run_before_and_after_an_unseen_change("link", {})
+    machine.retrain_our_own_judge({})
+    machine.export()
+    machine.rejudge(HOSTED[1])
+    machine.import_on_the_other_machine({})
+    machine.stop_early()
+    machine.prune()
+    machine.kill(call=10)
+    machine.gate_a_build_and_then_one_that_stops(floor=60)
     limits = settings(
-        max_examples=int(os.environ.get("MODEL_EXAMPLES", 7)),
+        max_examples=int(os.environ.get("MODEL_EXAMPLES", 6)),
         stateful_step_count=12,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),

@@ -11,8 +11,8 @@ from benchmarks.measure import scratch, table
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.engine.cache.store import Store
+from stepeval_ext.engine.clip_state import ClipState, Sample
 from stepeval_ext.engine.measuring import MeasureRunner
-from stepeval_ext.engine.samples import Sample, SampleState
 from stepeval_ext.measures import make_measure
 from stepeval_ext.services.local_models import find_model
 from stepeval_ext.suites.common.criteria import WerCriterion, input_clip
@@ -28,7 +28,7 @@ def clip_by_clip(words, folder):
 
 def through_the_engine(words, folder):
     card, item = Scorecard((words.criterion(),), (), ""), Item("id", "text", "en", "", "")
-    states = [SampleState(Sample(item, None, clip), card, None) for clip in CLIPS]
+    states = [ClipState(Sample(item, None, clip), card, None) for clip in CLIPS]
     with closing(Store(folder)) as store:
         MeasureRunner(store).run(states)
     return [state.measurements["transcript"] for state in states]

@@ -1,4 +1,4 @@
-"""Speak the sentences of the audit's words probe, into stepeval_ext/tools/audit/word_clips.
+"""Speak the sentences of the audit's words probe, into stepeval_ext/word_clips.
 
     pip install piper-tts huggingface_hub soundfile soxr
     python scripts/make_word_clips.py
@@ -18,7 +18,7 @@ from huggingface_hub import hf_hub_download
 from make_trial_clips import PEAK, RATE, VOICE
 from piper import PiperVoice, SynthesisConfig
 
-CLIPS = Path(__file__).resolve().parent.parent / "stepeval_ext/tools/audit/word_clips"
+CLIPS = Path(__file__).resolve().parent.parent / "stepeval_ext/word_clips"
 ABOUT_24_KBITS = 0.928
 
 

@@ -54,6 +54,6 @@ def register() -> None:
 
 def metric_path(name: str) -> str:
     """The path to give `evaluate.load` for `accuracy` or `paralinguistic_score`."""
-    from stepeval_ext.evaluate_modules import module_path
+    from stepeval_ext.api.evaluate_modules import module_path
 
     return str(module_path(name))

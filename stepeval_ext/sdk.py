@@ -8,11 +8,11 @@ from stepeval_ext.core.measures import Measure, MeasureRequest, MeasureSpec
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.scorecards import Criterion, Scorecard, ScoringContext, judged_criterion
 from stepeval_ext.core.settings import SuiteSettings
-from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
+from stepeval_ext.core.tasks import GenerationProtocol, OneClip, TaskContext
 from stepeval_ext.io.manifests import audio_path
 from stepeval_ext.io.rows import Row, read_rows, read_text
 from stepeval_ext.suites.common.downloads import PinnedRepository, hub_dataset
-from stepeval_ext.suites.common.manifests import OneClip, with_ids
+from stepeval_ext.suites.common.manifests import with_ids
 from stepeval_ext.suites.common.parsing import read_boolean, read_field
 from stepeval_ext.suites.common.settings import ManifestSettings
 

@@ -3,9 +3,10 @@
 import os
 import tempfile
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections import UserList
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +18,11 @@ from stepeval_ext.core.judging import Judge, JudgeIdentity, ServiceJudge
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.core.settings import ROW_FILTERS, Settings
-from stepeval_ext.core.tags import TAG
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.engine import preflight
+from stepeval_ext.engine.clip_state import RowClip, TaskClips
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.engine.generation.workers import RETURN_HELP, WRONG_RETURN, audio_in
-from stepeval_ext.engine.samples import Sample, SampleState
 from stepeval_ext.engine.scheduling.control import INTERRUPTED
 from stepeval_ext.harness.definition import TaskDefinition
 from stepeval_ext.io.audio import checked_wav, inspect_clip
@@ -31,9 +31,7 @@ from stepeval_ext.io.files import write_atomically
 from stepeval_ext.judges import make_judge
 from stepeval_ext.measures import make_measure
 from stepeval_ext.report.clip_rows import first_verdict
-from stepeval_ext.suites import seed_tts, step_audio_edit
-from stepeval_ext.suites.common.text import LANGUAGE_CODES, has_words, without_region
-from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, read_options
+from stepeval_ext.suites.common.text import LANGUAGE_CODES, without_region
 from stepeval_ext.systems.worker.returns import as_message
 
 Texts = str | Iterable[str] | None
@@ -62,10 +60,11 @@ class ClipScore:
 
 def score_clips(
     clips: Iterable[object],
-    targets: Texts,
+    targets: Texts = None,
     task: str | Path = "step_audio_edit_emotion",
     texts: Texts = None,
     langs: Texts = None,
+    ids: Texts = None,
     **settings: Any,
 ) -> list[ClipScore]:
     """Score each clip as a task would. The judge and the models stay loaded for the next call.
@@ -73,9 +72,11 @@ def score_clips(
     Args:
         clips: Each is anything that a system may return, such as `(samples, rate)` or a path.
         targets: Each clip's label, or one label for all. None for a task that has no labels.
-        task: A Step-Audio-Edit or Seed-TTS task, or the YAML file of a task made from one.
+        task: A task's name, or the path of its YAML file.
         texts: What each clip should say, with its tags. Needed for tags and for word error.
         langs: Each clip's language, such as `en`, for word error.
+        ids: Each clip's row in the task, in place of the three above. Needed if a row has more
+            than those, such as an instruction or a voice prompt.
         **settings: As in `--metadata`, such as `judge="classifier"`. A budget applies to one call.
 
     Returns:
@@ -89,97 +90,115 @@ def score_clips(
     for name in settings.keys() & {*ROW_FILTERS}:
         raise InputError(f"score_clips takes no {name}=. Give targets, texts= and langs=.")
     clips = list(clips)
-    items = _items(len(clips), targets, texts, langs)
+    if ids is not None and any(each is not None for each in (targets, texts, langs)):
+        raise InputError("With ids, the task's rows give the targets, texts and langs. Omit them.")
     (definition, resolved), *others = find_tasks(task, settings)
     if others:
         raise InputError(f"score_clips takes one task, such as {definition.name}, not {task}.")
     if not clips:
         return []
     with _LOCK, keep_caller_state(), only_warnings(), tempfile.TemporaryDirectory() as folder:
-        items, scorecard = _prepare(definition, resolved, items)
-        judge = _kept_judge(resolved) if scorecard.uses_judge else None
-        samples = map(Sample, items, [None] * len(items), _read_clips(clips, Path(folder)))
-        states = [SampleState(sample, scorecard, judge) for sample in samples]
+        built = _build(definition, resolved, len(clips), targets, texts, langs, ids)
+        rows = zip(built.item_set.items, _read_clips(clips, Path(folder)), strict=True)
+        judge = _kept_judge(built.judge_settings) if built.scorecard.uses_judge else None
+        group = TaskClips(built, [RowClip(item, None, clip) for item, clip in rows], judge)
         with Evaluation(resolved, kept_measure=_kept_measure) as evaluation:
-            evaluation.submit_states(states)
-            evaluation.wait()
-        outcomes = [state.outcome() for state in states]
-    evaluation.raise_for_bad_input()
+            (record,) = evaluation.score(group)
     if evaluation.stop_reason is INTERRUPTED:
         raise KeyboardInterrupt
     if evaluation.stop_reason:
         warn(f"score_clips stopped, {evaluation.stop_reason}. Some clips have no value.")
-    names = [metric.name for metric in scorecard.metrics]
-    headline = next((name for name in scorecard.headline if name in names), names[0])
+    headline = _headline(built.scorecard)
     return [
         ClipScore(o.values.get(headline), first_verdict(o), str(o.failure or "") or None, o.values)
-        for o in outcomes
+        for o in record.outcomes
     ]
 
 
-def _items(count: int, targets: Texts, texts: Texts, langs: Texts) -> list[Item]:
-    def column(name: str, given: Texts) -> list[str]:
-        one_for_all = not isinstance(given, Iterable) or isinstance(given, str)
-        values = [given] * count if one_for_all else list(given)  # type: ignore[arg-type]
-        if len(values) != count:
-            raise InputError(
-                f"There are {count} clips but {len(values)} {name}. Give one for each."
-            )
-        for position, value in enumerate(values):
-            if not isinstance(value, str | None):
-                raise InputError(f"{name}[{position}] is {value!r}. Give text.")
-        return [str(value or "") for value in values]
-
-    codes = [
-        LANGUAGE_CODES.get(lang.strip().lower(), without_region(lang.strip()))
-        for lang in column("langs", langs)
-    ]
-    labels = [label.strip().lower() for label in column("targets", targets)]
-    rows = enumerate(zip(column("texts", texts), codes, labels, strict=True))
-    return [Item(str(n), text, lang, "", label) for n, (text, lang, label) in rows]
+def _headline(scorecard: Scorecard) -> str:
+    names = [metric.name for metric in scorecard.metrics]
+    return next((name for name in scorecard.headline if name in names), names[0])
 
 
-def _prepare(
-    definition: TaskDefinition, settings: Settings, items: list[Item]
-) -> tuple[list[Item], Scorecard]:
-    """Check that the items have what the task needs. Return them complete, and its scorecard."""
+class _RowsIfUsed(UserList[Item]):
+    """A task's rows. They are read only if its scorecard depends on them, as for its choices."""
 
-    def require(name: str, what: str, present: Iterable[object]) -> None:
-        for position in (n for n, has_it in enumerate(present) if not has_it):
-            raise InputError(f"{definition.name} needs {what} in {name}[{position}]. Give it.")
+    def __init__(self, load: Callable[[], ItemSet]) -> None:
+        self._load = load
 
-    context, own_rows = definition.context(settings), list[Item]()
-    if definition.make_scorecard is seed_tts.judge_metric:
-        items = [replace(i, lang=i.lang or definition.options.get("lang", "")) for i in items]
-    elif definition.make_scorecard is not step_audio_edit.judge_metric:
-        raise InputError(
-            f"A row of {definition.name} is more than a text and a label, so score_clips cannot "
-            "score it. Use evaluate, with system=files."
-        )
-    elif (options := read_options(context)).subset == PARALINGUISTIC:
-        require("texts", "a text with a tag such as [Sigh]", (TAG.search(i.text) for i in items))
+    @cached_property
+    def data(self) -> list[Item]:  # type: ignore[override]
+        return list(self._load().items)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.data[index]
+
+
+def _build(
+    definition: TaskDefinition,
+    settings: Settings,
+    count: int,
+    targets: Texts,
+    texts: Texts,
+    langs: Texts,
+    ids: Texts,
+) -> Task:
+    """Return the task with a row for each clip, and the metrics that those rows can have."""
+    rows = _RowsIfUsed(partial(definition.load_items, definition.context(settings)))
+    if ids is None:
+        items = _items(count, targets, texts, langs, definition.options.get("lang", ""))
     else:
-        require("targets", "a label", (item.label for item in items))
-        # With the user's own prompt, the judge's choices come from the rows, not from one batch.
-        own_rows += definition.load_items(context).items if options.prompt else ()
-    item_set = ItemSet([*own_rows, *items], ())
-    protocol, full = definition.make_protocol(context), definition.make_scorecard(context, item_set)
-    task = Task(definition.name, str(definition.version), settings, item_set, protocol, full)
+        items, by_id = [], {row.id: row for row in rows}
+        for position, name in enumerate(_column(count, "ids", ids)):
+            if name not in by_id:
+                raise InputError(f"ids[{position}] is '{name}', which is no row of the task.")
+            items.append(replace(by_id[name], id=str(position)))  # a row may have several clips
+    task = definition.build(settings, False, lambda _: ItemSet(rows, ()))
     preflight.check_tasks([task])
-    with_words = [replace(items[0], text="word")]
-    if any(spec.kind == "transcript" for spec in _active(task, with_words).measures):
-        require("texts", "the words that the clip says", (has_words(i.text) for i in items))
-    if not (scorecard := _active(task, items)).criteria:
+    # Informational metrics are only for setting a run beside published figures.
+    selected = preflight.selected_criteria(task)
+    criteria = tuple(c for c in selected if not all(m.informational for m in c.metrics))
+    if not criteria:
         raise InputError(f"No metric of {task.name} is left. Check judge and skip_metrics.")
-    preflight.check_scorecard(task, items)
-    return items, scorecard
+    scorecard = replace(task.scorecard, criteria=criteria)
+    if ids is None:
+        _require_inputs(task.name, scorecard, items)
+    return replace(task, item_set=ItemSet(items, ()), scorecard=scorecard)
 
 
-def _active(task: Task, items: Sequence[Item]) -> Scorecard:
-    """Leave out the metrics that are only for setting a run beside published figures."""
-    scorecard = preflight.active_scorecard(task, items)
-    criteria = (c for c in scorecard.criteria if not all(m.informational for m in c.metrics))
-    return replace(scorecard, criteria=tuple(criteria))
+def _require_inputs(task: str, scorecard: Scorecard, items: Sequence[Item]) -> None:
+    """Raise if a row lacks what the headline metric needs, or a text that another metric needs."""
+    headline = _headline(scorecard)
+    for criterion in scorecard.criteria:
+        is_headline = any(metric.name == headline for metric in criterion.metrics)
+        for position, item in enumerate(items):
+            missing = criterion.missing_input(item)
+            if missing and (is_headline or not criterion.missing_input(replace(item, text="word"))):
+                raise InputError(
+                    f"{task} needs {missing} for clips[{position}]. Give it in targets, texts or "
+                    "langs, or name each clip's row in ids."
+                )
+
+
+def _column(count: int, name: str, given: Texts) -> list[str]:
+    one_for_all = not isinstance(given, Iterable) or isinstance(given, str)
+    values = [given] * count if one_for_all else list(given)  # type: ignore[arg-type]
+    if len(values) != count:
+        raise InputError(f"There are {count} clips but {len(values)} {name}. Give one for each.")
+    for position, value in enumerate(values):
+        if not isinstance(value, str | None):
+            raise InputError(f"{name}[{position}] is {value!r}. Give text.")
+    return [str(value or "") for value in values]
+
+
+def _items(count: int, targets: Texts, texts: Texts, langs: Texts, own_lang: str) -> list[Item]:
+    codes = [
+        LANGUAGE_CODES.get(lang.strip().lower(), without_region(lang.strip())) or own_lang
+        for lang in _column(count, "langs", langs)
+    ]
+    labels = [label.strip().lower() for label in _column(count, "targets", targets)]
+    rows = enumerate(zip(_column(count, "texts", texts), codes, labels, strict=True))
+    return [Item(str(n), text, lang, "", label) for n, (text, lang, label) in rows]
 
 
 def _read_clips(clips: Sequence[object], folder: Path) -> list[Clip | Failure]:

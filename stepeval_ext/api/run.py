@@ -40,12 +40,14 @@ class Run:
         path: The run's record.
     """
 
-    def __init__(self, record: RunRecord, path: Path, source: runs.Run | None = None) -> None:
+    def __init__(self, record: RunRecord, path: Path, source: runs.StoredRun | None = None) -> None:
         self._record = record
         self.name, self.path = record.system, path
         self.scores = {task.name: _with_rates(task) for task in record.tasks}
         self.signatures = {task.name: str(task.signature) for task in record.tasks}
-        results = (TaskResult(self.name, source or runs.Run(path, record), t) for t in record.tasks)
+        results = (
+            TaskResult(self.name, source or runs.StoredRun(path, record), t) for t in record.tasks
+        )
         self.warnings = [text for result in results for text in result.warnings()]
 
     def to_pandas(self) -> "pandas.DataFrame":

@@ -7,6 +7,7 @@ from typing import Annotated
 
 import typer
 
+from stepeval_ext.audit.findings import CHECKS
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.cli.settings import MinCoverageFlag, settings_from, with_judge_flags
 from stepeval_ext.core.errors import InputError, suggest
@@ -17,7 +18,6 @@ from stepeval_ext.io.files import user_path
 from stepeval_ext.judges import JUDGES, make_judge
 from stepeval_ext.report.runs import run_file
 from stepeval_ext.suites.step_audio_edit.options import subset_named
-from stepeval_ext.tools.audit.findings import CHECKS
 
 _SUBSAMPLE_SIZE = 200
 
@@ -54,9 +54,9 @@ def audit(
     **judge_flags: object,
 ) -> None:
     """Test a judge against people, itself and another judge, and probe it for bias."""
-    from stepeval_ext.tools.audit.run import run_audit
-    from stepeval_ext.tools.audit.text import audit_text, left_out_lines
-    from stepeval_ext.tools.listening.rated import is_test
+    from stepeval_ext.audit.run import run_audit
+    from stepeval_ext.audit.text import audit_text, left_out_lines
+    from stepeval_ext.listening.rated import is_test
 
     for name, count in (("limit", limit), ("sample", sample)):
         if count is not None and count < 1:

@@ -26,13 +26,13 @@ from stepeval_ext.io.console import only_warnings, pluralize, warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.moved_audio import find_moved_audio
 from stepeval_ext.io.rows import read_text
+from stepeval_ext.listening.key import SITE_FOLDER, Key, Kind
 from stepeval_ext.report.formats import Block, Table, as_terminal
 from stepeval_ext.report.runs import read_run
 from stepeval_ext.suites.step_audio_edit.scoring import BENCHMARK_METRICS, recorded_scorecard
-from stepeval_ext.tools.listening.key import SITE_FOLDER, Key, Kind
 
 if TYPE_CHECKING:
-    from stepeval_ext.tools.listening.workload import Workload
+    from stepeval_ext.listening.workload import Workload
 
 _MAX_CONSENT_CHARACTERS = 20_000
 
@@ -72,7 +72,7 @@ def make(
     as_json: JsonFlag = False,
 ) -> None:
     """Draw a random sample of clips, and write a site on which people rate them blind."""
-    from stepeval_ext.tools.listening.make import Design, build_key, require_no_answers, write_test
+    from stepeval_ext.listening.make import Design, build_key, require_no_answers, write_test
 
     if len(runs) > 2 or (kind == "ab" and len(runs) < 2):
         wanted = "two runs" if kind == "ab" else "one run or two"
@@ -109,7 +109,7 @@ def make(
 
 
 def _aspect(kind: Kind, given: str | None) -> str:
-    from stepeval_ext.tools.listening.prompts import aspects
+    from stepeval_ext.listening.prompts import aspects
 
     if kind == "label":
         if given:
@@ -135,7 +135,7 @@ def _scorecard(folders: Sequence[Path], flags: dict[str, Path], task: TaskRecord
     """Return the criteria that scored the task. The benchmark's own three need no files."""
     from stepeval_ext.harness.definition import TaskDefinition
     from stepeval_ext.harness.task_files import TaskIndex
-    from stepeval_ext.tools.listening.questions import CannotAskError
+    from stepeval_ext.listening.questions import CannotAskError
 
     files = TaskIndex(map(user_path, folders)).files
     if task.name in BENCHMARK_METRICS or task.name not in files:
@@ -162,7 +162,7 @@ def _scorecard(folders: Sequence[Path], flags: dict[str, Path], task: TaskRecord
 
 
 def _document(key: Key, workload: "Workload", folder: Path) -> dict[str, Any]:
-    from stepeval_ext.tools.listening.sample import expected_margin
+    from stepeval_ext.listening.sample import expected_margin
 
     tasks = []
     for task in key.tasks:

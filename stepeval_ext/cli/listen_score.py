@@ -27,8 +27,8 @@ def score(
     as_json: JsonFlag = False,
 ) -> None:
     """Give the listeners' scores, and correct the judge's by them."""
-    from stepeval_ext.tools.listening.render import results_document, results_text
-    from stepeval_ext.tools.listening.results import read_results
+    from stepeval_ext.listening.render import results_document, results_text
+    from stepeval_ext.listening.results import read_results
 
     results = read_results(folder, answers or ())
     for warning in results.warnings():

@@ -29,8 +29,8 @@ def serve(
     as_json: JsonFlag = False,
 ) -> None:
     """Serve a listening test, and save each answer as it comes."""
-    from stepeval_ext.tools.listening import server
-    from stepeval_ext.tools.listening.key import ANSWERS_FILE
+    from stepeval_ext.listening import server
+    from stepeval_ext.listening.key import ANSWERS_FILE
 
     # An unset shell variable must not open the test to the network, or change the code.
     for flag, value in {"--host": host, "--completion-code": completion_code}.items():

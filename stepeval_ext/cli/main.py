@@ -2,7 +2,7 @@
 
 import json
 import sys
-from importlib.metadata import version
+from importlib.metadata import entry_points, version
 from typing import Annotated
 
 import typer
@@ -10,26 +10,23 @@ import typer
 from stepeval_ext.cli import (
     audit,
     cache,
-    calibrate,
     compare,
     estimate,
     fetch,
     gate,
-    judge,
     leaderboard,
     listen,
-    pairs,
     rejudge,
     report,
     run,
-    score,
     table,
-    train,
 )
 from stepeval_ext.core.errors import IncompleteError, InputError, StepevalError
+from stepeval_ext.core.plugins import load_plugin
 from stepeval_ext.core.secrets import redact
 from stepeval_ext.io.console import escape_unencodable_output, notice
 
+ENTRY_POINTS = "stepeval.commands"
 _INTERRUPTED = 130  # typer's status after Ctrl-C
 # For subcommands that pass arguments on to lm_eval.
 _PASS_UNKNOWN = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -42,8 +39,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they can show local variables, such as a key
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-app.command()(judge.judge)
-app.command()(score.score)
 app.command()(compare.compare)
 app.command()(table.table)
 app.command()(audit.audit)
@@ -53,12 +48,17 @@ app.command()(gate.gate)
 app.command()(rejudge.rejudge)
 app.add_typer(cache.app, name="cache")
 app.add_typer(listen.app, name="listen")
-app.command()(calibrate.calibrate)
-app.command()(pairs.pairs)
-app.command()(train.train)
 app.command(context_settings=_PASS_UNKNOWN)(estimate.estimate)
 app.command(context_settings=_PASS_UNKNOWN)(fetch.fetch)
 app.command(context_settings=_PASS_ALL)(run.run)
+
+
+def add_suite_commands(first_argument: str = "--help") -> None:
+    """Add the suites' own commands. Only the one that is named is imported, if one is."""
+    added = {command.name for command in app.registered_commands}
+    for point in entry_points(group=ENTRY_POINTS):
+        if point.name not in added and first_argument in (point.name, "--help", "-h"):
+            app.command(point.name)(load_plugin(point))
 
 
 def _print_version(asked: bool) -> None:
@@ -81,6 +81,7 @@ def main() -> None:
     failure: StepevalError
     escape_unencodable_output()
     try:
+        add_suite_commands(arguments[0])
         status = app(arguments, prog_name="stepeval", standalone_mode=False)
         if status != _INTERRUPTED:
             sys.exit(status)

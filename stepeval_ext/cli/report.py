@@ -48,10 +48,10 @@ def report(
     as_json: JsonFlag = False,
 ) -> None:
     """Write one HTML page on which to read the scores and listen to the scored clips."""
+    from stepeval_ext.listening.matching import listened_to
     from stepeval_ext.report.listeners import too_much_unanswered
     from stepeval_ext.report.page.build import build_page, remove_unlinked_audio
     from stepeval_ext.report.runs import read_run
-    from stepeval_ext.tools.listening.matching import listened_to
 
     path, audio_bytes = user_path(output), _audio_bytes(audio_mb, link_audio)
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():

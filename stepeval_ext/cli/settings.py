@@ -1,12 +1,18 @@
 """Settings for subcommands: their flags, then the environment."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from stepeval_ext.cli.output import option
-from stepeval_ext.core.settings import Settings, SettingsSource, environment, resolve
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.secrets import refuse_keys
+from stepeval_ext.core.settings import ROW_FILTERS, Settings, SettingsSource, environment, resolve
+
+if TYPE_CHECKING:
+    from stepeval_ext.harness.recorded import RecordedTasks
 
 CacheDirFlag = Annotated[Path | None, option("cache_dir", "Where the store is.")]
 MinCoverageFlag = Annotated[
@@ -15,6 +21,13 @@ MinCoverageFlag = Annotated[
 RunsMinCoverageFlag = Annotated[
     float | None, option("min_coverage", "Exit with 1 under this percentage. Default: each run's.")
 ]
+IncludePathFlag = Annotated[
+    list[Path] | None, option("include_path", "A folder with task files of your own.")
+]
+MetadataFlag = Annotated[
+    list[str] | None, option("metadata", "Other settings: NAME=VALUE or JSON. May be repeated.")
+]
+_FIXED_BY_THE_RUN = {*ROW_FILTERS, "iters", "protocol", "baseline", "margin", "min_coverage"}
 _JUDGE_FLAGS = {
     "judge": Annotated[str | None, option("judge", "Default: gemini.")],
     "judge_model": Annotated[str | None, option("judge_model", "The model to ask.")],
@@ -54,3 +67,33 @@ def settings_from(**flags: object) -> Settings:
 def checked_min_coverage(given: float | None) -> float | None:
     """Check a --min_coverage that replaces each run's own. The environment does not set it."""
     return None if given is None else settings_from(min_coverage=given).min_coverage
+
+
+def recorded_tasks(
+    flags: Mapping[str, object],
+    metadata: Sequence[str] | None,
+    include_path: Sequence[Path] | None,
+    same_judge: bool = False,
+) -> "RecordedTasks":
+    """Return what builds the tasks of records, under a subcommand's flags."""
+    from stepeval_ext.harness.recorded import RecordedTasks
+
+    given = {name: value for name, value in flags.items() if value is not None}
+    sources = [SettingsSource("the command line", given), _metadata(metadata or [])]
+    return RecordedTasks(sources, include_path or (), same_judge)
+
+
+def _metadata(arguments: Sequence[str]) -> SettingsSource:
+    values: dict[str, Any] = {}
+    for text in arguments:
+        name, equals, value = text.partition("=")
+        try:
+            values |= (
+                json.loads(text) if text.lstrip().startswith("{") or not equals else {name: value}
+            )
+        except (ValueError, TypeError, RecursionError):
+            raise InputError("--metadata takes NAME=VALUE, or a JSON object.") from None
+    for key in (key for key in values if key.rpartition(".")[2] in _FIXED_BY_THE_RUN):
+        raise InputError(f"Each run keeps its own {key}. Remove it from --metadata.")
+    refuse_keys(values, "--metadata")
+    return SettingsSource("--metadata", values)

@@ -35,7 +35,7 @@ def table(
     as_json: JsonFlag = False,
 ) -> None:
     """Print one table for a paper, with a row for each system."""
-    from stepeval_ext.tools.listening.matching import listened_to
+    from stepeval_ext.listening.matching import listened_to
 
     if style and as_json:
         raise InputError("Give --format or --json, not both.")

@@ -1,11 +1,11 @@
 """The run record: every verdict of a run, in one file that needs no store.
 
 These dataclasses, and those inside them, are the file's format. A field may be added with a
-default. Any other change needs a new FORMAT and a migration in `io.records.read_record`.
+default. Any other change needs a new FORMAT and a step in `io.migrations`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -15,6 +15,7 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.judging import Usage
 from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
+from stepeval_ext.core.setup import TaskSetup
 from stepeval_ext.core.signature import Signature
 
 FORMAT = 1
@@ -63,6 +64,7 @@ class Decision:
 class TaskRecord:
     name: str
     signature: Signature
+    setup: TaskSetup = field(default_factory=TaskSetup, compare=False)
     judged: bool
     """False if nothing was scored, as under `--predict_only`."""
     coverage: float

@@ -8,6 +8,7 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit, urlunsplit
@@ -131,6 +132,17 @@ def public_arguments(value: Any, name: str = "") -> Any:
         return value
     _hidden.add(value)
     return f"#{slow_hash(value, name)}"
+
+
+def without_secrets(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out each entry, at any depth, whose name or text looks like a key."""
+    kept: dict[str, Any] = {}
+    for name, value in values.items():
+        entry = {name: without_secrets(value) if isinstance(value, Mapping) else value}
+        with suppress(InputError):
+            refuse_keys(entry, "")
+            kept |= entry
+    return kept
 
 
 def _is_public(name: str) -> bool:

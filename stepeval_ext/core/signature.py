@@ -7,6 +7,8 @@ from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.model_names import same_model
 from stepeval_ext.core.secrets import public_judge
 
+UNKNOWN = "unknown"
+"""Any part of a signature that a judged JSONL file does not state."""
 _HASH_SHOWN = 8
 
 

@@ -2,14 +2,23 @@
 
 import unicodedata
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, Iteration
+from stepeval_ext.core.items import (
+    Clip,
+    EditRequest,
+    GenerateRequest,
+    Item,
+    ItemSet,
+    Iteration,
+    plain_request,
+)
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.core.settings import ROW_FILTERS, Settings
+from stepeval_ext.core.setup import TaskSetup
 
 N = TypeVar("N", int, Iteration)
 
@@ -39,6 +48,19 @@ class GenerationProtocol(Protocol):
         """Build the request for `iteration` of `item`, given the clip of the one before."""
 
 
+@dataclass(frozen=True)
+class OneClip:
+    """The `GenerationProtocol` of a suite that has one clip for each item."""
+
+    make_request: Callable[[Item], GenerateRequest | EditRequest]
+    iterations: tuple[int, ...] = ()
+
+    def request(
+        self, item: Item, iteration: int, previous: Clip | None
+    ) -> GenerateRequest | EditRequest:
+        return self.make_request(item)
+
+
 LoadItems = Callable[[TaskContext], ItemSet]
 MakeProtocol = Callable[[TaskContext], GenerationProtocol]
 MakeScorecard = Callable[[TaskContext, ItemSet], Scorecard]
@@ -57,6 +79,13 @@ class Task:
     item_set: ItemSet
     generation: GenerationProtocol
     scorecard: Scorecard
+    setup: TaskSetup = field(default_factory=TaskSetup)
+    """What its record is to say of its definition."""
+
+    @classmethod
+    def of_scorecard(cls, name: str, settings: Settings, scorecard: Scorecard) -> "Task":
+        """Build a task that has no file and no rows, for scoring clips that exist."""
+        return cls(name, "0", settings, ItemSet((), ()), OneClip(plain_request), scorecard)
 
     @property
     def row_filter(self) -> Mapping[str, tuple[str, ...]]:

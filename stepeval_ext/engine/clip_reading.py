@@ -8,7 +8,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.tasks import ClipFinder, FoundClips, Task
-from stepeval_ext.engine.samples import Sample, Samples, TaskRows
+from stepeval_ext.engine.clip_state import RowClip, RowClips, TaskRows
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import format_list, pluralize, progress
 from stepeval_ext.io.hashes import ClipReader
@@ -20,20 +20,20 @@ _THREADS = 4
 _BATCH_SIZE = 256
 
 
-def find_samples(finder: ClipFinder, work: TaskRows, cache_dir: Path) -> Samples:
-    """Return each task's samples. Every task is checked before the first clip is read."""
+def find_row_clips(finder: ClipFinder, work: TaskRows, cache_dir: Path) -> RowClips:
+    """Return each task's clips. Every task is checked before the first clip is read."""
     found = {task.name: finder.find(task, items) for task, items in work}
     _refuse_shared_files(work, found)
-    samples = {}
+    row_clips = {}
     for task, items in work:
         judged = task.judged_iterations(paths := found[task.name])
         wanted = [(i, n, paths[n].get(i.id)) for i in items for n in judged]
         files = [path for _, _, path in wanted if path]
         read = read_clips(files, cache_dir, f"Reading {task.name}")
-        samples[task.name] = [
-            Sample(i, n, read[path] if path else MISSING) for i, n, path in wanted
+        row_clips[task.name] = [
+            RowClip(i, n, read[path] if path else MISSING) for i, n, path in wanted
         ]
-    return samples
+    return row_clips
 
 
 def read_clips(files: Sequence[Path], cache_dir: Path, title: str) -> dict[Path, Clip | Failure]:

@@ -43,7 +43,7 @@ def _differing() -> list[bytes]:
     rng, signals = np.random.default_rng(0), [_plain(0)]
     for manner in _MANNERS:
         # The words suit the manner, so that a judge that hears either one tells the clips apart.
-        signal = _read(PACKAGE / "tools/audit/word_clips" / f"{manner}-0.opus")
+        signal = _read(PACKAGE / "word_clips" / f"{manner}-0.opus")
         for _ in range(_STEPS):
             signal = dsp.apply_step(signal, dsp.STEPS[manner], rng)
         signals.append(signal)

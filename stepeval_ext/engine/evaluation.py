@@ -9,20 +9,20 @@ from pathlib import Path
 
 from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.core.items import Item
-from stepeval_ext.core.record import RunRecord, Spending
+from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import ClipFinder, Task
 from stepeval_ext.engine import preflight
 from stepeval_ext.engine.cache.in_use import ALL, using_clips
 from stepeval_ext.engine.cache.runs import LoggedRun, RunKeys, log_run
 from stepeval_ext.engine.cache.store import require_cache_dir
-from stepeval_ext.engine.clip_reading import find_samples
+from stepeval_ext.engine.clip_reading import find_row_clips
+from stepeval_ext.engine.clip_state import ClipState, RowClips, TaskClips, TaskRows
 from stepeval_ext.engine.cost import CostEstimate, CostTracker, GenerationEstimate
-from stepeval_ext.engine.generation.chains import placeholder_samples
+from stepeval_ext.engine.generation.chains import placeholder_row_clips
 from stepeval_ext.engine.generation.export import prepare_exports
 from stepeval_ext.engine.generation.generator import ClipGenerator
 from stepeval_ext.engine.measuring import KeptMeasure
-from stepeval_ext.engine.samples import Samples, SampleState, TaskRows
 from stepeval_ext.engine.scheduling.control import (
     INTERRUPTED,
     RunControl,
@@ -45,7 +45,8 @@ Waves = Callable[[RunRecord], Iterable[Rows]]
 class Evaluation:
     """A run of some tasks on one system. It owns the store, the calls and the budget.
 
-    Submit rows or clips any number of times. Remote judges answer in the background meanwhile.
+    `score` takes clips that exist. `submit` takes rows, and the system makes or finds their clips.
+    Remote judges answer in the background meanwhile.
 
         with Evaluation(settings, system, tasks) as evaluation:
             evaluation.submit({task.name: task.rows for task in tasks})
@@ -108,22 +109,26 @@ class Evaluation:
         else:
             self._find(source, work, waves)
 
-    def submit_samples(self, samples: Samples) -> None:
-        """Start scoring clips that exist already, for rows of this run's tasks."""
-        for name, group in samples.items():
-            self._tasks[name].add_rows(sample.item for sample in group)
-        self._start_scoring(samples)
+    def score(self, *groups: TaskClips) -> list[TaskRecord]:
+        """Score clips that exist, and return a record for each group, in the order of its clips.
 
-    def submit_states(self, states: Sequence[SampleState]) -> None:
-        """Start scoring clips that belong to no task. After `wait`, each state has its outcome."""
+        If the run stops, the records list the clips with no result, and `stop_reason` says why.
+        """
+        tasks, states = _states_of(groups)
+        # Measuring may take hours before the first call finds that a key is missing.
+        if any(task.scorecard.measures and task.scorecard.uses_judge for task in tasks):
+            self._open_scorer().preflight(states)
         self._open_scorer().submit(states)
+        self.wait()
+        self.raise_for_bad_input()
+        return [task.record(trial=False) for task in tasks]
 
-    def check_states(self, states: Sequence[SampleState]) -> None:
+    def check(self, *groups: TaskClips) -> None:
         """Raise if a key, the budget or a model would stop the scoring of all these. It is free."""
-        self._open_scorer().preflight(states)
+        self._open_scorer().preflight(_states_of(groups)[1])
 
     def wait(self) -> None:
-        """Wait until every sample is scored or has a failure. More may be submitted afterwards."""
+        """Wait until every clip is scored or has a failure. More may be submitted afterwards."""
         if self._scorer:
             self._scorer.wait()
 
@@ -132,7 +137,7 @@ class Evaluation:
         self._recorded = datetime.now(timezone.utc)
         return self._record({})
 
-    def _record(self, planned: Samples) -> RunRecord:
+    def _record(self, planned: RowClips) -> RunRecord:
         system, trial = self._system, bool(self._system and self._system.trial)
         checks = [each for generator in self._generators for each in generator.checks()]
         return RunRecord(
@@ -151,19 +156,19 @@ class Evaluation:
         assert self._system, "only a system can turn rows into clips"
         source, work = self._system.source, self._add_rows(rows)
         if not isinstance(source, GenerationSpec):
-            samples, generation = (
-                find_samples(source, work, self._settings.cache_dir),
+            row_clips, generation = (
+                find_row_clips(source, work, self._settings.cache_dir),
                 GenerationEstimate(),
             )
         elif self._system.trial:  # no system was named, so count every clip that the tasks ask for
-            samples = placeholder_samples(work)
-            generation = GenerationEstimate(clips=sum(map(len, samples.values())))
+            row_clips = placeholder_row_clips(work)
+            generation = GenerationEstimate(clips=sum(map(len, row_clips.values())))
         else:
             with closing(ClipGenerator(source, self._settings, self._costs)) as generator:
                 generator.plan(work)
                 generator.find_stored(check=False)
-                samples, generation = generator.samples(), generator.estimate()
-        return self._open_scorer().estimate(self._new_states(samples)), generation
+                row_clips, generation = generator.row_clips(), generator.estimate()
+        return self._open_scorer().estimate(self._new_states(row_clips)), generation
 
     def fetch(self) -> list[str]:
         """Download the data and the models that the run needs, and return their names."""
@@ -262,17 +267,17 @@ class Evaluation:
         return work
 
     def _find(self, finder: ClipFinder, work: TaskRows, waves: Waves | None) -> None:
-        samples = find_samples(finder, work, self._settings.cache_dir)
+        row_clips = find_row_clips(finder, work, self._settings.cache_dir)
         for task, _ in work:
             self._tasks[task.name].provenance = finder.provenance(task)
         if not waves:
-            self._start_scoring(samples)
+            self._start_scoring(row_clips)
             return
-        parts = waves(self._record(samples))
-        self._preflight(samples)
+        parts = waves(self._record(row_clips))
+        self._preflight(row_clips)
         for rows in parts:
             chosen = {(name, item.id) for name in rows for item in rows[name]}
-            part = {n: [s for s in samples[n] if (n, s.item.id) in chosen] for n in samples}
+            part = {n: [s for s in row_clips[n] if (n, s.item.id) in chosen] for n in row_clips}
             self._start_scoring(part, checked=True)
 
     def _generate(self, spec: GenerationSpec, work: TaskRows, waves: Waves | None) -> None:
@@ -288,10 +293,10 @@ class Evaluation:
             notice(str(estimate := generator.estimate()))
             if estimate.clips:
                 generator.check()
-            samples, calls = generator.samples(), 0
-            parts = waves(self._record(samples)) if waves else [{t.name: i for t, i in work}]
+            row_clips, calls = generator.row_clips(), 0
+            parts = waves(self._record(row_clips)) if waves else [{t.name: i for t, i in work}]
             if checked := bool(waves or estimate.clips):
-                calls = self._preflight(samples, estimate.usd or 0)
+                calls = self._preflight(row_clips, estimate.usd or 0)
             keep_loaded = bool(waves) and not any(t.uses_local_model for t in self._tasks.values())
             for rows in parts:
                 generator.select(rows)
@@ -304,10 +309,10 @@ class Evaluation:
                 for task, _ in work:
                     self._tasks[task.name].provenance = generator.provenance(task)
                 self._generation_stop = self._generation_stop or generator.stop_reason
-                samples = generator.samples()
+                row_clips = generator.row_clips()
                 for export in exports:
-                    export.write(samples)
-                self._start_scoring(samples, checked)
+                    export.write(row_clips)
+                self._start_scoring(row_clips, checked)
 
     def _can_stream(self) -> bool:
         """Whether to judge each clip as soon as it is made."""
@@ -317,33 +322,39 @@ class Evaluation:
         # Without locks on keys, other runs would have to wait for the whole of the generation.
         return bool(tasks) and remote and self._open_scorer().store.has_key_locks
 
-    def _stream(self, advance: Advance, samples: Samples) -> None:
+    def _stream(self, advance: Advance, row_clips: RowClips) -> None:
         self.raise_for_bad_input()
-        self._open_scorer().submit(self._add_samples(samples), streaming=True)
+        self._open_scorer().submit(self._add_row_clips(row_clips), streaming=True)
         if self.spending.clips_made:  # no bar while the model loads
             advance("", completed=self.spending.answers)
 
-    def _start_scoring(self, samples: Samples, checked: bool = False) -> None:
+    def _start_scoring(self, row_clips: RowClips, checked: bool = False) -> None:
         # Measuring may take hours before the first call finds that a key is missing.
-        if not checked and any(self._tasks[name].scorecard.measures for name in samples):
-            self._preflight(samples)
-        if states := self._add_samples(samples):
-            self.submit_states(states)
+        if not checked and any(self._tasks[name].scorecard.measures for name in row_clips):
+            self._preflight(row_clips)
+        if states := self._add_row_clips(row_clips):
+            self._open_scorer().submit(states)
 
-    def _preflight(self, samples: Samples, generation_usd: float = 0) -> int:
-        """Raise if the samples could not be scored. Return how many calls they need."""
-        if not any(self._tasks[name].scorecard.criteria for name in samples):
+    def _preflight(self, row_clips: RowClips, generation_usd: float = 0) -> int:
+        """Raise if the clips could not be scored. Return how many calls they need."""
+        if not any(self._tasks[name].scorecard.criteria for name in row_clips):
             return 0
-        uses_device = any(self._tasks[name].uses_local_model for name in samples)
+        uses_device = any(self._tasks[name].uses_local_model for name in row_clips)
         if self._settings.device and uses_device and find_spec("torch"):
             best_device()
-        return self._open_scorer().preflight(self._new_states(samples), generation_usd)
+        return self._open_scorer().preflight(self._new_states(row_clips), generation_usd)
 
-    def _new_states(self, samples: Samples) -> list[SampleState]:
-        return [state for name in samples for state in self._tasks[name].new_states(samples[name])]
+    def _new_states(self, row_clips: RowClips) -> list[ClipState]:
+        return [
+            state for name in row_clips for state in self._tasks[name].new_states(row_clips[name])
+        ]
 
-    def _add_samples(self, samples: Samples) -> list[SampleState]:
-        return [state for name in samples for state in self._tasks[name].add_samples(samples[name])]
+    def _add_row_clips(self, row_clips: RowClips) -> list[ClipState]:
+        return [
+            state
+            for name in row_clips
+            for state in self._tasks[name].add_row_clips(row_clips[name])
+        ]
 
     def _open_scorer(self) -> Scorer:
         # Opened only when needed, so that shards never wait for the store.
@@ -351,3 +362,12 @@ class Evaluation:
             self._settings, self._costs, self._control, self._kept_measure
         )
         return self._scorer
+
+
+def _states_of(groups: Sequence[TaskClips]) -> tuple[list[TaskState], list[ClipState]]:
+    tasks, states = [], []
+    for group in groups:
+        tasks.append(task := TaskState(group.task, True, group.judge))
+        task.add_rows(each.item for each in group.clips)
+        states += task.add_row_clips(group.clips)
+    return tasks, states

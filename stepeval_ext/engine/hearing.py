@@ -35,8 +35,8 @@ _Steps = Generator[list[Question], list[Answer], None]
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
-    """A question about one sample."""
+class AskedClip:
+    """A question about one clip."""
 
     key: str
     question: Question
@@ -46,7 +46,7 @@ class Asked:
     """The same for the questions whose verdicts are expected to differ. None if they are not."""
 
     def about(self, *clips: Clip) -> Question:
-        """Return the question with other clips in the place of the sample's."""
+        """Return the question with other clips in the place of the clip's."""
         parts = (clips if part == self.clip else (part,) for part in self.question.parts)
         return replace(self.question, parts=tuple(part for group in parts for part in group))
 
@@ -63,11 +63,11 @@ class _Alike:
     """Questions that got the same verdict."""
 
     value: str | None = None
-    asked: list[Asked] = field(default_factory=list)
+    asked: list[AskedClip] = field(default_factory=list)
     clips: set[str] = field(default_factory=set)
     counts: set[tuple[int, int]] = field(default_factory=set)
 
-    def add(self, asked: Asked, usage: Usage) -> None:
+    def add(self, asked: AskedClip, usage: Usage) -> None:
         self.asked.append(asked)
         self.clips.add(asked.clip.sha256)
         self.counts.add((usage.text_tokens, usage.audio_tokens))
@@ -77,7 +77,7 @@ class _Alike:
 class _Check:
     new: _Alike
     """It goes on growing while the judge gives that verdict."""
-    stored: list[Asked]
+    stored: list[AskedClip]
     result: str = _OPEN
     outdated: bool = False
     """Whether the judge now answers differently about the stored ones."""
@@ -102,8 +102,8 @@ class Hearing:
         self._judge, self._store, self._control = judge, store, control
         self._lock = threading.Lock()
         self._series: defaultdict[Hashable, _Series] = defaultdict(_Series)
-        self._zero_audio: list[tuple[Asked, Usage]] = []
-        self._uncounted: list[tuple[Asked, Usage]] = []
+        self._zero_audio: list[tuple[AskedClip, Usage]] = []
+        self._uncounted: list[tuple[AskedClip, Usage]] = []
         self._dropped = self._unreadable = False
         self.last_error = "it gave no answer"
         # The notes are kept as answers to an empty question, so that an export has them too.
@@ -115,14 +115,14 @@ class Hearing:
             self._results |= dict.fromkeys(keys, result)
             self._was_deaf = result == _DEAF or (self._was_deaf and result != _HEARS)
 
-    def add_stored(self, asked: Asked, value: str, usage: Usage) -> None:
+    def add_stored(self, asked: AskedClip, value: str, usage: Usage) -> None:
         with self._lock:
             if series := self._first_seen(asked):
                 series.stored.setdefault(value, _Alike(value)).add(asked, usage)
             if usage.text_tokens and not usage.audio_tokens:
                 self._uncounted.append((asked, usage))
 
-    def add_new(self, asked: Asked, value: str | None, answer: Answer) -> list[Control]:
+    def add_new(self, asked: AskedClip, value: str | None, answer: Answer) -> list[Control]:
         """Note an answer of this run. Return the control questions to ask next, if any."""
         with self._lock:
             controls = []
@@ -168,12 +168,12 @@ class Hearing:
                     controls += self._start(series, _Alike(value), suspects, with_controls=False)
         return controls
 
-    def conclude(self) -> tuple[list[Asked], list[Asked]]:
+    def conclude(self) -> tuple[list[AskedClip], list[AskedClip]]:
         """Note the results in the store, when no call is in flight.
 
         Returns the questions whose answers are wrong, and those whose check did not finish.
         """
-        wrong, unchecked = self._dropped_questions(), list[Asked]()
+        wrong, unchecked = self._dropped_questions(), list[AskedClip]()
         checks = [(series, check) for series in self._series.values() for check in series.checks]
         for series, check in checks:
             if check.outdated:
@@ -205,7 +205,7 @@ class Hearing:
         stop = self._control.stop_reason
         return Failure("service", _NOT_HEARD if stop and stop.cause == _NOT_HEARD else _NOT_CHECKED)
 
-    def _check_counts(self, asked: Asked, usage: Usage) -> _Steps:
+    def _check_counts(self, asked: AskedClip, usage: Usage) -> _Steps:
         """Some relays always report 0 audio tokens, and count the audio as text."""
         other = control_clips.of_another_length(asked.clip, self._store.folder)
         (answer,) = yield [asked.about(other)]
@@ -305,14 +305,14 @@ class Hearing:
 
         return [Control(each, partial(on_answer, n)) for n, each in enumerate(questions)]
 
-    def _dropped_questions(self) -> list[Asked]:
+    def _dropped_questions(self) -> list[AskedClip]:
         """Return this run's questions that lost their audio, and stored ones counted alike."""
         new = self._zero_audio if self._dropped else []
         counts = {(asked.question.text, usage.text_tokens) for asked, usage in new}
         stored = (a for a, u in self._uncounted if (a.question.text, u.text_tokens) in counts)
         return [*(asked for asked, _ in new), *(stored if new else ())]
 
-    def _first_seen(self, asked: Asked) -> _Series | None:
+    def _first_seen(self, asked: AskedClip) -> _Series | None:
         """Return the question's series, unless it has none or has this question already."""
         if asked.series is None or asked.clip not in asked.question.parts:
             return None
@@ -321,13 +321,13 @@ class Hearing:
         series.seen.add(asked.key)
         return series
 
-    def _result(self, asked: Asked) -> str | None:
+    def _result(self, asked: AskedClip) -> str | None:
         return self._results.get(asked.key[:_KEY_LENGTH])
 
-    def _unconfirmed(self, alike: _Alike) -> list[Asked]:
+    def _unconfirmed(self, alike: _Alike) -> list[AskedClip]:
         return [each for each in alike.asked if self._result(each) != _HEARS]
 
-    def _note(self, result: str, questions: Iterable[Asked]) -> None:
+    def _note(self, result: str, questions: Iterable[AskedClip]) -> None:
         if keys := dict.fromkeys((each.key[:_KEY_LENGTH] for each in questions), result):
             self._results |= keys
             identity = self._judge.identity
@@ -353,5 +353,5 @@ def _enough(*groups: _Alike) -> bool:
     return bool(text and not audio and not others and max(seconds) - min(seconds) >= 1)
 
 
-def _spread(questions: Sequence[Asked], count: int) -> list[Asked]:
+def _spread(questions: Sequence[AskedClip], count: int) -> list[AskedClip]:
     return [questions[n * len(questions) // count] for n in range(count)]

@@ -12,7 +12,7 @@ from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.store import Store, answer_key
 from stepeval_ext.engine.cost import CostModel, CostTracker
-from stepeval_ext.engine.hearing import Asked, Control, Hearing
+from stepeval_ext.engine.hearing import AskedClip, Control, Hearing
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.engine.scheduling.retry import Job
 from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
@@ -29,11 +29,11 @@ Parse = Callable[[str], str | None]
 
 @dataclass(slots=True)
 class JudgeJob(Job):
-    """One distinct question. Samples with identical questions share it."""
+    """One distinct question. Clips with identical questions share it."""
 
     key: str
     question: Question
-    purpose: Asked | Control
+    purpose: AskedClip | Control
     expected_usage: Usage = Usage()  # noqa: RUF009 (frozen, so safe to share)
     unparseable: int = 0
     reserved_usd: float = 0
@@ -107,7 +107,7 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
         self._alias_of = self._alias_of or model
         return same_model(self._alias_of, model)
 
-    def stored_answers(self, asked: Asked) -> list[Answer]:
+    def stored_answers(self, asked: AskedClip) -> list[Answer]:
         answers = self._store.answers(asked.key)
         if earlier := self.judge.identity.earlier:
             identity, model = earlier
@@ -115,7 +115,7 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
             answers += [answer for answer in stored if is_named(model, answer.model)]
         return [answer for answer in answers if self.is_its_model(answer.model)]
 
-    def discard_answers(self, questions: Iterable[Asked]) -> None:
+    def discard_answers(self, questions: Iterable[AskedClip]) -> None:
         identity = self.judge.identity
         identities = [identity, identity.earlier[0]] if identity.earlier else [identity]
         if keys := {answer_key(i, each.question) for each in questions for i in identities}:
@@ -144,7 +144,7 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
         try:
             if not self._store.try_lock(job.key):
                 self._finish(job, retry_after=_LOCKED_RETRY_SECONDS)
-            elif isinstance(asked := job.purpose, Asked) and first_verdict(
+            elif isinstance(asked := job.purpose, AskedClip) and first_verdict(
                 self.stored_answers(asked), asked.request.parse
             ):
                 self._store.unlock(job.key)
@@ -202,7 +202,7 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
     async def _disconnect(self) -> None:
         await self.judge.close()
 
-    def _after_answer(self, job: JudgeJob, asked: Asked, answer: Answer) -> float | None:
+    def _after_answer(self, job: JudgeJob, asked: AskedClip, answer: Answer) -> float | None:
         verdict = first_verdict([answer], asked.request.parse)
         self._breaker.answered(verdict is not None)
         self.ask_first(self.hearing.add_new(asked, verdict.value if verdict else None, answer))

@@ -1,4 +1,4 @@
-"""Gets the verdicts that samples need: from the store where it has them, and else from a judge."""
+"""Gets the verdicts that clips need: from the store where it has them, and else from a judge."""
 
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -13,11 +13,11 @@ from stepeval_ext.core.outcomes import Verdict
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.store import Store, answer_key
+from stepeval_ext.engine.clip_state import NOT_ASKED, ClipState
 from stepeval_ext.engine.cost import CostEstimate, CostTracker, unknown_price
-from stepeval_ext.engine.hearing import Asked
+from stepeval_ext.engine.hearing import AskedClip
 from stepeval_ext.engine.judge_calls import JudgeJob, JudgeScheduler, first_verdict, unusable_answer
 from stepeval_ext.engine.ping import require_service
-from stepeval_ext.engine.samples import NOT_ASKED, SampleState
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason
 from stepeval_ext.io.console import format_dollars, notice, pluralize, progress
 from stepeval_ext.judges.gemini import GeminiJudge
@@ -26,8 +26,8 @@ from stepeval_ext.services.prices import Prices
 
 @dataclass(slots=True)
 class _PendingRequest:
-    state: SampleState
-    asked: Asked
+    state: ClipState
+    asked: AskedClip
     scheduler: JudgeScheduler
     job: JudgeJob
     stored: tuple[str, Usage] | None = None
@@ -37,7 +37,7 @@ class _PendingRequest:
 
 @dataclass
 class CallPlan:
-    """The calls that some samples need."""
+    """The calls that some clips need."""
 
     questions: int = 0
     stored: int = 0
@@ -59,16 +59,16 @@ class JudgeRunner:
         self._answered: list[_PendingRequest] = []
         self._left_by_quota: set[str] = set()
         # These three are emptied after each round of questions.
-        self._states: list[SampleState] = []
+        self._states: list[ClipState] = []
         self._unanswered: list[_PendingRequest] = []
         self._queued: dict[str, JudgeJob] = {}
 
-    def submit(self, states: Sequence[SampleState], streaming: bool = False) -> None:
+    def submit(self, states: Sequence[ClipState], streaming: bool = False) -> None:
         """Queue the questions of `states`, and return without waiting for answers.
 
         Args:
-            states: Samples that may need verdicts.
-            streaming: Whether these are a few of the samples that `preflight` has priced. Then no
+            states: Clips that may need verdicts.
+            streaming: Whether these are a few of the clips that `preflight` has priced. Then no
                 estimate is printed, and other runs are not made to wait.
         """
         if not (pending := self._pending(states)):
@@ -134,7 +134,7 @@ class JudgeRunner:
         finally:
             self._release_run_lock()
 
-    def dry_run(self, states: Sequence[SampleState], plan: CallPlan) -> bool:
+    def dry_run(self, states: Sequence[ClipState], plan: CallPlan) -> bool:
         """Add one round of questions to `plan`, answered by placeholders. False if it is empty."""
         pending = self._pending(states)
         for each in self._add_to_plan(pending, plan):
@@ -180,17 +180,17 @@ class JudgeRunner:
             if isinstance(scheduler.judge, ServiceJudge) and not scheduler.running:
                 require_service(scheduler.judge)
 
-    def _pending(self, states: Sequence[SampleState]) -> list[_PendingRequest]:
+    def _pending(self, states: Sequence[ClipState]) -> list[_PendingRequest]:
         pending, jobs = [], dict[str, JudgeJob]()
         for state in states:
             for request in state.judge_requests():
                 assert state.judge, "under judge=skip, no criterion that uses a judge is run"
                 question = state.judge.view(request.question)
                 key = answer_key(state.judge.identity, question)
-                clip, scorecard = state.sample.clip, state.scorecard
-                assert isinstance(clip, Clip), "a sample with no clip has no question"
+                clip, scorecard = state.row_clip.clip, state.scorecard
+                assert isinstance(clip, Clip), "a clip with no clip has no question"
                 series = (id(scorecard), request.name) if scorecard.verdicts_vary else None
-                asked = Asked(key, question, request, clip, series)
+                asked = AskedClip(key, question, request, clip, series)
                 job = jobs.setdefault(key, JudgeJob(key, question, asked))
                 scheduler = self._scheduler(state.judge)
                 pending.append(_PendingRequest(state, asked, scheduler, self._queued.get(key, job)))
@@ -211,7 +211,7 @@ class JudgeRunner:
         return unanswered
 
     def _from_store(self, pending: _PendingRequest) -> bool:
-        """Give the sample its stored verdict. Return False if the question needs a call."""
+        """Give the clip its stored verdict. Return False if the question needs a call."""
         state, job, request = pending.state, pending.job, pending.asked.request
         saved = state.saved.get(request.name)
         if saved and saved.model and not pending.scheduler.is_its_model(saved.model):
@@ -242,8 +242,8 @@ class JudgeRunner:
                 scheduler.ask_first(controls)
                 self._wait_for(scheduler)
 
-    def _take_back_unheard(self) -> list[SampleState]:
-        """Take back verdicts that may have been given without hearing. Return their samples."""
+    def _take_back_unheard(self) -> list[ClipState]:
+        """Take back verdicts that may have been given without hearing. Return their clips."""
         states = []
         for scheduler in self._schedulers.values():
             wrong, unchecked = scheduler.hearing.conclude()

@@ -1,4 +1,4 @@
-"""Gets the measurements that samples need: from the store, or in batches from a measure."""
+"""Gets the measurements that clips need: from the store, or in batches from a measure."""
 
 import gc
 import sys
@@ -12,7 +12,7 @@ from stepeval_ext.core.errors import StepevalError
 from stepeval_ext.core.measures import Measure, MeasureRequest, MeasureSpec, MeasureValue
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.engine.cache.store import Store, measurement_key
-from stepeval_ext.engine.samples import SampleState
+from stepeval_ext.engine.clip_state import ClipState
 from stepeval_ext.io.audio import ClipChangedError
 from stepeval_ext.io.console import progress
 from stepeval_ext.measures import make_measure
@@ -22,12 +22,12 @@ _NOT_MEASURED = Failure("service", "not measured")
 
 KeptMeasure = Callable[[MeasureSpec], Measure]
 """Gives measures that the caller keeps, with their models loaded."""
-_Requests = list[tuple[SampleState, MeasureRequest]]
+_Requests = list[tuple[ClipState, MeasureRequest]]
 
 
 @dataclass
 class _MeasureJob:
-    """One distinct measurement. Samples with identical requests share it."""
+    """One distinct measurement. Clips with identical requests share it."""
 
     key: str
     request: MeasureRequest
@@ -42,8 +42,8 @@ class MeasureRunner:
     def __init__(self, store: Store, kept_measure: KeptMeasure | None = None) -> None:
         self._store, self._kept_measure = store, kept_measure
 
-    def run(self, states: Sequence[SampleState]) -> bool:
-        """Measure until the samples need only verdicts. Return whether they needed anything."""
+    def run(self, states: Sequence[ClipState]) -> bool:
+        """Measure until the clips need only verdicts. Return whether they needed anything."""
         needed = False
         for spec, requests in _rounds(states):
             needed = True
@@ -53,7 +53,7 @@ class MeasureRunner:
                 free_gpu_memory()
         return needed
 
-    def dry_run(self, states: Sequence[SampleState]) -> int:
+    def dry_run(self, states: Sequence[ClipState]) -> int:
         """Fill in stored values and placeholders. Return how many values a model must compute."""
         to_compute = 0
         for spec, requests in _rounds(states):
@@ -104,7 +104,7 @@ def free_gpu_memory() -> None:
         torch.cuda.empty_cache()
 
 
-def _rounds(states: Sequence[SampleState]) -> Iterator[tuple[MeasureSpec, _Requests]]:
+def _rounds(states: Sequence[ClipState]) -> Iterator[tuple[MeasureSpec, _Requests]]:
     """Yield the open requests of each measure, until none is left. The caller must answer them."""
     while True:
         by_spec: defaultdict[MeasureSpec, _Requests] = defaultdict(list)

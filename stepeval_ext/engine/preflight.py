@@ -64,14 +64,14 @@ def _check_row_filters(tasks: Sequence[Task]) -> None:
 
 def active_scorecard(task: Task, items: Sequence[Item]) -> Scorecard:
     """Return the task's scorecard with only the metrics that this run gives for `items`."""
-    criteria = [c for c in _selected_criteria(task) if not all(map(c.missing_input, items))]
+    criteria = [c for c in selected_criteria(task) if not all(map(c.missing_input, items))]
     return replace(task.scorecard, criteria=tuple(criteria))
 
 
 def check_scorecard(task: Task, items: Sequence[Item]) -> None:
     """Say which metrics are skipped, and raise if a measure is not installed."""
     skipped: defaultdict[str | None, list[str]] = defaultdict(list)
-    for criterion in _selected_criteria(task):
+    for criterion in selected_criteria(task):
         if all(map(criterion.missing_input, items)):
             skipped[criterion.missing_input(items[0])] += [m.name for m in criterion.metrics]
     for missing, names in skipped.items():
@@ -88,7 +88,7 @@ def check_scorecard(task: Task, items: Sequence[Item]) -> None:
             ) from error
 
 
-def _selected_criteria(task: Task) -> list[Criterion]:
+def selected_criteria(task: Task) -> list[Criterion]:
     """Return the criteria that `skip_metrics` and `judge=skip` leave."""
     criteria = []
     for criterion in task.scorecard.criteria:

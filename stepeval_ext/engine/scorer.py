@@ -1,14 +1,14 @@
-"""Measures and judges samples in turn, since a result of either may lead to a new request."""
+"""Measures and judges clips in turn, since a result of either may lead to a new request."""
 
 from collections.abc import Sequence
 
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.store import Store
+from stepeval_ext.engine.clip_state import ClipState
 from stepeval_ext.engine.cost import CostEstimate, CostTracker
 from stepeval_ext.engine.judging import CallPlan, JudgeRunner
 from stepeval_ext.engine.measuring import KeptMeasure, MeasureRunner
-from stepeval_ext.engine.samples import SampleState
 from stepeval_ext.engine.scheduling.control import RunControl
 from stepeval_ext.measures import make_measure
 
@@ -24,9 +24,9 @@ class Scorer:
         self.store = Store(settings.cache_dir)
         self._measures = MeasureRunner(self.store, kept_measure)
         self._judges = JudgeRunner(self.store, settings, costs, control)
-        self._states: list[SampleState] = []
+        self._states: list[ClipState] = []
 
-    def submit(self, states: Sequence[SampleState], streaming: bool = False) -> None:
+    def submit(self, states: Sequence[ClipState], streaming: bool = False) -> None:
         """Start scoring. While `streaming`, the system has the GPU, so measures come in `wait`."""
         self._states += states
         # Measures go first: they are free, so an error in one then costs no call.
@@ -35,7 +35,7 @@ class Scorer:
         self._judges.submit(states, streaming)
 
     def wait(self) -> None:
-        """Wait until every submitted sample has all its results, or a failure."""
+        """Wait until every submitted clip has all its results, or a failure."""
         self._judges.wait()
         while self._measures.run(self._states):
             self._judges.submit(self._states)
@@ -49,29 +49,29 @@ class Scorer:
         finally:
             self.store.close()
 
-    def estimate(self, states: Sequence[SampleState]) -> CostEstimate:
-        """Return the cost of judging the samples. Makes no call."""
+    def estimate(self, states: Sequence[ClipState]) -> CostEstimate:
+        """Return the cost of judging the clips. Makes no call."""
         plan, _ = self._dry_run(states)
         return self._judges.estimate(plan)
 
-    def preflight(self, states: Sequence[SampleState], generation_usd: float = 0) -> int:
+    def preflight(self, states: Sequence[ClipState], generation_usd: float = 0) -> int:
         """Raise now if a key, the budget or a model would stop the run after hours of work.
 
-        Returns the number of calls that the samples need.
+        Returns the number of calls that the clips need.
         """
         plan, to_compute = self._dry_run(states)
         self._judges.preflight(plan, generation_usd)
         if to_compute or plan.jobs:
-            with_clips = (state for state in states if isinstance(state.sample.clip, Clip))
+            with_clips = (state for state in states if isinstance(state.row_clip.clip, Clip))
             scorecards = {id(state.scorecard): state.scorecard for state in with_clips}
             for spec in {spec for each in scorecards.values() for spec in each.measures}:
                 make_measure(spec).fetch()
         return sum(map(len, plan.jobs.values()))
 
-    def _dry_run(self, states: Sequence[SampleState]) -> tuple[CallPlan, int]:
-        """Return the calls, and the number of measurements, that the samples need."""
+    def _dry_run(self, states: Sequence[ClipState]) -> tuple[CallPlan, int]:
+        """Return the calls, and the number of measurements, that the clips need."""
         # Copies, because a dry run writes placeholder results into the states.
-        states = [SampleState(each.sample, each.scorecard, each.judge) for each in states]
+        states = [ClipState(each.row_clip, each.scorecard, each.judge) for each in states]
         plan, to_compute = CallPlan(), self._measures.dry_run(states)
         while self._judges.dry_run(states, plan):
             to_compute += self._measures.dry_run(states)

@@ -1,34 +1,37 @@
-"""One task during a run: its rows and samples so far, and the record that they give."""
+"""One task during a run: its rows and clips so far, and the record that they give."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib.metadata import version
+from typing import Any
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item, Iteration
+from stepeval_ext.core.judging import Judge, ServiceJudge
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import SKIP
+from stepeval_ext.core.setup import public_settings
 from stepeval_ext.core.signature import Signature
 from stepeval_ext.core.tasks import Provenance, Task
+from stepeval_ext.engine.clip_state import ClipState, RowClip
 from stepeval_ext.engine.preflight import active_scorecard, check_scorecard
-from stepeval_ext.engine.samples import Sample, SampleState
 from stepeval_ext.judges import make_judge
 from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
 
 
 class TaskState:
-    def __init__(self, task: Task, score: bool) -> None:
+    def __init__(self, task: Task, score: bool, judge: Judge | None = None) -> None:
         """If `score` is false, the task's clips are made and not scored."""
         if not score:  # nothing is tested, so every row and iteration is wanted
             task = replace(task, settings=task.settings.model_copy(update={"baseline": None}))
         self.task = task
-        self.judge = make_judge(task.judge_settings)
+        self.judge = judge or make_judge(task.judge_settings)
         self.provenance = Provenance(task.protocol, "unknown")
         self.scorecard = replace(task.scorecard, criteria=())
         """The criteria that apply to the rows so far."""
         self._score = score
         self._items: dict[str, Item] = {}
-        self._states: dict[tuple[str, Iteration], SampleState] = {}
+        self._states: dict[tuple[str, Iteration], ClipState] = {}
 
     @property
     def uses_local_model(self) -> bool:
@@ -42,23 +45,25 @@ class TaskState:
             check_scorecard(self.task, list(self._items.values()))
             self.scorecard = active_scorecard(self.task, list(self._items.values()))
 
-    def new_states(self, samples: Sequence[Sample]) -> list[SampleState]:
-        """Build a state for each sample that has not been added."""
-        new = (each for each in samples if (each.item.id, each.iteration) not in self._states)
-        return [SampleState(sample, self.scorecard, self.judge) for sample in new]
+    def new_states(self, row_clips: Sequence[RowClip]) -> list[ClipState]:
+        """Build a state for each clip that has not been added."""
+        new = (each for each in row_clips if (each.item.id, each.iteration) not in self._states)
+        return [ClipState(row_clip, self.scorecard, self.judge) for row_clip in new]
 
-    def add_samples(self, samples: Sequence[Sample]) -> list[SampleState]:
-        """Add samples to the record. Return the states of those that are new and need scoring."""
-        states = self.new_states(samples)
-        self._states |= {(each.sample.item.id, each.sample.iteration): each for each in states}
+    def add_row_clips(self, row_clips: Sequence[RowClip]) -> list[ClipState]:
+        """Add clips to the record. Return the states of those that are new and need scoring."""
+        states = self.new_states(row_clips)
+        self._states |= {(each.row_clip.item.id, each.row_clip.iteration): each for each in states}
         return states if self.scorecard.criteria else []
 
-    def record(self, trial: bool, planned: Sequence[Sample] = ()) -> TaskRecord:
-        """Compute the scores and the signature, as if the `planned` samples had been added too."""
+    def record(self, trial: bool, planned: Sequence[RowClip] = ()) -> TaskRecord:
+        """Compute the scores and the signature, as if the `planned` clips had been added too."""
         task, scorecard = self.task, self.scorecard
         position = {item_id: n for n, item_id in enumerate(self._items)}
         states = [*self._states.values(), *self.new_states(planned)]
-        states.sort(key=lambda each: (position[each.sample.item.id], each.sample.iteration or 0))
+        states.sort(
+            key=lambda each: (position[each.row_clip.item.id], each.row_clip.iteration or 0)
+        )
         outcomes = tuple(state.outcome() for state in states)
         items = tuple({o.item_id: self._items[o.item_id] for o in outcomes}.values())
         models = {verdict.model for outcome in outcomes for verdict in outcome.verdicts.values()}
@@ -89,11 +94,12 @@ class TaskState:
         return TaskRecord(
             name=task.name,
             signature=signature,
+            setup=replace(task.setup, settings=self._public_settings()),
             judged=bool(scorecard.criteria),
             coverage=coverage(outcomes) if scorecard.criteria else 0,
             min_coverage=task.settings.min_coverage,
             metrics=scorecard.metrics or task.scorecard.metrics,
-            headline=scorecard.headline,
+            headline=self._headline(),
             judged_metrics=scorecard.judged_metrics,
             scores=score_all(scorecard.metrics, items, outcomes),
             total_items=len(task.item_set.items),
@@ -101,3 +107,17 @@ class TaskState:
             items=items,
             outcomes=outcomes,
         )
+
+    def _headline(self) -> tuple[str, ...]:
+        """Leave out a metric for which no row has the input, such as a voice prompt."""
+        rows, scorecard = self.task.item_set.items, self.task.scorecard
+        unused = (c for c in scorecard.criteria if rows and all(map(c.missing_input, rows)))
+        names = {metric.name for criterion in unused for metric in criterion.metrics}
+        return tuple(name for name in scorecard.headline if name not in names) or scorecard.headline
+
+    def _public_settings(self) -> dict[str, Any]:
+        # A later release may have another default judge, or another default model for it.
+        judge: dict[str, object] = {"judge": self.task.settings.judge}
+        if isinstance(self.judge, ServiceJudge):
+            judge["judge_model"] = self.task.settings.judge_model or self.judge.identity.model
+        return public_settings(self.task.settings.model_copy(update=judge))

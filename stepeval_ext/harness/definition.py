@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from lm_eval.config.task import TaskConfig
+from pydantic_core import to_jsonable_python
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.secrets import refuse_keys
+from stepeval_ext.core.secrets import refuse_keys, without_secrets
 from stepeval_ext.core.settings import Settings, SettingsSource
+from stepeval_ext.core.setup import TaskSetup
 from stepeval_ext.core.tasks import LoadItems, MakeProtocol, MakeScorecard, Task, TaskContext
 from stepeval_ext.harness.task_files import FunctionName, check_task_file, read_task_file
 
@@ -21,6 +23,8 @@ class TaskDefinition:
     name: str
     version: Any
     yaml_path: Path | None
+    functions: Mapping[str, str]
+    """The text of the file's `!function` tags, by key."""
     options: Mapping[str, Any]
     own_settings: SettingsSource
     load_items: LoadItems
@@ -51,6 +55,7 @@ class TaskDefinition:
             config["task"],
             metadata.pop("version", 0),
             yaml_path,
+            function_names(yaml_path) if yaml_path else {},
             dict(config.get("dataset_kwargs") or {}),
             SettingsSource(where, metadata, shared=True),
             *(config[name] for name in FUNCTIONS),
@@ -71,4 +76,12 @@ class TaskDefinition:
         context = self.context(settings, trial)
         protocol, item_set = self.make_protocol(context), (load_items or self.load_items)(context)
         scorecard = self.make_scorecard(context, item_set)
-        return Task(self.name, str(self.version), settings, item_set, protocol, scorecard)
+        options = without_secrets(to_jsonable_python(self.options, fallback=str))
+        file = self.yaml_path and self.yaml_path.absolute()
+        setup = TaskSetup(file=file, functions=self.functions, options=options)
+        return Task(self.name, str(self.version), settings, item_set, protocol, scorecard, setup)
+
+
+def function_names(file: Path) -> dict[str, str]:
+    config = read_task_file(file)
+    return {key: f.name for key in FUNCTIONS if isinstance(f := config.get(key), FunctionName)}

@@ -12,6 +12,7 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import FORMAT, RunRecord
 from stepeval_ext.io.files import read_bytes, require_writable, write_atomically
+from stepeval_ext.io.migrations import migrate_record
 from stepeval_ext.io.rows import read_object
 
 _ADAPTER = TypeAdapter(RunRecord)
@@ -77,7 +78,7 @@ def read_versioned(path: Path, newest: int) -> Mapping[str, Any]:
 
 def read_record(path: Path) -> RunRecord:
     try:
-        return _ADAPTER.validate_python(read_versioned(path, FORMAT))
+        return migrate_record(_ADAPTER.validate_python(read_versioned(path, FORMAT)))
     except ValidationError as error:
         raise damaged_record_error(path, first_problem(error)) from None
 

@@ -6,9 +6,9 @@ from itertools import combinations
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.settings import SKIP
+from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.report.results import CommonRows, TaskResult
-from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import UNKNOWN
 
 # The signature's fields, by their printed names. A judged JSONL has none of these three.
 _TASK_FIELDS = {"version": "task_version", "data": "data", "prompt": "prompt"}

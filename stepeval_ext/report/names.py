@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 
 _MAX_VALUE_LENGTH = 40
 
 
-def distinct_names(runs: Sequence[Run]) -> list[str]:
+def distinct_names(runs: Sequence[StoredRun]) -> list[str]:
     """Name each run after its system, with the arguments that tell it from others of that name.
 
     Where that is not enough, continue as `names_by_path` does.
@@ -17,7 +17,7 @@ def distinct_names(runs: Sequence[Run]) -> list[str]:
     return _add_paths(runs, _names_by_arguments(runs))
 
 
-def _names_by_arguments(runs: Sequence[Run]) -> list[str]:
+def _names_by_arguments(runs: Sequence[StoredRun]) -> list[str]:
     """Return names such as `Mine (step=2000)`. Runs with the same arguments get the same name."""
     names = []
     for run in runs:
@@ -32,7 +32,7 @@ def _names_by_arguments(runs: Sequence[Run]) -> list[str]:
     return names
 
 
-def names_by_path(runs: Sequence[Run]) -> list[str]:
+def names_by_path(runs: Sequence[StoredRun]) -> list[str]:
     """Name each run after its system, without its arguments, which may be private.
 
     Runs with the same name also get the first part of their paths that differs, or else a number.
@@ -40,7 +40,7 @@ def names_by_path(runs: Sequence[Run]) -> list[str]:
     return _add_paths(runs, [run.record.system for run in runs])
 
 
-def _add_paths(runs: Sequence[Run], given: Sequence[str]) -> list[str]:
+def _add_paths(runs: Sequence[StoredRun], given: Sequence[str]) -> list[str]:
     named_paths = [(name, run.path.resolve().parts) for name, run in zip(given, runs, strict=True)]
     names = []
     for name, own_path in named_paths:

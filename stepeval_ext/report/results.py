@@ -16,7 +16,7 @@ from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.io.rows import name_key
 from stepeval_ext.report.names import distinct_names
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.report.tables import failure_percent
 from stepeval_ext.report.task_info import own_data
 from stepeval_ext.stats.aggregate import (
@@ -55,7 +55,7 @@ class TaskResult:
 
     name: str
     """The name to show for the system."""
-    run: Run
+    run: StoredRun
     task: TaskRecord
 
     @cached_property
@@ -167,7 +167,7 @@ class TaskResult:
         }
 
 
-def results_by_task(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:
+def results_by_task(runs: Sequence[StoredRun]) -> dict[str, list[TaskResult]]:
     """Group the runs' results by task name, in the order of the runs."""
     by_task: defaultdict[str, list[TaskResult]] = defaultdict(list)
     for name, run in zip(distinct_names(runs), runs, strict=True):

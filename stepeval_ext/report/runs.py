@@ -4,24 +4,19 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from datetime import datetime, timezone
+from importlib.metadata import entry_points
 from pathlib import Path
+from typing import Any
 
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.judging import Usage
+from stepeval_ext.core.plugins import load_plugin
 from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.records import damaged_record_error, read_record, task_names
 from stepeval_ext.io.rows import read_text
-from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import (
-    file_warnings,
-    kept_percent,
-    prompts_by_id,
-    task_record,
-)
-from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import read_judged
 
 # Matched on the text, so that a large record is parsed only once and a truncated one is recognized.
 _RECORD_KEY = re.compile(r'"(system_arguments|total_items)"\s*:|\A\s*\{\s*"format"\s*:\s*\d')
@@ -29,7 +24,7 @@ _LM_EVAL_KEY = re.compile(r'"(n-shot|doc_hash)"\s*:')
 
 
 @dataclass(frozen=True)
-class Run:
+class StoredRun:
     path: Path
     """The file that was read."""
     record: RunRecord
@@ -42,16 +37,16 @@ class Run:
 
     kept_percent: float | None = None
     """How much a judged JSONL has left of its rows, if it seems to have lost too many."""
-    sources: "Mapping[str, Run]" = field(default_factory=dict)
+    sources: "Mapping[str, StoredRun]" = field(default_factory=dict)
     """The whole record that each task comes from, if `record` was put together from several."""
 
-    def source(self, task: str) -> "Run":
+    def source(self, task: str) -> "StoredRun":
         return self.sources.get(task, self)
 
-    def with_tasks(self, tasks: Iterable[TaskRecord]) -> "Run":
+    def with_tasks(self, tasks: Iterable[TaskRecord]) -> "StoredRun":
         return replace(self, record=replace(self.record, tasks=tuple(tasks)))
 
-    def with_min_coverage(self, minimum: float | None) -> "Run":
+    def with_min_coverage(self, minimum: float | None) -> "StoredRun":
         """Return the run with `minimum` in place of each task's own. None changes nothing."""
         if minimum is None:
             return self
@@ -59,7 +54,7 @@ class Run:
         return replace(run, kept_percent=None) if (self.kept_percent or 0) >= minimum else run
 
 
-def read_run(given: Path) -> Run:
+def read_run(given: Path) -> StoredRun:
     """Read a record, a judged JSONL, or a folder's newest record of each task."""
     path = user_path(given)
     return _read_folder(path) if path.is_dir() else _read_file(path)
@@ -93,7 +88,7 @@ def _newest_first(folder: Path) -> list[Path]:
     return files
 
 
-def _read_folder(folder: Path) -> Run:
+def _read_folder(folder: Path) -> StoredRun:
     """Read the newest record, and add its system's other tasks from the older ones."""
     newest = _read_file(run_file(folder))
     parts, others = [newest], set[str]()
@@ -143,7 +138,7 @@ def _total(spent: Sequence[Spending]) -> Spending:
     )
 
 
-def _read_file(path: Path) -> Run:
+def _read_file(path: Path) -> StoredRun:
     named_record = path.match("record_*.json")
     text = "" if named_record else read_text(path)
     if _LM_EVAL_KEY.search(text):
@@ -151,35 +146,19 @@ def _read_file(path: Path) -> Run:
             f"{path} is one of lm-eval's own files. Give the run's record_*.json, or its folder."
         )
     if not (named_record or _RECORD_KEY.search(text)):
-        return _read_judged_run(path)
+        run: StoredRun = judged_file_function("read")(path)
+        return run
     record = read_record(path)
     names = [task.name for task in record.tasks]
     for task in record.tasks:
         if defect := "two entries" if names.count(task.name) > 1 else _find_defect(task):
             raise damaged_record_error(path, f"{task.name} has {defect}")
-    return Run(path, record)
+    return StoredRun(path, record)
 
 
-def _read_judged_run(path: Path) -> Run:
-    judged = read_judged(path)
-    record = RunRecord(
-        created=datetime.fromtimestamp(path.stat().st_mtime, timezone.utc),
-        system=path.stem,
-        system_arguments={},
-        trial=False,
-        stopped=None,
-        spending=Spending(usd=None),
-        tasks=(task_record(judged),),
-    )
-    warnings = tuple(file_warnings(judged, path))
-    return Run(
-        path,
-        record,
-        warnings,
-        prompts_by_id(judged),
-        judged_file=True,
-        kept_percent=kept_percent(judged),
-    )
+def judged_file_function(name: str) -> Any:
+    """Return `read` or `writer`, from the suite whose benchmark defines the judged JSONL file."""
+    return load_plugin(entry_points(group="stepeval.judged_files")[name])
 
 
 def _find_defect(task: TaskRecord) -> str | None:

@@ -7,10 +7,10 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.io.records import first_problem
 from stepeval_ext.io.rows import read_object
 from stepeval_ext.io.task_folders import task_folders
-from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import UNKNOWN
 
 TASK_INFO_NAME = "task_info.json"
 

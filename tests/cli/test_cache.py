@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 import stepeval_ext
+from stepeval_ext.engine.cache import archive
 from stepeval_ext.engine.cache.store import Store
 from stepeval_ext.io.records import read_record
 from stepeval_ext.report.summary import spending_line
-from stepeval_ext.tools.cache import archive
 from tests.standins import speech
 from tests.standins.judge import repeat_the_clip
 from tests.support.benchmark import REPOSITORY
@@ -314,7 +314,7 @@ def test_a_damaged_or_edited_file_is_refused(change, message):
     ],
 )
 def test_a_file_past_a_limit_is_refused_before_anything_is_written(monkeypatch, limit, message):
-    monkeypatch.setattr(f"stepeval_ext.tools.cache.{limit}", 1)
+    monkeypatch.setattr(f"stepeval_ext.engine.cache.{limit}", 1)
     assert message in cache("import", EXPORTED, status=2)["error"]
     assert list(Path("cache").iterdir()) == []
 

@@ -181,17 +181,12 @@ def test_nothing_is_paid_for_until_every_run_is_checked(gemini):
         return rejudge("board", "-o", output, *PRO, *arguments, status=2).stderr
 
     assert "for 24 calls, exceeds budget_usd" in refused(*MINE, "--budget_usd", enough_for_one)
-    assert "--include_path" in refused()
-    assert "keeps each run's own lang" in refused(*MINE, "--metadata", "lang=en")
+    assert "keeps its own lang" in refused(*MINE, "--metadata", "lang=en")
     assert "NAME=VALUE" in refused(*MINE, "--metadata", "lang")
     assert "--again needs the same judge" in refused(*MINE, "--again", "today")
     assert "nothing to do" in refused(*MINE, "--judge", "skip")
     assert "is inside" in refused(*MINE, output="board/new")
     assert "would write over" in rejudge(record, "-o", record.parent, *MINE, status=2).stderr
-    task = Path("mine/moods.yaml").read_text()
-    Path("mine/moods.yaml").write_text(task.replace("excited", "angry"))
-    assert "the run had another prompt" in refused(*MINE)
-    Path("mine/moods.yaml").write_text(task)
     write_clip(Path("b/iter_1/r3.wav"), "something else")
     assert "other audio in 1 of its 12 clips" in refused(*MINE)
     Path("b/iter_1/r3.wav").unlink()

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.engine.clip_state import RowClip, TaskClips
 from stepeval_ext.engine.evaluation import Evaluation
-from stepeval_ext.engine.samples import Sample
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.systems import make_system
 from tests.standins.gemini import OVERLOADED, Error
@@ -63,18 +63,21 @@ def test_rows_and_clips_join_a_running_evaluation_and_give_the_record_of_one_bat
         until(lambda: len(gemini.calls) == 10)
         evaluation.wait()
         assert len(evaluation.record().tasks[0].items) == 5
-        ready = [
-            Sample(item, n, inspect_clip(Path(f"clips/iter_{n}/{item.id}.wav").absolute()))
-            for n in (1, 0)
-            for item in items[5:]
-        ]
-        evaluation.submit_samples({EMOTION: ready})
+        evaluation.submit({EMOTION: items[5:]})
         evaluation.wait()
     with on_files(task) as at_once:
         at_once.submit({EMOTION: items})
         at_once.wait()
     assert evaluation.record().tasks == at_once.record().tasks
     assert (len(gemini.calls), evaluation.spending.answers, at_once.spending.reused) == (16, 16, 16)
+    ready = [
+        RowClip(item, n, inspect_clip(Path(f"clips/iter_{n}/{item.id}.wav").absolute()))
+        for item in items
+        for n in (1, 0)
+    ]
+    with Evaluation(task.settings) as existing:
+        (scored,) = existing.score(TaskClips(task, ready))
+    assert (scored.outcomes, len(gemini.calls)) == (at_once.record().tasks[0].outcomes, 16)
 
 
 def test_leaving_early_stores_the_calls_in_flight(emotion_rows, gemini):

@@ -8,7 +8,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.harness.selection import select
 from stepeval_ext.io.yaml_limits import require_yaml_within_limits
 from stepeval_ext.services.prices import Prices
-from stepeval_ext.tools.judge_training.training.config import read_training_config
+from stepeval_ext.suites.critique.judge_training.training.config import read_training_config
 from tests.support.benchmark import REPOSITORY
 from tests.support.commands import EMOTION, evaluate, run, the_error
 

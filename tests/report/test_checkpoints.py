@@ -6,7 +6,7 @@ import pytest
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.page.aligned import align_runs
 from stepeval_ext.report.page.checkpoints import find_checkpoints
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 from tests.support.boards import ITEMS, judged
 from tests.support.records import record_of, saved, stepeval
 
@@ -15,7 +15,7 @@ TASK = judged(5, ITEMS[:10])
 
 def runs_with(arguments, tasks=None):
     return [
-        Run(
+        StoredRun(
             Path(f"run{n}", "record.json"),
             record_of(each.get("name", "Mine"), tasks[n] if tasks else TASK, system_arguments=each),
         )

@@ -97,7 +97,7 @@ def _sentence(samples):
 
 @cache
 def _shipped():
-    folder = REPOSITORY / "stepeval_ext/tools/audit/word_clips"
+    folder = REPOSITORY / "stepeval_ext/word_clips"
     paths = [(row, folder / row["audio_path"]) for row in read_jsonl(folder / "clips.jsonl")]
     return [(row, path, soundfile.info(path).frames) for row, path in paths]
 

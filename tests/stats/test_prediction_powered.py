@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from stepeval_ext.listening.sample import Sampler, draw, expected_margin
 from stepeval_ext.stats.listener_variance import ListenerVariance
 from stepeval_ext.stats.prediction_powered import Population, Ratings, estimate
-from stepeval_ext.tools.listening.sample import Sampler, draw, expected_margin
 from tests.support.records import grid
 from tests.support.simulated_listeners import FAILED, CremaD, Panel, sample_of
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from stepeval_ext.audit import comparisons, signal_probe
+from stepeval_ext.audit.findings import probe_result
+from stepeval_ext.audit.prompt import AuditPrompt
+from stepeval_ext.audit.samples import AuditSample
+from stepeval_ext.audit.signal_probe import ALTERATIONS
 from stepeval_ext.core.items import Item
 from stepeval_ext.stats.biases import LexicalObservation, lexical_bias
 from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
 from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion
-from stepeval_ext.tools.audit import comparisons, signal_probe
-from stepeval_ext.tools.audit.findings import probe_result
-from stepeval_ext.tools.audit.prompt import AuditPrompt
-from stepeval_ext.tools.audit.samples import AuditSample
-from stepeval_ext.tools.audit.signal_probe import ALTERATIONS
 from tests.standins.listener import write_tones
 
 TARGETS = ("happy", "sad", "angry", "fear", "surprised")

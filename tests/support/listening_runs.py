@@ -5,7 +5,7 @@ from pathlib import Path
 
 from stepeval_ext.core.outcomes import Failure, Outcome, Verdict
 from stepeval_ext.io.audio import inspect_clip
-from stepeval_ext.tools.listening.key import read_key
+from stepeval_ext.listening.key import read_key
 from tests.support.clips import write_clip
 from tests.support.records import EMOTION, saved, stepeval, task_from
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.io.audio import inspect_clip
-from stepeval_ext.tools.listening.key import (
+from stepeval_ext.listening.key import (
     Key,
     Prompt,
     RunClips,
@@ -19,7 +19,7 @@ from stepeval_ext.tools.listening.key import (
     new_trial_id,
     write_key,
 )
-from stepeval_ext.tools.listening.site.build import write_site
+from stepeval_ext.listening.site.build import write_site
 from tests.support.clips import write_clip
 from tests.support.commands import BIN
 from tests.support.records import ACCURACY, task_from

@@ -16,7 +16,7 @@ from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
 from stepeval_ext.core.signature import Signature
 from stepeval_ext.io.records import write_record
 from stepeval_ext.report.results import TaskResult
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY
 
@@ -114,7 +114,7 @@ def record_of(system, *tasks, **changes):
 
 
 def run_of(system, *tasks):
-    return Run(Path(f"{system}.json"), record_of(system, *tasks))
+    return StoredRun(Path(f"{system}.json"), record_of(system, *tasks))
 
 
 def result_of(system, task):

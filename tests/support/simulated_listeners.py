@@ -9,10 +9,10 @@ from scipy.special import ndtr
 
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Failure, Metric, Outcome
+from stepeval_ext.listening.key import Prompt, RunClips, TaskSample, Trial
+from stepeval_ext.listening.sample import Sampler
+from stepeval_ext.listening.scoring import TaskScorer
 from stepeval_ext.stats.prediction_powered import Ratings, estimate
-from stepeval_ext.tools.listening.key import Prompt, RunClips, TaskSample, Trial
-from stepeval_ext.tools.listening.sample import Sampler
-from stepeval_ext.tools.listening.scoring import TaskScorer
 from tests.support.records import ACCURACY, EMOTION, grid, task_from
 
 FAILED = "failed"

@@ -1,4 +1,4 @@
-"""The clips of one row, iteration by iteration, and the samples that they give."""
+"""The clips of one row, iteration by iteration."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -8,9 +8,9 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.tasks import Task
+from stepeval_ext.engine.clip_state import RowClip, RowClips, TaskRows
 from stepeval_ext.engine.cost import ASSUMED_SECONDS
 from stepeval_ext.engine.generation.runner import requested_iterations
-from stepeval_ext.engine.samples import Sample, Samples, TaskRows
 
 
 @dataclass(slots=True, eq=False)
@@ -31,29 +31,29 @@ class EditChain:
         """Add the next iteration's result. A failure is the result of all later ones too."""
         self.clips += [result] * (self.remaining if isinstance(result, Failure) else 1)
 
-    def samples(self, placeholders: bool) -> Iterator[Sample]:
+    def row_clips(self, placeholders: bool) -> Iterator[RowClip]:
         """Yield the scored iterations. With `placeholders`, also those that are not made yet."""
         for n in sorted(self.scored):
             iteration = n if self.task.numbered else None
             if n < len(self.clips):
-                yield Sample(self.item, iteration, self.clips[n])
+                yield RowClip(self.item, iteration, self.clips[n])
             elif placeholders:
                 unique = digest([self.task.name, self.item.id, n])
-                yield Sample(self.item, iteration, Clip(Path(), unique, ASSUMED_SECONDS, size=0))
+                yield RowClip(self.item, iteration, Clip(Path(), unique, ASSUMED_SECONDS, size=0))
 
 
-def placeholder_samples(work: TaskRows) -> Samples:
+def placeholder_row_clips(work: TaskRows) -> RowClips:
     """Return a placeholder for every clip that the tasks ask of a system that can do them all."""
     chains = (
         EditChain(task, item, task.judged_iterations(requested_iterations(task)))
         for task, items in work
         for item in items
     )
-    return samples_by_task(chains, placeholders=True)
+    return row_clips_by_task(chains, placeholders=True)
 
 
-def samples_by_task(chains: Iterable[EditChain], placeholders: bool) -> Samples:
-    samples: dict[str, list[Sample]] = {}
+def row_clips_by_task(chains: Iterable[EditChain], placeholders: bool) -> RowClips:
+    row_clips: dict[str, list[RowClip]] = {}
     for chain in chains:
-        samples.setdefault(chain.task.name, []).extend(chain.samples(placeholders))
-    return samples
+        row_clips.setdefault(chain.task.name, []).extend(chain.row_clips(placeholders))
+    return row_clips

@@ -10,8 +10,8 @@ from typing import Any
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.tasks import Task
+from stepeval_ext.engine.clip_state import RowClip, RowClips, TaskRows
 from stepeval_ext.engine.generation.generator import ClipGenerator
-from stepeval_ext.engine.samples import Sample, Samples, TaskRows
 from stepeval_ext.io.audio import clip_bytes
 from stepeval_ext.io.console import notice, progress
 from stepeval_ext.io.files import encode_jsonl, require_writable, write_atomically
@@ -29,9 +29,9 @@ def prepare_exports(
         return []
     require_writable(spec.export_dir, "Choose another export_dir.")
     exports = [Export(spec.export_dir, task, generator) for task, _ in work]
-    samples, used_names = generator.samples(), set[str]()
+    row_clips, used_names = generator.row_clips(), set[str]()
     for export in exports:
-        export.check(samples, used_names)
+        export.check(row_clips, used_names)
     return exports
 
 
@@ -46,15 +46,15 @@ class Export:
         if self._manifest.exists() and not self._before:
             raise _foreign_file_error(self._manifest)
 
-    def check(self, samples: Samples, used_names: set[str]) -> None:
+    def check(self, row_clips: RowClips, used_names: set[str]) -> None:
         """Raise if a clip's file name is invalid or in use. Adds the names to `used_names`."""
-        for sample in samples[self._task.name]:
-            if re.search(r"[/\\\0]", sample.item.id):
+        for row_clip in row_clips[self._task.name]:
+            if re.search(r"[/\\\0]", row_clip.item.id):
                 raise InputError(
-                    f"{self._task.name}: the id '{sample.item.id}' cannot be a file's name, which "
-                    "export_dir needs. Take the slash out of it."
+                    f"{self._task.name}: the id '{row_clip.item.id}' cannot be a file's name, "
+                    "which export_dir needs. Take the slash out of it."
                 )
-            name = _relative_path(sample)
+            name = _relative_path(row_clip)
             if normalize_file_name(name) in used_names:
                 raise InputError(
                     f"Two rows of this run would be exported as {name}. Give each its own id, or "
@@ -64,9 +64,9 @@ class Export:
             if name not in self._before and (self._folder / name).exists():
                 raise _foreign_file_error(self._folder / name)
 
-    def write(self, samples: Samples) -> None:
+    def write(self, row_clips: RowClips) -> None:
         rows: dict[str, Mapping[str, Any]] = {}
-        ours = samples[self._task.name]
+        ours = row_clips[self._task.name]
         same_version = not any(map(self._replaces_a_clip, ours))
         for name, row in self._before.items():
             if same_version and row.text(MADE_BY) == self._made_by:
@@ -78,7 +78,7 @@ class Export:
                     (self._folder / name).parent.rmdir()
         # A clip that was not made stays missing. A failure becomes an empty file, which fails too.
         made = [s for s in ours if isinstance(s.clip, Clip) or s.clip.fault == "system"]
-        rows |= {_relative_path(sample): self._row(sample) for sample in made}
+        rows |= {_relative_path(row_clip): self._row(row_clip) for row_clip in made}
         # The manifests go first, so that every file here is known to be ours, even after a crash.
         _write_rows(self._manifest, list(rows.values()))
         for iteration in {row["iter"] for row in rows.values()}:
@@ -86,25 +86,25 @@ class Export:
             its_rows = [row for row in rows.values() if row["iter"] == iteration]
             _write_rows(self._iteration_manifest(iteration), its_rows)
         with progress(f"Exporting {self._task.name}", len(made)) as advance:
-            for sample in made:
-                path = self._folder / _relative_path(sample)
-                data = clip_bytes(sample.clip) if isinstance(sample.clip, Clip) else b""
+            for row_clip in made:
+                path = self._folder / _relative_path(row_clip)
+                data = clip_bytes(row_clip.clip) if isinstance(row_clip.clip, Clip) else b""
                 if not path.is_file() or path.read_bytes() != data:
                     write_atomically(path, data)
                 advance("clips")
         self._before = {row.require("audio_path"): row for row in exported_rows(self._manifest)}
         notice(f"exported {self._task.name} to {self._folder}")
 
-    def _replaces_a_clip(self, sample: Sample) -> bool:
-        path = self._folder / _relative_path(sample)
-        old = path.read_bytes() if isinstance(sample.clip, Clip) and path.is_file() else b""
-        return isinstance(sample.clip, Clip) and old not in (b"", clip_bytes(sample.clip))
+    def _replaces_a_clip(self, row_clip: RowClip) -> bool:
+        path = self._folder / _relative_path(row_clip)
+        old = path.read_bytes() if isinstance(row_clip.clip, Clip) and path.is_file() else b""
+        return isinstance(row_clip.clip, Clip) and old not in (b"", clip_bytes(row_clip.clip))
 
     def _iteration_manifest(self, iteration: object) -> Path:
         return self._manifest.with_name(f"{self._task.name}_iter_{iteration}.jsonl")
 
-    def _row(self, sample: Sample) -> dict[str, Any]:
-        item, provenance = sample.item, self._generator.provenance(self._task)
+    def _row(self, row_clip: RowClip) -> dict[str, Any]:
+        item, provenance = row_clip.item, self._generator.provenance(self._task)
         return {
             "id": item.id,
             "task": self._task.item_set.subset_names[-1],
@@ -114,15 +114,15 @@ class Export:
             "gen_text": item.text,
             "prompt_audio": item.voice_audio and str(item.voice_audio),
             "prompt_text": item.voice_text,
-            "iter": sample.iteration or 0,
-            "audio_path": _relative_path(sample),
+            "iter": row_clip.iteration or 0,
+            "audio_path": _relative_path(row_clip),
             **{name: value for name, value in asdict(provenance).items() if value},
             MADE_BY: self._made_by,
         }
 
 
-def _relative_path(sample: Sample) -> str:
-    return f"iter_{sample.iteration or 0}/{sample.item.id}.wav"
+def _relative_path(row_clip: RowClip) -> str:
+    return f"iter_{row_clip.iteration or 0}/{row_clip.item.id}.wav"
 
 
 def _write_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:

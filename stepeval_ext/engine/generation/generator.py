@@ -17,8 +17,9 @@ from stepeval_ext.core.tasks import Provenance, Task
 from stepeval_ext.engine.cache.clips import add_clip, clip_folder
 from stepeval_ext.engine.cache.locks import file_lock
 from stepeval_ext.engine.cache.runs import SystemKeys
+from stepeval_ext.engine.clip_state import RowClips, TaskRows
 from stepeval_ext.engine.cost import ASSUMED_SECONDS, CostTracker, GenerationEstimate
-from stepeval_ext.engine.generation.chains import EditChain, samples_by_task
+from stepeval_ext.engine.generation.chains import EditChain, row_clips_by_task
 from stepeval_ext.engine.generation.hosted import HostedRunner
 from stepeval_ext.engine.generation.jobs import AnyRequest, GenerationJob, GenerationQueue, clip_key
 from stepeval_ext.engine.generation.local import LocalRunner
@@ -30,7 +31,6 @@ from stepeval_ext.engine.generation.runner import (
     only_edits,
 )
 from stepeval_ext.engine.generation.wording import check_requests, keeps_stored_wording
-from stepeval_ext.engine.samples import Samples, TaskRows
 from stepeval_ext.engine.scheduling.control import StopReason
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import notice, pluralize, progress, warn
@@ -61,7 +61,7 @@ class ClipGenerator:
         self._profiles: dict[tuple[Runner, str], Profile] = {}
         """The profile that words a runner's requests for a task, by the task's name."""
         self._sha256_of_input = cache(_sha256_of_input)
-        self._on_ready: Callable[[Samples], None] | None = None
+        self._on_ready: Callable[[RowClips], None] | None = None
 
     def close(self) -> None:
         for runner, stored in self._stored.items():
@@ -129,11 +129,11 @@ class ClipGenerator:
         if self._editor is not self._generator:
             self._editor.check([])
 
-    def generate(self, on_ready: Callable[[Samples], None] | None, keep_loaded: bool) -> None:
+    def generate(self, on_ready: Callable[[RowClips], None] | None, keep_loaded: bool) -> None:
         """Make the missing clips, one iteration at a time.
 
         Args:
-            on_ready: Gets the stored samples, then a row's samples whenever it has a new one.
+            on_ready: Gets the stored clips, then a row's clips whenever it has a new one.
             keep_loaded: Whether a model may stay on its GPU for the rows that are selected next.
         """
         if not any(chain.remaining for chain in self._chains):
@@ -161,9 +161,9 @@ class ClipGenerator:
                 if not keep_loaded:
                     runner.close()
 
-    def samples(self) -> Samples:
-        """Return all samples. A clip that is not made yet has a placeholder, for estimates."""
-        return samples_by_task(self._chains, placeholders=True)
+    def row_clips(self) -> RowClips:
+        """Return all clips. A clip that is not made yet has a placeholder, for estimates."""
+        return row_clips_by_task(self._chains, placeholders=True)
 
     def provenance(self, task: Task) -> Provenance:
         has_voices = any(item.voice_audio for item in task.item_set.items)
@@ -279,7 +279,7 @@ class ClipGenerator:
 
     def _report(self, chains: Sequence[EditChain]) -> None:
         if self._on_ready:
-            self._on_ready(samples_by_task(chains, placeholders=False))
+            self._on_ready(row_clips_by_task(chains, placeholders=False))
 
     def _unfinished_rows(self) -> int:
         return sum(bool(chain.remaining) for chain in self._planned)

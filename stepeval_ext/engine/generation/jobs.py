@@ -71,7 +71,7 @@ class SystemHistory:
         """How often it has failed on a request that it did at another time."""
         self.good_probes = 0
         """How many probes have worked since the last such failure."""
-        self.samples = False
+        self.varies = False
         """Whether it has given different audio for the same request."""
         self._voice_of = voice_of
         self._worked: defaultdict[Hashable, dict[int, tuple[GenerationJob, str]]]
@@ -86,7 +86,7 @@ class SystemHistory:
         self._worked[self._kind(job)].setdefault(job.length, (job, sha256))
 
     def clear(self) -> None:
-        self.false_failures, self.good_probes, self.samples = 0, 0, False
+        self.false_failures, self.good_probes, self.varies = 0, 0, False
         self._worked.clear()
 
     def add_false_failure(self) -> None:

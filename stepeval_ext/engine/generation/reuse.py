@@ -199,7 +199,7 @@ class StoredClips:
                     self._retry_failed = True
                     return False
                 unchecked = found.varying
-                runner.history.samples |= bool(unchecked)
+                runner.history.varies |= bool(unchecked)
                 if not runner.has_revision:
                     varying = [each for each in stored if each.job.method in unchecked]
                     self._require_unfinished(varying, "gives other audio each time")

@@ -128,7 +128,7 @@ class Supervisor:
 
     def _sampled_bad_audio(self, job: GenerationJob) -> bool:
         # A model that samples gets no second try at bad audio, which would raise its score.
-        return self._history.samples and job.brief_failure and is_bad_audio(job)
+        return self._history.varies and job.brief_failure and is_bad_audio(job)
 
     def _prepare_retry(self, job: GenerationJob) -> None:
         if is_bad_audio(job) and not self._history.good_probes:
@@ -169,7 +169,7 @@ class Supervisor:
             self._count_failure(job)
             return result
         self._history.good_probes += bool(known)
-        self._history.samples |= sha256 not in (None, digest_bytes(result))
+        self._history.varies |= sha256 not in (None, digest_bytes(result))
         self._history.add(job, digest_bytes(result))
         self._count_success()
         return None

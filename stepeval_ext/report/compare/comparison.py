@@ -17,7 +17,7 @@ from stepeval_ext.report.results import (
     results_by_task,
     shared_iterations,
 )
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.stats.completeness import all_rows_failed
 from stepeval_ext.stats.paired import ALPHA, PairedDifference, holm_adjust
@@ -60,7 +60,7 @@ def compare_tasks(by_task: Mapping[str, Sequence[TaskResult]]) -> list[TaskCompa
     return [_compare_task(results) for results in scored or shared]
 
 
-def comparable_results(runs: Sequence[Run]) -> dict[str, list[TaskResult]]:
+def comparable_results(runs: Sequence[StoredRun]) -> dict[str, list[TaskResult]]:
     """Return the results of each task, or raise an InputError if the runs cannot be compared."""
     by_task = results_by_task(runs)
     for run in runs:

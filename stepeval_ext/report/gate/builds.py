@@ -5,10 +5,10 @@ from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.records import unfinished_after
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 
 
-def outdated_tasks(run: Run, given: Path) -> Iterator[tuple[str, str]]:
+def outdated_tasks(run: StoredRun, given: Path) -> Iterator[tuple[str, str]]:
     """Yield each task that the folder `given` has only from an earlier build, with the reason."""
     for task in run.record.tasks if given.is_dir() else ():
         source = run.source(task.name)
@@ -26,7 +26,7 @@ def outdated_tasks(run: Run, given: Path) -> Iterator[tuple[str, str]]:
             )
 
 
-def require_two_records(run: Run, baseline: Run) -> None:
+def require_two_records(run: StoredRun, baseline: StoredRun) -> None:
     """Raise if a task of both comes from one record, or from copies of it."""
     for task in run.record.tasks:
         ours, theirs = run.source(task.name), baseline.source(task.name)

@@ -17,7 +17,7 @@ from stepeval_ext.report.gate.limits import GATE_LEVEL, Limits
 from stepeval_ext.report.gate.result import Check, CheckKind, GateResult, Undecided, status_of
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.results import CommonRows, TaskResult, final_slice, results_by_task
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.report.tables import failure_percent, interval_cell, number_cell, p_cell
 from stepeval_ext.stats.aggregate import (
     COVERAGE,
@@ -100,7 +100,7 @@ class _DropTest:
         )
 
 
-def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
+def run_gate(run: StoredRun, baseline: StoredRun, rules: GateRules) -> GateResult:
     """Check `run` against `baseline`. Raise an InputError if it neither fails nor can pass."""
     by_task = results_by_task([baseline, run])
     tests: list[_DropTest] = []
@@ -140,7 +140,7 @@ def run_gate(run: Run, baseline: Run, rules: GateRules) -> GateResult:
     return gate
 
 
-def _lacking(results: Sequence[TaskResult], run: Run) -> str | None:
+def _lacking(results: Sequence[TaskResult], run: StoredRun) -> str | None:
     """Say which task, or which languages, labels or speakers, only the baseline has."""
     if results[-1].run is not run:
         return "The run lacks this task of the baseline. Run it too, or leave it out with --tasks."
@@ -200,7 +200,7 @@ def _untested(results: Sequence[TaskResult], metric: str, named: bool, incomplet
     return Check(task, metric, "drop", "skipped", f"Not tested, since {message}")
 
 
-def _checked(test: _DropTest, p: float, test_count: int, run: Run, floors: Limits) -> Check:
+def _checked(test: _DropTest, p: float, test_count: int, run: StoredRun, floors: Limits) -> Check:
     """Return the test's check. One that no drop could have failed does not pass."""
     if decision := test.decision:
         check, level = _decided_check(test, decision, run), decision.level
@@ -262,7 +262,7 @@ def _require_decisions(tests: Sequence[_DropTest]) -> None:
             )
 
 
-def _decided_check(test: _DropTest, decision: Decision, run: Run) -> Check:
+def _decided_check(test: _DropTest, decision: Decision, run: StoredRun) -> Check:
     """Report the run's own test. A second one, at the full level, would fail too many runs."""
     status, said = status_of(True), f"It is {decision.finding}"
     if decision.result == "worse" and test.p <= decision.level:

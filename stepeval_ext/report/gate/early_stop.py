@@ -15,7 +15,7 @@ from stepeval_ext.io.console import notice, warn
 from stepeval_ext.report.comparability import require_comparable
 from stepeval_ext.report.gate.limits import GATE_LEVEL, parse_margins
 from stepeval_ext.report.results import CommonRows, TaskResult, final_slice, match_items
-from stepeval_ext.report.runs import Run, read_run
+from stepeval_ext.report.runs import StoredRun, read_run
 from stepeval_ext.stats.completeness import at_iteration, low_coverage
 from stepeval_ext.stats.sequential import look_levels, look_sizes
 
@@ -51,7 +51,7 @@ class EarlyStop:
     """
 
     def __init__(
-        self, settings: Mapping[str, Settings], read: Callable[[Path], Run] = read_run
+        self, settings: Mapping[str, Settings], read: Callable[[Path], StoredRun] = read_run
     ) -> None:
         self._settings, self._tests = settings, dict[str, _TaskTest]()
         self._not_in_baseline: dict[str, int] = {}
@@ -197,7 +197,7 @@ def values_digest(rows: CommonRows, metric: Metric) -> str:
 
 
 def _result(record: RunRecord, task: TaskRecord) -> TaskResult:
-    return TaskResult("this run", Run(Path(), record), task)
+    return TaskResult("this run", StoredRun(Path(), record), task)
 
 
 def _require_fit(baseline: TaskResult, run: TaskResult) -> None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from stepeval_ext.core.settings import SKIP
+from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.io.console import floor_percent, pluralize
 from stepeval_ext.report.comparability import Mismatch, mismatches
 from stepeval_ext.report.leaderboard.groups import KIND, ROWS, VERDICTS, Group, differences
@@ -12,7 +13,6 @@ from stepeval_ext.report.leaderboard.ranking import Exclusion
 from stepeval_ext.report.paper_table.wording import language_name, listed
 from stepeval_ext.stats.aggregate import lowest_coverage
 from stepeval_ext.stats.completeness import at_iteration
-from stepeval_ext.suites.step_audio_edit.judged_jsonl.record import UNKNOWN
 
 Reasons = dict[str, str]
 """A sentence for each reason, by the reason's name."""

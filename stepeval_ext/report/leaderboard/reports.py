@@ -11,14 +11,14 @@ from stepeval_ext.io.files import read_bytes, write_atomically
 from stepeval_ext.io.moved_audio import find_moved_audio
 from stepeval_ext.report.leaderboard.load import Candidate
 from stepeval_ext.report.page.build import build_page, is_public_page_of
-from stepeval_ext.report.runs import Run, read_run
+from stepeval_ext.report.runs import StoredRun, read_run
 
 _FOLDER, _REPORT_NAME = "reports", "report.html"
 _AUDIO_BYTES = 3_000_000  # less than a single report's, since a site has many
 _OUR_NAME = re.compile(r"run-[0-9a-f]{16}\.html")
 
 
-def _existing_report(folder: Path, file: Path, run: Run) -> bytes | None:
+def _existing_report(folder: Path, file: Path, run: StoredRun) -> bytes | None:
     """Return the run's public report: one named after its file, or a report.html above it."""
     places = [file.with_suffix(".html"), *(parent / _REPORT_NAME for parent in file.parents)]
     pages = (read_bytes(folder / place) for place in places if (folder / place).is_file())

@@ -14,7 +14,7 @@ from stepeval_ext.io.records import damaged_record_error
 from stepeval_ext.report.comparability import mismatches, same_clips, unchecked_warnings
 from stepeval_ext.report.page.unchanged import UnchangedEdit, mark_unchanged
 from stepeval_ext.report.results import Caveat, TaskResult, match_items, shared_iterations
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.stats.aggregate import score_all
 
 
@@ -113,7 +113,7 @@ def run_letter(run: int) -> str:
     return chr(ord("A") + run) if run < 26 else str(run + 1)
 
 
-def align_runs(runs: Sequence[Run]) -> list[AlignedRuns]:
+def align_runs(runs: Sequence[StoredRun]) -> list[AlignedRuns]:
     by_task: defaultdict[str, list[RunColumn]] = defaultdict(list)
     for number, run in enumerate(runs):
         if not run.record.tasks:

@@ -37,7 +37,7 @@ from stepeval_ext.report.page.examples import ErrorGroup, error_groups, files_by
 from stepeval_ext.report.page.public import public_listened, public_mark, public_run
 from stepeval_ext.report.page.theme import PAGE_FOLDER, render_page
 from stepeval_ext.report.page.unchanged import UnchangedEdit
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.report.tables import iteration_key, rates_text
 from stepeval_ext.report.task_info import own_data
 from stepeval_ext.stats.aggregate import clips_at
@@ -58,7 +58,7 @@ class Page:
 
 
 def build_page(
-    runs: Sequence[Run],
+    runs: Sequence[StoredRun],
     folder: Path,
     audio_bytes: int | None,
     public: bool = False,
@@ -114,7 +114,7 @@ def build_page(
     return Page(html, clips, list(_warnings(runs, names, tasks)), results)
 
 
-def is_public_page_of(html: bytes, run: Run) -> bool:
+def is_public_page_of(html: bytes, run: StoredRun) -> bool:
     """Whether a page may be published as the report of `run`, with no other file."""
     return f'<meta name="stepeval-public" content="{public_mark(run)}">'.encode() in html
 
@@ -164,7 +164,7 @@ def _errors_playable(groups: Sequence[ErrorGroup], audio: Playlist) -> list[bool
 
 
 def _warnings(
-    runs: Sequence[Run], systems: Sequence[str], tasks: Sequence[AlignedRuns]
+    runs: Sequence[StoredRun], systems: Sequence[str], tasks: Sequence[AlignedRuns]
 ) -> Iterator[str]:
     names = [f"{run_letter(n)} ({name})" for n, name in enumerate(systems)]
     for name, run in zip(names, runs, strict=True):

@@ -9,7 +9,7 @@ from typing import Any
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.report.listeners import ListenedTask
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 
 # Any other cause may name a model or a voice, or be a judged JSONL's own error text.
 _FIXED_CAUSE = re.compile(
@@ -31,7 +31,7 @@ _PATH = re.compile(
 )
 
 
-def public_run(run: Run) -> Run:
+def public_run(run: StoredRun) -> StoredRun:
     """Return the run with nothing private in its texts. Its audio files can still be read."""
     stopped = run.record.stopped and "the reason is not published."
     record = replace(run.record, system_arguments={}, stopped=stopped)
@@ -39,7 +39,7 @@ def public_run(run: Run) -> Run:
     return replace(run, path=Path(), record=_cleaned(record), warnings=warnings, sources={})
 
 
-def public_mark(run: Run) -> str:
+def public_mark(run: StoredRun) -> str:
     """Return what a page states if it is public, self-contained and of this run alone."""
     scores = [
         (t.name, str(t.signature), [s.value for s in t.scores.values()]) for t in run.record.tasks

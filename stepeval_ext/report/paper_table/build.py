@@ -14,7 +14,7 @@ from stepeval_ext.report.compare.comparison import significant_wins
 from stepeval_ext.report.listeners import SOURCES, ListenedTask
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.results import CommonRows, TaskResult
-from stepeval_ext.report.runs import Run, find_task
+from stepeval_ext.report.runs import StoredRun, find_task
 from stepeval_ext.stats.aggregate import Slice
 from stepeval_ext.suites.common.published import Published, PublishedRow, published_for
 
@@ -89,7 +89,7 @@ class PaperTable:
 
 
 def build_table(
-    runs: Sequence[Run], options: TableOptions, listened: Sequence[ListenedTask] = ()
+    runs: Sequence[StoredRun], options: TableOptions, listened: Sequence[ListenedTask] = ()
 ) -> PaperTable:
     """Build the table, or raise an InputError if the runs cannot be compared."""
     names = _row_names(runs, options.names)
@@ -135,13 +135,13 @@ def build_table(
     )
 
 
-def _row_names(runs: Sequence[Run], given: Sequence[str]) -> Sequence[str]:
+def _row_names(runs: Sequence[StoredRun], given: Sequence[str]) -> Sequence[str]:
     """Name each run. Runs of one system on different tasks get the same name."""
     if given:
         if len(given) != len(runs) or not all(name.strip() for name in given):
             raise InputError(f"Give a name for each of the {len(runs)} runs, in their order.")
         return given
-    rows: list[list[Run]] = []
+    rows: list[list[StoredRun]] = []
     numbers = []
     for run in runs:
         fitting = (n for n, row in enumerate(rows) if all(_share_a_row(run, x) for x in row))
@@ -153,7 +153,7 @@ def _row_names(runs: Sequence[Run], given: Sequence[str]) -> Sequence[str]:
     return [names[number] for number in numbers]
 
 
-def _share_a_row(a: Run, b: Run) -> bool:
+def _share_a_row(a: StoredRun, b: StoredRun) -> bool:
     ours, theirs = a.record, b.record
     same = ours.system_key == theirs.system_key
     return same and {task.name for task in ours.tasks}.isdisjoint(t.name for t in theirs.tasks)

@@ -29,7 +29,7 @@ from stepeval_ext.report.paper_table.build import (
     build_table,
 )
 from stepeval_ext.report.paper_table.wording import TIED, caption, headings, published_heading
-from stepeval_ext.report.runs import Run
+from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.report.tables import score_decimals
 from stepeval_ext.report.task_info import own_data
 from stepeval_ext.stats.aggregate import clip_rates
@@ -40,7 +40,7 @@ _FIT_ONE_COLUMN, _FIT_PAGE = 4, 10
 _HEADING_WIDTH = 12
 
 
-def table_text(runs: Sequence[Run], format: str = "markdown", **options: Any) -> str:
+def table_text(runs: Sequence[StoredRun], format: str = "markdown", **options: Any) -> str:
     """Return one table of the runs, and print any warnings about them.
 
     Args:

@@ -60,13 +60,14 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
         return float(scoring.verdict(prompts.content_personalization(item, clip)).value)
 
     transcriber = (wer.recogniser,)
+    four = (
+        value_criterion(_with_by_character(AP), ap, measures=(voice.spec,)),
+        value_criterion(_with_by_character(AQ), aq, measures=(aesthetics,)),
+        value_criterion(_with_by_character(CP), cp, measures=transcriber, uses_judge=True),
+        value_criterion(_with_by_character(CQ), cq, measures=transcriber, uses_judge=True),
+    )
     return Scorecard(
-        (
-            value_criterion(_with_by_character(AP), ap, measures=(voice.spec,)),
-            value_criterion(_with_by_character(AQ), aq, measures=(aesthetics,)),
-            value_criterion(_with_by_character(CP), cp, measures=transcriber, uses_judge=True),
-            value_criterion(_with_by_character(CQ), cq, measures=transcriber, uses_judge=True),
-        ),
+        tuple(replace(criterion, missing_input=_missing_input) for criterion in four),
         headline=(AP.name,),
         prompt_digest=prompts.PROMPT_DIGEST,
         options={
@@ -76,6 +77,10 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
             "asr_model": asr.name,
         },
     )
+
+
+def _missing_input(item: Item) -> str | None:
+    return None if item.voice_audio else "a voice prompt"
 
 
 def _with_by_character(metric: Metric) -> tuple[Metric, Metric]:

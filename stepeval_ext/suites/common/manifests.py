@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item
+from stepeval_ext.core.items import Clip
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.manifests import audio_path
@@ -74,16 +73,3 @@ def recording_reader() -> Callable[[Row, str], Clip]:
             raise row.error(f"'{field}': {error}") from error
 
     return recording
-
-
-@dataclass(frozen=True)
-class OneClip:
-    """The `GenerationProtocol` of a suite that has one clip for each item."""
-
-    make_request: Callable[[Item], GenerateRequest | EditRequest]
-    iterations: tuple[int, ...] = ()
-
-    def request(
-        self, item: Item, iteration: int, previous: Clip | None
-    ) -> GenerateRequest | EditRequest:
-        return self.make_request(item)

@@ -58,7 +58,7 @@ _SHORTEST_COPY = 26  # the prompt's shorter phrases could also be real answers
 
 
 @dataclass(frozen=True)
-class Prompt:
+class CritiquePrompt:
     request: str
     """The text that follows the two clips."""
     fields: tuple[str, ...]
@@ -83,7 +83,7 @@ def language_of(expected: Expectation) -> str:
     return "Chinese" if has_chinese(expected.difference + expected.commonality) else "English"
 
 
-def single_request(expected: Expectation, language: str = "") -> Prompt:
+def single_request(expected: Expectation, language: str = "") -> CritiquePrompt:
     """Build the prompt for all seven steps. The default `language` is that of the captions."""
     intro = (
         f"Critique this audio edit.\n{_expected_lines(expected)}\nThe edit may have failed. In the "
@@ -92,7 +92,7 @@ def single_request(expected: Expectation, language: str = "") -> Prompt:
     return _prompt(intro, STEPS, language or language_of(expected))
 
 
-def describe_request(language: str = "English") -> Prompt:
+def describe_request(language: str = "English") -> CritiquePrompt:
     """Build the blind form's first prompt: steps 1 and 2, without what is expected."""
     intro = "Compare the two clips. They may be the same. Describe only what you hear."
     return _prompt(intro, DESCRIPTIONS, language)
@@ -100,7 +100,7 @@ def describe_request(language: str = "English") -> Prompt:
 
 def assess_request(
     expected: Expectation, difference: str, commonality: str, language: str = ""
-) -> Prompt:
+) -> CritiquePrompt:
     """Build the blind form's second prompt: steps 3 to 7, given the answers to the first."""
     intro = (
         f"Critique this audio edit. The first two steps are done.\nDifference heard: "
@@ -121,9 +121,9 @@ def prompt_digest() -> str:
     return digest([[prompt.parts("ORIGINAL", "EDITED"), prompt.schema] for prompt in prompts])
 
 
-def _prompt(intro: str, fields: tuple[str, ...], language: str) -> Prompt:
+def _prompt(intro: str, fields: tuple[str, ...], language: str) -> CritiquePrompt:
     steps = "\n".join(f'{STEPS.index(name) + 1}. "{name}": {_STEPS[name]}' for name in fields)
-    return Prompt(
+    return CritiquePrompt(
         f"{intro}\n\nReply with one JSON object and nothing else. It has these keys, in this "
         f"order, and each value is a text in {language}:\n{steps}",
         fields,
@@ -145,7 +145,7 @@ class _JsonObject(Pairs):
     """A JSON object as a list of pairs, so that a repeated key is kept."""
 
 
-def parse_critique(prompt: Prompt, reply: str) -> str | None:
+def parse_critique(prompt: CritiquePrompt, reply: str) -> str | None:
     """Return a line for each step, or None unless the reply has exactly one text for each."""
     text = without_comments(without_reasoning(reply))
     if "{" in text and is_disclaimed(text.lower()):
@@ -165,7 +165,7 @@ def steps_of(verdict: str) -> dict[str, str]:
     return {name.replace(" ", "_"): text for name, _, text in lines}
 
 
-def _steps(pairs: Iterable[tuple[Any, Any]], prompt: Prompt) -> dict[str, str] | None:
+def _steps(pairs: Iterable[tuple[Any, Any]], prompt: CritiquePrompt) -> dict[str, str] | None:
     """Return the text of each of the prompt's steps, or None if one is missing or unclear."""
     steps: dict[str, str] = {}
     for key, value in pairs:

@@ -35,7 +35,12 @@ _PLACEHOLDER_STEP = "A sentence of about the usual length."
 
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     settings = CritiqueSettings.of(context.settings)
-    signal = Criterion((SIGNAL_FAITH, UNCHANGED), _score_signal, measures=(_SIGNAL,))
+    signal = Criterion(
+        (SIGNAL_FAITH, UNCHANGED),
+        _score_signal,
+        measures=(_SIGNAL,),
+        missing_input=_missing_original,
+    )
     # An editor that does nothing gets the best signal_faith, and the best judged scores too if the
     # judge repeats what was expected. Only `unchanged` shows it, so that is always a headline.
     headline = SIGNAL_FAITH.name, UNCHANGED.name
@@ -54,6 +59,10 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     )
 
 
+def _missing_original(item: Item) -> str | None:
+    return None if ORIGINAL in item.inputs else "an original recording"
+
+
 def _measure_signal(item: Item, clip: Clip, scoring: ScoringContext) -> MeasureValue:
     inputs = clip, item.inputs[ORIGINAL], item.label
     placeholder = {"faith": 1, "unchanged": False, "silent": False}
@@ -68,7 +77,7 @@ def _score_signal(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValu
 def _critique(item: Item, clip: Clip, scoring: ScoringContext, blind: bool) -> dict[str, str]:
     """Return the judge's text for each of the seven steps. The blind form makes two requests."""
 
-    def answer(name: str, prompt: prompts.Prompt) -> dict[str, str]:
+    def answer(name: str, prompt: prompts.CritiquePrompt) -> dict[str, str]:
         parts = prompt.parts(item.inputs[ORIGINAL], clip)
         question = Question(parts, wants_json=True, schema=prompt.schema)
         placeholder = prompts.as_verdict(dict.fromkeys(prompt.fields, _PLACEHOLDER_STEP))
@@ -103,6 +112,8 @@ def _judged_criteria(
             return {metrics[0].name: formula(values)} if formula else values
 
         def missing_input(item: Item) -> str | None:
+            if missing_original := _missing_original(item):
+                return missing_original
             missing = needs_commonality and not item_expectation(item).commonality
             return "an expected_commonality" if missing else None
 

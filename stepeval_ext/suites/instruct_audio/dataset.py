@@ -7,9 +7,9 @@ from pathlib import Path
 
 from stepeval_ext.core.errors import InputError, nearest, suggest
 from stepeval_ext.core.items import GenerateRequest, Item, ItemSet, plain_request
-from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
+from stepeval_ext.core.tasks import GenerationProtocol, OneClip, TaskContext
 from stepeval_ext.io.rows import Row, normalize_name, read_rows
-from stepeval_ext.suites.common.manifests import OneClip, recording_reader, task_manifest, with_ids
+from stepeval_ext.suites.common.manifests import recording_reader, task_manifest, with_ids
 from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.common.text import (
     LANGUAGE_CODES,
@@ -50,7 +50,7 @@ _LIST_CATEGORIES = "list all the categories under dataset_kwargs, in a copy of t
 
 
 @dataclass(frozen=True)
-class DatasetOptions:
+class InstructOptions:
     """A task's `dataset_kwargs`."""
 
     subset: str
@@ -72,7 +72,7 @@ def _request(item: Item) -> GenerateRequest:
     return replace(plain_request(item), instruction=item.details[DESCRIPTION])
 
 
-def read_options(context: TaskContext) -> DatasetOptions:
+def read_options(context: TaskContext) -> InstructOptions:
     def error(problem: str) -> InputError:
         return InputError(f"{context.yaml_path or context.name}, dataset_kwargs: {problem}")
 
@@ -94,10 +94,10 @@ def read_options(context: TaskContext) -> DatasetOptions:
                 "so that the judge has a choice."
             )
         attributes[name] = attributes[name].restricted(values)
-    return DatasetOptions(subset, tuple(attributes.values()))
+    return InstructOptions(subset, tuple(attributes.values()))
 
 
-def read_items(path: Path, options: DatasetOptions) -> list[Item]:
+def read_items(path: Path, options: InstructOptions) -> list[Item]:
     """Read a manifest. An item's `details` hold its description and its attributes' targets."""
     speech = options.subset == SPEECH
     fields = ["id", DESCRIPTION, "text", "lang", *(each.name for each in options.attributes)]

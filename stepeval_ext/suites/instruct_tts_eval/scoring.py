@@ -52,9 +52,13 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
             missing_input=lambda item: None if item.label == kind else f"the label {kind}",
         )
 
+    overall = replace(
+        sdk.judged_criterion(CONSISTENCY, request, _value),
+        missing_input=lambda item: None if item.label in item.details else "an instruction",
+    )
     # The criteria make the same request, so a clip is judged only once.
     return sdk.Scorecard(
-        (sdk.judged_criterion(CONSISTENCY, request, _value), *map(one_kind, KINDS)),
+        (overall, *map(one_kind, KINDS)),
         headline=(CONSISTENCY.name,),
         prompt_digest=sdk.digest(template),
         judge_options=_JUDGE_OPTIONS,

@@ -15,9 +15,10 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     paper_asr = criteria.seed_tts_recogniser(task_language(context))
     asr = criteria.choose_model(settings, "asr_model", paper_asr)
     speaker = criteria.choose_model(settings, "speaker_model", criteria.WAVLM_VERIFIER)
-    uses = [(criteria.WER.name, asr, paper_asr)]
-    if any(item.voice_audio for item in item_set.items):
-        uses.append((criteria.VOICE_SIMILARITY.name, speaker, _PAPER_SPEAKER_MODEL))
+    uses = [
+        (criteria.WER.name, asr, paper_asr),
+        (criteria.VOICE_SIMILARITY.name, speaker, _PAPER_SPEAKER_MODEL),
+    ]
     criteria.note_differences_from_paper(context, *uses)
     wer, voice = criteria.WerCriterion(asr), criteria.SpeakerSimilarityCriterion(speaker)
     return Scorecard(

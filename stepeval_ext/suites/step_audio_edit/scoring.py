@@ -19,7 +19,7 @@ from stepeval_ext.core.scorecards import (
     judged_criterion,
 )
 from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.tags import without_tags
+from stepeval_ext.core.tags import TAG, without_tags
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.console import format_list
 from stepeval_ext.suites.common import criteria
@@ -73,6 +73,7 @@ class LabelCriterion:
         told_apart = {"happy", "sad", "angry"} <= set(self._choices)
         nothing = self._parser.canonical(plain), NONE
         self._may_share = () if told_apart else nothing if "whisper" in self._choices else None
+        self._offers = cache(lambda label: not self.not_offered([label]))
         self.prompt_digest = digest(prompt.prompt)
 
     def request(self, item: Item, clip: Clip) -> JudgeRequest:
@@ -82,6 +83,11 @@ class LabelCriterion:
 
     def value(self, item: Item, verdict: str) -> float:
         return 100.0 * (self._parser.canonical(verdict) == self._parser.canonical(item.label))
+
+    def missing_input(self, item: Item) -> str | None:
+        if not item.label:
+            return "a label"
+        return None if self._offers(item.label) else f"a label that it offers, not {item.label},"
 
     def parse_saved(self, verdict: str) -> str | None:
         """Parse a verdict from a judged file. It was parsed once, so any word is a label."""
@@ -117,6 +123,9 @@ class RatingCriterion:
     def value(self, item: Item, verdict: str) -> float:
         return float(verdict)
 
+    def missing_input(self, item: Item) -> str | None:
+        return None if TAG.search(item.text) else "a text with a tag such as [Sigh]"
+
     def parse_saved(self, verdict: str) -> str | None:
         """Parse a verdict from a judged file. The benchmark's script writes the whole reply."""
         return parse_rating(verdict)
@@ -150,6 +159,8 @@ def builtin_criterion(subset: str, labels: Sequence[str]) -> SubsetCriterion:
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     criterion = _task_criterion(context, item_set)
     scorecard, settings = subset_scorecard(criterion), StepAudioEditSettings.of(context.settings)
+    checked = (replace(c, missing_input=criterion.missing_input) for c in scorecard.criteria)
+    scorecard = replace(scorecard, criteria=tuple(checked))
     if settings.measures:
         scorecard = _with_measures(scorecard, settings)
     subset = upstream.benchmark_subset(item.label for item in item_set.items)

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from stepeval_ext.audit.rows import read_audit_rows
+from stepeval_ext.audit.samples import read_samples
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import read_judged
-from stepeval_ext.tools.audit.rows import read_audit_rows
-from stepeval_ext.tools.audit.samples import read_samples
 from tests.support.audits import clips, write_csv
 
 

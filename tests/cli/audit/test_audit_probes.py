@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from stepeval_ext.audit.prompt import AuditPrompt
+from stepeval_ext.audit.words_probe import in_shipped_clips, shipped_samples
 from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion
-from stepeval_ext.tools.audit.prompt import AuditPrompt
-from stepeval_ext.tools.audit.words_probe import in_shipped_clips, shipped_samples
 from tests.standins.listener import by_the_voice, noisy
 from tests.support.audits import TARGETS, clips, write_csv
 

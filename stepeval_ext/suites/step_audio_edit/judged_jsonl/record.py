@@ -14,15 +14,16 @@ from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.scorecards import failure_values
 from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
-from stepeval_ext.core.signature import Signature
+from stepeval_ext.core.setup import TaskSetup
+from stepeval_ext.core.signature import UNKNOWN, Signature
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.io.manifests import audio_path, split_iteration, written_path
+from stepeval_ext.io.migrations import judge_settings
 from stepeval_ext.io.rows import Row
 from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
-from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import UNKNOWN_JUDGE, JudgedFile
+from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import JudgedFile
+from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC
 
-UNKNOWN = UNKNOWN_JUDGE
-"""Any part of a signature that a file does not state."""
 _SMALL_SAMPLE = 10
 """Rows for each speaker and label. The benchmark has 50."""
 
@@ -57,7 +58,11 @@ def file_signature(judged: JudgedFile) -> Signature:
 def task_record(judged: JudgedFile) -> TaskRecord:
     """Build a record in which the rows for all iterations of one text become one item."""
     ids = _item_ids(judged)
-    items = {name: replace(item, id=name) for name, item in zip(ids, judged.items, strict=True)}
+    items = {}
+    for name, item, row in zip(ids, judged.items, judged.rows, strict=True):
+        # A text with tags goes into the prompt exactly as it is written.
+        exact = row.verbatim("gen_text") if judged.subset == PARALINGUISTIC else None
+        items[name] = replace(item, id=name, text=exact or item.text)
     outcomes = [
         replace(outcome, item_id=name, clip=_clip(row))
         for name, outcome, row in zip(ids, judged.outcomes, judged.rows, strict=True)
@@ -66,6 +71,7 @@ def task_record(judged: JudgedFile) -> TaskRecord:
     return TaskRecord(
         name=signature.task,
         signature=signature,
+        setup=TaskSetup(settings=judge_settings(signature.judge)),
         judged=True,
         coverage=coverage(outcomes),
         min_coverage=DEFAULT_MIN_COVERAGE,
@@ -177,7 +183,7 @@ def _row_counts(
 
     Both are empty for a file from `stepeval judge`, which drops no row.
     """
-    if UNKNOWN_JUDGE not in judged.judges:
+    if UNKNOWN not in judged.judges:
         return {}, {}
     texts: defaultdict[tuple[str, str, Iteration], Counter[str]] = defaultdict(Counter)
     for item, outcome in zip(judged.items, judged.outcomes, strict=True):

@@ -9,6 +9,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Failure, Metric, Outcome, Verdict
 from stepeval_ext.core.scorecards import failure_values
+from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.manifests import iteration_of, require_one_numbering, written_path
 from stepeval_ext.io.rows import FirstSpellings, Row, read_rows, require_in_all_or_none
@@ -30,7 +31,6 @@ from stepeval_ext.suites.step_audio_edit.scoring import (
 
 LABEL_FIELD, RATING_FIELD = "gemini_res", "gemini_score"
 REPLY_FIELD = "judge_reply"
-UNKNOWN_JUDGE = "unknown"
 
 
 def verdict_field(subset: str) -> str:
@@ -194,7 +194,7 @@ def _outcome(
     value = criterion.parse_saved(written)
     if value is None:
         return Outcome(item.id, iteration, failure=Failure("service", "unreadable reply", written))
-    verdicts = {VERDICT: Verdict(value, written, row.text("answered_by") or UNKNOWN_JUDGE)}
+    verdicts = {VERDICT: Verdict(value, written, row.text("answered_by") or UNKNOWN)}
     values = {criterion.metric.name: criterion.value(item, value)}
     return Outcome(item.id, iteration, verdicts=verdicts, values=values)
 
@@ -202,5 +202,5 @@ def _outcome(
 def _judges(rows: Sequence[Row], field: str) -> Iterator[str]:
     for row in rows:
         if row.text(field):
-            judge, model = row.text("judge") or UNKNOWN_JUDGE, row.text("answered_by")
+            judge, model = row.text("judge") or UNKNOWN, row.text("answered_by")
             yield judge if not model or model in judge.split(":") else f"{judge} as {model}"

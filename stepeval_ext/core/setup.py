@@ -1,0 +1,53 @@
+"""How a task was scored, as its record holds it."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from stepeval_ext.core.secrets import public_arguments, public_url, slow_hash, without_secrets
+from stepeval_ext.core.settings import Settings
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSetup:
+    """A task's definition and settings. It is data: a record never causes an import."""
+
+    file: Path | None = None
+    """The task's YAML file."""
+    functions: Mapping[str, str] = field(default_factory=dict)
+    """The text of the file's `!function` tags, by key."""
+    options: Mapping[str, Any] = field(default_factory=dict)
+    """The file's `dataset_kwargs`."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Those that were given, from whatever source."""
+
+
+def public_settings(settings: Settings) -> dict[str, Any]:
+    """Return the settings that were given, as JSON values that mean the same in any folder."""
+    general = settings.model_dump(mode="json", include=set(Settings.model_fields))
+    given = {name: general[name] for name in general if name in settings.model_fields_set}
+    options = settings.judge_options.items()
+    given["judge_options"] = {k: v for k, v in options if public_arguments(v, k) == v}
+    if settings.judge_base_url:
+        given["judge_base_url"] = address_hash(settings.judge_base_url)
+    for name, value in (settings.model_extra or {}).items():
+        given[name] = to_jsonable_python(_whole_path(value), fallback=str)
+    return without_secrets(given)
+
+
+def address_hash(url: str) -> str:
+    """A record gets shared, and a server's address may be private."""
+    return f"#{slow_hash(public_url(url), 'judge_base_url')}"
+
+
+def _whole_path(value: object) -> object:
+    if not isinstance(value, str | os.PathLike):
+        return value
+    path = os.path.expanduser(value)  # noqa: PTH111 (these accept text of any length)
+    # A bare word such as `sample` may be a folder's name by chance.
+    is_path = os.path.isfile(path) or (os.path.isdir(path) and path != "sample")  # noqa: PTH112, PTH113
+    return os.path.abspath(path) if is_path else value  # noqa: PTH100

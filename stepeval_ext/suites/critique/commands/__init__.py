@@ -1,0 +1,1 @@
+"""`stepeval pairs`, `train` and `calibrate`, which build a judge of audio edits."""

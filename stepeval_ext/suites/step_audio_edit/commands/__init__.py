@@ -1,0 +1,1 @@
+"""`stepeval judge` and `stepeval score`, which replace the benchmark's own scripts."""

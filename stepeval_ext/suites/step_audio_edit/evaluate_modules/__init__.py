@@ -1,0 +1,1 @@
+"""The benchmark's two metrics, as modules for Hugging Face `evaluate`."""

@@ -1,1 +1,0 @@
-"""The work behind the subcommands that are not a run or a report."""

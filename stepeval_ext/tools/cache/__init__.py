@@ -1,1 +1,0 @@
-"""`stepeval cache`: listing, pruning, exporting and importing what `cache_dir` holds."""

@@ -1,1 +1,0 @@
-"""Replacements for the Step-Audio-Edit benchmark's judging and scoring scripts."""

@@ -7,7 +7,7 @@ import soundfile
 
 from stepeval_ext.services.local_models import model_folder
 from stepeval_ext.suites.critique import caption_metrics
-from stepeval_ext.suites.critique.prompts import STEPS, Prompt
+from stepeval_ext.suites.critique.prompts import STEPS, CritiquePrompt
 from stepeval_ext.suites.critique.weights import Calibration, Formula
 from tests.standins import gemini, openai
 from tests.support import edits
@@ -112,7 +112,7 @@ def judged(models, monkeypatch, request):
             return "Sorry?"
         heard = {"difference": list(HEARD.values())[RATE - call.frames], "commonality": CAPTION}
         asked = tuple(re.findall(r'^\d\. "(\w+)"', call.prompt, re.MULTILINE))
-        return f"```json\n{Prompt('', asked).reply(dict.fromkeys(STEPS, 'So it is.') | heard)}\n```"
+        return f"```json\n{CritiquePrompt('', asked).reply(dict.fromkeys(STEPS, 'So it is.') | heard)}\n```"
 
     def run(limit=None, **settings):
         url = server.url + "/v1" * (judge == "openai")

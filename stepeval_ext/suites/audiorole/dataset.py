@@ -7,10 +7,19 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import cast
 
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import GenerateRequest, Item, ItemSet, plain_request
-from stepeval_ext.core.tasks import GenerationProtocol, OneClip, TaskContext
-from stepeval_ext.io.rows import Row, read_rows, require_in_all_or_none
+from stepeval_ext.sdk import (
+    GenerateRequest,
+    GenerationProtocol,
+    InputError,
+    Item,
+    ItemSet,
+    OneClip,
+    Row,
+    TaskContext,
+    plain_request,
+    read_rows,
+    require_in_all_or_none,
+)
 from stepeval_ext.suites.common.manifests import recording_reader, task_manifest, with_ids
 from stepeval_ext.suites.common.text import LANGUAGE_CODES, checked_language, without_region
 from stepeval_ext.suites.common.voice_fields import with_voice_fields

@@ -7,9 +7,7 @@ import json
 import re
 from contextlib import suppress
 
-from stepeval_ext.core.digests import digest
-from stepeval_ext.core.items import Clip, Item
-from stepeval_ext.core.judging import JudgeRequest, Question
+from stepeval_ext.sdk import Clip, Item, JudgeRequest, Question, digest
 from stepeval_ext.suites.audiorole.dataset import CONTEXT, QUESTION, REFERENCE
 from stepeval_ext.suites.common import parsing
 

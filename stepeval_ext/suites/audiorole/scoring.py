@@ -2,12 +2,18 @@
 
 from dataclasses import replace
 
-from stepeval_ext.core.items import Clip, Item, ItemSet
-from stepeval_ext.core.measures import MeasureRequest, MeasureSpec
-from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.scorecards import Scorecard, ScoringContext
-from stepeval_ext.core.settings import SKIP
-from stepeval_ext.core.tasks import TaskContext
+from stepeval_ext.sdk import (
+    SKIP,
+    Clip,
+    Item,
+    ItemSet,
+    MeasureRequest,
+    MeasureSpec,
+    Metric,
+    Scorecard,
+    ScoringContext,
+    TaskContext,
+)
 from stepeval_ext.suites.audiorole import prompts
 from stepeval_ext.suites.audiorole.settings import AudioRoleSettings
 from stepeval_ext.suites.common import criteria

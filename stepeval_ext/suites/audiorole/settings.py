@@ -1,6 +1,6 @@
 """The settings of the AudioRole task."""
 
-from stepeval_ext.core.settings import ModelName
+from stepeval_ext.sdk import ModelName
 from stepeval_ext.suites.common.settings import ManifestSettings, SpeechModelSettings
 
 

@@ -2,6 +2,7 @@
 
 import re
 
+from stepeval_ext.core.tags import COMMAS, STOPS
 from stepeval_ext.io.rows import Row
 
 LANGUAGE_CODES = {"english": "en", "chinese": "zh", "mandarin": "zh", "cn": "zh"}
@@ -34,3 +35,7 @@ def checked_language(row: Row, code: str, pattern: str) -> str:
     if (written := row.text("lang")) and not re.fullmatch(pattern, code):
         raise row.error(f"'lang' is '{written}'. Give a two-letter code, such as en or zh.")
     return code
+
+
+def is_pause(character: str) -> bool:
+    return character in COMMAS + STOPS

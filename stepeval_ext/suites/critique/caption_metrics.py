@@ -4,11 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Item
-from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
-from stepeval_ext.core.scorecards import ScoringContext
-from stepeval_ext.services.local_models import find_model
+from stepeval_ext.sdk import (
+    InputError,
+    Item,
+    LocalModel,
+    MeasureRequest,
+    MeasureSpec,
+    ScoringContext,
+    find_model,
+)
 from stepeval_ext.suites.common.criteria import choose_model, quality_metric
 from stepeval_ext.suites.critique.dataset import item_expectation, reply_language
 from stepeval_ext.suites.critique.expectations import words

@@ -3,10 +3,21 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from stepeval_ext.core.errors import nearest
-from stepeval_ext.core.items import Clip, EditRequest, Item, ItemSet, plain_request
-from stepeval_ext.core.tasks import GenerationProtocol, OneClip, TaskContext
-from stepeval_ext.io.rows import Row, normalize_name, read_rows, require_in_all_or_none
+from stepeval_ext.sdk import (
+    Clip,
+    EditRequest,
+    GenerationProtocol,
+    Item,
+    ItemSet,
+    OneClip,
+    Row,
+    TaskContext,
+    nearest,
+    normalize_name,
+    plain_request,
+    read_rows,
+    require_in_all_or_none,
+)
 from stepeval_ext.suites.common.manifests import recording_reader, task_manifest, with_ids
 from stepeval_ext.suites.common.text import without_region
 from stepeval_ext.suites.critique.expectations import (

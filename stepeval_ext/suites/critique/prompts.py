@@ -12,8 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from stepeval_ext.core.digests import digest
-from stepeval_ext.core.reasoning import without_reasoning
+from stepeval_ext.sdk import digest, without_reasoning
 from stepeval_ext.suites.common.parsing import is_disclaimed, unique_or_none, without_comments
 from stepeval_ext.suites.common.text import has_chinese
 from stepeval_ext.suites.critique.expectations import Expectation, words

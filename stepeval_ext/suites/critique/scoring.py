@@ -3,21 +3,28 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Clip, Item, ItemSet
-from stepeval_ext.core.judging import JudgeRequest, Question
-from stepeval_ext.core.measures import MeasureRequest, MeasureSpec, MeasureValue
-from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.scorecards import (
+from stepeval_ext.sdk import (
+    SKIP,
+    Clip,
     Criterion,
+    InputError,
+    Item,
+    ItemSet,
+    JudgeRequest,
+    MeasureRequest,
+    MeasureSpec,
+    MeasureValue,
+    Metric,
     MetricValues,
+    Question,
     Scorecard,
     ScoringContext,
+    TaskContext,
     failure_values,
+    format_list,
+    pluralize,
+    warn,
 )
-from stepeval_ext.core.settings import SKIP
-from stepeval_ext.core.tasks import TaskContext
-from stepeval_ext.io.console import format_list, pluralize, warn
 from stepeval_ext.suites.common.criteria import error_metric, quality_metric
 from stepeval_ext.suites.critique import prompts
 from stepeval_ext.suites.critique.caption_metrics import CaptionMetrics

@@ -9,10 +9,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from scipy.special import expit
 
-from stepeval_ext.core.digests import digest
-from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.io.files import write_atomically
-from stepeval_ext.io.rows import read_object
+from stepeval_ext.sdk import InputError, digest, read_object, suggest, write_atomically
 from stepeval_ext.suites.critique.prompts import DESCRIPTIONS
 
 EDIT_SCORE, FAITH_SCORE = "edit_score", "faith_score"

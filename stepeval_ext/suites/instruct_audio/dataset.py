@@ -5,10 +5,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stepeval_ext.core.errors import InputError, nearest, suggest
-from stepeval_ext.core.items import GenerateRequest, Item, ItemSet, plain_request
-from stepeval_ext.core.tasks import GenerationProtocol, OneClip, TaskContext
-from stepeval_ext.io.rows import Row, normalize_name, read_rows
+from stepeval_ext.sdk import (
+    GenerateRequest,
+    GenerationProtocol,
+    InputError,
+    Item,
+    ItemSet,
+    OneClip,
+    Row,
+    TaskContext,
+    nearest,
+    normalize_name,
+    plain_request,
+    read_rows,
+    suggest,
+)
 from stepeval_ext.suites.common.manifests import recording_reader, task_manifest, with_ids
 from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.common.text import (

@@ -9,9 +9,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 
-from stepeval_ext.core.digests import digest
-from stepeval_ext.core.items import Clip
-from stepeval_ext.core.judging import JudgeRequest, Question
+from stepeval_ext.sdk import Clip, JudgeRequest, Question, digest
 from stepeval_ext.suites.common.parsing import (
     CANNOT_TELL,
     DOUBT,

@@ -3,10 +3,18 @@
 from collections.abc import Callable
 from math import sqrt
 
-from stepeval_ext.core.items import Clip, Item
-from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec, MeasureValue
-from stepeval_ext.core.outcomes import Metric
-from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
+from stepeval_ext.sdk import (
+    Clip,
+    Criterion,
+    Item,
+    LocalModel,
+    MeasureRequest,
+    MeasureSpec,
+    MeasureValue,
+    Metric,
+    MetricValues,
+    ScoringContext,
+)
 from stepeval_ext.suites.common.criteria import VOICE_SIMILARITY, error_metric, quality_metric
 from stepeval_ext.suites.instruct_audio.dataset import RECORDING
 

@@ -6,18 +6,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from stepeval_ext.core.items import Clip, Item, ItemSet
-from stepeval_ext.core.measures import MeasureRequest, MeasureSpec
-from stepeval_ext.core.scorecards import (
+from stepeval_ext.sdk import (
+    SKIP,
+    Clip,
     Criterion,
+    Item,
+    ItemSet,
+    MeasureRequest,
+    MeasureSpec,
     MetricValues,
     Scorecard,
     ScoringContext,
+    TaskContext,
     failure_values,
+    notice,
 )
-from stepeval_ext.core.settings import SKIP
-from stepeval_ext.core.tasks import TaskContext
-from stepeval_ext.io.console import notice
 from stepeval_ext.suites.common import criteria
 from stepeval_ext.suites.common.criteria import quality_metric
 from stepeval_ext.suites.common.text import straighten_apostrophes

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from stepeval_ext.core.settings import AcceptsNone, Location, ModelName
+from stepeval_ext.sdk import AcceptsNone, Location, ModelName
 from stepeval_ext.suites.common.settings import ManifestSettings, SpeechModelSettings
 
 

@@ -6,14 +6,21 @@ from collections import defaultdict
 from functools import cache
 from pathlib import Path
 
-from stepeval_ext.core.digests import digest
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Clip, Item
-from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
-from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
-from stepeval_ext.io.files import user_path
 from stepeval_ext.io.songeval import AXES, HIGHEST, LOWEST, Ratings, read_results, result_key
-from stepeval_ext.services.local_models import find_model
+from stepeval_ext.sdk import (
+    Clip,
+    Criterion,
+    InputError,
+    Item,
+    LocalModel,
+    MeasureRequest,
+    MeasureSpec,
+    MetricValues,
+    ScoringContext,
+    digest,
+    find_model,
+    user_path,
+)
 from stepeval_ext.suites.common.criteria import quality_metric
 from stepeval_ext.suites.instruct_audio.settings import InstructAudioSettings
 

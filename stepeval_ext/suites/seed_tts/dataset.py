@@ -5,11 +5,21 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Item, ItemSet, plain_request
-from stepeval_ext.core.tasks import GenerationProtocol, OneClip, TaskContext
-from stepeval_ext.io.manifests import is_audio_name
-from stepeval_ext.io.rows import Row, normalize_name, read_rows, read_text, require_in_all_or_none
+from stepeval_ext.sdk import (
+    GenerationProtocol,
+    InputError,
+    Item,
+    ItemSet,
+    OneClip,
+    Row,
+    TaskContext,
+    is_audio_name,
+    normalize_name,
+    plain_request,
+    read_rows,
+    read_text,
+    require_in_all_or_none,
+)
 from stepeval_ext.suites.common.manifests import recording_reader, task_manifest, with_ids
 from stepeval_ext.suites.common.text import has_words
 from stepeval_ext.suites.common.voice_fields import with_voice_fields

@@ -4,10 +4,7 @@ import csv
 import re
 from pathlib import Path
 
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.io.console import pluralize, warn
-from stepeval_ext.io.manifests import is_audio_name
-from stepeval_ext.io.rows import Row, finite_number
+from stepeval_ext.sdk import InputError, Row, finite_number, is_audio_name, pluralize, warn
 
 # The fields of a line of a meta.lst, by their number.
 _USUAL_FIELDS = ("id", "voice_text", "voice_audio", "text")

@@ -1,8 +1,6 @@
 """Seed-TTS's two metrics: word error rate, and the voice's similarity to its prompt."""
 
-from stepeval_ext.core.items import ItemSet
-from stepeval_ext.core.scorecards import Scorecard
-from stepeval_ext.core.tasks import TaskContext
+from stepeval_ext.sdk import ItemSet, Scorecard, TaskContext
 from stepeval_ext.suites.common import criteria
 from stepeval_ext.suites.seed_tts.dataset import task_language
 from stepeval_ext.suites.seed_tts.settings import SeedTtsSettings

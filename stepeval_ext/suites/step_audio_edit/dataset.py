@@ -5,12 +5,18 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from stepeval_ext.core.items import Item, ItemSet
-from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.tags import TAG
-from stepeval_ext.core.tasks import TaskContext
-from stepeval_ext.io.manifests import written_path
-from stepeval_ext.io.rows import FirstSpellings, Row, read_rows, require_in_all_or_none
+from stepeval_ext.sdk import (
+    TAG,
+    FirstSpellings,
+    Item,
+    ItemSet,
+    Row,
+    Settings,
+    TaskContext,
+    read_rows,
+    require_in_all_or_none,
+    written_path,
+)
 from stepeval_ext.suites.common.ordering import interleave
 from stepeval_ext.suites.common.text import LANGUAGE_CODES, checked_language, without_region
 from stepeval_ext.suites.common.voice_fields import with_voice_fields

@@ -3,10 +3,7 @@
 from dataclasses import dataclass, fields
 from pathlib import Path
 
-from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.tasks import TaskContext
-from stepeval_ext.io.files import user_path
-from stepeval_ext.io.rows import normalize_name
+from stepeval_ext.sdk import InputError, TaskContext, normalize_name, suggest, user_path
 
 EMOTION, STYLE, PARALINGUISTIC = "emotion", "style", "paralinguistic"
 # The benchmark misspells the third in its file name and its rows.

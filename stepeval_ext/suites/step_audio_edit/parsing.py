@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 
-from stepeval_ext.core.errors import InputError
+from stepeval_ext.sdk import InputError
 from stepeval_ext.suites.common.parsing import (
     ANSWER_KEYS,
     CANNOT_TELL,

@@ -8,10 +8,7 @@ from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.tags import TAG
-from stepeval_ext.io.rows import read_object, read_text
+from stepeval_ext.sdk import TAG, InputError, Settings, read_object, read_text
 from stepeval_ext.suites.step_audio_edit import source
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, subset_named
 

@@ -2,10 +2,17 @@
 
 from dataclasses import dataclass, replace
 
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, plain_request
-from stepeval_ext.core.tags import without_tags
-from stepeval_ext.core.tasks import GenerationProtocol, TaskContext
+from stepeval_ext.sdk import (
+    Clip,
+    EditRequest,
+    GenerateRequest,
+    GenerationProtocol,
+    InputError,
+    Item,
+    TaskContext,
+    plain_request,
+    without_tags,
+)
 from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, read_options
 from stepeval_ext.suites.step_audio_edit.tags import with_sound_words
 

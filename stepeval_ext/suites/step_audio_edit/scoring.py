@@ -6,22 +6,26 @@ from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 
-from stepeval_ext.core.digests import digest
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Clip, Item, ItemSet
-from stepeval_ext.core.judging import JudgeRequest, Question
 from stepeval_ext.core.record import TaskRecord
-from stepeval_ext.core.scorecards import (
+from stepeval_ext.sdk import (
+    TAG,
+    Clip,
     Criterion,
+    InputError,
+    Item,
+    ItemSet,
+    JudgeRequest,
     MetricValues,
+    Question,
     Scorecard,
     ScoringContext,
+    Settings,
+    TaskContext,
+    digest,
+    format_list,
     judged_criterion,
+    without_tags,
 )
-from stepeval_ext.core.settings import Settings
-from stepeval_ext.core.tags import TAG, without_tags
-from stepeval_ext.core.tasks import TaskContext
-from stepeval_ext.io.console import format_list
 from stepeval_ext.suites.common import criteria
 from stepeval_ext.suites.common.criteria import quality_metric
 from stepeval_ext.suites.common.parsing import as_word

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from stepeval_ext.core.settings import Amount
+from stepeval_ext.sdk import Amount
 from stepeval_ext.suites.common.settings import SpeechModelSettings
 
 

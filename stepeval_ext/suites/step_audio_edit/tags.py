@@ -2,8 +2,8 @@
 
 import re
 
-from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.tags import COMMAS, STOPS, TAG
+from stepeval_ext.sdk import TAG, InputError
+from stepeval_ext.suites.common.text import is_pause
 
 # In English and Chinese. The paper publishes no list, so this one is ours.
 _SOUND_WORDS = {
@@ -32,8 +32,8 @@ def with_sound_words(text: str, lang: str) -> str:
         before, after = text[: tag.start()].rstrip(), text[tag.end() :]
         english, chinese = _SOUND_WORDS[tag[1]]
         # A pause on each side keeps the word from being read as part of the sentence.
-        pause_before = bool(before) and before[-1] not in COMMAS + STOPS
-        pause_after = bool(after) and after[0] not in COMMAS + STOPS
+        pause_before = bool(before) and not is_pause(before[-1])
+        pause_after = bool(after) and not is_pause(after[0])
         if lang == "zh":
             return "，" * pause_before + chinese + "，" * pause_after
         return "," * pause_before + " " * bool(before) + english + ", " * pause_after

@@ -1,14 +1,12 @@
 """The trial's rows: each shipped clip, with each label of a subset."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
-from stepeval_ext.core.items import Item
-from stepeval_ext.core.tags import TAG, without_tags
-from stepeval_ext.io.files import PACKAGE
-from stepeval_ext.io.rows import read_rows
+from stepeval_ext.sdk import TAG, Item, read_rows, without_tags
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, PARALINGUISTIC, STYLE
 
-CLIPS = PACKAGE / "trial_clips"
+CLIPS = Path(__file__).parents[2] / "trial_clips"
 LABELS = {
     EMOTION: ("happy", "sad", "angry", "surprised", "fear"),
     STYLE: ("child", "exaggerated", "recite", "generous", "act_coy", "older", "whisper"),

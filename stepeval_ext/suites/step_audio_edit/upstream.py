@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable
 from contextlib import suppress
 
-from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.sdk import Metric
 from stepeval_ext.suites.step_audio_edit.options import EMOTION, STYLE
 
 UPSTREAM_ACCURACY = Metric(

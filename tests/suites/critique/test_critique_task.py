@@ -112,7 +112,8 @@ def judged(models, monkeypatch, request):
             return "Sorry?"
         heard = {"difference": list(HEARD.values())[RATE - call.frames], "commonality": CAPTION}
         asked = tuple(re.findall(r'^\d\. "(\w+)"', call.prompt, re.MULTILINE))
-        return f"```json\n{CritiquePrompt('', asked).reply(dict.fromkeys(STEPS, 'So it is.') | heard)}\n```"
+        reply = CritiquePrompt("", asked).reply(dict.fromkeys(STEPS, "So it is.") | heard)
+        return f"```json\n{reply}\n```"
 
     def run(limit=None, **settings):
         url = server.url + "/v1" * (judge == "openai")

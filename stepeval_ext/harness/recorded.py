@@ -80,10 +80,11 @@ class RecordedTasks:
             for criterion in task.scorecard.criteria
             if (metrics := tuple(metric for metric in criterion.metrics if metric.name in names))
         )
+        applied = dict.fromkeys([*ROW_FILTERS, "skip_metrics"], ())
         return replace(
             task,
             scorecard=replace(task.scorecard, criteria=tuple(criteria)),
-            settings=task.settings.model_copy(update=dict.fromkeys(ROW_FILTERS, ())),
+            settings=task.settings.model_copy(update=applied),
         )
 
     def _definition(self, old: TaskRecord) -> TaskDefinition:

@@ -1,6 +1,7 @@
 """`score_clips`."""
 
 import asyncio
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +9,13 @@ import pytest
 
 from stepeval_ext import ClipScore, InputError, evaluate, score_clips
 from tests.standins.gemini import BLOCKED
-from tests.support.benchmark import REPOSITORY
+from tests.support.benchmark import REPOSITORY, write_jsonl
 from tests.support.clips import wav_saying, write_clip
 from tests.support.commands import EMOTION, PARALINGUISTIC
 from tests.support.marker import saying
 
 pytestmark = pytest.mark.usefixtures("quick_retries", "small")
+INSTRUCTED = "instruct_tts_eval_en"
 JUDGE = """
 class Judge:
     local = True
@@ -113,7 +115,6 @@ def test_whisper_is_loaded_once_and_the_callers_torch_state_stays(models, monkey
         ({"task": "seed_tts_en"}, "needs a reference text"),
         ({"measures": True}, "needs a reference text"),
         ({"task": "step_audio_edit"}, "takes one task"),
-        ({"task": "audiorole"}, "needs a voice prompt"),
         ({"judge": "skip"}, "No metric"),
         ({"lang": "en"}, "langs="),
         ({"budget_usd": 0}, "exceeds budget_usd=0"),
@@ -131,3 +132,28 @@ def test_a_wrong_key_raises_and_is_not_a_reward_of_zero(gemini, monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", "another")
     with pytest.raises(InputError, match="key"):
         score_clips([saying("sad b")], "sad")
+
+
+def test_ids_name_the_rows_of_a_task_whose_rows_have_an_instruction(gemini):
+    Path("copy/eval").mkdir(parents=True)
+    prompt = "Does it fit <此处插入待评测的语音风格描述>?"
+    Path("copy/eval/eval_prompt.txt").write_text(prompt, encoding="utf-8")
+    row = {"id": "a", "text": "Hello.", "APS": "high", "DSD": "slow", "RP": "a captain"}
+    settings = {"data_dir": "copy", "manifest": write_jsonl(Path("rows.jsonl"), [row])}
+    gemini.script = lambda call: f'{{"一致性": {call.says}}}'
+    score = partial(score_clips, [saying("true"), saying("false")], task=INSTRUCTED, **settings)
+    assert [each.values for each in score(ids="a_DSD")] == [
+        {"consistency": 100, "dsd": 100},
+        {"consistency": 0, "dsd": 0},
+    ]
+    assert {call.prompt for call in gemini.calls} == {"Does it fit slow?"}
+    with pytest.raises(InputError, match="needs an instruction"):
+        score(texts="Hello.")
+    with pytest.raises(InputError, match=r"ids\[1\] is 'b'"):
+        score(ids=["a_DSD", "b"])
+
+
+@pytest.mark.parametrize("task", ["audio_edit_critique", "instruct_audio_music", "audiorole"])
+def test_a_text_and_a_label_are_refused_where_a_row_has_more(task):
+    with pytest.raises(InputError, match="name each clip's row in ids"):
+        score_clips([saying("a")], "calm", task, "Hello.", manifest="sample")

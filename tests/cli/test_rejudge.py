@@ -163,8 +163,7 @@ def test_measured_values_and_tasks_without_a_judge_are_carried_over(small, gemin
     assert new.scores["songeval_clarity"] == old.scores["songeval_clarity"]
 
     # A part of the rows is scored with the whole manifest.
-    assert "--metadata" in rejudge("part", "-o", "x", *PRO, status=2).stderr
-    rejudge("part", "-o", "x", *PRO, "--metadata", "manifest=items.jsonl")
+    rejudge("part", "-o", "x", *PRO)
     manifest(*[{"genre": "pop"}] * 3)
     other = rejudge("part", "-o", "y", *PRO, "--metadata", '{"manifest": "items.jsonl"}', status=2)
     assert "the run had other rows" in other.stderr

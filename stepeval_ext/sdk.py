@@ -4,6 +4,7 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError, nearest, suggest
 from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, plain_request
 from stepeval_ext.core.judging import JudgeRequest, Question
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.measures import (
     LocalModel,
     Measure,
@@ -96,6 +97,7 @@ __all__ = [
     "hub_dataset",
     "is_audio_name",
     "judged_criterion",
+    "language_name",
     "nearest",
     "normalize_name",
     "notice",

@@ -6,7 +6,7 @@ import threading
 from collections import UserList
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -144,7 +144,8 @@ def _build(
     ids: Texts,
 ) -> Task:
     """Return the task with a row for each clip, and the metrics that those rows can have."""
-    rows = _RowsIfUsed(partial(definition.load_items, definition.context(settings)))
+    load = cache(partial(definition.load_items, definition.context(settings)))
+    rows = _RowsIfUsed(load)
     if ids is None:
         items = _items(count, targets, texts, langs, definition.options.get("lang", ""))
     else:
@@ -153,6 +154,7 @@ def _build(
             if name not in by_id:
                 raise InputError(f"ids[{position}] is '{name}', which is no row of the task.")
             items.append(replace(by_id[name], id=str(position)))  # a row may have several clips
+        load().get_recordings(items)
     task = definition.build(settings, False, lambda _: ItemSet(rows, ()))
     preflight.check_tasks([task])
     # Informational metrics are only for setting a run beside published figures.

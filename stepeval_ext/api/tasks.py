@@ -29,6 +29,6 @@ def find_tasks(tasks: object, settings: Mapping[str, Any]) -> list[tuple[TaskDef
     index, sources = TaskIndex(), [SettingsSource(_SOURCE, settings), environment()]
     definitions = map(TaskDefinition.from_file, index.find(names or [""]).values())
     return [
-        (each, resolve([*sources, each.own_settings], each.name, index.files))
+        (each, resolve([*sources, each.own_settings], each.name, index.files, index.groups))
         for each in definitions
     ]

@@ -58,6 +58,10 @@ class ItemSet:
     """Reads a list of clips in the benchmark's own format, by id. None if the file is not one."""
     interleaved: bool = False
     """Whether the first N items are a balanced sample, for any N."""
+    splits: tuple[str, ...] = ()
+    """For ids of the form SPLIT-NAME. Such a row's clip may also be `SPLIT/wavs/NAME.wav`."""
+    get_recordings: Callable[[Sequence[Item]], None] = lambda items: None
+    """Downloads and checks the recordings of some rows, if there are too many to do so for all."""
 
     @property
     def content_digest(self) -> str:

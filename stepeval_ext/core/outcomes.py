@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-from stepeval_ext.core.items import Clip, Iteration
+from stepeval_ext.core.items import Clip, Item, Iteration
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +82,13 @@ class Metric:
     """Whether it is only reported, and never tested between runs, ranked or gated."""
     margin: float = field(default=0, compare=False)
     """The drop that a run may have and still stop early as not worse. It changes no score."""
+    weighted_by: str = ""
+    """A key of the items' `details`, such as a count of words. Within its group a row counts in
+    proportion to that number, so a rate becomes the group's total errors over its total words."""
+
+    def row_size(self, item: Item) -> float:
+        """Return how much the row counts within its group. Raises ValueError if not a number."""
+        return float(item.details.get(self.weighted_by, 1)) if self.weighted_by else 1
 
 
 @dataclass(frozen=True)

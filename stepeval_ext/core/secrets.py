@@ -41,7 +41,8 @@ _SHORTEST_KEY = 12  # a placeholder such as "stepeval" or "x" would match what i
 _SHORTEST_PASSWORD = 6
 _PUBLIC_ARGUMENT = re.compile(
     r"(.*_)?(system|editor|name|revision|model|pretrained|checkpoint|ckpt|path|dir|python|devices?"
-    r"|voice|voice_zh|speaker|profile|language|dtype|mode|method|quantization|shard|ray|checkout)"
+    r"|voice|voice_(?!id)[a-z]{2}|voice_yue|speaker|profile|language|dtype|mode|method"
+    r"|quantization|shard|ray|checkout)"
 )
 _PUBLIC_JUDGE_OPTIONS = frozenset(
     "adapter audio code labels logit_bias media_resolution modalities option_files "

@@ -161,7 +161,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="allow", str_strip_whitespace=True)
 
     data_dir: Annotated[Location | None, AcceptsNone] = Field(
-        default=None, description="a folder that holds a copy of the benchmark's repository"
+        default=None, description="a copy of the benchmark, or a folder that holds such copies"
     )
     cache_dir: Annotated[Location, AcceptsNone] = Field(
         default_factory=lambda: platformdirs.user_cache_path("stepeval"), description="a folder"
@@ -314,18 +314,24 @@ def environment() -> SettingsSource:
 
 
 def resolve(
-    sources: Sequence[SettingsSource], task: str = "", tasks: Collection[str] = ()
+    sources: Sequence[SettingsSource],
+    task: str = "",
+    tasks: Collection[str] = (),
+    groups: Mapping[str, Collection[str]] | None = None,
 ) -> Settings:
     """Return the validated settings of one task.
 
     Args:
-        sources: Earlier ones win. Within one source, `TASK.key` wins over `key`.
+        sources: Earlier ones win. Within one source, `TASK.key` wins, then `GROUP.key`, then `key`.
         task: The task's name. Empty for a subcommand that has no task.
         tasks: The other task names that may come before a dot.
+        groups: The tasks of each group, by its name. A smaller group wins over a larger one.
     """
+    groups = groups or {}
+    its_groups = sorted((g for g in groups if task in groups[g]), key=lambda g: (len(groups[g]), g))
     chosen: dict[str, tuple[Any, str]] = {}
     for source in sources:
-        for key, value in _for_task(source, task, {task, *tasks}).items():
+        for key, value in _for_task(source, [task, *its_groups], {task, *tasks, *groups}).items():
             chosen.setdefault(key, (value, source.name))
     if chosen.keys() - Settings.model_fields.keys():
         for model in _suite_models():
@@ -345,24 +351,24 @@ def _validate(model: type[M], chosen: Mapping[str, tuple[Any, str]]) -> M:
         ) from None
 
 
-def _for_task(source: SettingsSource, task: str, tasks: Collection[str]) -> dict[str, Any]:
-    general: dict[str, Any] = {}
-    own: dict[str, Any] = {}
+def _for_task(
+    source: SettingsSource, owners: Sequence[str], known: Collection[str]
+) -> dict[str, Any]:
+    """Return the settings that are for one of `owners` or for all. An earlier owner wins."""
+    by_owner: dict[str, dict[str, Any]] = {owner: {} for owner in ("", *reversed(owners))}
     for written, value in source.values.items():
         owner, _, key = str(written).rpartition(".")
         if not is_setting(key):
-            if nearest(key, _all_names(), _TYPO_CUTOFF) or owner == task or not source.shared:
+            if nearest(key, _all_names(), _TYPO_CUTOFF) or owner in owners or not source.shared:
                 raise InputError(
                     f"Unknown setting '{written}' in {source.name}. " + suggest(key, _all_names())
                 )
-        elif not owner:
-            general[key] = value
-        elif owner == task:
-            own[key] = value
-        elif owner not in tasks:
+        elif owner in by_owner:
+            by_owner[owner][key] = value
+        elif owner not in known:
             raise InputError(
-                f"In the setting '{written}' in {source.name}, '{owner}' is not a single task. "
-                f"Write {nearest(owner, tasks, _TYPO_CUTOFF) or task}.{key} for one task, "
+                f"In the setting '{written}' in {source.name}, '{owner}' is not a task or a "
+                f"group. Write {nearest(owner, known, _TYPO_CUTOFF) or owners[0]}.{key} for one, "
                 f"or {key} alone for all."
             )
-    return general | own
+    return {key: value for values in by_owner.values() for key, value in values.items()}

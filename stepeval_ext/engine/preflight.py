@@ -102,6 +102,7 @@ def download_all(system: System | None, tasks: Sequence[Task]) -> list[str]:
     """Download what a run needs, and return the names. Rows and prompts came with the tasks."""
     for task in tasks:
         task.item_set.long_voices()
+        task.item_set.get_recordings(task.rows)
     scorecards = [(task, active_scorecard(task, task.item_set.items)) for task in tasks]
     models = []
     for spec in dict.fromkeys(spec for _, each in scorecards for spec in each.measures):

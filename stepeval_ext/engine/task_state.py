@@ -41,6 +41,7 @@ class TaskState:
 
     def add_rows(self, items: Iterable[Item]) -> None:
         self._items |= {item.id: item for item in items}
+        self.task.item_set.get_recordings(list(self._items.values()))
         if self._score and self._items:
             check_scorecard(self.task, list(self._items.values()))
             self.scorecard = active_scorecard(self.task, list(self._items.values()))

@@ -20,6 +20,7 @@ from stepeval_ext.harness.flags import check_flags, settings_from_flags
 from stepeval_ext.harness.model import StepevalModel
 from stepeval_ext.harness.runs import as_mapping, public_metadata, run_rows, trial_settings
 from stepeval_ext.harness.task import FILTER, AudioTask, to_json
+from stepeval_ext.harness.task_files import TaskIndex
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import require_writable
 from stepeval_ext.report.summary import marked_name, run_summary
@@ -176,7 +177,10 @@ def _task_settings(
         sources.append(settings_from_flags(call))
     in_yaml = task.definition.own_settings
     sources = [*(replace(source, shared=shared) for source in sources), environment(), in_yaml]
-    return resolve(sources, task.task_name, [*tasks, *task.known_tasks])
+    # Finding the groups takes a moment, and most runs name none.
+    has_owner = any("." in str(key) for source in sources for key in source.values)
+    groups = TaskIndex(task.include_paths).groups if has_owner else {}
+    return resolve(sources, task.task_name, [*tasks, *task.known_tasks], groups)
 
 
 def _add_to_results(results: Results, record: RunRecord, path: Path) -> None:

@@ -52,12 +52,13 @@ class RecordedTasks:
         same_judge: bool = False,
     ) -> None:
         self._given, self._same_judge = given, same_judge
-        self._files = TaskIndex(map(user_path, include_paths)).files
+        index = TaskIndex(map(user_path, include_paths))
+        self._files, self._groups = index.files, index.groups
 
     @property
     def settings(self) -> Settings:
         """The command's own settings."""
-        return resolve([*self._given, environment()], "", self._files)
+        return resolve([*self._given, environment()], "", self._files, self._groups)
 
     def build(self, old: TaskRecord) -> Task:
         """Return the task with the record's metrics, or raise if it would score in another way."""
@@ -114,7 +115,7 @@ class RecordedTasks:
     ) -> Task:
         recorded = SettingsSource("the run's record", {**models, **self._recorded(old)})
         sources = [*self._given, recorded, environment(), definition.own_settings]
-        settings = resolve(sources, old.name, self._files)
+        settings = resolve(sources, old.name, self._files, self._groups)
         # A scorecard may depend on all the task's rows. A whole run has them, so it needs no
         # manifest unless their recordings have moved.
         own_rows = ItemSet(old.items, ())

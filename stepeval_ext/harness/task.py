@@ -67,6 +67,8 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         manager = loading_manager.get()
         self.run_metadata: Mapping[str, Any] = (manager and manager.metadata) or {}
         self.known_tasks: Sequence[str] = manager.all_subtasks if manager else ()
+        included = (manager and manager.include_path) or []
+        self.include_paths = included if isinstance(included, list | tuple) else [included]
         # In `merged`, the run's metadata has overwritten the YAML's own.
         written = load_yaml(yaml_path, resolve_func=False) if yaml_path else {}
         own = dict(written.get("metadata") or {})

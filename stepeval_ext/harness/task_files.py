@@ -68,6 +68,11 @@ class TaskIndex:
             for file in Path(folder).rglob("*.yaml"):
                 self._add(file)
 
+    @property
+    def groups(self) -> dict[str, set[str]]:
+        """The tasks of each group and tag."""
+        return {name: set(self._leaves(name)) for name in self._members}
+
     def any_in(self, name: str) -> bool:
         """Return whether a name, pattern or path has a task of ours. Adds a path's files."""
         matches = self._matches(name)

@@ -15,9 +15,10 @@ from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, 
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import ClipChangedError, clip_bytes, mono
 from stepeval_ext.io.console import format_list
-from stepeval_ext.judges import classifier_models, local
-from stepeval_ext.judges.classifier_models import Classifier, Scores
+from stepeval_ext.judges import local
 from stepeval_ext.judges.options import identity_options, refuse_unknown
+from stepeval_ext.services import classifier_models
+from stepeval_ext.services.classifier_models import Classifier, Scores
 from stepeval_ext.services.local_models import find_model
 
 DEFAULT_MODEL = "emotion2vec/emotion2vec_plus_large"

@@ -1,22 +1,77 @@
-"""Emotion similarity: the cosine of two embeddings. Inputs: a clip and a reference."""
+"""The emotion in a clip: its name, and its similarity to that of a reference."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
-from stepeval_ext.core.measures import LocalModel, MeasureSpec
-from stepeval_ext.io.audio import Samples
-from stepeval_ext.measures.audibility import RATE
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.items import Clip
+from stepeval_ext.core.measures import LocalModel, MeasureInputs, MeasureSpec
+from stepeval_ext.io.audio import Samples, clip_bytes, mono
+from stepeval_ext.io.console import format_list
+from stepeval_ext.measures.audibility import RATE, is_silent, load_samples
 from stepeval_ext.measures.embeddings import Embed, ReferenceSimilarity
-from stepeval_ext.services import funasr_models
+from stepeval_ext.services import classifier_models, funasr_models
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.services.local_models import load_pretrained, model_folder
 
 _WHISPER_FRAME = RATE // 50
+_MIN_SECONDS = 0.25  # a model's convolutions fail on a shorter input
+_LABELS_SHOWN = 12
+
+
+class EmotionLabel:
+    """A classifier's likeliest label, or None for a clip with no sound. Input: the clip.
+
+    The option `labels` has those that the model must know.
+    """
+
+    version = 1
+    batch_size = 8
+
+    def __init__(self, spec: MeasureSpec) -> None:
+        assert spec.model
+        self._model, self._needed = spec.model, dict(spec.options).get("labels", ())
+        classifier_models.require_packages(self._model)
+
+    def fetch(self) -> None:
+        known = [_english(label) for label in classifier_models.read_labels(self._model)]
+        if lacking := [label for label in self._needed if label not in known]:
+            raise InputError(
+                f"{self._model} has no label for {format_list(lacking)}, so those rows could "
+                f"never be right. It has {format_list(known, _LABELS_SHOWN)}. Give another model."
+            )
+
+    def compute(self, batch: Sequence[MeasureInputs]) -> list[str | None]:
+        return [self._label(clip) for (clip,) in batch]
+
+    def _label(self, clip: Clip) -> str | None:
+        if clip.seconds < _MIN_SECONDS or is_silent(load_samples(clip)):
+            return None
+        (scores,) = self._classifier.scores([mono(clip_bytes(clip), self._classifier.rate)])
+        if not all(map(math.isfinite, scores.values())):
+            raise ValueError(f"the model's scores for {clip.path} are not finite")
+        return _english(max(scores, key=scores.__getitem__))
+
+    @cached_property
+    def _classifier(self) -> classifier_models.Classifier:
+        self.fetch()
+        return classifier_models.load_classifier(self._model)
+
+
+def _english(label: str) -> str:
+    """emotion2vec writes each label in two languages, as 开心/happy."""
+    return label.rpartition("/")[2].lower()
 
 
 class EmotionSimilarity(ReferenceSimilarity):
+    """The cosine of two embeddings. Inputs: a clip and a reference."""
+
     version = 2
     batch_size = 8
-    min_samples = RATE // 4
+    min_samples = int(_MIN_SECONDS * RATE)
     supported_models = "emotion2vec, or an audio model in the transformers format"
 
     def __init__(self, spec: MeasureSpec) -> None:

@@ -1,4 +1,4 @@
-"""Word error in percent, by Seed-TTS's convention. Inputs: text, transcript, language."""
+"""Word error in percent. Inputs: text, transcript, language."""
 
 import string
 from collections.abc import Sequence
@@ -10,14 +10,18 @@ from stepeval_ext.core.measures import Measure, MeasureInputs, MeasureSpec
 from stepeval_ext.services.extras import require_extra
 
 _WRITTEN_WITHOUT_SPACES = ("zh", "yue", "ja", "th")
+_CHINESE = ("zh", "yue")
 
 
 class WordError(Measure):
+    """By Seed-TTS's convention. The option `by_character` names more languages to count so."""
+
     version = None
     batch_size = 1
 
     def __init__(self, spec: MeasureSpec) -> None:
         require_extra("measures", "Word error", "jiwer", "zhon", "opencc")
+        self._by_character = {*_WRITTEN_WITHOUT_SPACES, *dict(spec.options).get("by_character", ())}
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[float | None]:
         return [self._percent(*inputs) for inputs in batch]
@@ -26,22 +30,40 @@ class WordError(Measure):
         """Return the error rate, which can exceed 100, or None if the text has no words."""
         import jiwer
 
-        if lang == "zh":
-            transcript = self._simplifier.convert(transcript)
-        reference, hypothesis = _tokens(text, lang), _tokens(transcript, lang)
-        if lang == "zh" and "着" in reference:
-            hypothesis = _with_simplified_zhe(hypothesis, reference)
+        reference, hypothesis = self._tokens(text, transcript, lang)
         if not reference:
             return None
+        if lang in _CHINESE and "着" in reference:
+            hypothesis = _with_simplified_zhe(hypothesis, reference)
         edits = jiwer.process_words(" ".join(reference), " ".join(hypothesis))
         errors: int = edits.substitutions + edits.deletions + edits.insertions
         return 100 * errors / len(reference)
+
+    def _tokens(self, text: str, transcript: str, lang: str) -> tuple[list[str], list[str]]:
+        if lang == "zh":
+            transcript = self._simplifier.convert(transcript)
+        by_character = lang in self._by_character
+        return _split(text, by_character), _split(transcript, by_character)
 
     @cached_property
     def _simplifier(self) -> Any:
         from opencc import OpenCC
 
         return OpenCC("t2s")
+
+
+class TokenError(WordError):
+    """For a benchmark with its own rules. Both texts come cleaned, with a space between tokens.
+
+    Chinese and Cantonese must come as characters. Both sides are simplified.
+    """
+
+    def _tokens(self, text: str, transcript: str, lang: str) -> tuple[list[str], list[str]]:
+        if lang not in _CHINESE:
+            return text.split(), transcript.split()
+        # Joined, since a character's simplified form can depend on its neighbours.
+        ours, heard = (self._simplifier.convert("".join(x.split())) for x in (text, transcript))
+        return list(ours), list(heard)
 
 
 def _with_simplified_zhe(hypothesis: list[str], reference: list[str]) -> list[str]:
@@ -57,11 +79,11 @@ def _with_simplified_zhe(hypothesis: list[str], reference: list[str]) -> list[st
     ]
 
 
-def _tokens(text: str, lang: str) -> list[str]:
+def _split(text: str, by_character: bool) -> list[str]:
     from zhon import hanzi
 
     punctuation = (string.punctuation + hanzi.punctuation).replace("'", "")
     text = text.translate(str.maketrans("", "", punctuation))
-    if lang in _WRITTEN_WITHOUT_SPACES:
+    if by_character:
         return list("".join(text.split()))
     return text.lower().split()

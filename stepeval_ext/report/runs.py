@@ -16,7 +16,7 @@ from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.records import damaged_record_error, read_record, task_names
-from stepeval_ext.io.rows import read_text
+from stepeval_ext.io.rows import finite_number, read_text
 
 # Matched on the text, so that a large record is parsed only once and a truncated one is recognized.
 _RECORD_KEY = re.compile(r'"(system_arguments|total_items)"\s*:|\A\s*\{\s*"format"\s*:\s*\d')
@@ -176,4 +176,7 @@ def _find_defect(task: TaskRecord) -> str | None:
         return "a value that is not a number"
     if not groups <= {each.name for each in fields(Item)}:
         return "a metric averaged over something that its items lack"
+    for key in {metric.weighted_by for metric in task.metrics} - {""}:
+        if not all((finite_number(i.details.get(key, 1)) or 0) > 0 for i in task.items):
+            return f"a row whose '{key}' is not a number above 0"
     return None

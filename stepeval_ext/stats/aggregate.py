@@ -81,6 +81,7 @@ class GroupedItems:
     def __init__(self, items: Sequence[Item]) -> None:
         self.items = items
         self._groups: dict[tuple[str, ...], Codes] = {}
+        self._sizes: dict[str, Floats] = {}
         self._members: dict[tuple[str | None, str | None], NDArray[np.bool_]] = {}
 
     def score(self, part: Slice, values: Floats) -> Score | None:
@@ -130,6 +131,11 @@ class GroupedItems:
     def _texts(self) -> Codes:
         return factorize([item.text or item.id for item in self.items])
 
+    def _sizes_for(self, metric: Metric) -> Floats:
+        if (key := metric.weighted_by) not in self._sizes:
+            self._sizes[key] = np.fromiter(map(metric.row_size, self.items), dtype=float)
+        return self._sizes[key]
+
     def _sampling_design(
         self, metric: Metric, rows: NDArray[np.bool_]
     ) -> tuple[Floats, Codes, Codes]:
@@ -137,7 +143,7 @@ class GroupedItems:
         fields = metric.averaged_over
         levels = [self._grouped_by(*fields[: n + 1])[rows] for n in range(len(fields))]
         strata = self._grouped_by("lang", "label")[rows]
-        return level_weights(levels, len(strata)), strata, self._texts[rows]
+        return level_weights(levels, self._sizes_for(metric)[rows]), strata, self._texts[rows]
 
 
 def score_slice(part: Slice, items: Iterable[Item], outcomes: Sequence[Outcome]) -> Score | None:

@@ -71,18 +71,22 @@ def nested_weights(paths: Sequence[tuple[Hashable, ...]]) -> Floats:
     A row's path names its groups from the outermost to the innermost, such as (speaker, label).
     """
     depths = range(1, len(paths[0]) + 1) if paths else ()
-    return level_weights([factorize([path[:n] for path in paths]) for n in depths], len(paths))
+    levels = [factorize([path[:n] for path in paths]) for n in depths]
+    return level_weights(levels, np.ones(len(paths)))
 
 
-def level_weights(levels: Sequence[Codes], rows: int) -> Floats:
-    """Return `nested_weights` from each row's group at each level, the outermost level first."""
-    parent, siblings = np.zeros(rows, dtype=np.intp), np.ones(rows)
+def level_weights(levels: Sequence[Codes], sizes: Floats) -> Floats:
+    """Return `nested_weights` from each row's group at each level, the outermost level first.
+
+    The rows of an innermost group share its weight in proportion to their `sizes`.
+    """
+    parent, siblings = np.zeros(len(sizes), dtype=np.intp), np.ones(len(sizes))
     for level in levels:
         parent_of_group = np.zeros(level.max() + 1, dtype=np.intp)
         parent_of_group[level] = parent
         siblings *= np.bincount(parent_of_group[np.bincount(level) > 0])[parent]
         parent = level
-    return 1 / np.bincount(parent)[parent] / siblings
+    return sizes / np.bincount(parent, sizes)[parent] / siblings
 
 
 def clustered_mean(

@@ -1,6 +1,6 @@
 """What `--model_args` describe: where clips come from, and where they are generated."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,8 @@ class LocalSystemSpec:
     """An object or class in this process, which is used in place of importing `module`."""
     fetch: Callable[[], object] | None = None
     """Downloads its models."""
+    refusal: Callable[[Collection[str]], str | None] | None = None
+    """Says why it cannot speak rows in these languages, or gives None."""
     revision_argument: str | None = None
     """The argument that chooses its weights on a hub. It then has a `loaded_revision`."""
 

@@ -26,8 +26,8 @@ class ElevenLabs:
 
     def __init__(self, arguments: Arguments) -> None:
         self.model = arguments.pop_text("model") or _DEFAULT_MODEL
-        self.presets = Presets(arguments.pop_text("voice"), arguments.pop_text("voice_zh"))
-        self.options = {"model": self.model, **vars(self.presets)}
+        self.presets = Presets.of(arguments.pop_text)
+        self.options = {"model": self.model, **self.presets.options}
         key = calls.ApiKey.find(None, ("ELEVENLABS_API_KEY",))
         self._errors = ServiceErrors("ElevenLabs", key, self.model, "model")
         base_url = arguments.pop_text("base_url") or _BASE_URL

@@ -131,6 +131,7 @@ def _clips_in_folder(folder: Path, task: Task) -> FoundClips:
             for item_id, in_name, path in _clips_by_id(subfolder, ids)
             if task.numbered or in_name is None
         ]
+        clips += [(None, *each) for each in _clips_in_splits(root, task.item_set.splits, ids)]
         # An empty iter_3 means missing clips only if this task has an iteration 3.
         if any(iteration is not None for iteration, _, _ in clips):
             found = {n: {} for n, _ in folders if n in task.generation.iterations} | found
@@ -156,6 +157,20 @@ def _task_folders(folder: Path, task: Task) -> list[Path]:
         folder,
         *(Path(e) for e in _list_folder(folder) if e.name.lower() in names and e.is_dir()),
     ]
+
+
+def _clips_in_splits(
+    root: Path, splits: Sequence[str], ids: Mapping[str, str]
+) -> Iterator[tuple[str, Path]]:
+    """Yield the id and path of each clip in `SPLIT` or `SPLIT/wavs`. `root` may be one of those."""
+    whole = Path(os.path.abspath(root))  # noqa: PTH100 (a link's own name counts)
+    own_name = whole.parent.name if whole.name == "wavs" else whole.name
+    for split in splits:
+        top, prefix = root if own_name == split else root / split, f"{split}-"
+        names = {n.removeprefix(prefix): each for n, each in ids.items() if n.startswith(prefix)}
+        for subfolder in filter(Path.is_dir, (top, top / "wavs")):
+            found = _clips_by_id(subfolder, names)
+            yield from ((item_id, path) for item_id, number, path in found if number is None)
 
 
 def _iteration_folders(root: Path) -> Iterator[tuple[Iteration, Path]]:

@@ -30,10 +30,8 @@ class GeminiSpeech:
         model = arguments.pop_text("model") or _DEFAULT_MODEL
         self._client = GeminiClient(model, "model", arguments.pop_text("base_url"), TIMEOUT_SECONDS)
         self.model = self._client.model
-        self.presets = Presets(
-            arguments.pop_text("voice") or _DEFAULT_VOICE, arguments.pop_text("voice_zh")
-        )
-        self.options = {"model": self.model, **vars(self.presets)}
+        self.presets = Presets.of(arguments.pop_text, _DEFAULT_VOICE)
+        self.options = {"model": self.model, **self.presets.options}
         self.endpoint = self._client.endpoint
 
     def check(self) -> None:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
@@ -12,6 +12,7 @@ import numpy as np
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import GenerateRequest, Request
 from stepeval_ext.core.judging import Action, CallError
+from stepeval_ext.core.languages import LANGUAGE_NAMES
 from stepeval_ext.core.secrets import public_url
 from stepeval_ext.io.audio import as_plain_wav, to_wav
 from stepeval_ext.io.audio_repair import BadAudioError
@@ -66,14 +67,26 @@ class Presets:
     """The service's own voices, if the user chose them instead of cloning."""
 
     voice: str | None
-    voice_zh: str | None
+    by_language: Mapping[str, str]
 
-    def __post_init__(self) -> None:
-        if self.voice_zh and not self.voice:
-            raise InputError("voice_zh is for the Chinese rows only. Add voice= for the others.")
+    @classmethod
+    def of(cls, pop_text: Callable[[str], str | None], default: str | None = None) -> "Presets":
+        """Take `voice`, and `voice_LANG` for any language, from the system's arguments."""
+        voice = pop_text("voice") or default
+        own = {lang: name for lang in LANGUAGE_NAMES if (name := pop_text(f"voice_{lang}"))}
+        for lang in () if voice else own:
+            raise InputError(
+                f"voice_{lang} is for the {LANGUAGE_NAMES[lang]} rows only. Add voice= for the others."
+            )
+        return cls(voice, own)
+
+    @property
+    def options(self) -> dict[str, str | None]:
+        own = {f"voice_{lang}": name for lang, name in self.by_language.items()}
+        return {"voice": self.voice, **own}
 
     def voice_for(self, request: Request) -> str | None:
-        return (self.voice_zh if request.lang == "zh" else None) or self.voice
+        return self.by_language.get(request.lang, self.voice)
 
 
 @dataclass(frozen=True)

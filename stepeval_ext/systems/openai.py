@@ -27,7 +27,7 @@ _TEMPORARY = re.compile(
 class OpenAISpeech:
     def __init__(self, arguments: Arguments) -> None:
         self.model = arguments.pop_text("model") or _DEFAULT_MODEL
-        self.presets = Presets(arguments.pop_text("voice"), arguments.pop_text("voice_zh"))
+        self.presets = Presets.of(arguments.pop_text)
         extra = {
             "speed": arguments.pop_number("speed"),
             "task_type": arguments.pop_text("task_type"),
@@ -39,7 +39,7 @@ class OpenAISpeech:
         self._formats: Sequence[str] = _FORMATS
         self.options = {
             "model": self.model,
-            **vars(self.presets),
+            **self.presets.options,
             **extra,
             "sample_rate": self._rate,
         }

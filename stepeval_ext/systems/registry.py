@@ -94,6 +94,7 @@ def find_system(
     )
     if shipped := CLASSES.get(choice):
         imported = _import_system(shipped.module)
+        fetch, refusal = getattr(imported, "fetch", None), getattr(imported, "refusal", None)
         return make_spec(
             name=name or choice,
             module=str(imported.__file__) if shipped.standalone else imported.__name__,
@@ -101,7 +102,8 @@ def find_system(
             shipped=f"{choice}/{shipped.version}",
             isolated=shipped.isolated,
             revision_argument=shipped.revision_argument,
-            fetch=partial(imported.fetch, arguments.values) if hasattr(imported, "fetch") else None,
+            fetch=partial(fetch, arguments.values) if fetch else None,
+            refusal=partial(refusal, arguments.values) if refusal else None,
         )
     module, class_name = _find_user_class(role, choice)
     default_name = class_name if ":" in choice else choice

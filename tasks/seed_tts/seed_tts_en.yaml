@@ -1,4 +1,4 @@
-# Seed-TTS in English (Anastassiou et al., arXiv:2406.02430). The setting `manifest` is its meta.lst.
+# Seed-TTS in English (Anastassiou et al., arXiv:2406.02430): en/meta.lst in data_dir.
 task: seed_tts_en
 class: !function stepeval_ext.harness.task.AudioTask
 items: !function stepeval_ext.suites.seed_tts.load_items

@@ -1,4 +1,4 @@
-# Seed-TTS in Chinese (Anastassiou et al., arXiv:2406.02430). The setting `manifest` is its meta.lst.
+# Seed-TTS in Chinese (Anastassiou et al., arXiv:2406.02430): zh/meta.lst in data_dir.
 task: seed_tts_zh
 class: !function stepeval_ext.harness.task.AudioTask
 items: !function stepeval_ext.suites.seed_tts.load_items

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.judges import classifier_models
+from stepeval_ext.services import classifier_models
 from stepeval_ext.services.local_models import find_model
 from tests.standins.model_packages import install
 from tests.support.benchmark import benchmark_rows

@@ -15,8 +15,8 @@ import soundfile
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.measures import MeasureSpec
-from stepeval_ext.judges.classifier_models import Emotion2vec
 from stepeval_ext.measures import make_measure
+from stepeval_ext.services.classifier_models import Emotion2vec
 from stepeval_ext.services.local_models import find_model, model_folder
 from stepeval_ext.suites.common.criteria import input_clip
 from tests.standins import model_packages

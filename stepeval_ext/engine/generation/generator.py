@@ -84,6 +84,9 @@ class ClipGenerator:
             )
             self._choose_profiles(task, items, max(scored))
             self._planned += [EditChain(task, item, scored) for item in items]
+        spec, languages = self._spec.generator, {chain.item.lang for chain in self._planned}
+        if isinstance(spec, LocalSystemSpec) and spec.refusal and (why := spec.refusal(languages)):
+            raise InputError(f"{spec.title} cannot do this run: {why}.")
 
     def find_stored(self, check: bool) -> None:
         """Give the rows their stored clips. With `check`, only after the system has passed it."""

@@ -16,7 +16,7 @@ from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import notice
 from stepeval_ext.services.local_models import find_model
-from stepeval_ext.suites.common.text import has_chinese, has_words
+from stepeval_ext.suites.common.text import has_words, script_language
 
 
 def quality_metric(name: str, low: float, high: float, *options: str, margin: float = 0) -> Metric:
@@ -34,8 +34,13 @@ VOICE_SIMILARITY = quality_metric("voice_similarity", -1, 1, "speaker_model", ma
 WHISPER_LARGE = "openai/whisper-large-v3"
 PARAFORMER = "paraformer-zh"
 WAVLM_VERIFIER = "microsoft/wavlm-base-plus-sv"
-# A folder called paraformer-zh comes from the Hugging Face hub, where that is a different model.
-_FOLDERS = {PARAFORMER: "speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-vocab8404-pytorch"}
+SEED_TTS_VERIFIER = "bezzam/wavlm_large_finetune_seed_tts_eval"
+EMOTION2VEC = "emotion2vec/emotion2vec_plus_large"
+_NAMES_ON_DISK = {
+    # A folder called paraformer-zh comes from the Hugging Face hub, where that is another model.
+    PARAFORMER: ["speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-vocab8404-pytorch"],
+    SEED_TTS_VERIFIER: ["wavlm_large_finetune.pth", "wavlm_large_finetune_seed_tts_eval"],
+}
 _WORD_ERROR = MeasureSpec("word_error")
 
 
@@ -90,7 +95,7 @@ def note_differences_from_paper(
 def _is_named(model: LocalModel, name: str) -> bool:
     if model.path:
         # `git clone` names the folder after the last part of the model's name.
-        return model.path.name == _FOLDERS.get(name, name.rpartition("/")[2])
+        return model.path.name in _NAMES_ON_DISK.get(name, [name.rpartition("/")[2]])
     return model.name.partition("@")[0].lower() == name.lower()
 
 
@@ -104,7 +109,7 @@ def input_clip(path: Path) -> Clip:
 
 def _spoken_language(item: Item) -> str:
     """Return the item's language, or "" to let the recogniser detect it."""
-    return item.lang or ("zh" if has_chinese(item.text) else "")
+    return item.lang or script_language(item.text)
 
 
 @dataclass(frozen=True)
@@ -115,6 +120,7 @@ class WerCriterion:
     reference: Callable[[Item], str] = lambda item: item.text
     by_language: Mapping[str, LocalModel] = field(default_factory=dict)
     """Models that replace `model` for some languages."""
+    word_error: MeasureSpec = _WORD_ERROR
 
     @property
     def recogniser(self) -> MeasureSpec:
@@ -123,7 +129,7 @@ class WerCriterion:
     @property
     def measures(self) -> tuple[MeasureSpec, ...]:
         others = (MeasureSpec("transcript", model) for model in self.by_language.values())
-        return *dict.fromkeys((self.recogniser, *others)), _WORD_ERROR
+        return *dict.fromkeys((self.recogniser, *others)), self.word_error
 
     def transcript(self, item: Item, clip: Clip, scoring: ScoringContext) -> str:
         lang = _spoken_language(item)
@@ -133,7 +139,7 @@ class WerCriterion:
 
     def error_rate(self, item: Item, clip: Clip, scoring: ScoringContext) -> float:
         inputs = self.reference(item), self.transcript(item, clip, scoring), _spoken_language(item)
-        request = MeasureRequest(WER.name, _WORD_ERROR, inputs, placeholder=0)
+        request = MeasureRequest(WER.name, self.word_error, inputs, placeholder=0)
         return float(scoring.measure(request) or 0)
 
     def missing_input(self, item: Item) -> str | None:

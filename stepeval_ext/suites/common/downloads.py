@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,14 @@ from stepeval_ext.services.local_models import first_line
 from stepeval_ext.services.proxies import add_socks_version
 
 _RETRIES = 2
+_THREADS = 4
+
+
+def users_copy(settings: Settings, name: str) -> Path | None:
+    """Return `data_dir`, or its folder `name` if it holds the copies of several benchmarks."""
+    if settings.data_dir and (settings.data_dir / name).is_dir():
+        return settings.data_dir / name
+    return settings.data_dir
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,7 @@ class PinnedRepository:
         name: For messages, and for its folder in the cache.
         repository: As OWNER/NAME.
         commit: The full hash.
-        sha256: The hash of each file that is used, by its path in the repository.
+        sha256: Files' hashes, by their paths in the repository. Any other is pinned by the commit.
     """
 
     name: str
@@ -37,7 +46,8 @@ class PinnedRepository:
 
     def root(self, settings: Settings) -> Path:
         """Return the folder that holds the files, or will after their download."""
-        return settings.data_dir or settings.cache_dir / "data" / f"{self.name}-{self.commit[:12]}"
+        downloaded = settings.cache_dir / "data" / f"{self.name}-{self.commit[:12]}"
+        return users_copy(settings, self.repository.rpartition("/")[2]) or downloaded
 
     def file(self, name: str, settings: Settings, also: Sequence[str] = ()) -> Path:
         """Return the path of one of the text files, and download it if necessary.
@@ -54,7 +64,7 @@ class PinnedRepository:
             raise InputError(
                 f"data_dir {settings.data_dir} has no {name}. Point it at the top folder of a copy "
                 f"of github.com/{self.repository}, or leave it unset to download that. For one "
-                "task alone, write TASK.data_dir=FOLDER or TASK.data_dir=none."
+                "task or group alone, write TASK.data_dir=FOLDER or TASK.data_dir=none."
             )
         else:
             self.warn_if_changed(path, name)
@@ -62,7 +72,7 @@ class PinnedRepository:
 
     def warn_if_changed(self, path: Path, name: str) -> None:
         # Compared as text, since git on Windows changes the line endings of an unedited copy.
-        if digest_bytes(read_text(path).encode()) != self.sha256[name]:
+        if name in self.sha256 and digest_bytes(read_text(path).encode()) != self.sha256[name]:
             warn(
                 f"{path} differs from the benchmark's {name} at commit {self.commit[:7]}. "
                 "Scores made with it may not compare with published ones."
@@ -70,34 +80,48 @@ class PinnedRepository:
 
     def download(self, names: Sequence[str], folder: Path) -> None:
         """Download the files that `folder` lacks. One appears there only if its hash matches."""
-        hashes = {n: pooch.file_hash(folder / n) for n in names if (folder / n).is_file()}
-        missing = [name for name in names if hashes.get(name) != self.sha256[name]]
+        hashes = {name: self.sha256.get(name) for name in names}
+        missing = [name for name in hashes if not _is_there(folder / name, hashes[name])]
         if not missing:
             return
         github = f"https://raw.githubusercontent.com/{self.repository}/{self.commit}"
         url = os.environ.get("STEPEVAL_DATA_URL") or github
         add_socks_version()
-        files = pooch.Pooch(folder, f"{url.rstrip('/')}/", self.sha256, retry_if_failed=_RETRIES)
+        files = pooch.Pooch(folder, f"{url.rstrip('/')}/", hashes, retry_if_failed=_RETRIES)
         pooch.get_logger().setLevel("WARNING")  # it would log the URL with its credentials
-        with progress(f"Downloading {self.name}", len(missing)) as advance:
-            for name in missing:
-                try:
-                    files.fetch(name)
-                except (OSError, ValueError) as error:
-                    raise IncompleteError(
-                        f"Could not download {name} from {public_url(url)}: {_reason(error)}. "
-                        f"Run the command again, or clone github.com/{self.repository} and set "
-                        "data_dir (or STEPEVAL_DATA_DIR) to that folder."
-                    ) from error
-                advance("files")
+
+        def fetch(name: str) -> None:
+            try:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                files.fetch(name)
+            except (OSError, ValueError) as error:
+                raise IncompleteError(
+                    f"Could not download {name} from {public_url(url)}: {_reason(error)}. "
+                    f"Run the command again, or clone github.com/{self.repository} and set "
+                    "data_dir (or STEPEVAL_DATA_DIR) to that folder."
+                ) from error
+
+        with (
+            progress(f"Downloading {self.name}", len(missing)) as advance,
+            ThreadPoolExecutor(_THREADS) as pool,
+        ):
+            # One file goes first, so that a server that does not answer is asked only for that.
+            for part in missing[:1], missing[1:]:
+                for _ in pool.map(fetch, part):
+                    advance("files")
 
 
-def hub_dataset(name: str, patterns: Sequence[str]) -> Path:
+def _is_there(path: Path, sha256: str | None) -> bool:
+    return path.is_file() and (sha256 is None or pooch.file_hash(path) == sha256)
+
+
+def hub_dataset(name: str, patterns: Sequence[str], setting: str = "manifest") -> Path:
     """Return the folder of a data set on the Hugging Face hub. It is downloaded only once.
 
     Args:
         name: As OWNER/NAME, or OWNER/NAME@COMMIT.
         patterns: The files to download, such as `data/test-*.parquet`. One must match.
+        setting: The one in which the user can give a copy instead.
     """
     from huggingface_hub import snapshot_download
 
@@ -120,7 +144,7 @@ def hub_dataset(name: str, patterns: Sequence[str]) -> Path:
             if any(any(Path(folder).glob(pattern)) for pattern in patterns):
                 return Path(folder)
     raise IncompleteError(
-        f"Could not get the data set {name}: {reason}. Give a copy of it in the setting manifest, "
+        f"Could not get the data set {name}: {reason}. Give a copy of it in the setting {setting}, "
         "or set HF_ENDPOINT to a mirror of the hub."
     )
 

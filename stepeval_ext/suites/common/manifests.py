@@ -17,6 +17,20 @@ from stepeval_ext.suites.common.settings import ManifestSettings
 _SAMPLE = Path("sample")
 
 
+def given_manifest(context: TaskContext) -> Path | None:
+    """Return the setting `manifest`. Raises in a trial, which such a task does not have."""
+    if context.trial:
+        raise InputError(
+            f"{context.name} has no trial. Name a system in --model_args. To use stepeval's "
+            f"sample items, add --metadata {context.name}.manifest=sample."
+        )
+    return ManifestSettings.of(context.settings).manifest
+
+
+def is_sample(manifest: Path) -> bool:
+    return manifest == _SAMPLE and not manifest.is_file()
+
+
 @contextmanager
 def task_manifest(context: TaskContext, sample: Path) -> Iterator[Path]:
     """Yield the path of the task's manifest, and add the task's name to any input error.
@@ -27,19 +41,14 @@ def task_manifest(context: TaskContext, sample: Path) -> Iterator[Path]:
         context: The task.
         sample: The suite's shipped manifest, which `manifest=sample` selects.
     """
-    given = ManifestSettings.of(context.settings).manifest
-    if context.trial:
-        raise InputError(
-            f"{context.name} has no trial. Name a system in --model_args. To use stepeval's "
-            f"sample items, add --metadata {context.name}.manifest=sample."
-        )
+    given = given_manifest(context)
     if given is None:
         raise InputError(
             f"{context.name} needs its items. Add --metadata {context.name}.manifest=FILE, or "
             f"{context.name}.manifest=sample for stepeval's sample items."
         )
     try:
-        yield sample if given == _SAMPLE and not given.is_file() else user_path(given).absolute()
+        yield sample if is_sample(given) else user_path(given).absolute()
     except InputError as error:
         raise InputError(
             f"{error} (The file was read for {context.name}. To give that task a file of its own, "

@@ -2,10 +2,25 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from itertools import zip_longest
 
+from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item
+
+
+def balanced(items: Sequence[Item], *groups: Callable[[Item], Hashable]) -> list[Item]:
+    """Order the items so that groups take turns, and so on within each. The first is outermost.
+
+    Within the innermost they are shuffled, in the same way each time: a list may be sorted.
+    """
+    if not groups:
+        return sorted(items, key=lambda item: digest(item.id))
+    members: defaultdict[Hashable, list[Item]] = defaultdict(list)
+    for item in items:
+        members[groups[0](item)].append(item)
+    turns = zip_longest(*(balanced(each, *groups[1:]) for each in members.values()))
+    return [item for turn in turns for item in turn if item]
 
 
 def interleave(items: Sequence[Item]) -> list[Item]:

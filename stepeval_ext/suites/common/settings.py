@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from stepeval_ext.core.settings import AcceptsNone, ModelName, SuiteSettings
+from stepeval_ext.core.settings import AcceptsNone, Amount, ModelName, SuiteSettings
 
 
 class ManifestSettings(SuiteSettings):
@@ -17,3 +17,8 @@ class ManifestSettings(SuiteSettings):
 class SpeechModelSettings(SuiteSettings):
     asr_model: ModelName = None
     speaker_model: ModelName = None
+
+
+class FaithfulSettings(SpeechModelSettings):
+    max_wer: Amount = Field(default=20, description="a percentage, such as 20")
+    """The highest word error with which a clip still counts for `faithful_accuracy`."""

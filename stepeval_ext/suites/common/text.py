@@ -2,10 +2,19 @@
 
 import re
 
+from stepeval_ext.core.languages import LANGUAGE_NAMES
 from stepeval_ext.core.tags import COMMAS, STOPS
 from stepeval_ext.io.rows import Row
 
-LANGUAGE_CODES = {"english": "en", "chinese": "zh", "mandarin": "zh", "cn": "zh"}
+LANGUAGE_CODES = {name.lower(): code for code, name in LANGUAGE_NAMES.items()}
+LANGUAGE_CODES |= {"mandarin": "zh", "cn": "zh"}
+# Each script's letters, and their weight. Japanese may have more Chinese characters than kana.
+_SCRIPTS = {
+    "ja": ("[\u3041-\u3096\u30a1-\u30fa]", 5),
+    "zh": ("[\u4e00-\u9fff]", 1),
+    "ko": ("[\uac00-\ud7a3]", 1),
+    "th": ("[\u0e01-\u0e4e]", 1),
+}
 
 
 def has_words(text: str) -> bool:
@@ -14,6 +23,15 @@ def has_words(text: str) -> bool:
 
 def has_chinese(text: str) -> bool:
     return bool(re.search("[\u4e00-\u9fff]", text))
+
+
+def script_language(text: str) -> str:
+    """Return the language that the text's script shows, or "" for one that many languages use."""
+    counts = {
+        lang: weight * len(re.findall(letters, text))
+        for lang, (letters, weight) in _SCRIPTS.items()
+    }
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else ""
 
 
 def straighten_apostrophes(text: str) -> str:

@@ -26,6 +26,7 @@ from stepeval_ext.suites.common.text import (
     LANGUAGE_CODES,
     checked_language,
     has_chinese,
+    script_language,
     without_region,
 )
 from stepeval_ext.suites.instruct_audio.attributes import (
@@ -189,7 +190,7 @@ def _language(row: Row, text: str) -> str:
         name = without_region(normalize_name(written))
         return checked_language(row, _LANGUAGE_CODES.get(name, name), "[a-z]{2}|yue")
     if has_chinese(text):
-        return "zh"
+        return script_language(text)
     letters = "".join(filter(str.isalpha, text))
     return "en" if letters and letters.isascii() else ""
 

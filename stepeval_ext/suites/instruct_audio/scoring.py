@@ -32,7 +32,7 @@ from stepeval_ext.suites.instruct_audio.settings import InstructAudioSettings
 from stepeval_ext.suites.instruct_audio.songeval import songeval_criterion
 
 _CONTROL_ACCURACY = "control_accuracy"
-_RESEMBLYZER, _EMOTION2VEC = "resemblyzer", "emotion2vec/emotion2vec_plus_large"
+_RESEMBLYZER, _EMOTION2VEC = "resemblyzer", criteria.EMOTION2VEC
 _AUDIBILITY = MeasureSpec("audibility")
 _TURN_MARK = re.compile(r"\[(s|spk|speaker) ?\d+\]", re.IGNORECASE)
 

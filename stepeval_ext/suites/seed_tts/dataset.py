@@ -1,27 +1,30 @@
-"""Seed-TTS's items and requests. A manifest is a file of rows, or a list with no header."""
+"""Seed-TTS's items. A manifest is a file of rows, or a list with no header."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stepeval_ext.sdk import (
-    GenerationProtocol,
     InputError,
     Item,
     ItemSet,
-    OneClip,
     Row,
     TaskContext,
     is_audio_name,
     normalize_name,
-    plain_request,
     read_rows,
     read_text,
     require_in_all_or_none,
 )
-from stepeval_ext.suites.common.manifests import recording_reader, task_manifest, with_ids
-from stepeval_ext.suites.common.text import has_words
+from stepeval_ext.suites.common.copies import text_to_speak
+from stepeval_ext.suites.common.downloads import users_copy
+from stepeval_ext.suites.common.manifests import (
+    given_manifest,
+    recording_reader,
+    task_manifest,
+    with_ids,
+)
 from stepeval_ext.suites.common.voice_fields import with_voice_fields
 from stepeval_ext.suites.seed_tts.lists import read_list
 
@@ -39,30 +42,56 @@ _ALIASES = {
 }
 _ID_NAMES = ("id", "utt", "utt_id", "wav_name")
 _OTHER_FORMATS = (".json", ".jsonl", ".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
-# A control character would become part of a word, and that word would count as an error.
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]")
 _CHINESE_CHARACTER = re.compile("[\u3400-\u9fff]")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 
 
+@dataclass(frozen=True)
+class Split:
+    lang: str
+    list_name: str
+    """Its list in the test set."""
+    names: tuple[str, ...]
+    """What a folder of its clips may be called. The first also names its sample."""
+
+
+HARD = Split("zh", "zh/hardcase.lst", ("zh_hard", "hard", "hardcase"))
+
+
 def load_items(context: TaskContext) -> ItemSet:
-    lang = task_language(context)
-    with task_manifest(context, _SAMPLES / f"{lang}.lst") as path:
-        return ItemSet(read_items(path, lang), subset_names=(lang, context.name))
+    split = task_split(context)
+    names = (*split.names, context.name)
+    if given_manifest(context) is None:
+        return ItemSet(read_items(_list_in_copy(context, split), split.lang), names)
+    with task_manifest(context, _SAMPLES / f"{split.names[0]}.lst") as path:
+        return ItemSet(read_items(path, split.lang), names)
 
 
-def clone(context: TaskContext) -> GenerationProtocol:
-    return OneClip(plain_request)
+def task_split(context: TaskContext) -> Split:
+    """Return the split that the task's `dataset_kwargs` name."""
+    if context.options == {"lang": "zh", "hard": True}:
+        return HARD
+    for lang in _LANGUAGES:
+        if context.options == {"lang": lang}:
+            return Split(lang, f"{lang}/meta.lst", (lang,))
+    raise InputError(
+        f"{context.yaml_path or context.name}: dataset_kwargs must hold just lang, as "
+        f"{' or '.join(_LANGUAGES)}, and with zh it may hold hard: true. Settings, such as "
+        "manifest, go under metadata."
+    )
 
 
-def task_language(context: TaskContext) -> str:
-    """Return the `lang` under the task's `dataset_kwargs`."""
-    if context.options.keys() != {"lang"} or context.options["lang"] not in tuple(_LANGUAGES):
-        raise InputError(
-            f"{context.yaml_path or context.name}: dataset_kwargs must hold just lang, as "
-            f"{' or '.join(_LANGUAGES)}. Settings, such as manifest, go under metadata."
-        )
-    return str(context.options["lang"])
+def _list_in_copy(context: TaskContext, split: Split) -> Path:
+    root = users_copy(context.settings, "seedtts_testset")
+    if root and (root / split.list_name).is_file():
+        return root / split.list_name
+    problem = f"data_dir {root} has no {split.list_name}" if root else "it cannot be downloaded"
+    raise InputError(
+        f"{context.name} needs its test set, and {problem}. Unpack the archive that "
+        "github.com/BytedanceSpeech/seed-tts-eval links to, and add --metadata "
+        f"seed_tts.data_dir=FOLDER. Or give a list as {context.name}.manifest=FILE, or "
+        f"{context.name}.manifest=sample for stepeval's sample items."
+    )
 
 
 def read_items(path: Path, lang: str) -> list[Item]:
@@ -113,13 +142,9 @@ def _resolve_aliases(row: Row) -> Row:
 
 
 def _checked_text(row: Row, lang: str) -> str:
-    text = row.require("text")
-    if control := _CONTROL_CHARACTER.search(text):
-        raise row.error(f"the text has the control character {control[0]!a}. Remove it.")
+    text = text_to_speak(row)
     if is_audio_name(text) and " " not in text:
         raise row.error(f"the text '{text}' is the name of a recording. Check the fields' order.")
-    if not has_words(text):
-        raise row.error(f"the text '{text}' has no words. Fix or remove the row.")
     characters, words = len(_CHINESE_CHARACTER.findall(text)), len(_LATIN_WORD.findall(text))
     # Under the wrong language, a correct clip would get a WER of about 100 and no warning.
     wrong_language = characters > words if lang == "en" else words and not characters

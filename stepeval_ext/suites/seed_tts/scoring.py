@@ -1,27 +1,24 @@
 """Seed-TTS's two metrics: word error rate, and the voice's similarity to its prompt."""
 
-from stepeval_ext.sdk import ItemSet, Scorecard, TaskContext
+from stepeval_ext.sdk import Clip, Item, ItemSet, Scorecard, ScoringContext, TaskContext
 from stepeval_ext.suites.common import criteria
-from stepeval_ext.suites.seed_tts.dataset import task_language
-from stepeval_ext.suites.seed_tts.settings import SeedTtsSettings
+from stepeval_ext.suites.common.cloning import Recognisers, cloning_scorecard
+from stepeval_ext.suites.seed_tts.dataset import HARD, task_split
 
-_PAPER_SPEAKER_MODEL = "wavlm_large_finetune.pth"
+# One clip that repeats itself can dominate the mean. This says how many rows went badly wrong.
+WER_ABOVE_50 = criteria.error_metric("wer_above_50", 100, "asr_model")
 
 
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
-    settings = SeedTtsSettings.of(context.settings)
-    paper_asr = criteria.seed_tts_recogniser(task_language(context))
-    asr = criteria.choose_model(settings, "asr_model", paper_asr)
-    speaker = criteria.choose_model(settings, "speaker_model", criteria.WAVLM_VERIFIER)
-    uses = [
-        (criteria.WER.name, asr, paper_asr),
-        (criteria.VOICE_SIMILARITY.name, speaker, _PAPER_SPEAKER_MODEL),
-    ]
-    criteria.note_differences_from_paper(context, *uses)
-    wer, voice = criteria.WerCriterion(asr), criteria.SpeakerSimilarityCriterion(speaker)
-    return Scorecard(
-        (wer.criterion(), voice.criterion()),
-        headline=tuple(metric for metric, _, _ in uses),
-        prompt_digest="none",
-        options={"asr_model": asr.name, "speaker_model": speaker.name},
+    split = task_split(context)
+    recognisers = Recognisers(context, [split.lang])
+    wer = recognisers.wer
+
+    def above_50(item: Item, clip: Clip, scoring: ScoringContext) -> float:
+        return 100.0 * (wer.error_rate(item, clip, scoring) > 50)
+
+    share = criteria.value_criterion(
+        (WER_ABOVE_50,), above_50, measures=wer.measures, missing_input=wer.missing_input
     )
+    own = [wer.criterion(), share] if split is HARD else [wer.criterion()]
+    return cloning_scorecard(context, recognisers, criteria.SEED_TTS_VERIFIER, *own)

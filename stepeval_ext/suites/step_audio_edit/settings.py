@@ -2,10 +2,8 @@
 
 from pydantic import Field
 
-from stepeval_ext.sdk import Amount
-from stepeval_ext.suites.common.settings import SpeechModelSettings
+from stepeval_ext.suites.common.settings import FaithfulSettings
 
 
-class StepAudioEditSettings(SpeechModelSettings):
+class StepAudioEditSettings(FaithfulSettings):
     measures: bool = Field(default=False, description="true or false")
-    max_wer: Amount = Field(default=20, description="a percentage, such as 20")

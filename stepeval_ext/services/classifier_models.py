@@ -30,7 +30,7 @@ class Classifier(Protocol):
 
 def read_labels(model: LocalModel) -> list[str]:
     """Return the names of the model's labels. Loads no weights."""
-    require_extra("measures", "judge=classifier", "huggingface_hub")
+    require_extra("measures", "An audio classifier", "huggingface_hub")
     folder = model_folder(model)
     with explain_load_errors(model, SUPPORTED_MODELS):
         if funasr_models.is_emotion2vec(model):
@@ -50,7 +50,7 @@ def require_packages(model: LocalModel) -> None:
     if funasr_models.is_emotion2vec(model):
         funasr_models.require(model)
     else:
-        require_extra("measures", "judge=classifier", "torch", "transformers")
+        require_extra("measures", "An audio classifier", "torch", "transformers")
 
 
 def load_classifier(model: LocalModel) -> Classifier:

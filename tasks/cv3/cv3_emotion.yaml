@@ -1,0 +1,10 @@
+# CV3-Eval (Du et al., arXiv:2505.17589): cloning a prompt's emotion.
+task: cv3_emotion
+class: !function stepeval_ext.harness.task.AudioTask
+items: !function stepeval_ext.suites.cv3.load_items
+audio_generation: !function stepeval_ext.suites.cv3.clone
+judge_metric: !function stepeval_ext.suites.cv3.judge_metric
+dataset_kwargs:
+  subset: emotion
+metadata:
+  version: 1

@@ -1,9 +1,10 @@
 """The names that a suite may import. They are public, and docs/add-a-benchmark.md explains them."""
 
 from stepeval_ext.core.digests import digest
+from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL, UNCHANGED
 from stepeval_ext.core.errors import InputError, nearest, suggest
 from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, plain_request
-from stepeval_ext.core.judging import JudgeRequest, Question
+from stepeval_ext.core.judging import JudgeRequest, ListenerQuestion, Question
 from stepeval_ext.core.measures import (
     LocalModel,
     Measure,
@@ -53,8 +54,11 @@ from stepeval_ext.suites.common.parsing import read_boolean, read_field
 from stepeval_ext.suites.common.settings import ManifestSettings
 
 __all__ = [
+    "INSTRUCTION",
+    "ORIGINAL",
     "SKIP",
     "TAG",
+    "UNCHANGED",
     "AcceptsNone",
     "Amount",
     "Clip",
@@ -67,6 +71,7 @@ __all__ = [
     "Item",
     "ItemSet",
     "JudgeRequest",
+    "ListenerQuestion",
     "LocalModel",
     "Location",
     "Lowercase",

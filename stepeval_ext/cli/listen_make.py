@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,23 +13,23 @@ import typer
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.cli.settings import (
     CacheDirFlag,
+    IncludePathFlag,
+    MetadataFlag,
     RunsMinCoverageFlag,
     checked_min_coverage,
+    recorded_tasks,
     settings_from,
 )
 from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.items import ItemSet
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.scorecards import Scorecard
-from stepeval_ext.core.settings import SettingsSource, environment, resolve
-from stepeval_ext.io.console import only_warnings, pluralize, warn
+from stepeval_ext.io.console import pluralize
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.moved_audio import find_moved_audio
 from stepeval_ext.io.rows import read_text
 from stepeval_ext.listening.key import SITE_FOLDER, Key, Kind
 from stepeval_ext.report.formats import Block, Table, as_terminal
 from stepeval_ext.report.runs import read_run
-from stepeval_ext.suites.step_audio_edit.scoring import BENCHMARK_METRICS, recorded_scorecard
 
 if TYPE_CHECKING:
     from stepeval_ext.listening.workload import Workload
@@ -63,10 +63,9 @@ def make(
         Path | None, option("consent", "A file with the text that listeners must agree to.")
     ] = None,
     no_checks: Annotated[bool, option("no_checks", "No headphone or attention checks.")] = False,
-    include_path: Annotated[
-        list[Path] | None, option("include_path", "A folder with task files of your own.")
-    ] = None,
-    data_dir: Annotated[Path | None, option("data_dir", "The run's copy of its benchmark.")] = None,
+    include_path: IncludePathFlag = None,
+    metadata: MetadataFlag = None,
+    data_dir: Annotated[Path | None, option("data_dir", "The run's data, if it has moved.")] = None,
     cache_dir: CacheDirFlag = None,
     min_coverage: RunsMinCoverageFlag = None,
     as_json: JsonFlag = False,
@@ -102,8 +101,8 @@ def make(
     ]
     if len(loaded) == 2 and loaded[0].path.samefile(loaded[1].path):
         raise InputError(f"{loaded[0].path} is given twice. Give it once, or give another run.")
-    flags = {"cache_dir": cache} | ({"data_dir": data_dir} if data_dir else {})
-    key, workload = build_key(loaded, design, partial(_scorecard, include_path or (), flags))
+    flags = {"cache_dir": cache, "data_dir": data_dir}
+    key, workload = build_key(loaded, design, partial(_scorecard, flags, metadata, include_path))
     document = _document(write_test(key, folder, consent_text, design.checks), workload, folder)
     finish(document, as_terminal(_blocks(document)), as_json, incomplete=None)
 
@@ -131,34 +130,14 @@ def _consent(path: Path) -> str:
     return text
 
 
-def _scorecard(folders: Sequence[Path], flags: dict[str, Path], task: TaskRecord) -> Scorecard:
-    """Return the criteria that scored the task. The benchmark's own three need no files."""
-    from stepeval_ext.harness.definition import TaskDefinition
-    from stepeval_ext.harness.task_files import TaskIndex
-    from stepeval_ext.listening.questions import CannotAskError
-
-    files = TaskIndex(map(user_path, folders)).files
-    if task.name in BENCHMARK_METRICS or task.name not in files:
-        remedy = "Give the folder of its YAML file as --include_path"
-        if (scorecard := recorded_scorecard(task)) is None:
-            raise CannotAskError(f"the task is not installed. {remedy}, or use --kind mos or ab.")
-        if task.name not in files:
-            warn(
-                f"{task.name} is not installed, so listeners choose among its rows' labels, and "
-                f"the judge may have had more. {remedy}."
-            )
-        return scorecard
-    definition = TaskDefinition.from_file(files[task.name])
-    sources = [SettingsSource("the command line", flags), environment(), definition.own_settings]
-    context = definition.context(resolve(sources, task.name, files), task.signature.trial)
-    with only_warnings():
-        scorecard = definition.make_scorecard(context, ItemSet(task.items, ()))
-    if scorecard.prompt_digest != task.signature.prompt:
-        warn(
-            f"{task.name}: the run's judge had another prompt than the task gives for these rows, "
-            "so the listeners' choices may differ from the judge's."
-        )
-    return scorecard
+def _scorecard(
+    flags: Mapping[str, object],
+    metadata: Sequence[str] | None,
+    include_path: Sequence[Path] | None,
+    task: TaskRecord,
+) -> Scorecard:
+    """Return all the task's criteria, since listeners may stand in for a judge that was skipped."""
+    return recorded_tasks(flags, metadata, include_path).build_whole(task).scorecard
 
 
 def _document(key: Key, workload: "Workload", folder: Path) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from datetime import date
 from enum import Enum, auto
 from typing import Any, Protocol, runtime_checkable
 
+from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.core.secrets import public_judge
@@ -35,6 +36,34 @@ class Question:
         return [part for part in self.parts if isinstance(part, Clip)]
 
 
+Words = str | Mapping[str, str]
+"""A text for listeners, or one for each language: `en` and `zh`. The first is the default."""
+
+
+@dataclass(frozen=True, slots=True)
+class ListenerQuestion:
+    """A judge's question, or one part of it, in a few words for people.
+
+    They hear the clip, after the question's other recording if it has one.
+    """
+
+    question: Words
+    choices: Mapping[str, Words]
+    """In the order shown. Each key is scored as if the judge had given it."""
+    text: str = ""
+    """Words of the row that the question needs, such as its instruction."""
+    json_key: str | None = None
+    """If the verdict is a JSON object, the key whose value the choice is."""
+    metric: str | None = None
+    """The metric that this answer alone decides. None if it decides all that use the request."""
+    averaged_in: str | None = None
+    """A metric that is the mean of a row's `metric`s. Asking one of them at random estimates it."""
+
+    def __post_init__(self) -> None:
+        if not (self.question and self.choices and all(self.choices.values())):
+            raise InputError("A ListenerQuestion is empty. Give it a question and its choices.")
+
+
 @dataclass(frozen=True, slots=True)
 class JudgeRequest:
     """One question that a criterion needs answered."""
@@ -51,6 +80,8 @@ class JudgeRequest:
 
     Those clips are English speech: plain, happy, sad, angry, whispered, and with laughter.
     """
+    for_listeners: tuple[ListenerQuestion, ...] = ()
+    """Never sent or keyed. Without any, listeners get the question's own text and `choices`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,6 +61,21 @@ class RecordedTasks:
 
     def build(self, old: TaskRecord) -> Task:
         """Return the task with the record's metrics, or raise if it would score in another way."""
+        task = self.build_whole(old)
+        names = {metric.name for metric in old.metrics}.difference(task.settings.skip_metrics)
+        criteria = (
+            replace(criterion, metrics=metrics)
+            for criterion in task.scorecard.criteria
+            if (metrics := tuple(metric for metric in criterion.metrics if metric.name in names))
+        )
+        return replace(
+            task,
+            scorecard=replace(task.scorecard, criteria=tuple(criteria)),
+            settings=task.settings.model_copy(update=dict.fromkeys(ROW_FILTERS, ())),
+        )
+
+    def build_whole(self, old: TaskRecord) -> Task:
+        """As `build`, but with the metrics that the run skipped too."""
         definition = self._definition(old)
         task = self._build(old, definition, {})
         # A default model may have changed since. One in a folder is signed by its hash.
@@ -74,17 +89,7 @@ class RecordedTasks:
                 task = self._build(old, definition, _safe(models))
         for difference in _differences(old, task):
             raise InputError(f"{old.name} cannot be scored as it was: {difference}")
-        names = {metric.name for metric in old.metrics}.difference(task.settings.skip_metrics)
-        criteria = (
-            replace(criterion, metrics=metrics)
-            for criterion in task.scorecard.criteria
-            if (metrics := tuple(metric for metric in criterion.metrics if metric.name in names))
-        )
-        return replace(
-            task,
-            scorecard=replace(task.scorecard, criteria=tuple(criteria)),
-            settings=task.settings.model_copy(update=dict.fromkeys(ROW_FILTERS, ())),
-        )
+        return task
 
     def _definition(self, old: TaskRecord) -> TaskDefinition:
         """Return the task's file, or else the recorded one with an installed task's functions."""

@@ -28,7 +28,7 @@ from stepeval_ext.listening.population import tested_rows, with_checked_audio
 from stepeval_ext.listening.questions import (
     AspectQuestion,
     CannotAskError,
-    ListenerQuestion,
+    JudgeQuestion,
     judge_question,
 )
 from stepeval_ext.listening.sample import draw, has_clip
@@ -40,6 +40,7 @@ from stepeval_ext.report.results import TaskResult, results_by_task
 from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.suites.common.text import LANGUAGE_CODES, without_region
 
+_Question = AspectQuestion | JudgeQuestion
 _REPLACED_FOLDER = "replaced"
 _MIN_ROWS = 2  # for each task, so that it has an interval
 
@@ -62,7 +63,7 @@ class Design:
 def build_key(
     runs: Sequence[StoredRun], design: Design, scorecard_of: Callable[[TaskRecord], Scorecard]
 ) -> tuple[Key, Workload]:
-    """Return the test's key, without its checks. Nothing is written."""
+    """Return the test's key, without its checks. Only `label` calls `scorecard_of`."""
     prepared, refused = [], defaultdict[str, list[str]](list)
     for results in _shared_tasks(runs, design.tasks):
         try:
@@ -115,7 +116,7 @@ def _shared_tasks(runs: Sequence[StoredRun], chosen: Sequence[str]) -> list[list
 
 def _prepare(
     results: Sequence[TaskResult], design: Design, scorecard_of: Callable[[TaskRecord], Scorecard]
-) -> tuple[TaskSample, ListenerQuestion]:
+) -> tuple[TaskSample, _Question]:
     """Return the task with all its rows and none drawn, and what is asked about them."""
     first, (rows, caveats) = results[0], tested_rows(results, design.iteration)
     if not rows and len(results) > 1:
@@ -123,7 +124,7 @@ def _prepare(
     heard = {row.item: each for row in rows for each in row.outcomes if has_clip(each)}
     if not heard:
         raise CannotAskError("no row has a clip. Fix the system's failures, and run it again.")
-    question: ListenerQuestion = AspectQuestion(design.kind, design.aspect)
+    question: _Question = AspectQuestion(design.kind, design.aspect)
     if design.kind == "label":
         question = judge_question(scorecard_of(first.task), heard, design.metric, design.seed)
         if differences := mismatches(first, results[-1]):
@@ -175,7 +176,7 @@ def _rows_to_draw(tasks: Sequence[TaskSample], design: Design, runs: int) -> lis
     return counts
 
 
-def _trials(task: TaskSample, question: ListenerQuestion, kind: Kind) -> Iterator[Trial]:
+def _trials(task: TaskSample, question: _Question, kind: Kind) -> Iterator[Trial]:
     """Yield the drawn rows' trials. A clip that a system failed to make has none."""
     for n, item in enumerate(task.items):
         if item.id not in task.drawn:

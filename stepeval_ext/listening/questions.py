@@ -5,19 +5,17 @@ import math
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
+from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
-from stepeval_ext.core.judging import JudgeRequest
+from stepeval_ext.core.judging import JudgeRequest, ListenerQuestion
 from stepeval_ext.core.measures import MeasureRequest, MeasureValue
 from stepeval_ext.core.outcomes import Metric, Outcome, Verdict
 from stepeval_ext.core.scorecards import Criterion, Scorecard
 from stepeval_ext.listening import prompts
 from stepeval_ext.listening.key import Kind, Prompt
-from stepeval_ext.suites.critique.dataset import ORIGINAL
-from stepeval_ext.suites.instruct_audio.attributes import Attribute
-from stepeval_ext.suites.instruct_audio.prompts import AttributePrompt
 
 # InstructAudio's names for the three mean opinion scores.
 _MOS_NAMES = {"quality": "qmos", "naturalness": "nmos", "musicality": "mmos"}
@@ -33,18 +31,6 @@ class Asked(NamedTuple):
 
 class CannotAskError(InputError):
     """The task has no such question. A test leaves it out, if it has other tasks."""
-
-
-class ListenerQuestion(Protocol):
-    @property
-    def metric(self) -> Metric:
-        """What the answers measure."""
-
-    def applies_to(self, item: Item) -> bool:
-        """Return whether the metric is defined for the row."""
-
-    def ask(self, item: Item, outcome: Outcome) -> Asked:
-        """Return the question about one clip. For `ab`, the values are those with it as `a`."""
 
 
 def mos_name(aspect: str) -> str:
@@ -66,15 +52,16 @@ class AspectQuestion:
         return Metric(name, True, low=0, high=100, failure_value=0)
 
     def applies_to(self, item: Item) -> bool:
-        is_edit = ORIGINAL in item.inputs and "instruction" in item.details
+        is_edit = ORIGINAL in item.inputs and INSTRUCTION in item.details
         if self.aspect in prompts.EDIT_ASPECTS and not is_edit:
             raise CannotAskError(
-                f"{self.aspect} is asked about the edits of audio_edit_critique. Choose another "
-                "--aspect."
+                f"{self.aspect} is asked about rows with an original recording and an instruction "
+                "to edit it. Choose another --aspect."
             )
         return True
 
     def ask(self, item: Item, outcome: Outcome) -> Asked:
+        """Return the question about one clip. For `ab`, the values are those with it as `a`."""
         prompt = prompts.aspect_prompt(self.kind, self.aspect, item)
         if self.kind == "ab":
             return Asked(prompt, {"a": 0.0, "b": 100.0, "same": 50.0})
@@ -85,26 +72,46 @@ class _NotAChoiceError(BaseException):
     """Ends a criterion that needs more than one choice. `except Exception` does not catch it."""
 
 
+def listener_questions(request: JudgeRequest) -> tuple[ListenerQuestion, ...]:
+    """Return a request's wording for listeners, or else its choices as the judge gets them."""
+    question = request.question
+    if request.for_listeners or not question.choices:
+        return request.for_listeners
+    text = "\n".join(part.strip() for part in question.parts if isinstance(part, str))
+    return (ListenerQuestion(text, {choice: choice for choice in question.choices}),)
+
+
+def _reply(*answers: tuple[ListenerQuestion, str]) -> str:
+    """Return the reply of a judge that made these choices."""
+    fields = {asked.json_key: choice for asked, choice in answers if asked.json_key}
+    return json.dumps(fields, ensure_ascii=False) if fields else answers[0][1]
+
+
+def _judges_choice(request: JudgeRequest, asked: ListenerQuestion, outcome: Outcome) -> str | None:
+    """Return the run's verdict as the choices spell it, if it has one."""
+    if not (verdict := outcome.verdicts.get(request.name)):
+        return None
+    if asked.json_key is None:
+        return request.parse(verdict.value) or verdict.value
+    value = json.loads(verdict.value).get(asked.json_key)
+    return None if value is None else str(value)
+
+
 @dataclass
 class _Listener:
-    """A `ScoringContext` that gives one choice in place of the judge's verdict."""
+    """A `ScoringContext` that gives one reply in place of the judge's."""
 
     outcome: Outcome
-    choice: str | None
-    """None gives any verdict, to find out what the question is."""
+    reply: str | None
+    """None makes the first choice of each question, to find out what the request is."""
     requests: dict[str, JudgeRequest] = field(default_factory=dict)
 
     def verdict(self, request: JudgeRequest) -> Verdict:
         self.requests[request.name] = request
-        attributes = _attribute_prompt(request)
-        if len(self.requests) > 1 or len(request.question.clips) > 2:
+        questions = listener_questions(request)
+        if len(self.requests) > 1 or len(request.question.clips) > 2 or not questions:
             raise _NotAChoiceError
-        if not (attributes or request.question.choices):
-            raise _NotAChoiceError
-        if attributes:
-            reply = json.dumps({each.name: self.choice for each in attributes.attributes})
-            return Verdict(reply, reply, "listener")
-        reply = self.choice or request.question.choices[0]
+        reply = self.reply or _reply(*((each, next(iter(each.choices))) for each in questions))
         return Verdict(request.parse(reply) or reply, reply, "listener")
 
     def measure(self, request: MeasureRequest) -> MeasureValue:
@@ -114,11 +121,6 @@ class _Listener:
         if not isinstance(value, str | bool):
             raise _NotAChoiceError
         return value
-
-
-def _attribute_prompt(request: JudgeRequest) -> AttributePrompt | None:
-    owner = getattr(request.parse, "__self__", None)
-    return owner if isinstance(owner, AttributePrompt) else None
 
 
 @dataclass(frozen=True)
@@ -133,22 +135,15 @@ class JudgeQuestion:
         return not self._criterion(self.metric.name).missing_input(item)
 
     def ask(self, item: Item, outcome: Outcome) -> Asked:
-        assert outcome.clip
-        name, request = self.metric.name, self.request(item, outcome)
+        request = self.request(item, outcome)
         if request is None:
             # The criterion scores this clip without the judge, as when it has no words.
             request = self.request(item, Outcome(item.id, outcome.iteration, outcome.clip))
         if request is None:
-            raise CannotAskError(f"{name} has no question for the row {item.id}.")
-        verdict = outcome.verdicts[request.name].value if request.name in outcome.verdicts else None
-        if attributes := _attribute_prompt(request):
-            name, attribute = self._one_attribute(item, attributes)
-            options = attributes.options(attribute)
-            prompt = prompts.attribute_prompt(attributes.subset, attribute, options)
-            verdict = verdict and json.loads(verdict).get(attribute.name)
-        else:
-            prompt = prompts.judge_prompt(request, item, outcome.clip)
-            verdict = verdict and (request.parse(verdict) or verdict)  # as the choices spell it
+            raise CannotAskError(f"{self.metric.name} has no question for the row {item.id}.")
+        # Several questions are the parts of a mean, so a random one estimates it.
+        asked = random.Random(f"{self.seed} {item.id}").choice(self._questions(item, request))
+        name, verdict = asked.metric or self.metric.name, _judges_choice(request, asked, outcome)
         # A clip that a measure found silent has no verdict, and fails whatever is answered.
         silent = (
             bool(self._criterion(name).measures)
@@ -158,12 +153,13 @@ class JudgeQuestion:
         values = {
             choice: self.metric.failure_value
             if silent
-            else self._value(name, item, outcome, choice)
-            for choice in prompt.choices
+            else self._value(asked, choice, item, outcome)
+            for choice in asked.choices
         }
         if verdict is not None and verdict in values and name in outcome.values:
             self._require_same(item, verdict, values[verdict], outcome.values[name])
-        return Asked(prompt, values, verdict)
+        reference = next((c for c in request.question.clips if c is not outcome.clip), None)
+        return Asked(prompts.judge_prompt(asked, reference), values, verdict)
 
     def request(self, item: Item, outcome: Outcome) -> JudgeRequest | None:
         """Return the criterion's only request, or None unless a choice answers it."""
@@ -172,26 +168,31 @@ class JudgeQuestion:
             self._criterion(self.metric.name).score(item, _clip(outcome), listener)
         except _NotAChoiceError:
             return None
-        return next(iter(listener.requests.values()), None)
+        return next((r for r in listener.requests.values() if self._questions(item, r)), None)
 
-    def _one_attribute(self, item: Item, prompt: AttributePrompt) -> tuple[str, Attribute]:
-        """Choose the attribute to ask about, and return it after its metric's name.
-
-        `control_accuracy` is a mean over a row's attributes, so a random one estimates it.
-        """
-        names = {f"{a.name}_accuracy": a for a in prompt.attributes if a.name in item.details}
-        name = self.metric.name
-        if name not in names:
-            name = random.Random(f"{self.seed} {item.id}").choice(list(names))
-        return name, names[name]
+    def _questions(self, item: Item, request: JudgeRequest) -> list[ListenerQuestion]:
+        """Return the questions that measure the metric on this row."""
+        return [
+            each
+            for each in listener_questions(request)
+            if self.metric.name in (each.metric or self.metric.name, each.averaged_in)
+            and not self._criterion(each.metric or self.metric.name).missing_input(item)
+        ]
 
     def _criterion(self, name: str) -> Criterion:
-        return next(c for c in self.scorecard.criteria if name in (m.name for m in c.metrics))
+        for criterion in self.scorecard.criteria:
+            if any(metric.name == name for metric in criterion.metrics):
+                return criterion
+        raise InputError(
+            f"A ListenerQuestion has the metric '{name}', which its task lacks. Correct its name."
+        )
 
-    def _value(self, name: str, item: Item, outcome: Outcome, choice: str) -> float:
+    def _value(self, asked: ListenerQuestion, choice: str, item: Item, outcome: Outcome) -> float:
+        name = asked.metric or self.metric.name
+        listener = _Listener(outcome, _reply((asked, choice)))
         try:
-            value = self._criterion(name).score(item, _clip(outcome), _Listener(outcome, choice))
-        except _NotAChoiceError:
+            value = self._criterion(name).score(item, _clip(outcome), listener)
+        except (_NotAChoiceError, KeyError):  # the criterion needs another part of the verdict
             value = {}
         if (number := value.get(name)) is None:
             raise CannotAskError(

@@ -10,9 +10,11 @@ import pytest
 from stepeval_ext import evaluate
 from stepeval_ext.listening.key import read_key
 from stepeval_ext.listening.site.manifest import read_manifest
+from stepeval_ext.stats.aggregate import coverage
 from tests.support.clips import write_clip
 from tests.support.listening_runs import (
     DOWN,
+    EMOTIONS,
     FAILED,
     answer,
     best,
@@ -22,7 +24,8 @@ from tests.support.listening_runs import (
     worst,
 )
 from tests.support.making import MARKER
-from tests.support.records import EMOTION, grid, saved, stepeval, task_from
+from tests.support.records import EMOTION, grid, saved, stepeval
+from tests.support.releases import STORED
 
 ITEMS = grid(texts=4, speakers=1)
 
@@ -97,9 +100,10 @@ def test_a_failed_clip_stays_in_the_score_and_a_row_that_a_run_lacks_does_not():
 
 
 def test_a_judges_score_is_not_given_under_the_runs_min_coverage():
-    unjudged, *rest = task_with_clips("ours", ITEMS).outcomes
-    outcomes = [replace(unjudged, failure=DOWN, verdicts={}, values={}), *rest]
-    run = saved("ours", task_from(ITEMS, outcomes, EMOTION, total_items=99))
+    task = task_with_clips("ours", ITEMS, total_items=99)
+    unjudged = replace(task.outcomes[0], failure=DOWN, verdicts={}, values={})
+    outcomes = (unjudged, *task.outcomes[1:])
+    run = saved("ours", replace(task, outcomes=outcomes, coverage=coverage(outcomes)))
     for folder, flags, judge in (("a", [], None), ("b", ["--min_coverage", 90], 100)):
         answer(make(run, *flags, folder=folder)[0], folder, ann=worst)
         found = stepeval("listen", "score", folder, "--json").json
@@ -146,9 +150,10 @@ def test_answers_to_an_earlier_test_are_never_lost():
         (["--iter", 1], "has no iteration 1 of step_audio_edit_emotion, only 3"),
         (["--tasks", "step_audio_edit_emotoin"], "Did you mean 'step_audio_edit_emotion'?"),
         (["--metric", "wer"], "Give --metric one of accuracy"),
+        (["--metadata", "iters=1"], "Each run keeps its own iters"),
         (["--aspect", "quality"], "Add --kind mos"),
         (["--kind", "mos", "--aspect", "qualty"], "Did you mean 'quality'?"),
-        (["--kind", "mos", "--aspect", "preservation"], "the edits of audio_edit_critique"),
+        (["--kind", "mos", "--aspect", "preservation"], "an original recording and an instruction"),
         (["--consent", "ours/clips/happy-en0-0.wav"], "happy-en0-0.wav"),
     ],
 )
@@ -157,6 +162,27 @@ def test_a_mistake_gets_its_remedy(arguments, message):
     run_with_clips("theirs", ITEMS[2:4])
     assert message in refusal("ours", *arguments)
     assert not Path("test").exists()
+
+
+def test_a_run_needs_no_settings_again_in_another_folder(small, gemini, monkeypatch):
+    monkeypatch.delenv("STEPEVAL_DATA_DIR")
+    monkeypatch.setenv("MARKER_LOG", str(Path("marker.log").absolute()))
+    shutil.copytree(small, "data", symlinks=True)
+    shutil.copytree(STORED / "moods", "moods")
+    # A run of a few rows cannot be built from its record alone.
+    evaluate(MARKER, [EMOTION, "moods/moods.yaml"], 2, "out", data_dir="data", iters=[0])
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    assert {(trial.task, *trial.values) for trial in make("../out")[0].trials} == {
+        (EMOTION, *EMOTIONS),
+        ("moods", "calm", "bored", "excited", "natural"),
+    }
+
+    Path("../data").rename("moved")
+    shutil.rmtree("../moods")
+    assert "data_dir" in refusal("../out", "--tasks", EMOTION)
+    assert make("../out", "--tasks", EMOTION, "--data_dir", "moved")[0].trials
+    assert len(make("../out", "--kind", "mos")[0].tasks) == 2
 
 
 def test_each_run_is_heard_at_its_own_last_iteration(rows, gemini):

@@ -4,12 +4,15 @@ import json
 from pathlib import Path
 
 from stepeval_ext.core.outcomes import Failure, Outcome, Verdict
+from stepeval_ext.core.setup import TaskSetup
+from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.listening.key import read_key
 from tests.support.clips import write_clip
-from tests.support.records import EMOTION, saved, stepeval, task_from
+from tests.support.records import EMOTION, saved, stepeval, whole_task
 
 FAILED, DOWN = Failure("system", "silent audio"), Failure("service", "the system was down")
+EMOTIONS = ["happy", "sad", "angry", "surprised", "fear", "natural"]
 
 
 def task_with_clips(system, items, heard=None, iteration=3, name=EMOTION, **options):
@@ -26,7 +29,10 @@ def task_with_clips(system, items, heard=None, iteration=3, name=EMOTION, **opti
         verdicts = {"verdict": Verdict(verdict, verdict, "judge")}
         values = {"accuracy": 100.0 * (verdict == item.label)}
         outcomes.append(Outcome(item.id, iteration, clip, verdicts=verdicts, values=values))
-    return task_from(items, outcomes, name, **options)
+    # With labels of its own, the task needs none of the benchmark's files.
+    labels = EMOTIONS if name == EMOTION else sorted({item.label for item in items})
+    setup = TaskSetup(options={"labels": labels}, settings={"judge": "gemini"})
+    return whole_task(items, outcomes, name, signed={"prompt": UNKNOWN}, setup=setup, **options)
 
 
 def run_with_clips(system, items, heard=None, **options):

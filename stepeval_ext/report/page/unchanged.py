@@ -5,13 +5,12 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import soundfile
 
+from stepeval_ext.core.edits import ORIGINAL, UNCHANGED
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.audio import ClipChangedError, clip_bytes, decode
 from stepeval_ext.io.audio_repair import BadAudioError
-from stepeval_ext.suites.critique.dataset import ORIGINAL
-from stepeval_ext.suites.critique.scoring import UNCHANGED
 
 _ROUNDING = 2 / 2**15
 """How far a sample can move when a clip is read and saved again in 16 bits."""

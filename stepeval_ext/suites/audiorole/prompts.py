@@ -7,7 +7,8 @@ import json
 import re
 from contextlib import suppress
 
-from stepeval_ext.sdk import Clip, Item, JudgeRequest, Question, digest
+from stepeval_ext.sdk import Clip, Item, JudgeRequest, ListenerQuestion, Question, digest
+from stepeval_ext.suites.audiorole import listeners
 from stepeval_ext.suites.audiorole.dataset import CONTEXT, QUESTION, REFERENCE
 from stepeval_ext.suites.common import parsing
 
@@ -59,18 +60,19 @@ def content_quality(item: Item, transcript: str) -> JudgeRequest:
     }
     quoted = {name: json.dumps(text, ensure_ascii=False) for name, text in fields.items()}
     before, after = (part.format(**quoted) for part in _CONTENT_QUALITY)
-    return _request("cq", before, item.inputs[QUESTION], after)
+    return _request("cq", listeners.quality_question(item), before, item.inputs[QUESTION], after)
 
 
 def content_personalization(item: Item, answer: Clip) -> JudgeRequest:
     """Build the request for `cp`, in which the judge hears the reference and the answer."""
     first, second, scale = _CONTENT_PERSONALIZATION
-    return _request("cp", first, item.inputs[REFERENCE], second, answer, scale)
+    parts = first, item.inputs[REFERENCE], second, answer, scale
+    return _request("cp", listeners.PERSONALIZATION, *parts)
 
 
-def _request(name: str, *parts: str | Clip) -> JudgeRequest:
+def _request(name: str, for_listeners: ListenerQuestion, *parts: str | Clip) -> JudgeRequest:
     question = Question(parts, wants_json=True, schema=_SCHEMA, choices=_SCORES)
-    return JudgeRequest(name, question, parse_score)
+    return JudgeRequest(name, question, parse_score, for_listeners=(for_listeners,))
 
 
 def parse_score(reply: str) -> str | None:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from stepeval_ext.sdk import (
+    INSTRUCTION,
+    ORIGINAL,
     Clip,
     EditRequest,
     GenerationProtocol,
@@ -28,7 +30,7 @@ from stepeval_ext.suites.critique.expectations import (
 )
 from stepeval_ext.suites.critique.prompts import language_of
 
-ORIGINAL, SOURCE = "original", "source"
+SOURCE = "source"
 _SAMPLE = Path(__file__).with_name("sample") / "edits.jsonl"
 _LANGUAGE_NAMES = {"en": "English", "zh": "Chinese", "english": "English", "chinese": "Chinese"}
 _TYPO_CUTOFF = 0.85
@@ -69,7 +71,7 @@ def _item(item_id: str, row: Row, read_recording: Callable[[Row, str], Clip]) ->
     )
     derived = expectation(instruction, edit_type, before, after)
     details = {
-        "instruction": instruction,
+        INSTRUCTION: instruction,
         "original caption": before,
         "target caption": after,
         "expected difference": _optional_caption(row, "expected_difference") or derived.difference,
@@ -112,7 +114,7 @@ def _request(item: Item) -> EditRequest:
         voice_audio=None,
         voice_text=None,
         seed=plain_request(item).seed,
-        instruction=item.details["instruction"],
+        instruction=item.details[INSTRUCTION],
         audio=str(item.inputs[ORIGINAL].path),
         audio_text=item.details["original caption"],
         kind=item.label,

@@ -4,7 +4,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 from stepeval_ext.sdk import (
+    ORIGINAL,
     SKIP,
+    UNCHANGED,
     Clip,
     Criterion,
     InputError,
@@ -25,15 +27,14 @@ from stepeval_ext.sdk import (
     pluralize,
     warn,
 )
-from stepeval_ext.suites.common.criteria import error_metric, quality_metric
+from stepeval_ext.suites.common.criteria import quality_metric
 from stepeval_ext.suites.critique import prompts
 from stepeval_ext.suites.critique.caption_metrics import CaptionMetrics
-from stepeval_ext.suites.critique.dataset import ORIGINAL, item_expectation, reply_language
+from stepeval_ext.suites.critique.dataset import item_expectation, reply_language
 from stepeval_ext.suites.critique.settings import CritiqueSettings
 from stepeval_ext.suites.critique.weights import DEFAULT_NAME, DEFAULTS, Formula, read_calibration
 
 SIGNAL_FAITH = quality_metric("signal_faith", 0, 1, margin=0.02)
-UNCHANGED = error_metric("unchanged", 100, margin=2)
 WEIGHTS = "critique_weights"
 _SIGNAL = MeasureSpec("signal_faith")
 _MIN_ROWS_FOR_CIDER = 10

@@ -11,6 +11,8 @@ from functools import cached_property
 from stepeval_ext.suites.common.parsing import as_word
 
 SPEECH, MUSIC = "speech", "music"
+CONTROL_ACCURACY = "control_accuracy"
+"""The name of the mean over a row's attributes."""
 # Words around a category, as in "a female voice".
 _FILLER = re.compile(r"^(an?|the)_|_(voice|vocals?|singer|accent|music|tempo|style)$|(口音|的)$")
 SEVERAL_VALUES = re.compile(r"[,;/|+，；、]|\bor\b|或")
@@ -100,6 +102,10 @@ class Attribute:
     """Each category, with its other spellings separated by spaces."""
     fixed: bool = False
     """Whether any other value in a manifest is an error."""
+
+    @property
+    def metric(self) -> str:
+        return f"{self.name}_accuracy"
 
     @cached_property
     def _by_spelling(self) -> dict[str, str]:

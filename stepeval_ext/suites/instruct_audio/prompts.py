@@ -18,6 +18,7 @@ from stepeval_ext.suites.common.parsing import (
     field_verdict,
 )
 from stepeval_ext.suites.instruct_audio.attributes import SEVERAL_VALUES, Attribute
+from stepeval_ext.suites.instruct_audio.listeners import attribute_question
 
 _PROMPT_VERSION = 1
 _PROMPT = """\
@@ -38,7 +39,7 @@ class AttributePrompt:
     """Asks the judge to pick a category for each attribute."""
 
     def __init__(self, subset: str, attributes: Sequence[Attribute]) -> None:
-        self.subset, self.attributes = subset, attributes
+        self.attributes = attributes
         questions = (
             f"{a.name}: {a.question} Options: {json.dumps([*a.categories], ensure_ascii=False)}"
             for a in attributes
@@ -49,13 +50,16 @@ class AttributePrompt:
         )
         self._schema = {"type": "object", "properties": fields, "required": [*fields]}
         self.digest = digest([_PROMPT_VERSION, self._text])
+        self._for_listeners = tuple(
+            attribute_question(subset, a, self.options(a)) for a in attributes
+        )
 
     def options(self, attribute: Attribute) -> list[str]:
         return [*attribute.categories, _NONE]
 
     def request(self, clip: Clip) -> JudgeRequest:
         question = Question((self._text, clip), wants_json=True, schema=self._schema)
-        return JudgeRequest("attributes", question, self.parse)
+        return JudgeRequest("attributes", question, self.parse, for_listeners=self._for_listeners)
 
     def parse(self, reply: str) -> str | None:
         """Return the judge's labels as JSON, or None unless each attribute has one clear label."""

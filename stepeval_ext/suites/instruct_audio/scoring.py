@@ -25,13 +25,12 @@ from stepeval_ext.suites.common import criteria
 from stepeval_ext.suites.common.criteria import quality_metric
 from stepeval_ext.suites.common.text import straighten_apostrophes
 from stepeval_ext.suites.instruct_audio import reference_metrics
-from stepeval_ext.suites.instruct_audio.attributes import SPEECH
+from stepeval_ext.suites.instruct_audio.attributes import CONTROL_ACCURACY, SPEECH
 from stepeval_ext.suites.instruct_audio.dataset import RECORDING, read_options
 from stepeval_ext.suites.instruct_audio.prompts import AttributePrompt
 from stepeval_ext.suites.instruct_audio.settings import InstructAudioSettings
 from stepeval_ext.suites.instruct_audio.songeval import songeval_criterion
 
-_CONTROL_ACCURACY = "control_accuracy"
 _RESEMBLYZER, _EMOTION2VEC = "resemblyzer", "emotion2vec/emotion2vec_plus_large"
 _AUDIBILITY = MeasureSpec("audibility")
 _TURN_MARK = re.compile(r"\[(s|spk|speaker) ?\d+\]", re.IGNORECASE)
@@ -55,7 +54,7 @@ def _music_scorecard(
     songeval, source = songeval_criterion(InstructAudioSettings.of(context.settings))
     return Scorecard(
         (*_accuracy_criteria(prompt), _fail_if_silent(songeval)),
-        headline=(_CONTROL_ACCURACY,),
+        headline=(CONTROL_ACCURACY,),
         prompt_digest=prompt.digest,
         options={"songeval": source},
     )
@@ -114,8 +113,8 @@ def _judge_note(context: TaskContext, prompt: AttributePrompt, items: Sequence[I
 
 def _accuracy_criteria(prompt: AttributePrompt) -> list[Criterion]:
     names = [attribute.name for attribute in prompt.attributes]
-    by_attribute = [_accuracy_criterion(f"{name}_accuracy", [name], prompt) for name in names]
-    return [_accuracy_criterion(_CONTROL_ACCURACY, names, prompt), *by_attribute]
+    by_attribute = [_accuracy_criterion(a.metric, [a.name], prompt) for a in prompt.attributes]
+    return [_accuracy_criterion(CONTROL_ACCURACY, names, prompt), *by_attribute]
 
 
 def _accuracy_criterion(name: str, attributes: Sequence[str], prompt: AttributePrompt) -> Criterion:

@@ -23,6 +23,11 @@ CONSISTENCY = sdk.Metric(
 )
 _PLACEHOLDER = "<此处插入待评测的语音风格描述>"
 _ANSWER_KEY = "一致性"
+_LISTENERS_QUESTION = {
+    "en": "Does the way of speaking match this description?",
+    "zh": "说话的方式与这段描述相符吗？",
+}
+_LISTENERS_CHOICES = {"true": {"en": "Yes", "zh": "相符"}, "false": {"en": "No", "zh": "不相符"}}
 _NO_FILTERS = [
     {"category": f"HARM_CATEGORY_{name}", "threshold": "BLOCK_NONE"}
     for name in ("HARASSMENT", "HATE_SPEECH", "SEXUALLY_EXPLICIT", "DANGEROUS_CONTENT")
@@ -43,7 +48,14 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
     def request(item: sdk.Item, clip: sdk.Clip) -> sdk.JudgeRequest:
         prompt = template.replace(_PLACEHOLDER, instruction(item))
         question = sdk.Question((prompt, clip), choices=("true", "false"))
-        return sdk.JudgeRequest("consistency", question, parse_reply, controls_may_share=("false",))
+        reworded = sdk.ListenerQuestion(_LISTENERS_QUESTION, _LISTENERS_CHOICES, instruction(item))
+        return sdk.JudgeRequest(
+            "consistency",
+            question,
+            parse_reply,
+            controls_may_share=("false",),
+            for_listeners=(reworded,),
+        )
 
     def one_kind(kind: str) -> sdk.Criterion:
         metric = replace(CONSISTENCY, name=kind.lower(), averaged_over=())

@@ -30,13 +30,12 @@ from stepeval_ext.suites.common import criteria
 from stepeval_ext.suites.common.criteria import quality_metric
 from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.common.text import straighten_apostrophes
-from stepeval_ext.suites.step_audio_edit import prompts, source, trial, upstream
+from stepeval_ext.suites.step_audio_edit import listeners, prompts, source, trial, upstream
 from stepeval_ext.suites.step_audio_edit.options import (
     EMOTION,
     PARALINGUISTIC,
     STYLE,
     read_options,
-    subset_named,
 )
 from stepeval_ext.suites.step_audio_edit.parsing import (
     NONE,
@@ -73,6 +72,8 @@ class LabelCriterion:
         plain = "natural" if subset == EMOTION else "normal"
         self._choices = tuple(dict.fromkeys([*prompt.labels, self._parser.canonical(plain)]))
         self._listed = prompt.labels
+        usual = (*trial.LABELS.get(subset, ()), plain)
+        self._for_listeners = listeners.label_question(self._choices, usual)
         # The control clips show emotions. With other labels, all may be heard as none of them.
         told_apart = {"happy", "sad", "angry"} <= set(self._choices)
         nothing = self._parser.canonical(plain), NONE
@@ -83,7 +84,13 @@ class LabelCriterion:
     def request(self, item: Item, clip: Clip) -> JudgeRequest:
         parts, target = (self._prompt, clip), self._parser.canonical(item.label)
         question = Question(parts, wants_json=True, choices=self._choices, target=target)
-        return JudgeRequest(VERDICT, question, self._parser, controls_may_share=self._may_share)
+        return JudgeRequest(
+            VERDICT,
+            question,
+            self._parser,
+            controls_may_share=self._may_share,
+            for_listeners=(self._for_listeners,),
+        )
 
     def value(self, item: Item, verdict: str) -> float:
         return 100.0 * (self._parser.canonical(verdict) == self._parser.canonical(item.label))
@@ -122,7 +129,13 @@ class RatingCriterion:
 
     def request(self, item: Item, clip: Clip) -> JudgeRequest:
         question = Question((self._prompt_for(item.text), clip), choices=RATINGS)
-        return JudgeRequest(VERDICT, question, parse_rating, controls_may_share=RATINGS[:1])
+        return JudgeRequest(
+            VERDICT,
+            question,
+            parse_rating,
+            controls_may_share=RATINGS[:1],
+            for_listeners=(listeners.tag_question(item.text),),
+        )
 
     def value(self, item: Item, verdict: str) -> float:
         return float(verdict)
@@ -269,25 +282,6 @@ def possible_criteria(task: TaskRecord) -> list[Criterion]:
             [builtin_criterion(PARALINGUISTIC, ())] if PARALINGUISTIC_SCORE in metrics else []
         )
     return [criterion for each in candidates for criterion in subset_scorecard(each).criteria]
-
-
-def recorded_scorecard(task: TaskRecord) -> Scorecard | None:
-    """Rebuild a task's scorecard from its record alone, or return None for another suite's task.
-
-    The prompt is stepeval's. The choices are the benchmark's for its own tasks. For a user's task
-    they are the targets, since a record does not say which other labels were offered.
-    """
-    if not (possible := possible_criteria(task)):
-        return None
-    if PARALINGUISTIC_SCORE in possible[0].metrics:
-        return subset_scorecard(builtin_criterion(PARALINGUISTIC, ()))
-    targets = _distinct(sorted({item.label for item in task.items}))
-    subset = subset_named(task.name)
-    if task.name not in BENCHMARK_METRICS:
-        is_style = set(targets) & set(trial.LABELS[STYLE])
-        return subset_scorecard(builtin_criterion(STYLE if is_style else EMOTION, targets))
-    usual = map(LabelParser(subset, targets).canonical, trial.LABELS[subset])
-    return subset_scorecard(builtin_criterion(subset, _distinct([*usual, *targets])))
 
 
 def _distinct(labels: Iterable[str]) -> list[str]:

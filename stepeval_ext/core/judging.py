@@ -60,8 +60,8 @@ class ListenerQuestion:
     """A metric that is the mean of a row's `metric`s. Asking one of them at random estimates it."""
 
     def __post_init__(self) -> None:
-        if not (self.question and self.choices and all(self.choices.values())):
-            raise InputError("A ListenerQuestion is empty. Give it a question and its choices.")
+        if not self.choices:
+            raise InputError("A ListenerQuestion has no choices. Give it some.")
 
 
 @dataclass(frozen=True, slots=True)

@@ -45,4 +45,4 @@ def _by_language(texts: Sequence[str]) -> Wording:
 def _in_each_language(words: Words) -> Wording:
     if not isinstance(words, Mapping):
         return dict.fromkeys(_LANGUAGES, words)
-    return {lang: words.get(lang) or next(iter(words.values())) for lang in _LANGUAGES}
+    return {lang: words.get(lang) or next(iter(words.values()), "") for lang in _LANGUAGES}

@@ -33,10 +33,6 @@ class CannotAskError(InputError):
     """The task has no such question. A test leaves it out, if it has other tasks."""
 
 
-def mos_name(aspect: str) -> str:
-    return _MOS_NAMES.get(aspect, aspect)
-
-
 @dataclass(frozen=True)
 class AspectQuestion:
     """A five-point rating, or a preference. Any task can have it."""
@@ -47,7 +43,8 @@ class AspectQuestion:
     @property
     def metric(self) -> Metric:
         if self.kind == "mos":
-            return Metric(mos_name(self.aspect), True, low=1, high=5, failure_value=1)
+            name = _MOS_NAMES.get(self.aspect, self.aspect)
+            return Metric(name, True, low=1, high=5, failure_value=1)
         name = "preference" if self.aspect == "overall" else f"{self.aspect}_preference"
         return Metric(name, True, low=0, high=100, failure_value=0)
 

@@ -217,7 +217,7 @@ def test_another_package_may_word_its_question_in_one_language_or_both():
         ({"worth": 50}, "scored the verdict 'yes' on the row yes-en0-0 as 100"),
         # One part of a verdict says nothing of a metric that is not the mean of the parts.
         ({"reworded": "sdk.ListenerQuestion('?', {'yes': 'Y'}, metric='x')"}, "no metric comes"),
-        ({"reworded": "sdk.ListenerQuestion('?', {})"}, "Give it a question and its choices"),
+        ({"reworded": "sdk.ListenerQuestion('?', {})"}, "has no choices"),
     ],
 )
 def test_a_question_that_would_not_give_the_runs_metric_is_refused(suite, message):

@@ -155,7 +155,8 @@ ModelName = Annotated[
 class Settings(BaseModel):
     """The settings of every task. A suite's own are the extra fields: see `SuiteSettings`.
 
-    Each description completes the sentence "Give …" in an error message.
+    Each description completes the sentence "Give …" in an error message. The docstring under a
+    field is its meaning, which scripts/write_reference.py puts in the manual.
     """
 
     model_config = ConfigDict(frozen=True, extra="allow", str_strip_whitespace=True)
@@ -163,88 +164,117 @@ class Settings(BaseModel):
     data_dir: Annotated[Location | None, AcceptsNone] = Field(
         default=None, description="a folder that holds a copy of the benchmark's repository"
     )
+    """A copy of the benchmark's repository. Without it, the files are downloaded."""
     cache_dir: Annotated[Location, AcceptsNone] = Field(
         default_factory=lambda: platformdirs.user_cache_path("stepeval"), description="a folder"
     )
+    """Holds clips, verdicts and downloads. Default: your cache folder."""
     judge: Annotated[str, BeforeValidator(_judge_name)] = Field(
         default="gemini", description="a judge's name"
     )
+    """A judge's name, `file.py:Class`, or `skip` to leave out the judged metrics."""
     judge_model: Annotated[str | None, BeforeValidator(_reject_none)] = Field(
         default=None, min_length=1, description="a model's name"
     )
-    """None stands for the judge's own default."""
+    """The model to ask. Each judge has its own default."""
     judge_alias_of: Annotated[str | None, AcceptsNone] = Field(
         default=None, min_length=1, description="the name of the model that answers, or none"
     )
+    """The model that answers, if `judge_model` is a gateway's own name for it."""
     judge_adapter: Annotated[str | None, AcceptsNone] = Field(
         default=None, min_length=1, description="an adapter's folder or hub name, or none"
     )
+    """A peft adapter for `judge=transformers`."""
     judge_base_url: Annotated[str | None, AcceptsNone] = Field(
         default=None, pattern="^https?://", description="an address that starts with http"
     )
+    """The judge's address."""
     judge_options: Annotated[dict[str, Any], BeforeValidator(_json_object)] = Field(
         default_factory=dict, description='a JSON object, such as {"temperature": 0}'
     )
+    """The judge's options as JSON, such as `temperature`."""
     tier: Annotated[Literal["standard", "flex"], Lowercase] = Field(
         default="standard", description="standard or flex"
     )
+    """`flex` is half the price, and its replies take minutes."""
     thinking_level: Annotated[
         Literal["minimal", "low", "medium", "high", "xhigh", "max"] | None, Lowercase, AcceptsNone
     ] = Field(default=None, description="minimal, low, medium, high, xhigh or max")
+    """`minimal`, `low`, `medium`, `high`, `xhigh`, or `max` on OpenAI's route."""
     num_workers: Annotated[int | None, BeforeValidator(_reject_bool), AcceptsNone] = Field(
         default=None, ge=1, description="1 or more"
     )
+    """The most calls at once."""
     memory_gb: Annotated[Amount | None, AcceptsNone] = Field(
         default=None, gt=0, description="a number of gigabytes above 0, or none"
     )
+    """The gigabytes that the run may use. Default: what is spare."""
     prices: Annotated[Location | None, AcceptsNone] = Field(
         default=None, description="a YAML or JSON file of prices"
     )
+    """A file of your own prices."""
     iters: Annotated[tuple[int, ...] | None, BeforeValidator(parse_iterations)] = Field(
         default=None, description="iterations as 0:3 or [0, 3]; in a YAML file, as [0, 3]"
     )
+    """The iterations to judge. Default: all."""
     lang: FilterValues = Field(default=(), description="a language's code, or several as en:zh")
+    """Run only these languages."""
     label: FilterValues = Field(default=(), description="a label, or several as happy:sad")
+    """Run only these labels."""
     speaker: FilterValues = Field(
         default=(), description="a speaker's name, or several separated by colons"
     )
+    """Run only these speakers."""
     protocol: Literal["iterative", "prompt_fixed", "instructed", "substituted"] = Field(
         default="iterative", description="iterative, prompt_fixed, instructed or substituted"
     )
+    """How clips are made. A system that cannot edit must name it."""
     min_coverage: Amount = Field(
         default=DEFAULT_MIN_COVERAGE, le=100, description="a percentage from 0 to 100"
     )
+    """The coverage, in percent, that each iteration needs."""
     budget_usd: Annotated[Amount | None, AcceptsNone] = Field(
         default=None, description="a number of dollars, or none"
     )
+    """The most that one run may spend."""
     baseline: Annotated[Location | None, AcceptsNone] = Field(
         default=None, description="the path of a run's record or folder, or none"
     )
+    """A run to test against, so as to stop early."""
     margin: Annotated[tuple[str, ...], BeforeValidator(_margins)] = Field(
         default=(), description="a number, or one for each metric as wer=1:sim=0.02"
     )
+    """The drop that an early stop accepts, as `2` or `wer=1`. Default: each metric's own."""
     allow_missing: bool = Field(default=False, description="true or false")
+    """Count absent clips as wrong."""
     clip_timeout: Amount = Field(default=600, gt=0, description="a number of seconds above 0")
+    """The seconds that your class may take for one clip."""
     seed: Annotated[str | None, AcceptsNone, BeforeValidator(_number_as_text)] = Field(
         default=None, pattern=r"^-?\w{1,20}(,-?\w{1,20})*$", description="a whole number, or none"
     )
+    """Changes every request's seed, so the clips are new. Also `--seed`."""
     device: Annotated[str | None, AcceptsNone, Lowercase] = Field(
         default=None, pattern=r"^[a-z]+(:\d+)?$", description="a device, such as cpu or cuda:1"
     )
+    """Where measures and local judges run. Also `--device`."""
     batch_size: Annotated[int | None, BeforeValidator(_reject_bool), AcceptsNone] = Field(
         default=None, ge=1, description="1 or more"
     )
+    """The most requests in a system's batch. Also `--batch_size`."""
     retry_failed: bool = Field(default=False, description="true or false")
+    """Make the clips again that the system failed on."""
     reuse_clips: Annotated[bool | None, AcceptsNone] = Field(
         default=None, description="true or false"
     )
-    """None stands for reusing them after a check."""
+    """`true` uses stored clips unchecked, and `false` makes new ones."""
     ignore_changes: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
         default=(), description="names of files, packages or variables, as numpy:config.yaml"
     )
+    """Packages, variables or files whose change makes no new clips."""
     skip_metrics: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
         default=(), description="metrics' names, as mcd:msep or a list"
     )
+    """Metrics to leave out, as `mcd:msep`."""
 
 
 class SuiteSettings(Settings):

@@ -6,3 +6,4 @@ from stepeval_ext.suites.common.settings import ManifestSettings, SpeechModelSet
 
 class AudioRoleSettings(ManifestSettings, SpeechModelSettings):
     aesthetics_model: ModelName = None
+    """The model for `aq`. Default: `facebook/audiobox-aesthetics`."""

@@ -12,8 +12,11 @@ class ManifestSettings(SuiteSettings):
     manifest: Annotated[Path | None, AcceptsNone] = Field(
         default=None, description="the file of the task's items, or sample"
     )
+    """The file of a task's rows, or `sample` for a few of ours."""
 
 
 class SpeechModelSettings(SuiteSettings):
     asr_model: ModelName = None
+    """The model that transcribes. Each benchmark has its own default."""
     speaker_model: ModelName = None
+    """The model that compares voices. Each benchmark has its own default."""

@@ -39,7 +39,13 @@ def gate(
     junit: Annotated[Path | None, option("junit", "A JUnit XML file to write.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Exit with 1 if a run is worse than its baseline, or lacks part of it."""
+    """Exit with 1 if a run is worse than its baseline, or lacks part of it.
+
+    A limit's NAME is METRIC, TASK or TASK.METRIC, and the most specific one wins. A metric that is
+    not a headline is tested once --max_drop names it. Where lower is better, a floor is a ceiling.
+    For a floor, rows that were left out count as the worst value. `--floor failure_rate=N` applies
+    to every iteration.
+    """
     markdown, junit = (path and _resolve(path) for path in (markdown, junit))
     _check_outputs([path for path in (markdown, junit) if path], [run, baseline])
 

@@ -28,7 +28,12 @@ def serve(
     ] = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Serve a listening test, and save each answer as it comes."""
+    """Serve a listening test, and save each answer as it comes.
+
+    Answers go to DIR/answers.jsonl, and each listener's completion code to DIR/listeners.log. No IP
+    address is stored. The server can be killed and started again. A new listener gets the trials
+    with the fewest answers. Whoever knows a listener's id can answer for that listener.
+    """
     from stepeval_ext.listening import server
     from stepeval_ext.listening.key import ANSWERS_FILE
 

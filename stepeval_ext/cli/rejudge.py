@@ -39,7 +39,12 @@ def rejudge(
     as_json: JsonFlag = False,
     **judge_flags: object,
 ) -> None:
-    """Judge the stored clips of runs with another judge, and say how the scores moved."""
+    """Judge the stored clips of runs with another judge, and say how the scores moved.
+
+    A folder stands for every run in it, and older runs are paid for too. The old runs stay as they
+    are. Metrics that need no judge keep their values. A run that stopped early loses its decision,
+    so run it again against the new baseline.
+    """
     from stepeval_ext.rejudge import job, layout, render, run
 
     if again is not None and not again.strip():

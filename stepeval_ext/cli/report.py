@@ -47,7 +47,12 @@ def report(
     cache_dir: CacheDirFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write one HTML page on which to read the scores and listen to the scored clips."""
+    """Write one HTML page on which to read the scores and listen to the scored clips.
+
+    If the runs' --model_args differ in one number, such as a step, the scores are plotted against
+    it. With --public, --link_audio links to copies in report_audio beside the page. Publish that
+    folder too. Copies there that no page links are deleted.
+    """
     from stepeval_ext.listening.matching import listened_to
     from stepeval_ext.report.listeners import too_much_unanswered
     from stepeval_ext.report.page.build import build_page, remove_unlinked_audio

@@ -29,7 +29,7 @@ MetadataFlag = Annotated[
 ]
 _FIXED_BY_THE_RUN = {*ROW_FILTERS, "iters", "protocol", "baseline", "margin", "min_coverage"}
 _JUDGE_FLAGS = {
-    "judge": Annotated[str | None, option("judge", "Default: gemini.")],
+    "judge": Annotated[str | None, option("judge", "The judge to ask. Default: gemini.")],
     "judge_model": Annotated[str | None, option("judge_model", "The model to ask.")],
     "judge_alias_of": Annotated[str | None, option("judge_alias_of", "The model that answers.")],
     "judge_adapter": Annotated[str | None, option("judge_adapter", "For --judge transformers.")],

@@ -1,6 +1,20 @@
 """Log-spectral distance; and mel-cepstral distortion, pitch error and voicing mismatch.
 
 Inputs: a clip and its recording. Option: `dtw`.
+
+Both sounds are mixed to mono at 16 kHz. Levels are not matched, and silence is not removed.
+
+    mcd             mel-cepstral distortion in dB, of order 39, with c0 included
+    msep            the mean squared difference of the pitch tracks. An unvoiced frame is 0 Hz, so
+                    errors of voicing weigh heavily: read it beside `mr`
+    f0_rmse         the root of each clip's `msep`
+    f0_correlation  Pearson's correlation of those tracks
+    mr              the share of frames that are voiced in one sound only
+    lsd             the mean over frames of the RMS difference of log10 power. Ten times this is dB
+
+For sounds of equal length, `mcd` and the pitch errors are VERSA's. VERSA cuts the longer sound,
+but here each unpaired frame counts as a failed clip does. The warping under `dtw` is exact, where
+VERSA's is approximate and drops quiet frames.
 """
 
 import warnings

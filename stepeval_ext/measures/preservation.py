@@ -1,6 +1,14 @@
 """How much of the original an edit preserves, from the two signals only: the metric `signal_faith`.
 
 Inputs: the edited clip, the original, and `add`, `delete` or `replace`.
+
+The clips are aligned and cut into cells of 16 ms by one mel band. Each audible cell outside the
+edit's region scores the smaller of its two powers over the larger, and the result is their mean.
+
+The region is one sound: its strongest burst and those like it, or at most eight bands throughout.
+`add` may gain one, `delete` may lose one, and `replace` may do both. A filter, a dropout and a lost
+beginning or end count as damage. A region over 60% of the original lowers the score. A shift of up
+to 30 ms does not. Brief damage can pass as the edit where no edit was made.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""SongEval's five ratings, read from its result file or computed by the user's checkout."""
+"""SongEval's five ratings, read from its result file or computed by the user's checkout.
+
+A result file names each clip by its file name up to the first dot. To get one for a class's clips,
+export them with `export_dir` and `--predict_only`, run SongEval on them, and use `system=files`.
+"""
 
 import shutil
 import sys

@@ -58,16 +58,27 @@ class _Section(BaseModel):
 
 
 class Instruction(_Section):
-    """How a model takes an emotion, a style or a description. docs/profiles.md has the keys."""
+    """How a model takes an emotion, a style or a description.
+
+    Any wording may be a mapping by language. Its `en` also serves the languages that it lacks.
+    """
 
     field: _Text | None = None
+    """The field that gets it: `instructions`, or a path such as `extra_params.emo_vector`."""
     prefix: Literal["input", "ref_text"] | None = None
+    """In place of `field`: it goes before the text, or before the voice prompt's transcript."""
     template: _Template = "{}"
+    """Goes around every instruction."""
     labels: Annotated[dict[str, Words | list[float]], AfterValidator(_by_key)] = {}
+    """The words for each label, or a list of numbers."""
     free_text: bool = False
+    """Whether the model also takes other labels, and a task's descriptions."""
     sentence: _Template = "{}"
+    """Goes around the words of a label that `labels` lacks."""
     language: str | None = None
+    """The language of the words, if it is not the row's."""
     omit: tuple[str, ...] = ()
+    """Fields to leave out when there is an instruction."""
 
     @model_validator(mode="after")
     def _check(self) -> "Instruction":
@@ -103,14 +114,20 @@ class Instruction(_Section):
 
 
 class Profile(_Section):
-    """One model's YAML file. docs/profiles.md has the keys."""
+    """One model's YAML file. docs/systems.md has an example."""
 
     version: _Text
+    """Shown in the signature. Change it whenever the wording changes."""
     clones: bool
+    """If false, the signature says `voices:preset`, and a service needs `voice=`."""
     instruction: Instruction | None = None
+    """None if the model takes no instruction."""
     tags: Annotated[dict[str, Words], AfterValidator(_by_key)] = {}
+    """The model's spelling of each tag."""
     fields: dict[str, bool | int | float | str] = {}
+    """Fixed fields for every request to a service."""
     omit: tuple[str, ...] = ()
+    """Fields that the server refuses."""
     service: str | None = None
     """The hosted service whose model it is. None for an open model."""
     models: str | None = None

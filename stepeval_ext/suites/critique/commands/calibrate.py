@@ -39,7 +39,12 @@ def calibrate(
     scale: Annotated[str, typer.Option(help="The worst and the best rating.")] = "1:5",
     as_json: JsonFlag = False,
 ) -> None:
-    """Fit the weights of edit_score and faith_score to human ratings."""
+    """Fit the weights of edit_score and faith_score to human ratings.
+
+    Each score is fitted to all the caption metrics, by least squares with a slight ridge. The
+    correlations come from five folds, split by source clip. The file holds the fit to all rows.
+    For a listening test, use `listen make --kind mos --aspect effectiveness`, or preservation.
+    """
     from stepeval_ext.suites.critique.judge_training import calibration
     from stepeval_ext.suites.critique.judge_training.ratings import read_ratings
     from stepeval_ext.suites.critique.scoring import WEIGHTS

@@ -27,7 +27,12 @@ def pairs(
     seed: Annotated[int, option("seed", "The same seed gives the same files. Default: 0.")] = 0,
     as_json: JsonFlag = False,
 ) -> None:
-    """Mix addition, deletion and replacement pairs, to train or test a judge of audio edits."""
+    """Mix addition, deletion and replacement pairs, to train or test a judge of audio edits.
+
+    An event is put at a random time, from 3 dB under to 6 dB over the clip's level. The folder gets
+    train.jsonl, validation.jsonl and test.jsonl, which are manifests for audio_edit_critique.
+    A resampled or trimmed copy of a recording is not recognised, so give both the same `source`.
+    """
     from stepeval_ext.suites.critique.judge_training.pairs.mixing import manifest_path, write_pairs
     from stepeval_ext.suites.critique.judge_training.pairs.plan import plan_pairs
     from stepeval_ext.suites.critique.judge_training.pairs.recordings import (

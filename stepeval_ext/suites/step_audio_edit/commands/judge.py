@@ -42,7 +42,12 @@ def judge(
     as_json: JsonFlag = False,
     **judge_flags: object,
 ) -> None:
-    """Judge each row of NAME.jsonl, and write the verdicts to NAME_gemini.jsonl."""
+    """Judge each row of NAME.jsonl, and write the verdicts to NAME_gemini.jsonl.
+
+    A judged row also gets judge, answered_by, judge_reply, endpoint_sha256, audio_sha256 and
+    prompt_sha256. It is not sent again while these match. A verdict that no longer matches moves to
+    NAME_gemini.jsonl.replaced. Verdicts from upstream's script are never overwritten.
+    """
     manifest = _either(file, input_jsonl, "input_jsonl")
     if manifest is None:
         raise InputError("Give the rows to judge: stepeval judge NAME.jsonl emotion")

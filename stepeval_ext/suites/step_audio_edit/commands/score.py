@@ -44,7 +44,11 @@ def score(
     min_coverage: MinCoverageFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score a judged JSONL file. It needs no key, audio or data."""
+    """Score a judged JSONL file. It needs no key, audio or data.
+
+    A row needs speaker, task, task_sub, audio_path and its verdict. With gen_text the errors are
+    clustered, and with lang each language has a score. The workbook has a row for each speaker.
+    """
     path = file or gemini_res_jsonl
     if path is None or (file and gemini_res_jsonl):
         raise InputError("Give one judged file: stepeval score NAME_gemini.jsonl")

@@ -1,6 +1,6 @@
 # Score each commit, gate it against a baseline, and publish a leaderboard on GitHub Pages.
 # Copy this file to .github/workflows/stepeval.yml, and stepeval.yaml to your repository's top folder.
-# Then follow docs/ci.md of stepeval.
+# Then follow docs/gate-in-ci.md of stepeval.
 name: stepeval
 
 on:

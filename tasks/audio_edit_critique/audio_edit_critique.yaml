@@ -1,4 +1,4 @@
-# General audio edits, critiqued in seven steps (after arXiv:2509.16975). See docs/critique.md.
+# General audio edits, critiqued in seven steps (after arXiv:2509.16975). See docs/benchmarks.md.
 # Its rows come from the setting `manifest`.
 task: audio_edit_critique
 class: !function stepeval_ext.harness.task.AudioTask

@@ -27,7 +27,7 @@ def reply_for(path, choices):
 def test_the_documented_figure_on_unseen_speakers_is_what_the_script_measures(test_data):
     done = run("python", REPOSITORY / "scripts/fit_acoustic_judge.py", test_data / "data/emodb")
     measured = json.loads(done.stdout)
-    page = (REPOSITORY / "docs/trial.md").read_text(encoding="utf-8")
+    page = (REPOSITORY / "docs/tested.md").read_text(encoding="utf-8")
     stated = float(re.search(r"mean over labels \| ([\d.]+)%", page)[1])
     assert measured["mean_over_labels"] == pytest.approx(stated, abs=1.5)
     assert measured["mean_over_labels"] > 2 * measured["chance"]

@@ -55,7 +55,8 @@ that file under `pip install --target` or `PYTHONPATH`. There, use `stepeval run
 
 The exit status is 0 when done, 1 when incomplete or when a gate fails, and 2 for bad input.
 A RUN is a record, its folder, or a [judged file](files.md#judged-files). Flags may be spelt with
-`_` or `-`. `--json` prints one JSON document and nothing else. `--help` has more details.
+`_` or `-`. Every command but `run` takes `--json`, and then prints only
+[one JSON document](files.md#json-output). `--help` has more details.
 A flag under “Also” is the setting of that name.
 
 {commands}
@@ -85,7 +86,9 @@ def settings_list() -> str:
     for model in settings_models():
         if fields := list(meanings(model)):
             owner = model.__module__.split(".")[-2]
-            heading = {"core": "Every task", "common": "Several benchmarks"}.get(owner, f"`{owner}`")
+            heading = {"core": "Every task", "common": "Several benchmarks"}.get(
+                owner, f"`{owner}`"
+            )
             if (line := f"\n{heading}:\n") not in lines:
                 lines.append(line)
         for name, meaning in fields:
@@ -105,17 +108,30 @@ def commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:
 
 
 def is_shared(option: Any) -> bool:
-    """Return whether the page explains the flag elsewhere: as --json, or as a setting."""
+    """Return whether the list of settings explains the flag."""
     name = option.opts[0].removeprefix("--")
-    return name == "json" or (is_setting(name) and name not in OWN_MEANING)
+    return is_setting(name) and name not in OWN_MEANING
+
+
+def argument_name(argument: Any) -> str:
+    name = argument.name.upper()
+    return argument.metavar or (name if argument.required else f"[{name}]")
+
+
+def option_line(option: Any) -> str:
+    flags = [option.opts[0], *(flag for flag in option.opts if not flag.startswith("--"))]
+    line = f"- `{'`, `'.join(flags)}`: {option.help}"
+    is_unstated = option.default not in (None, "") and not option.is_flag and "Default:" not in line
+    return f"{line} Default: {option.default}." if is_unstated else line
 
 
 def command_section(name: str, command: Any) -> str:
     arguments = [each for each in command.params if each.param_type_name == "argument"]
     options = [each for each in command.params if each.param_type_name == "option"]
-    usage = " ".join([name, *(each.metavar or each.name.upper() for each in arguments)])
+    options = [each for each in options if "--json" not in each.opts]
+    usage = " ".join([name, *map(argument_name, arguments)])
     summary = " ".join(command.help.split("\n\n")[0].split())
-    own = [f"- `{each.opts[0]}`: {each.help}" for each in options if not is_shared(each)]
+    own = [option_line(each) for each in options if not is_shared(each)]
     shared = ", ".join(f"`{each.opts[0]}`" for each in options if is_shared(each))
     parts = [f"### `{usage}`", summary, "\n".join(own), shared and f"Also {shared}."]
     return "\n\n".join(filter(None, parts))

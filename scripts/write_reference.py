@@ -16,6 +16,7 @@ from stepeval_ext.core.settings import ENTRY_POINTS, FROM_ENVIRONMENT, Settings,
 PAGE = Path(__file__).parents[1] / "docs" / "settings-and-commands.md"
 # Flags that have a setting's name, but another default or meaning in some command.
 OWN_MEANING = ("allow_missing", "baseline", "iters", "judge", "min_coverage", "seed")
+HEADINGS = {"core": "Every task", "common": "Several benchmarks"}
 
 TEMPLATE = """\
 # Settings and commands
@@ -86,9 +87,7 @@ def settings_list() -> str:
     for model in settings_models():
         if fields := list(meanings(model)):
             owner = model.__module__.split(".")[-2]
-            heading = {"core": "Every task", "common": "Several benchmarks"}.get(
-                owner, f"`{owner}`"
-            )
+            heading = HEADINGS.get(owner, f"`{owner}`")
             if (line := f"\n{heading}:\n") not in lines:
                 lines.append(line)
         for name, meaning in fields:

@@ -44,7 +44,7 @@ def make(
     ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The test's folder.")],
     kind: Annotated[
-        Kind, typer.Option(help="The judge's question, a preference, or a five-point rating.")
+        Kind, typer.Option(help="label (the judge's question), ab (a preference) or mos.")
     ] = "label",
     clips: Annotated[int, typer.Option(min=1, help="The number of trials in all.")] = 200,
     aspect: Annotated[

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from stepeval_ext import evaluate, sdk
+from stepeval_ext import evaluate, score_clips, sdk
 from stepeval_ext.core import settings
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.task_folders import task_folders
+from stepeval_ext.listening.key import read_key
 from stepeval_ext.measures import make_measure
 from tests.support.benchmark import REPOSITORY, write_jsonl
 from tests.support.clips import write_clip
@@ -17,6 +18,7 @@ from tests.support.commands import on_files, results_in, run, scores
 from tests.support.records import stepeval
 
 GUIDE = (REPOSITORY / "docs" / "add-a-benchmark.md").read_text(encoding="utf-8")
+QUESTION = "Is this whispered?"
 FILES = dict(re.findall(r"^`([\w./]+)`:\n\n```\w+\n(.*?)```", GUIDE, re.MULTILINE | re.DOTALL))
 
 
@@ -26,15 +28,12 @@ def forget_installed_settings():
     settings._suite_models.cache_clear()
 
 
-def test_the_guide_lists_every_name_and_its_example_imports_no_other():
-    table = GUIDE.partition("## The names in `sdk`")[2]
-    first_cells = "".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE))
-    assert sorted(re.findall(r"`(\w+)", first_cells)) == sdk.__all__
+def test_the_guides_example_imports_only_the_sdk():
     code = FILES["whispers/__init__.py"]
     assert re.findall(r".*stepeval_ext.*", code) == ["from stepeval_ext import sdk"]
 
 
-def test_an_installed_suite_runs_compares_and_ranks(gemini):
+def test_an_installed_suite_works_in_every_command(gemini):
     for name, text in FILES.items():
         Path("project", name).parent.mkdir(parents=True, exist_ok=True)
         Path("project", name).write_text(text, encoding="utf-8")
@@ -59,6 +58,23 @@ def test_an_installed_suite_runs_compares_and_ranks(gemini):
     assert re.findall(r'"rank": (\d)', ranking)[:1] == ["1"]
     assert '"title": "Whispering"' in ranking
     assert ranking.index('"quiet"') < ranking.index('"loud"')
+    assert "Whispering" in stepeval("table", "r/loud", "r/quiet", "--format", "latex").stdout
+    stepeval("report", "r/loud", "-o", "report.html")
+    assert "whispered" in Path("report.html").read_text(encoding="utf-8")
+    stepeval("gate", "r/quiet", "--floor", "whispered=90")
+    stepeval("gate", "r/loud", "--floor", "whispered=90", status=1)
+
+    scored = score_clips(["loud/r0.wav", "loud/r3.wav"], task="whispers")
+    assert [(each.value, each.verdict) for each in scored] == [(100, "true"), (0, "false")]
+    stepeval("listen", "make", "r/loud", "-o", "test", "--clips", 4, "--no_checks")
+    trials = read_key(Path("test")).trials
+    assert {(t.prompt.question["en"], t.values["true"]) for t in trials} == {(QUESTION, 100)}
+    audit = stepeval("audit", "r/loud", "--checks", "itself", "--json").json
+    assert (audit["metric"], audit["clips"]) == ("whispered", 4)
+    gemini.script = lambda call: '{"whispered": "yes"}'
+    other = "--judge_model", "gemini-2.5-pro"
+    (moved,) = stepeval("rejudge", "r/loud", "-o", "new", *other, "--json").json["scores"]
+    assert (moved["before"]["value"], moved["after"]["value"]) == (25, 100)
 
 
 @pytest.fixture

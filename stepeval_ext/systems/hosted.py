@@ -76,7 +76,8 @@ class Presets:
         own = {lang: name for lang in LANGUAGE_NAMES if (name := pop_text(f"voice_{lang}"))}
         for lang in () if voice else own:
             raise InputError(
-                f"voice_{lang} is for the {LANGUAGE_NAMES[lang]} rows only. Add voice= for the others."
+                f"voice_{lang} is for the {LANGUAGE_NAMES[lang]} rows only. "
+                "Add voice= for the others."
             )
         return cls(voice, own)
 

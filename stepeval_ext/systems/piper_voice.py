@@ -55,8 +55,8 @@ def refusal(arguments: Mapping[str, Any], languages: Collection[str]) -> str | N
     if not (own and lacking):
         return None
     return (
-        f"its voice {voice} is for '{own}', and there are rows in {', '.join(lacking)}. Add a voice "
-        f"for each, as voice_{lacking[0]}=NAME in --model_args, or add --metadata lang={own}"
+        f"its voice {voice} is for '{own}', and there are rows in {', '.join(lacking)}. Add a "
+        f"voice for each, as voice_{lacking[0]}=NAME in --model_args, or add --metadata lang={own}"
     )
 
 

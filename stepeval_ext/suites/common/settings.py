@@ -12,13 +12,16 @@ class ManifestSettings(SuiteSettings):
     manifest: Annotated[Path | None, AcceptsNone] = Field(
         default=None, description="the file of the task's items, or sample"
     )
+    """The file of a task's rows, or `sample` for a few of ours."""
 
 
 class SpeechModelSettings(SuiteSettings):
     asr_model: ModelName = None
+    """The model that transcribes. Each benchmark has its own default."""
     speaker_model: ModelName = None
+    """The model that compares voices. Each benchmark has its own default."""
 
 
 class FaithfulSettings(SpeechModelSettings):
     max_wer: Amount = Field(default=20, description="a percentage, such as 20")
-    """The highest word error with which a clip still counts for `faithful_accuracy`."""
+    """The highest word error, in percent, of a faithful clip."""

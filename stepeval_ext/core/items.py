@@ -39,6 +39,12 @@ class Item:
     inputs: Mapping[str, Clip] = field(default_factory=dict, hash=False)
     """The recordings that come with it, by name, such as the `original` to be edited."""
 
+    @property
+    def what_is_asked(self) -> str:
+        """The label and the details, for whoever compares two clips. Counts are left out."""
+        fields = {"label": self.label, **self.details}.items()
+        return "\n".join(f"{name}: {text}" for name, text in fields if text and not text.isdigit())
+
     def content(self) -> list[object]:
         fixed = [self.id, self.text, self.lang, self.speaker, self.label, self.voice_text or ""]
         sounds = {name: clip.sha256 for name, clip in self.inputs.items()}
@@ -62,6 +68,8 @@ class ItemSet:
     """For ids of the form SPLIT-NAME. Such a row's clip may also be `SPLIT/wavs/NAME.wav`."""
     get_recordings: Callable[[Sequence[Item]], None] = lambda items: None
     """Downloads and checks the recordings of some rows, if there are too many to do so for all."""
+    clips_folder: Callable[[Path], Path] = lambda folder: folder
+    """Given a folder that the benchmark's own script wrote, returns where in it the clips are."""
 
     @property
     def content_digest(self) -> str:

@@ -1,7 +1,7 @@
 """What a suite asks, what a judge answers, and how a call can fail."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from enum import Enum, auto
 from typing import Any, Protocol, runtime_checkable
@@ -26,10 +26,20 @@ class Question:
     """The right choice. Never sent or keyed: a judge with fixed labels checks that it has it."""
     continuation: bytes | None = None
     """From an unfinished answer to this question, to ask for the rest. Never keyed."""
+    system_prompt: str = ""
+    sample_rate: int | None = None
+    """If set, a service gets each clip in mono at this rate, so that clips' formats are equal."""
 
     @property
     def text(self) -> str:
-        return "".join(part for part in self.parts if isinstance(part, str))
+        return self.system_prompt + "".join(part for part in self.parts if isinstance(part, str))
+
+    def as_parts_only(self) -> "Question":
+        """Return it for a judge that takes only `parts`. The system prompt is then the first."""
+        parts = (f"{self.system_prompt}\n\n", *self.parts) if self.system_prompt else self.parts
+        return replace(
+            self, parts=parts, wants_json=False, schema=None, system_prompt="", sample_rate=None
+        )
 
     @property
     def clips(self) -> list[Clip]:

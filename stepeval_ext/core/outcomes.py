@@ -85,6 +85,13 @@ class Metric:
     weighted_by: str = ""
     """A key of the items' `details`, such as a count of words. Within its group a row counts in
     proportion to that number, so a rate becomes the group's total errors over its total words."""
+    distrust_above: float | None = None
+    """For a metric of the judge, and not the system: above this, the judge cannot be trusted.
+    A clip that the system failed to make has no value of such a metric."""
+
+    @property
+    def is_of_judge(self) -> bool:
+        return self.distrust_above is not None
 
     def row_size(self, item: Item) -> float:
         """Return how much the row counts within its group. Raises ValueError if not a number."""

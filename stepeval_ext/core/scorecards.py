@@ -96,4 +96,4 @@ def judged_criterion(
 
 def failure_values(metrics: Iterable[Metric]) -> dict[str, float]:
     """Return the values of a clip that the system failed to make."""
-    return {metric.name: metric.failure_value for metric in metrics}
+    return {metric.name: metric.failure_value for metric in metrics if not metric.is_of_judge}

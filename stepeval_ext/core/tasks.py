@@ -54,6 +54,8 @@ class OneClip:
 
     make_request: Callable[[Item], GenerateRequest | EditRequest]
     iterations: tuple[int, ...] = ()
+    protocol: str = "none"
+    """For the signature: the value of the setting `protocol`, if the requests follow it."""
 
     def request(
         self, item: Item, iteration: int, previous: Clip | None
@@ -103,7 +105,7 @@ class Task:
 
     @property
     def numbered(self) -> bool:
-        """Whether its clips have iterations. If not, it ignores `iters` and `protocol`."""
+        """Whether its clips have iterations. If not, it ignores `iters`."""
         return bool(self.generation.iterations)
 
     def judged_iterations(self, available: Collection[N]) -> tuple[N, ...]:
@@ -120,7 +122,9 @@ class Task:
 
     @property
     def protocol(self) -> str:
-        return self.settings.protocol if self.numbered else "none"
+        if self.numbered:
+            return self.settings.protocol
+        return self.generation.protocol if isinstance(self.generation, OneClip) else "none"
 
 
 FoundClips = Mapping[Iteration, Mapping[str, Path]]

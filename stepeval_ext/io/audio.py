@@ -227,9 +227,14 @@ def clip_bytes(clip: Clip) -> bytes:
     return data
 
 
-def encode_for(clip: Clip, accepted: Collection[str]) -> EncodedAudio:
-    """Return the clip unchanged if its MIME type is in `accepted`, or else as 16-bit WAV."""
+def encode_for(clip: Clip, accepted: Collection[str], mono_rate: int | None = None) -> EncodedAudio:
+    """Return the clip unchanged if its MIME type is in `accepted`, or else as 16-bit WAV.
+
+    With `mono_rate` it is always such a WAV, with one channel and that sample rate.
+    """
     data = clip_bytes(clip)
+    if mono_rate:
+        return EncodedAudio(to_wav(mono(data, mono_rate), mono_rate), "audio/wav")
     if plain_wav_seconds(data):
         return EncodedAudio(data, "audio/wav")
     if split_and_repair(data) == [data]:

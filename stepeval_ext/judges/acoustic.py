@@ -76,7 +76,7 @@ class AcousticJudge(Judge):
 
     def view(self, question: Question) -> Question:
         # A prompt can reveal the target, as the paralinguistic one does.
-        return replace(question, parts=tuple(question.clips), wants_json=False, schema=None)
+        return replace(question.as_parts_only(), parts=tuple(question.clips))
 
     async def answer(self, question: Question) -> Answer:
         unknown = [label for label in question.choices if label not in self._prototypes.centres]

@@ -71,7 +71,7 @@ class ClassifierJudge:
                 'judge_options={"labels": {"ITS_LABEL": "THE_TASKS_LABEL"}}. Otherwise leave '
                 "those rows out, or use another judge."
             )
-        return replace(question, parts=tuple(question.clips[-1:]), wants_json=False, schema=None)
+        return replace(question.as_parts_only(), parts=tuple(question.clips[-1:]))
 
     def check(self) -> None:
         """Loads no weights, as the system may still need the GPU."""

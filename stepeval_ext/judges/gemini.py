@@ -69,7 +69,8 @@ class GeminiJudge:
     async def answer(self, question: Question) -> Answer:
         from google.genai import types
 
-        contents = [{"role": "user", "parts": [_encode_part(part) for part in question.parts]}]
+        parts = [_encode_part(part, question.sample_rate) for part in question.parts]
+        contents = [{"role": "user", "parts": parts}]
         config = self._config(question)
         # Given audio as bytes, the SDK would hold one more copy of it until the reply comes.
         config.http_options = types.HttpOptions(extra_body={"contents": contents})
@@ -101,19 +102,22 @@ class GeminiJudge:
             thinking = types.ThinkingConfig(thinking_level=types.ThinkingLevel(level.upper()))
         # Vertex takes the tier in headers.
         flex = self._settings.tier == "flex" and not self._client.vertex
+        options = dict(self._settings.judge_options)
+        if question.system_prompt:
+            options.setdefault("system_instruction", question.system_prompt)
         return types.GenerateContentConfig(
             response_mime_type="application/json" if question.wants_json else None,
             response_json_schema=question.schema,
             thinking_config=thinking,
             service_tier=types.ServiceTier.FLEX if flex else None,
-            **self._settings.judge_options,
+            **options,
         )
 
 
-def _encode_part(part: str | Clip) -> dict[str, Any]:
+def _encode_part(part: str | Clip, sample_rate: int | None) -> dict[str, Any]:
     if isinstance(part, str):
         return {"text": part}
-    audio = encode_for(part, AUDIO_TYPES)
+    audio = encode_for(part, AUDIO_TYPES, sample_rate)
     data = base64.urlsafe_b64encode(audio.data).decode()
     return {"inlineData": {"data": data, "mime_type": audio.mime_type}}
 

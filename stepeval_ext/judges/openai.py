@@ -74,8 +74,8 @@ class OpenAIJudge:
     async def answer(self, question: Question) -> Answer:
         if self._served is None and not self._settings.judge_model:
             await self.ping()  # raises the reason why the server could not be asked
-        parts = [_encode_part(part) for part in question.parts]
-        response = await self._chat.complete(parts, self._fields())
+        parts = [_encode_part(part, question.sample_rate) for part in question.parts]
+        response = await self._chat.complete(question.system_prompt, parts, self._fields())
         with self._client.translate_errors():
             answer = _parse_response(response, self.identity.model)
         await self._check_same_server(answer.model)
@@ -158,10 +158,10 @@ class DashScopeJudge(OpenAIJudge):
     default_model = "qwen3.5-omni-plus"
 
 
-def _encode_part(part: str | Clip) -> str | chat.ChatAudio:
+def _encode_part(part: str | Clip, sample_rate: int | None) -> str | chat.ChatAudio:
     if isinstance(part, str):
         return part
-    audio = encode_for(part, AUDIO_TYPES)
+    audio = encode_for(part, AUDIO_TYPES, sample_rate)
     return chat.ChatAudio(base64.b64encode(audio.data).decode(), audio.mime_type.split("/")[1])
 
 

@@ -71,7 +71,7 @@ class PluginJudge:
 
     def view(self, question: Question) -> Question:
         choices = question.choices if self._wants_choices else ()
-        return replace(question, choices=choices, wants_json=False, schema=None)
+        return replace(question.as_parts_only(), choices=choices)
 
     def check(self) -> None:
         if self._judge is not None:

@@ -67,7 +67,7 @@ class TransformersJudge:
         self._network: Any = None
 
     def view(self, question: Question) -> Question:
-        return replace(question, choices=(), wants_json=False, schema=None)
+        return replace(question.as_parts_only(), choices=())
 
     def check(self) -> None:
         """Download and check the files. Loads no weights, as the system may still need the GPU."""

@@ -43,13 +43,15 @@ class Chat:
         self._client, self._forms = client, forms
 
     async def complete(
-        self, parts: Sequence[str | ChatAudio], fields: Mapping[str, Any]
+        self, system_prompt: str, parts: Sequence[str | ChatAudio], fields: Mapping[str, Any]
     ) -> Mapping[str, Any]:
         """Return the response as one object, even if it was streamed. Raises `CallError`."""
         reasons: list[str] = []
+        system = [{"role": "system", "content": system_prompt}] if system_prompt else []
         for form in self._forms:
+            messages = [*system, {"role": "user", "content": _content(parts, form)}]
             try:
-                response = await self._send(parts, fields, form)
+                response = await self._send({**fields, "messages": messages}, form)
             except CallError as error:
                 if error.action is not Action.FAIL_CLIP:
                     raise
@@ -59,12 +61,9 @@ class Chat:
                 return response
         raise CallError(Action.FAIL_CLIP, "request refused", "; ".join(dict.fromkeys(reasons)))
 
-    async def _send(
-        self, parts: Sequence[str | ChatAudio], fields: Mapping[str, Any], form: RequestForm
-    ) -> Mapping[str, Any]:
+    async def _send(self, body: dict[str, Any], form: RequestForm) -> Mapping[str, Any]:
         import httpx2
 
-        body = {**fields, "messages": [{"role": "user", "content": _content(parts, form)}]}
         if form.stream:
             body |= {"stream": True, "stream_options": {"include_usage": True}}
         with self._client.translate_errors():

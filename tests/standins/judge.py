@@ -30,6 +30,8 @@ class Call:
     """For each part in order, "text" or the declared type of its audio."""
     says: str = ""
     """The message in a test clip's samples."""
+    clips: list = field(default_factory=list)
+    """The message and the sample rate of each clip, in order. The other fields are the last's."""
     frames: int = 0
     seconds: float = 0
     at: float = field(default_factory=time.monotonic)
@@ -46,6 +48,7 @@ class Call:
                     raise ValueError(f"{sound.format} is not {kind}")
                 self.frames, self.seconds = sound.frames, sound.frames / sound.samplerate
                 self.says = message_in(sound)
+                self.clips.append((self.says, sound.samplerate))
         except soundfile.LibsndfileError as error:
             raise ValueError(error.error_string) from error
         self.kinds.append(kind)

@@ -61,6 +61,8 @@ class OpenAI(JudgeServer):
         if self.streams == "only" and not body.get("stream"):
             return Error(400, "invalid_parameter_error", "This model only support stream mode.")
         call = Call(body.pop("model"), body, headers)
+        if body["messages"][0]["role"] == "system":
+            body["system"] = body["messages"].pop(0)["content"]
         for part in (part for message in body.pop("messages") for part in message["content"]):
             if part["type"] == "text":
                 call.add_text(part["text"])

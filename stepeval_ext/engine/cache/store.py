@@ -63,6 +63,7 @@ class AnswerRow(NamedTuple):
 
 def answer_key(judge: JudgeIdentity, question: Question) -> str:
     """Return the key of a stored answer. Never change it: users would pay again."""
+    if_given = {"system_prompt": question.system_prompt, "sample_rate": question.sample_rate}
     return digest(
         {
             "judge": [judge.name, judge.endpoint, judge.model, dict(judge.options)],
@@ -74,6 +75,7 @@ def answer_key(judge: JudgeIdentity, question: Question) -> str:
             "schema": question.schema,
             "choices": question.choices,
             "repeat": question.repeat,
+            **{name: value for name, value in if_given.items() if value},
         }
     )
 

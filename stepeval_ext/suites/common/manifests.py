@@ -8,7 +8,9 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.tasks import TaskContext
+from stepeval_ext.io.console import progress
 from stepeval_ext.io.files import user_path
+from stepeval_ext.io.hashes import ClipReader
 from stepeval_ext.io.manifests import audio_path
 from stepeval_ext.io.rows import Row
 from stepeval_ext.suites.common.criteria import input_clip
@@ -82,3 +84,14 @@ def recording_reader() -> Callable[[Row, str], Clip]:
             raise row.error(f"'{field}': {error}") from error
 
     return recording
+
+
+def input_clips(paths: Sequence[Path], cache_dir: Path) -> list[Clip]:
+    """Read many recordings that come with a task. One that an earlier run read is not opened."""
+    reader, clips = ClipReader(cache_dir), []
+    with progress("Reading the task's recordings", len(paths)) as advance:
+        for path in paths:
+            clips.append(clip if isinstance(clip := reader.read(path), Clip) else input_clip(path))
+            advance("clips")
+    reader.save()
+    return clips

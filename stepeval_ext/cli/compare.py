@@ -10,9 +10,10 @@ from stepeval_ext.cli.settings import RunsMinCoverageFlag, checked_min_coverage
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.io.console import warn
 from stepeval_ext.report.compare import comparison, render
-from stepeval_ext.report.formats import as_csv, as_latex, as_markdown, as_terminal
+from stepeval_ext.report.formats import as_csv, as_markdown, as_terminal
+from stepeval_ext.report.latex import as_latex
+from stepeval_ext.report.published import published_for
 from stepeval_ext.report.runs import read_run
-from stepeval_ext.suites.common.published import published_for
 
 _DOCUMENT_FORMATS = {"markdown": as_markdown, "latex": as_latex}
 _FORMATS = ("terminal", "csv", *_DOCUMENT_FORMATS)

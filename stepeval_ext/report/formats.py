@@ -1,10 +1,13 @@
-"""Writes tables and paragraphs as terminal text, Markdown, LaTeX or CSV, with text escaped."""
+"""The one model of a table, and its terminal text, Markdown and CSV. All text is escaped."""
 
 import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
+from math import ceil
+from typing import Literal
 
 from rich.cells import cell_len
 
@@ -20,37 +23,42 @@ _MARKDOWN_SYNTAX = re.compile(
 _LIST_NUMBER = re.compile(r"^(\d+)([.)])(?= |$)")
 _HTML_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
-_LATEX_ESCAPES = str.maketrans(
-    {
-        **{character: f"\\{character}" for character in "&%$#_{}"},
-        # At the start of a row these would be read as arguments of the \\ before it.
-        **{character: f"{{{character}}}" for character in "[]*"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-        '"': r"\texttt{\char34}",
-        "±": r"$\pm$",
-        "−": "$-$",
-        "–": "--",
-        "↑": r"$\uparrow$",
-        "↓": r"$\downarrow$",
-        "†": r"$^\dagger$",
-    }
-)
+# Numbers with their signs and brackets, which need no escapes. "](" would start a link.
+_NUMBERS = re.compile(r"(?!.*\]\()(?:[-+\d.,±()\[\] ]|< |to )*")
+MISSING, TIED = "–", "†"
 
-Rows = Sequence[Sequence[str]]
+Mark = Literal["best", "tied"]
 
 
-class NumericCell(str):
-    """A cell of numbers that we formatted. Its signs and brackets are not escaped."""
+@dataclass(frozen=True)
+class Cell:
+    text: str = ""
+    detail: str = ""
+    """Smaller text, on a second line where the format has one."""
+    mark: Mark | None = None
+    section: str = ""
+    """In a row's first cell, the heading that the row stands under."""
+
+    # Only a page uses these.
+    key: float | None = None
+    """The number to sort by."""
+    badges: Sequence[str] = ()
+    bar: tuple[float, float, float] | None = None
+    """The start, score and end of an interval, as percentages of the bar's width."""
+    link: str = ""
 
 
-class Heading(str):
-    """The title of a section."""
+@dataclass(frozen=True)
+class Header(Cell):
+    """A column's heading."""
+
+    above: tuple[str, ...] = ()
+    """The headings over it, outermost first. Neighbours share those that are equal."""
+    descending: bool | None = None
+    """Whether a page sorts it with the highest number first. None for a column of text."""
+
+
+Rows = Sequence[Sequence[str | Cell]]
 
 
 @dataclass(frozen=True)
@@ -60,6 +68,44 @@ class Table:
     """The first row holds the column headings."""
     text_columns: int = 1
     """The number of leading columns that are aligned left. The rest are aligned right."""
+    subtitle: str = ""
+    notes: Sequence[str] = ()
+    """Paragraphs under it."""
+
+    @property
+    def headers(self) -> list[Header]:
+        return [x if isinstance(x, Header) else Header(_as_cell(x).text) for x in self.rows[0]]
+
+    @property
+    def body(self) -> list[list[Cell]]:
+        return [[_as_cell(each) for each in row] for row in self.rows[1:]]
+
+    def parts(self, most: int) -> list["Table"]:
+        """Split it into tables of at most so many scores in a row, each without its empty rows."""
+        headers, names = self.headers, range(self.text_columns)
+        panels: list[list[int]] = [[]]
+        # The columns under one heading stay together if they fit.
+        for _, members in groupby(range(len(names), len(headers)), lambda n: headers[n].above[:1]):
+            group = list(members)
+            size = ceil(len(group) / ceil(len(group) / most))
+            for piece in (group[n : n + size] for n in range(0, len(group), size)):
+                if len(panels[-1]) + len(piece) > most:
+                    panels.append([])
+                panels[-1] += piece
+        if len(panels) == 1:
+            return [self]
+        tables = []
+        for panel in panels:
+            filled = [row for row in self.body if any(row[n].text.strip(MISSING) for n in panel)]
+            rows: Rows = [[row[n] for n in (*names, *panel)] for row in (headers, *filled)]
+            subtitle = self.subtitle if panel is panels[0] else "Continued."
+            notes = self.notes if panel is panels[-1] else ()
+            tables.append(replace(self, rows=rows, subtitle=subtitle, notes=notes))
+        return tables
+
+
+class Heading(str):
+    """The title of a section."""
 
 
 class Footnote(str):
@@ -69,37 +115,36 @@ class Footnote(str):
 Block = Table | str
 
 
+def _as_cell(cell: str | Cell) -> Cell:
+    return Cell(cell) if isinstance(cell, str) else cell
+
+
+def is_numbers(text: str) -> bool:
+    return bool(_NUMBERS.fullmatch(text))
+
+
+def table_caption(table: Table) -> str:
+    return ". ".join(filter(None, [table.title, table.subtitle]))
+
+
 def as_terminal(blocks: Iterable[Block]) -> str:
-    return "\n\n".join(
-        f"{terminal_text(block.title)}\n\n{terminal_grid(block.rows, block.text_columns)}"
-        if isinstance(block, Table)
-        else terminal_text(block)
-        for block in blocks
-    )
+    return _document(blocks, terminal_text, _terminal_cell, "")
 
 
 def as_markdown(blocks: Iterable[Block]) -> str:
-    def render(block: Block) -> str:
+    return _document(blocks, markdown_text, markdown_text, "## ")
+
+
+def _document(
+    blocks: Iterable[Block], text: Callable[[str], str], cell: Callable[[str], str], heading: str
+) -> str:
+    paragraphs = []
+    for block in blocks:
         if isinstance(block, Table):
-            return (
-                f"{markdown_text(block.title)}\n\n{markdown_grid(block.rows, block.text_columns)}"
-            )
-        if isinstance(block, Heading):
-            return f"## {markdown_text(block)}"
-        return markdown_text(block)
-
-    return "\n\n".join(map(render, blocks))
-
-
-def as_latex(blocks: Iterable[Block]) -> str:
-    def render(block: Block) -> str:
-        if isinstance(block, Table):
-            return _latex_table(block)
-        if isinstance(block, Heading):
-            return f"\\paragraph{{{latex_text(block)}}}"
-        return f"% {terminal_text(block)}" if isinstance(block, Footnote) else latex_text(block)
-
-    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *map(render, blocks)])
+            paragraphs += [text(table_caption(block)), _grid(block, cell), *map(text, block.notes)]
+        else:
+            paragraphs.append((heading if isinstance(block, Heading) else "") + text(block))
+    return "\n\n".join(filter(None, paragraphs))
 
 
 def as_csv(rows: Iterable[Sequence[str | float | None]]) -> str:
@@ -112,55 +157,43 @@ def as_csv(rows: Iterable[Sequence[str | float | None]]) -> str:
 
 def terminal_grid(rows: Rows, text_columns: int = 1) -> str:
     """Lay out a table like lm-eval's own. It is never wrapped or cut to fit the terminal."""
-    return _grid(rows, text_columns, lambda cell: terminal_text(cell).replace("|", "\\|"))
+    return _grid(Table("", rows, text_columns), _terminal_cell)
 
 
-def markdown_grid(rows: Rows, text_columns: int = 1) -> str:
-    def cell(text: str) -> str:
-        return text if isinstance(text, NumericCell) else markdown_text(text)
-
-    return _grid(rows, text_columns, cell)
+def _terminal_cell(text: str) -> str:
+    return terminal_text(text).replace("|", "\\|")
 
 
-def _grid(rows: Rows, text_columns: int, escape: Callable[[str], str]) -> str:
-    cells = [[escape(cell) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+def _grid(table: Table, escape: Callable[[str], str]) -> str:
+    left, lines = table.text_columns, [[escape(_header_text(each)) for each in table.headers]]
+    for section, rows in groupby(table.body, lambda row: row[0].section):
+        if section:
+            lines.append([f"*{escape(section)}*", *[""] * (len(lines[0]) - 1)])
+        lines += ([_cell_text(x, escape, n >= left) for n, x in enumerate(row)] for row in rows)
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
 
     def padded(column: int, cell: str) -> str:
         gap = " " * (widths[column] - cell_len(cell))
-        return cell + gap if column < text_columns else gap + cell
+        return cell + gap if column < left else gap + cell
 
-    first, *rest = [f"| {' | '.join(padded(*each) for each in enumerate(r))} |" for r in cells]
-    rule = ["-" * (w + 1) + ("-" if n < text_columns else ":") for n, w in enumerate(widths)]
+    first, *rest = [f"| {' | '.join(padded(*each) for each in enumerate(r))} |" for r in lines]
+    rule = ["-" * (width + 1) + ("-" if n < left else ":") for n, width in enumerate(widths)]
     return "\n".join([first, f"|{'|'.join(rule)}|", *rest])
 
 
-def _latex_table(table: Table) -> str:
-    def cell(text: str) -> str:
-        return latex_text(text.replace("-", "−") if isinstance(text, NumericCell) else text)
-
-    first, *rest = [" & ".join(map(cell, row)) + r" \\" for row in table.rows]
-    columns = ("l" * table.text_columns).ljust(len(table.rows[0]), "r")
-    return latex_float(table.title, latex_tabular(columns, [first, r"\midrule", *rest]))
+def _header_text(header: Header) -> str:
+    text = ", ".join(filter(None, [*header.above, header.text]))
+    text += f": {header.detail}" if header.detail else ""
+    return text + "".join(f" ({badge})" for badge in header.badges)
 
 
-def latex_float(caption: str, body: str, wide: bool = False) -> str:
-    """Return a float. A `wide` one spans both columns of a two-column page."""
-    name, places = ("table*", "tp") if wide else ("table", "htbp")
-    start = rf"\begin{{{name}}}[{places}]", r"\centering\small"
-    return "\n".join([*start, rf"\caption{{{latex_text(caption)}}}", body, rf"\end{{{name}}}"])
-
-
-def latex_tabular(columns: str, lines: Iterable[str]) -> str:
-    """Return a tabular between rules. If it is wider than the line, it is scaled down."""
-    return "\n".join(
-        [
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{columns}}}",
-            *(r"\toprule", *lines, r"\bottomrule"),
-            r"\end{tabular}}",
-        ]
-    )
+def _cell_text(cell: Cell, escape: Callable[[str], str], numeric: bool) -> str:
+    text, detail = (x if numeric and is_numbers(x) else escape(x) for x in (cell.text, cell.detail))
+    if cell.mark:
+        text = f"**{text}**" if cell.mark == "best" else text + TIED
+    if detail and not detail.startswith("["):
+        detail = f"({detail})"
+    return f"{text} {detail}".strip()
 
 
 def terminal_text(text: str) -> str:
@@ -178,9 +211,3 @@ def csv_text(text: str) -> str:
     """Stop spreadsheets from running the text as a formula. The `csv` module does the quoting."""
     line = terminal_text(text)
     return f"'{line}" if line.startswith(_FORMULA_STARTS) else line
-
-
-def latex_text(text: str) -> str:
-    return "-{}".join(
-        part.translate(_LATEX_ESCAPES) for part in re.split("-(?=-)", terminal_text(text))
-    )

@@ -13,6 +13,7 @@ import numpy as np
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.core.record import TaskRecord
+from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.io.rows import name_key
 from stepeval_ext.report.names import distinct_names
@@ -36,6 +37,9 @@ from stepeval_ext.stats.completeness import (
 )
 from stepeval_ext.stats.means import Floats
 from stepeval_ext.stats.paired import PairedDifference
+
+USUAL_PROTOCOLS = ("iterative", "none", UNKNOWN)
+"""Under any other, the clips were not made as the task says."""
 
 
 class Caveat(NamedTuple):
@@ -148,6 +152,14 @@ class TaskResult:
             yield Caveat("uneven losses", text)
         if identical := identical_clips(task):
             yield Caveat("identical clips", identical)
+
+    def conditions(self) -> Iterator[str]:
+        """Yield each way in which the clips were not made as the task says."""
+        signature = self.task.signature
+        if signature.protocol not in USUAL_PROTOCOLS:
+            yield f"protocol {signature.protocol}"
+        if signature.voices == "preset" and any(item.voice_audio for item in self.task.items):
+            yield "preset voices"
 
     def warnings(self) -> list[str]:
         """Return the warnings to show beside these scores."""

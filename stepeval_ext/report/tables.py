@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
 from stepeval_ext.io.console import MAX_COLUMNS, floor_percent, format_list, pluralize
-from stepeval_ext.report.formats import NumericCell, terminal_grid, terminal_text
+from stepeval_ext.report.formats import terminal_grid, terminal_text
 from stepeval_ext.stats.aggregate import Slice, coverage, iterations_of, score_slice
 from stepeval_ext.stats.completeness import at_iteration
 from stepeval_ext.stats.paired import PairedDifference
@@ -24,7 +24,7 @@ def paper_view(
 ) -> str:
     """Return a metric's scores at each iteration, by language and by label, for the terminal."""
     iterations = iterations_of(outcomes)
-    headings = ["all clips" if n is None else f"iter {n}" for n in iterations]
+    headings = [iteration_heading(n) for n in iterations]
 
     def row(name: str, lang: str | None = None, label: str | None = None) -> list[str]:
         parts = (Slice(name, metric, n, lang, label) for n in iterations)
@@ -104,18 +104,22 @@ def failure_percent(percent: float) -> str:
     return f"{math.ceil(percent * 100 - 1e-9) / 100:g}"
 
 
-def number_cell(value: float | None, metric: Metric, sign: str = "") -> NumericCell:
+def number_cell(value: float | None, metric: Metric, sign: str = "") -> str:
     """Format a value with one more decimal than a score has, because differences are small."""
-    return NumericCell("" if value is None else f"{value:{sign}.{score_decimals(metric) + 1}f}")
+    return "" if value is None else f"{value:{sign}.{score_decimals(metric) + 1}f}"
 
 
-def interval_cell(difference: PairedDifference, metric: Metric) -> NumericCell:
+def interval_cell(difference: PairedDifference, metric: Metric) -> str:
     low, high = number_cell(difference.low, metric, "+"), number_cell(difference.high, metric, "+")
-    return NumericCell(f"[{low}, {high}]" if low else "none")
+    return f"[{low}, {high}]" if low else "none"
 
 
-def p_cell(p: float) -> NumericCell:
-    return NumericCell("< 0.001" if p < 0.001 else f"{p:.3f}")
+def p_cell(p: float) -> str:
+    return "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def iteration_heading(iteration: Iteration) -> str:
+    return "all clips" if iteration is None else f"iter {iteration}"
 
 
 def iteration_key(iteration: Iteration) -> str:

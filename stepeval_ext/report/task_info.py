@@ -1,5 +1,6 @@
 """A task's title and own data. A suite declares them in a task_info.json beside its YAMLs."""
 
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
@@ -21,6 +22,10 @@ class TaskInfo(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
     title: str = Field(default="", min_length=1)
+    short_title: str = Field(default="", exclude=True)
+    """Its name in the headings of a paper's table."""
+    abbreviations: tuple[str, ...] = Field(default=(), exclude=True)
+    """The words of metrics' names that are not written in lower case, as they are written."""
     description: str = ""
     rows: int | None = Field(default=None, gt=0)
     """The number of rows in the benchmark's own data."""
@@ -38,7 +43,6 @@ class TaskInfo(BaseModel):
         return data.startswith(self.data) if self.data and data != UNKNOWN else None
 
 
-_FIELDS = TypeAdapter(dict[str, dict[str, object]])
 _TASKS = TypeAdapter(dict[str, TaskInfo])
 
 
@@ -48,11 +52,9 @@ def read_task_info(own_file: Path | None = None) -> dict[str, TaskInfo]:
     tasks: dict[str, TaskInfo] = {}
     for file in [*files, *filter(None, [own_file])]:
         try:
-            merged = {
-                name: tasks.get(name, TaskInfo()).model_dump(exclude_unset=True) | fields
-                for name, fields in _FIELDS.validate_python(read_object(file)).items()
-            }
-            tasks |= _TASKS.validate_python(merged)
+            for name, given in _TASKS.validate_python(read_object(file)).items():
+                fields = {field: getattr(given, field) for field in given.model_fields_set}
+                tasks[name] = tasks.get(name, TaskInfo()).model_copy(update=fields)
         except ValidationError as error:
             raise InputError(
                 f"{file}: {first_problem(error)}. For each task's name, give an object with any "
@@ -62,6 +64,22 @@ def read_task_info(own_file: Path | None = None) -> dict[str, TaskInfo]:
 
 
 _installed = cache(read_task_info)
+
+
+def readable(name: str, abbreviations: Iterable[str] = ()) -> str:
+    """Write a metric's name in words. Suites share metrics, so all their abbreviations apply."""
+    installed = (word for info in _installed().values() for word in info.abbreviations)
+    spellings = {word.lower(): word for word in (*installed, *abbreviations)}
+    return " ".join(spellings.get(word, word) for word in name.split("_"))
+
+
+def capitalized(words: str) -> str:
+    return words[:1].upper() + words[1:]
+
+
+def task_title(task: str) -> str:
+    """Return a task's short title, or else its name in words."""
+    return _installed().get(task, TaskInfo()).short_title or capitalized(readable(task))
 
 
 def own_data(task: TaskRecord) -> bool | None:

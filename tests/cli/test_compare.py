@@ -150,7 +150,7 @@ def test_published_rows_carry_their_judge_and_are_never_tested():
     assert document["differences"] == compare(a, b).json["differences"]
     assert list(document["published"][3].values())[1:] == [
         *("accuracy_iter3", "Step-Audio-EditX", "gemini-2.5-pro", 71.0),
-        *("cloned", "2025-11-28", "unknown", "arXiv:2511.03601"),
+        *("cloned", "2025-11-28", "unknown", "arXiv:2511.03601", None),
     ]
     latex = compare(a, b, flags=("--paper", "--format", "latex")).stdout
     marks = "preset & unknown & unknown & arXiv:2511.03601"

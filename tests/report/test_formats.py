@@ -11,10 +11,10 @@ from stepeval_ext.report.formats import (
     Table,
     as_csv,
     as_markdown,
-    latex_text,
     markdown_text,
     terminal_text,
 )
+from stepeval_ext.report.latex import latex_text
 
 PIECES = [*"\\`*_[]()<>&|~$#!-+=.:1a \n", "<b>", "&amp;", "---", "1. ", "http://a.b", "\x1b", "悲"]
 

@@ -15,7 +15,7 @@ from aiohttp import web
 from google.genai.types import GenerateContentConfig
 
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.suites.common.published import published_for
+from stepeval_ext.report.published import published_for
 from tests.standins import gemini as google
 from tests.standins import openai, speech
 from tests.standins.speech import SERVICES, eleven_error, minimax_reply

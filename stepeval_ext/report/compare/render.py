@@ -9,14 +9,20 @@ from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.report.compare.comparison import PairTest, SliceComparison, TaskComparison
-from stepeval_ext.report.formats import Block, Footnote, Heading, NumericCell, Table
+from stepeval_ext.report.formats import Block, Footnote, Heading, Table
+from stepeval_ext.report.published import Figure, Published, published_for
 from stepeval_ext.report.summary import display_name, task_facts
-from stepeval_ext.report.tables import interval_cell, number_cell, p_cell, score_cell
+from stepeval_ext.report.tables import (
+    interval_cell,
+    iteration_heading,
+    number_cell,
+    p_cell,
+    score_cell,
+)
 from stepeval_ext.report.task_info import own_data
 from stepeval_ext.stats.aggregate import Slice, clip_rates
 from stepeval_ext.stats.completeness import at_iteration, at_slice
 from stepeval_ext.stats.paired import POWER
-from stepeval_ext.suites.common.published import Published, published_for
 
 _TEST_HEADINGS = ("95% interval", "p", "detectable", "rows")
 _MARKS = ("voices", "weights", "denominator", "source")
@@ -40,7 +46,7 @@ def comparison_blocks(tasks: Sequence[TaskComparison], paper: bool) -> Iterator[
             yield from _metric_tables(task, metric, list(lines))
         if paper and (published := published_for(task.name)):
             yield from _informational_tables(task)
-            yield from map(_published_table, published)
+            yield from (table for each in published for table in _published_tables(each))
         for result in task.results:
             facts, signature = task_facts(result.task), result.task.signature
             yield Footnote(f"{result.name}: {facts}, signature {signature}")
@@ -65,7 +71,7 @@ def _metric_tables(
     scores = [["", *names]] + [
         [
             _line_name(line.part),
-            *(NumericCell(score_cell(line.scores.get(each), metric)) for each in results),
+            *(score_cell(line.scores.get(each), metric) for each in results),
         ]
         for line in lines
     ]
@@ -98,19 +104,19 @@ def _test_cells(test: PairTest, metric: Metric) -> list[str]:
         interval_cell(difference, metric),
         p_cell(test.p),
         number_cell(test.detectable, metric) or "none",
-        NumericCell(f"{difference.rows:,}"),
+        f"{difference.rows:,}",
     ]
 
 
 def _informational_tables(task: TaskComparison) -> Iterator[Table]:
     """Yield each run's own scores on the metrics that are only for reading beside a paper's."""
     iterations = sorted({n for r in task.results for n in r.iterations}, key=lambda n: n or 0)
-    headings = ["all clips" if n is None else f"iter {n}" for n in iterations]
+    headings = [iteration_heading(n) for n in iterations]
     for metric in dict.fromkeys(m for r in task.results for m in r.task.metrics if m.informational):
         parts = [Slice(metric.name, metric, n) for n in iterations]
         rows = [
             [result.name, result.task.signature.judge, result.task.signature.voices]
-            + [NumericCell(score_cell(result.score(part), metric)) for part in parts]
+            + [score_cell(result.score(part), metric) for part in parts]
             for result in task.results
         ]
         yield Table(
@@ -120,22 +126,27 @@ def _informational_tables(task: TaskComparison) -> Iterator[Table]:
         )
 
 
-def _published_table(table: Published) -> Table:
-    count = max(len(row.scores) for row in table.rows)
-    scores = [score for row in table.rows for score in row.scores]
-    decimals = max(len(str(score).partition(".")[2]) for score in scores)
-    rows = [
-        [row.system, table.judge, *(getattr(row, mark) for mark in _MARKS)]
-        + [NumericCell(f"{score:.{decimals}f}") for score in row.scores]
-        + [""] * (count - len(row.scores))
-        for row in table.rows
-    ]
-    return Table(
-        f"{table.task}: {table.metric} as published, not tested against the runs here. "
-        f"{table.note}",
-        [["system", "judge", *_MARKS, *(f"iter {n}" for n in range(count))], *rows],
-        text_columns=2 + len(_MARKS),
-    )
+def _published_tables(table: Published) -> Iterator[Table]:
+    """Yield a table for each metric, with a line for each system and language."""
+    scorers = {"judge": table.judge, "recogniser": table.recogniser}
+    scorers = {name: model for name, model in scorers.items() if model}
+    figures = [(row, figure) for row in table.rows for figure in row.figures()]
+    for metric in dict.fromkeys(figure.metric for _, figure in figures):
+        own = [(row, figure) for row, figure in figures if figure.metric == metric]
+        iterations = dict.fromkeys(figure.iteration for _, figure in own)
+        decimals = max(len(str(figure.value).partition(".")[2]) for _, figure in own)
+        lines = []
+        for (row, lang), members in groupby(own, lambda each: (each[0], each[1].lang)):
+            values = {figure.iteration: f"{figure.value:.{decimals}f}" for _, figure in members}
+            name = f"{row.system}, language {lang}" if lang else row.system
+            marks = (getattr(row, mark) or "unknown" for mark in _MARKS)
+            lines.append([name, *scorers.values(), *marks, *map(values.get, iterations)])
+        names = ["system", *scorers, *_MARKS]
+        yield Table(
+            f"{table.task}: {metric} as published, not tested against the runs here. {table.note}",
+            [[*names, *map(iteration_heading, iterations)], *([x or "" for x in r] for r in lines)],
+            text_columns=len(names),
+        )
 
 
 class _CsvRow(NamedTuple):
@@ -143,7 +154,7 @@ class _CsvRow(NamedTuple):
     task: str
     metric: str
     iteration: Iteration
-    judge: str
+    judge: str | None
     system: str
     value: float
     low: float | None = None
@@ -156,6 +167,7 @@ class _CsvRow(NamedTuple):
     weights: str | None = None
     denominator: str | None = None
     source: str | None = None
+    recogniser: str | None = None
 
 
 def comparison_document(tasks: Sequence[TaskComparison], paper: bool) -> dict[str, Any]:
@@ -178,7 +190,7 @@ def comparison_document(tasks: Sequence[TaskComparison], paper: bool) -> dict[st
         for line in task.slices
         for each in line.tests
     ]
-    keys = "task", "metric", "system", "judge", "value", *_MARKS
+    keys = "task", "metric", "system", "judge", "value", *_MARKS, "recogniser"
     published = [
         {key: getattr(row, key) for key in keys}
         for task in (tasks if paper else ())
@@ -229,6 +241,11 @@ def _published_rows(task: TaskComparison) -> Iterator[_CsvRow]:
     for table in published_for(task.name):
         for row in table.rows:
             marks = {mark: getattr(row, mark) for mark in _MARKS}
-            for n, value in enumerate(row.scores):
-                figure = f"{table.metric}_iter{n}", n, table.judge, row.system, value
-                yield _CsvRow("published", task.name, *figure, **marks)
+            for each in row.figures():
+                figure = _figure_name(each), each.iteration, table.judge, row.system, each.value
+                yield _CsvRow("published", task.name, *figure, **marks, recogniser=table.recogniser)
+
+
+def _figure_name(figure: Figure) -> str:
+    iteration = None if figure.iteration is None else f"iter{figure.iteration}"
+    return "_".join(filter(None, [figure.metric, figure.lang, iteration]))

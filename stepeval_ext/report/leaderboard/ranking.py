@@ -14,9 +14,8 @@ from stepeval_ext.report.comparability import mismatches, unchecked_warnings
 from stepeval_ext.report.compare.comparison import significant_wins
 from stepeval_ext.report.leaderboard.groups import Group, comparable_groups
 from stepeval_ext.report.leaderboard.load import Candidate, FolderContents, ReportedScores
-from stepeval_ext.report.paper_table.wording import task_title
 from stepeval_ext.report.results import CommonRows, final_slice
-from stepeval_ext.report.task_info import TaskInfo, read_task_info
+from stepeval_ext.report.task_info import TaskInfo, read_task_info, task_title
 from stepeval_ext.stats.aggregate import Slice, clips_at
 from stepeval_ext.stats.completeness import at_iteration
 

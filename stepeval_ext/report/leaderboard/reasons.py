@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.io.console import floor_percent, pluralize
@@ -10,7 +11,7 @@ from stepeval_ext.report.comparability import Mismatch, mismatches
 from stepeval_ext.report.leaderboard.groups import KIND, ROWS, VERDICTS, Group, differences
 from stepeval_ext.report.leaderboard.load import Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion
-from stepeval_ext.report.paper_table.wording import language_name, listed
+from stepeval_ext.report.paper_table.wording import listed
 from stepeval_ext.stats.aggregate import lowest_coverage
 from stepeval_ext.stats.completeness import at_iteration
 

@@ -6,20 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from stepeval_ext.report.formats import (
-    Block,
-    Heading,
-    NumericCell,
-    Table,
-    as_csv,
-    as_markdown,
-    markdown_text,
-)
+from stepeval_ext.report.formats import Block, Heading, as_csv, as_markdown, markdown_text
 from stepeval_ext.report.leaderboard.load import JSON_NAME, Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Rank, Ranking
 from stepeval_ext.report.leaderboard.reasons import group_reasons
 from stepeval_ext.report.leaderboard.sections import Site
-from stepeval_ext.report.leaderboard.tables import Cell, ColumnHeader, TableView
 from stepeval_ext.report.page.theme import render_page
 from stepeval_ext.stats.aggregate import clip_rates, clips_at
 
@@ -58,29 +49,10 @@ def leaderboard_blocks(site: Site) -> Iterator[Block]:
     for section in site.sections:
         yield Heading(section.title)
         yield from filter(None, [section.description, section.warning])
-        for table in (*section.tables, *section.more):
-            yield _text_table(table)
-            yield from table.notes
+        yield from (*section.tables, *section.more)
     if site.glossary:
         yield Heading("How to read this")
         yield from (f"{term}: {meaning}" for term, meaning in site.glossary.items())
-
-
-def _text_table(table: TableView) -> Table:
-    rows = [[*map(_header_text, table.headers)], *([*map(_cell_text, row)] for row in table.rows)]
-    text_columns = len(table.headers) if table.text_only else table.name_column + 1
-    return Table(". ".join(filter(None, [table.title, table.subtitle])), rows, text_columns)
-
-
-def _header_text(header: ColumnHeader) -> str:
-    text = f"{header.text}: {header.detail}" if header.detail else header.text
-    return f"{text} ({header.badge})" if header.badge else text
-
-
-def _cell_text(cell: Cell) -> str:
-    if cell.detail:
-        return f"{cell.text} ({cell.detail})"
-    return cell.text if cell.key is None else NumericCell(cell.text)
 
 
 def leaderboard_document(site: Site) -> dict[str, Any]:

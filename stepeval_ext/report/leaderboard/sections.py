@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from stepeval_ext.io.console import pluralize
+from stepeval_ext.report.formats import Table
 from stepeval_ext.report.leaderboard import tables
 from stepeval_ext.report.leaderboard.ranking import Leaderboard, Ranking
 from stepeval_ext.report.leaderboard.reasons import judge_phrase
 from stepeval_ext.report.leaderboard.standings import Standing
-from stepeval_ext.report.leaderboard.tables import Links, TableView
+from stepeval_ext.report.leaderboard.tables import Links
 
 _GLOSSARY = {
     "Judge": "The model that listens to each clip and says what it hears. Scores from different "
@@ -36,11 +37,11 @@ _GLOSSARY = {
 @dataclass(frozen=True)
 class Section:
     title: str
-    tables: Sequence[TableView]
+    tables: Sequence[Table]
     counts: str = ""
     description: str = ""
     warning: str = ""
-    more: Sequence[TableView] = ()
+    more: Sequence[Table] = ()
     """Tables that the page keeps folded."""
     sources: Sequence[str] = ()
     """The files and signatures, which only the page shows."""
@@ -98,8 +99,8 @@ def _split(ranked: int, not_ranked: int) -> str:
 
 
 def _task_section(standing: Standing, links: Links) -> Section:
-    shown: list[TableView] = []
-    more: list[TableView] = []
+    shown: list[Table] = []
+    more: list[Table] = []
     if main := standing.main:
         shown.append(tables.ranking_table(main, "", _conditions(main), links))
         more += tables.more_scores_tables(main)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Iteration
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.report.leaderboard.groups import has_judge
 from stepeval_ext.report.leaderboard.load import Candidate
@@ -15,8 +16,8 @@ from stepeval_ext.report.leaderboard.reasons import (
     own_reasons,
     signature_reasons,
 )
-from stepeval_ext.report.paper_table.wording import language_name, listed, readable
-from stepeval_ext.report.task_info import TaskInfo
+from stepeval_ext.report.paper_table.wording import listed
+from stepeval_ext.report.task_info import TaskInfo, readable
 
 
 @dataclass(frozen=True)

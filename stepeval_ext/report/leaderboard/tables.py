@@ -1,16 +1,17 @@
 """Lays out a leaderboard's tables once, for the page, Markdown and the terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.outcomes import Metric, Score, failure_rate
 from stepeval_ext.io.console import floor_percent, format_list, pluralize
+from stepeval_ext.report.formats import Cell, Header, Table
 from stepeval_ext.report.leaderboard.lm_eval_results import ReportedColumn, ReportedScore
 from stepeval_ext.report.leaderboard.load import Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Leaderboard, Rank, Ranking
 from stepeval_ext.report.leaderboard.standings import Standing
-from stepeval_ext.report.paper_table.wording import has_preset_voices, language_name, readable
 from stepeval_ext.report.tables import failure_percent, score_cell, score_interval
+from stepeval_ext.report.task_info import capitalized, readable
 from stepeval_ext.stats.aggregate import coverage
 from stepeval_ext.stats.completeness import at_iteration, at_slice
 
@@ -20,98 +21,59 @@ _EXTRA_SCORES, _SCORES_IN_A_TABLE = 2, 6
 _ARROWS = {True: " ↑", False: " ↓", None: ""}
 _REPORTED_BADGE = "reported, not recomputed"
 _ONLY_SYSTEM_NOTE = "No other system here can be compared with this one, so it has no rank."
-_USUAL_PROTOCOLS = ("iterative", "none", "unknown")
 
 Links = Mapping[str, str]
 """The address of each run's report, by the run's file."""
 
 
-@dataclass(frozen=True)
-class ColumnHeader:
-    text: str
-    detail: str = ""
-    descending: bool | None = None
-    """Whether the highest number comes first when it is sorted. None for a text column."""
-    badge: str = ""
-
-
-@dataclass(frozen=True)
-class Cell:
-    text: str = ""
-    key: float | None = None
-    """The number to sort by. A cell with a key holds no text from users."""
-    detail: str = ""
-    badges: Sequence[str] = ()
-    bar: tuple[float, float, float] | None = None
-    """The start, score and end of an interval, as percentages of the bar's width."""
-    report: str = ""
-    """The address of the run's report."""
-
-
-@dataclass(frozen=True)
-class TableView:
-    title: str
-    subtitle: str
-    headers: Sequence[ColumnHeader]
-    rows: Sequence[Sequence[Cell]]
-    name_column: int = 0
-    """The column that names each row."""
-    notes: Sequence[str] = ()
-
-    @property
-    def text_only(self) -> bool:
-        """Whether it has no numeric column."""
-        return all(header.descending is None for header in self.headers)
-
-
-_Column = tuple[ColumnHeader, Sequence[Cell]]
+_Column = tuple[Header, Sequence[Cell]]
 
 
 def ranking_subject(ranking: Ranking) -> str:
     """Return words such as "Accuracy at iteration 3, in English"."""
     lang = f", in {language_name(ranking.lang)}" if ranking.lang else ""
-    return f"{_heading(ranking.part.name)}{at_slice(ranking.part)}{lang}"
+    return f"{capitalized(readable(ranking.part.name))}{at_slice(ranking.part)}{lang}"
 
 
-def ranking_table(ranking: Ranking, title: str, subtitle: str, links: Links) -> TableView:
+def ranking_table(ranking: Ranking, title: str, subtitle: str, links: Links) -> Table:
     metric, ranks = ranking.part.metric, ranking.ranks
     others = _other_columns(ranking)[:_EXTRA_SCORES]
     headers = [
-        ColumnHeader("Rank", descending=False),
-        ColumnHeader("System"),
+        Header("Rank", descending=False),
+        Header("System"),
         _metric_header(metric),
-        ColumnHeader("95% interval", descending=metric.higher_is_better),
-        ColumnHeader("Tied with"),
+        Header("95% interval", descending=metric.higher_is_better),
+        Header("Tied with"),
         *(header for header, _ in others),
-        ColumnHeader("Rows", descending=True),
-        ColumnHeader("Coverage", descending=True),
-        ColumnHeader("Failed clips", descending=False),
+        Header("Rows", descending=True),
+        Header("Coverage", descending=True),
+        Header("Failed clips", descending=False),
     ]
     rows = [
         [
-            Cell(_rank_text(rank), rank.number),
+            Cell(_rank_text(rank), key=rank.number),
             _name_cell(rank.candidate, links),
             _score_cell(rank.score, metric, _own_iteration(rank, ranking)),
             _interval_cell(rank, ranking),
             Cell(format_list(rank.tied_with, _TIES_SHOWN)),
             *(cells[n] for _, cells in others),
-            Cell(f"{rank.score.clips:,}", rank.score.clips),
+            Cell(f"{rank.score.clips:,}", key=rank.score.clips),
             *_rate_cells(rank),
         ]
         for n, rank in enumerate(ranks)
     ]
     notes = [*ranking.notes, *([_ONLY_SYSTEM_NOTE] if len(ranks) == 1 else [])]
-    return TableView(title, subtitle, headers, rows, name_column=1, notes=notes)
+    return Table(title, [headers, *rows], 2, subtitle, notes)
 
 
-def more_scores_tables(ranking: Ranking) -> Iterator[TableView]:
-    """Yield the metrics that the ranking's own table has no room for."""
+def more_scores_tables(ranking: Ranking) -> list[Table]:
+    """Return the metrics that the ranking's own table has no room for."""
     names, columns = [rank.name for rank in ranking.ranks], _other_columns(ranking)[_EXTRA_SCORES:]
-    return _narrow_tables("Other scores", "The ranking does not use these.", names, columns)
+    return _side_by_side("Other scores", "The ranking does not use these.", names, columns)
 
 
-def others_table(standing: Standing, links: Links) -> TableView:
-    headers = [ColumnHeader(name) for name in ("System", "Why it is not ranked", "Its own score")]
+def others_table(standing: Standing, links: Links) -> Table:
+    headers = ["System", "Why it is not ranked", "Its own score"]
     rows = [
         [
             _name_cell(each.candidate, links),
@@ -121,54 +83,41 @@ def others_table(standing: Standing, links: Links) -> TableView:
         for each in standing.others
     ]
     subtitle = "Do not compare these scores with a ranking, or with each other."
-    return TableView("Not ranked", subtitle, headers, rows)
+    return Table("Not ranked", [headers, *rows], len(headers), subtitle)
 
 
-def overview_tables(board: Leaderboard, standings: Sequence[Standing]) -> Iterator[TableView]:
-    """Yield the main rankings side by side, and the scores that lm-eval reported."""
+def overview_tables(board: Leaderboard, standings: Sequence[Standing]) -> list[Table]:
+    """Return the main rankings side by side, and the scores that lm-eval reported."""
     ranked = [(each.title, each.main) for each in standings if each.main]
     names = [rank.name for _, main in ranked for rank in main.ranks]
     names = [*dict.fromkeys(names + sorted(x for cells in board.reported.values() for x in cells))]
     columns: list[_Column] = []
     for title, main in ranked:
         higher = main.part.metric.higher_is_better
-        header = ColumnHeader(title, ranking_subject(main) + _ARROWS[higher], higher)
+        header = Header(title, ranking_subject(main) + _ARROWS[higher], descending=higher)
         columns.append((header, [_ranked_cell(main, name) for name in names]))
     for column, cells in board.reported.items():
         reported = [_reported_cell(cells.get(name)) for name in names]
         columns.append((_reported_header(column, board), reported))
-    return _narrow_tables("", "Each column is one task. Tasks are not averaged.", names, columns)
+    return _side_by_side("", "Each column is one task. Tasks are not averaged.", names, columns)
 
 
-def skipped_table(board: Leaderboard) -> TableView:
-    rows = [[Cell(file), Cell(message)] for file, message in board.skipped.items()]
-    headers = [ColumnHeader("File"), ColumnHeader("Why")]
-    return TableView("", "These files could not be read as runs.", headers, rows)
+def skipped_table(board: Leaderboard) -> Table:
+    rows = [("File", "Why"), *board.skipped.items()]
+    return Table("", rows, 2, "These files could not be read as runs.")
 
 
-def _narrow_tables(
+def _side_by_side(
     title: str, subtitle: str, names: Sequence[str], columns: Sequence[_Column]
-) -> Iterator[TableView]:
-    """Divide the columns among tables that fit the page. Each leaves out its empty rows."""
-    for start in range(0, len(columns), _SCORES_IN_A_TABLE):
-        headers, cells = zip(*columns[start : start + _SCORES_IN_A_TABLE], strict=True)
-        rows = [
-            [Cell(name), *row]
-            for name, *row in zip(names, *cells, strict=True)
-            if any(cell.text for cell in row)
-        ]
-        words = ("", "Continued.") if start else (title, subtitle)
-        yield TableView(*words, [ColumnHeader("System"), *headers], rows)
+) -> list[Table]:
+    """Return tables that fit the page, with a row for each name."""
+    rows = zip(["System", *names], *([header, *cells] for header, cells in columns), strict=True)
+    return Table(title, list(rows), subtitle=subtitle).parts(_SCORES_IN_A_TABLE) if columns else []
 
 
-def _heading(metric: str) -> str:
-    words = readable(metric)
-    return words[:1].upper() + words[1:]
-
-
-def _metric_header(metric: Metric) -> ColumnHeader:
+def _metric_header(metric: Metric) -> Header:
     higher = metric.higher_is_better
-    return ColumnHeader(_heading(metric.name) + _ARROWS[higher], descending=higher)
+    return Header(capitalized(readable(metric.name)) + _ARROWS[higher], descending=higher)
 
 
 def _other_columns(ranking: Ranking) -> list[_Column]:
@@ -181,16 +130,9 @@ def _other_columns(ranking: Ranking) -> list[_Column]:
 
 
 def _name_cell(run: Candidate, links: Links) -> Cell:
-    details = [f"{run.created:%Y-%m-%d}" if run.created else "", *_conditions(run)]
+    details = [f"{run.created:%Y-%m-%d}" if run.created else "", *run.result.conditions()]
     detail = ", ".join(filter(None, details))
-    return Cell(run.result.name, detail=detail, report=links.get(run.file, ""))
-
-
-def _conditions(run: Candidate) -> Iterator[str]:
-    if (protocol := run.result.task.signature.protocol) not in _USUAL_PROTOCOLS:
-        yield f"protocol {protocol}"
-    if has_preset_voices(run.result.task):
-        yield "preset voices"
+    return Cell(run.result.name, detail=detail, link=links.get(run.file, ""))
 
 
 def _score_cell(score: Score | None, metric: Metric, detail: str = "") -> Cell:
@@ -198,7 +140,7 @@ def _score_cell(score: Score | None, metric: Metric, detail: str = "") -> Cell:
         return Cell()
     # An interval that stands in for a standard error goes on the second line.
     text, _, interval = score_cell(score, metric).removesuffix(")").partition(" (")
-    return Cell(text, score.value, ", ".join(filter(None, [interval, detail])))
+    return Cell(text, ", ".join(filter(None, [interval, detail])), key=score.value)
 
 
 def _own_score_cell(each: Exclusion) -> Cell:
@@ -218,8 +160,8 @@ def _own_iteration(rank: Rank, ranking: Ranking) -> str:
 def _rate_cells(rank: Rank) -> list[Cell]:
     covered, failed = coverage(rank.clips), failure_rate(rank.clips)
     return [
-        Cell(f"{floor_percent(covered)}%", covered),
-        Cell(f"{failure_percent(failed)}%", failed),
+        Cell(f"{floor_percent(covered)}%", key=covered),
+        Cell(f"{failure_percent(failed)}%", key=failed),
     ]
 
 
@@ -237,19 +179,19 @@ def _interval_cell(rank: Rank, ranking: Ranking) -> Cell:
     if width and len(ranking.ranks) > 1:
         low, value, high = (100 * (x - first) / width for x in (score.low, score.value, score.high))
         bar = low, value, high
-    return Cell(score_interval(score, ranking.part.metric), score.value, bar=bar)
+    return Cell(score_interval(score, ranking.part.metric), key=score.value, bar=bar)
 
 
 def _ranked_cell(ranking: Ranking, name: str) -> Cell:
     for rank in ranking.ranks:
         if rank.name == name:
             place = f"rank {_rank_text(rank)}" if rank.number else ""
-            details = place, _own_iteration(rank, ranking), *_conditions(rank.candidate)
+            details = place, _own_iteration(rank, ranking), *rank.candidate.result.conditions()
             return _score_cell(rank.score, ranking.part.metric, ", ".join(filter(None, details)))
     return Cell()
 
 
-def _reported_header(column: ReportedColumn, board: Leaderboard) -> ColumnHeader:
+def _reported_header(column: ReportedColumn, board: Leaderboard) -> Header:
     versions = {other.version for other in board.reported if other.task == column.task}
     parts = [
         column.metric,
@@ -258,7 +200,8 @@ def _reported_header(column: ReportedColumn, board: Leaderboard) -> ColumnHeader
         f"version {column.version or 'unknown'}" if len(versions) > 1 else "",
     ]
     detail = ", ".join(filter(None, parts)) + _ARROWS[column.higher_is_better]
-    return ColumnHeader(column.task, detail, column.higher_is_better is not False, _REPORTED_BADGE)
+    descending = column.higher_is_better is not False
+    return Header(column.task, detail, badges=[_REPORTED_BADGE], descending=descending)
 
 
 def _reported_cell(score: ReportedScore | None) -> Cell:
@@ -266,4 +209,4 @@ def _reported_cell(score: ReportedScore | None) -> Cell:
         return Cell()
     text = f"{score.value:.4g}" + ("" if score.stderr is None else f" ± {score.stderr:.2g}")
     partial = f"only {score.rows:,} of {score.total_rows:,} rows" if score.partial else ""
-    return Cell(text, score.value, partial)
+    return Cell(text, partial, key=score.value)

@@ -5,21 +5,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations
-from typing import Literal
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.report.comparability import require_comparable, same_clips, unchecked_warnings
 from stepeval_ext.report.compare.comparison import significant_wins
+from stepeval_ext.report.formats import Mark
 from stepeval_ext.report.listeners import SOURCES, ListenedTask
 from stepeval_ext.report.names import distinct_names
+from stepeval_ext.report.published import Published, PublishedRow, published_for
 from stepeval_ext.report.results import CommonRows, TaskResult
 from stepeval_ext.report.runs import StoredRun, find_task
 from stepeval_ext.stats.aggregate import Slice
-from stepeval_ext.suites.common.published import Published, PublishedRow, published_for
 
 ALL, LAST = "all", "last"
-Mark = Literal["best", "tied"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class TableOptions:
 
 
 @dataclass(frozen=True)
-class Cell:
+class MarkedScore:
     score: Score
     mark: Mark | None = None
 
@@ -53,7 +52,7 @@ class Column:
     part: Slice
     rows: int
     """The rows that its systems are scored on, including any that the judge left out."""
-    cells: Mapping[str, Cell]
+    cells: Mapping[str, MarkedScore]
     """By the system's name."""
     source: str = "judge"
     """One of `SOURCES`. A run's own scores are `judge`, even those of a measure."""
@@ -63,8 +62,8 @@ class Column:
 class PublishedSystem:
     row: PublishedRow
     """Its first row among the tasks."""
-    judge: str
-    cells: dict[Column, Cell]
+    table: Published
+    cells: dict[Column, MarkedScore]
 
 
 @dataclass(frozen=True)
@@ -115,11 +114,11 @@ def build_table(
             "others, or give runs that were judged and in which some row succeeded."
         )
     tables = [table for task in results if options.paper for table in published_for(task)]
-    tables = [table for table in tables if _published_columns(table, columns)]
+    tables = [table for table in tables if _published_systems([table], columns)]
     warnings = [text for each in results.values() for text in _task_warnings(each, columns)]
     if options.paper:
         warnings += [
-            f"{task} has no published scores in these columns. Papers give all the languages."
+            f"{task} has no published scores in these columns. Try --metrics or --langs."
             for task in results
             if all(table.task != task for table in tables)
         ]
@@ -207,7 +206,7 @@ def _listened_columns(
     for source in SOURCES[1:]:
         for lang in (lang for lang in chosen if lang in test.rows):
             scores = {names[n]: getattr(own[lang], source) for n, own in test.scores.items()}
-            if cells := {name: Cell(score) for name, score in scores.items() if score}:
+            if cells := {name: MarkedScore(score) for name, score in scores.items() if score}:
                 part = Slice(test.metric.name, test.metric, test.iteration, lang)
                 yield Column(test.task, part, test.rows[lang], cells, source)
 
@@ -218,7 +217,9 @@ def _column_slices(
     """By default, yield each iteration and the final score, and then each language's final."""
     ends = {result.iterations[-1] for result in results}
     for table in published_for(results[0].task.name) if options.paper else ():
-        ends.update(len(row.scores) - 1 for row in table.rows if table.metric == metric.name)
+        for row in table.rows:
+            numbered = [each.iteration for each in row.figures() if each.metric == metric.name]
+            ends.update(n for n in numbered[-1:] if n is not None)
     final = Slice.at_end(metric, ends)
     numbers = sorted({n for result in results for n in result.iterations if n is not None})
     every = [Slice(metric.name, metric, n) for n in numbers] or [final]
@@ -243,16 +244,18 @@ def _column_slices(
 
 def _marked_cells(
     scores: Mapping[TaskResult, Score], part: Slice, shared: CommonRows
-) -> dict[str, Cell]:
+) -> dict[str, MarkedScore]:
     """Mark the best, and each that the paired test does not separate from a best one."""
     if len(scores) < 2 or part.metric.informational:
-        return {result.name: Cell(score) for result, score in scores.items()}
+        return {result.name: MarkedScore(score) for result, score in scores.items()}
     top = (max if part.metric.higher_is_better else min)(score.value for score in scores.values())
     best = [result for result, score in scores.items() if score.value == top]
     beats = significant_wins((shared.pair(*pair) for pair in combinations(scores, 2)), part)
     tied = [result for result in scores if any((each, result) not in beats for each in best)]
     return {
-        result.name: Cell(score, "best" if result in best else "tied" if result in tied else None)
+        result.name: MarkedScore(
+            score, "best" if result in best else "tied" if result in tied else None
+        )
         for result, score in scores.items()
     }
 
@@ -269,29 +272,24 @@ def _task_warnings(results: Sequence[TaskResult], columns: Sequence[Column]) -> 
             yield f"{task}: {same}"
 
 
-def _published_columns(table: Published, columns: Sequence[Column]) -> list[Column]:
-    """Return the columns that a published table has figures for."""
-    return [
-        column
-        for column in columns
-        if (column.task, column.part.name, column.part.lang) == (table.task, table.metric, None)
-        and (column.part.own_last or column.part.iteration is not None)
-        and column.source == "judge"
-    ]
+def _published_cells(
+    table: Published, row: PublishedRow, columns: Sequence[Column]
+) -> dict[Column, MarkedScore]:
+    own = (column for column in columns if (column.task, column.source) == (table.task, "judge"))
+    return {
+        column: MarkedScore(Score(value, None, None, None, 0))
+        for column in own
+        if (value := row.value(column.part)) is not None
+    }
 
 
 def _published_systems(
     tables: Sequence[Published], columns: Sequence[Column]
 ) -> list[PublishedSystem]:
-    systems: dict[tuple[str, ...], PublishedSystem] = {}
+    systems: dict[tuple[str | None, ...], PublishedSystem] = {}
     for table in tables:
-        for column in _published_columns(table, columns):
-            for row in table.rows:
-                iteration = column.part.iteration_in(range(len(row.scores)))
-                if iteration is None or iteration >= len(row.scores):
-                    continue
-                key = table.judge, row.source, row.voices, row.system
-                system = systems.setdefault(key, PublishedSystem(row, table.judge, {}))
-                score = Score(row.scores[iteration], None, None, None, 0)
-                system.cells[column] = Cell(score)
+        for row in table.rows:
+            if cells := _published_cells(table, row, columns):
+                key = table.judge, table.recogniser, row.source, row.voices, row.system
+                systems.setdefault(key, PublishedSystem(row, table, {})).cells.update(cells)
     return list(systems.values())

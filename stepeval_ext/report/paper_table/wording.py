@@ -4,47 +4,21 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.outcomes import failure_rate
-from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.comparability import unchecked_warnings
+from stepeval_ext.report.formats import TIED
 from stepeval_ext.report.listeners import with_interval
 from stepeval_ext.report.paper_table.build import Column, PaperTable, PublishedSystem
 from stepeval_ext.report.results import TaskResult
 from stepeval_ext.report.tables import failure_percent, iteration_key, score_decimals
-from stepeval_ext.report.task_info import own_data
+from stepeval_ext.report.task_info import capitalized, own_data, readable, task_title
 from stepeval_ext.stats.aggregate import clips_at, coverage
 from stepeval_ext.stats.completeness import at_iteration
 from stepeval_ext.stats.paired import ALPHA
 
-TIED = "†"
-_LANGUAGES = {"en": "English", "zh": "Chinese"}
-_ABBREVIATIONS = "wer cer mos sim ap aq cp cq aps dsd rp lsd mcd msep mr f0 rmse"
 _SOURCES = {"judge": "", "listeners": " by listeners", "corrected": ", corrected"}
-# Words of tasks' and metrics' names that are not simply written in lower case.
-_SPELLINGS = {
-    "seed tts": "Seed-TTS",
-    "instruct tts eval": "InstructTTSEval",
-    "instruct audio": "InstructAudio",
-    "audiorole": "AudioRole",
-    **{code: f"({name})" for code, name in _LANGUAGES.items()},
-    **{word: word.upper() for word in _ABBREVIATIONS.split()},
-}
-_SPELLED = re.compile(rf"\b({'|'.join(_SPELLINGS)})\b")
-
-
-def readable(name: str) -> str:
-    """Write the name of a task or a metric in words."""
-    return _SPELLED.sub(lambda found: _SPELLINGS[found[0]], name.replace("_", " "))
-
-
-def task_title(task: str) -> str:
-    words = readable(task.removeprefix("step_audio_edit_"))
-    return words[:1].upper() + words[1:]
-
-
-def language_name(code: str) -> str:
-    return _LANGUAGES.get(code, code)
 
 
 def _language(column: Column) -> str:
@@ -74,8 +48,14 @@ def headings(table: PaperTable) -> dict[Column, tuple[str, str, str]]:
 
 
 def published_heading(system: PublishedSystem) -> str:
-    row = system.row
-    return f"Published in {row.source}, judged by {system.judge}, {row.voices} voices"
+    row, table = system.row, system.table
+    parts = [
+        f"Published in {row.source}",
+        table.judge and f"judged by {table.judge}",
+        table.recogniser and f"transcribed by {table.recogniser}",
+        row.voices and f"{row.voices} voices",
+    ]
+    return ", ".join(filter(None, parts))
 
 
 def caption(table: PaperTable) -> str:
@@ -157,10 +137,8 @@ def _conditions(results: Sequence[TaskResult]) -> Iterator[str]:
     found: defaultdict[str, list[TaskResult]] = defaultdict(list)
     for result in results:
         signature = result.task.signature
-        if has_preset_voices(result.task):
-            found["Preset voices"].append(result)
-        if signature.protocol not in ("iterative", "none", "unknown"):
-            found[f"Protocol {signature.protocol}"].append(result)
+        for condition in result.conditions():
+            found[capitalized(condition)].append(result)
         for field in ("label", "speaker"):
             if values := signature.row_filter.get(field):
                 yield f"{task_title(result.task.name)} has only the {field} {listed(values)}."
@@ -174,11 +152,6 @@ def _conditions(results: Sequence[TaskResult]) -> Iterator[str]:
         partly = {each.name for each in results if each not in members}
         names = (_subject(each) if each.name in partly else each.name for each in members)
         yield f"{condition}: {listed(names)}."
-
-
-def has_preset_voices(task: TaskRecord) -> bool:
-    """Whether the system used its own voices, where the rows have a voice to clone."""
-    return task.signature.voices == "preset" and any(item.voice_audio for item in task.items)
 
 
 def _subject(result: TaskResult) -> str:
@@ -230,7 +203,7 @@ def _published(table: PaperTable) -> Iterator[str]:
     # A note may hold for one task alone, so each sentence names its tasks unless all have it.
     tasks: defaultdict[str, list[str]] = defaultdict(list)
     for each in table.published_tables:
-        for sentence in re.split(r"(?<=\.) ", each.note):
+        for sentence in filter(None, re.split(r"(?<=\.) ", each.note)):
             tasks[sentence].append(task_title(each.task))
     count, before = len({each.task for each in table.published_tables}), None
     for sentence, titles in tasks.items():

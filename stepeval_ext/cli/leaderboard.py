@@ -35,7 +35,8 @@ def leaderboard(
     as_json: JsonFlag = False,
 ) -> None:
     """Rank the runs in a folder, and write a static site, JSON, CSV and Markdown."""
-    from stepeval_ext.report.leaderboard import load, ranking, render, sections, standings
+    from stepeval_ext.report.leaderboard import load, render, sections
+    from stepeval_ext.report.leaderboard.board import build_leaderboard
     from stepeval_ext.report.leaderboard.reports import publish_reports, remove_old_reports
 
     folder, site = user_path(runs), user_path(output)
@@ -45,27 +46,22 @@ def leaderboard(
         raise InputError(f"-o is {output}, which names a file. Give a folder, such as site.")
 
     contents = load.read_folder(folder, checked_min_coverage(min_coverage))
-    board = ranking.build_leaderboard(contents, judge, task_info and user_path(task_info))
+    board = build_leaderboard(contents, judge, task_info and user_path(task_info))
     for warning in board.warnings():
         warn(warning)
-    if not (board.systems or board.unranked):
+    if not (board.standings or board.reported):
         # An empty board must not replace a published one.
         raise InputError(
             f"{runs} holds no run that can be read, so nothing was written. Give a folder with "
             "record_*.json files in it, such as the --output_path of your runs."
         )
-    if judge is not None:
-        standings.require_judge(contents.candidates, judge)
-    tasks = standings.standings(board)
-    for warning in standings.judge_warnings(board, tasks, judge):
-        warn(warning)
 
     require_writable(site, "Choose another place with -o.")
     links = {}
     if reports:  # only on request, since a report publishes clips
         cache = settings_from(cache_dir=cache_dir).cache_dir
         links = publish_reports(folder, contents.candidates, site, cache)
-    content = sections.Site(title.strip() or "Leaderboard", board, tasks, links)
+    content = sections.Site(title.strip() or "Leaderboard", board, links)
     files = render.leaderboard_files(content)
     for name, data in files.items():
         write_atomically(site / name, data)

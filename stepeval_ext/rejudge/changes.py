@@ -8,8 +8,9 @@ from tempfile import TemporaryDirectory
 
 from stepeval_ext.core.outcomes import Score
 from stepeval_ext.rejudge.run import RejudgedRun
+from stepeval_ext.report.leaderboard.board import build_leaderboard
 from stepeval_ext.report.leaderboard.load import read_folder
-from stepeval_ext.report.leaderboard.ranking import Ranking, build_leaderboard
+from stepeval_ext.report.leaderboard.ranking import Ranking
 from stepeval_ext.report.names import names_by_path
 from stepeval_ext.report.results import CommonRows, TaskResult
 from stepeval_ext.stats.aggregate import Slice
@@ -100,7 +101,7 @@ def _main_rankings(files: Mapping[Path, Path]) -> dict[tuple[object, ...], Ranki
             (copy := Path(folder, name)).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, copy)
         rankings = build_leaderboard(read_folder(Path(folder))).rankings
-    main = (each for each in rankings if each.group == 1 and not each.lang)
+    main = (each for each in rankings if each.group == 1 and not (each.lang or each.label))
     return {
         (each.task, each.part.name, each.final or str(each.part.iteration)): each for each in main
     }

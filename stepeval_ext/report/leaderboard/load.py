@@ -24,17 +24,14 @@ from stepeval_ext.report.leaderboard.lm_eval_results import (
     ResultsFile,
     read_results,
 )
-from stepeval_ext.report.leaderboard.validation import find_inconsistencies
+from stepeval_ext.report.leaderboard.validation import find_inconsistencies, verdict_metrics
 from stepeval_ext.report.names import names_by_path
-from stepeval_ext.report.results import TaskResult
+from stepeval_ext.report.results import USUAL_PROTOCOLS, TaskResult
 from stepeval_ext.report.runs import read_run
 from stepeval_ext.report.task_info import TASK_INFO_NAME
-from stepeval_ext.suites.step_audio_edit.scoring import possible_criteria
 
 JSON_NAME = "leaderboard.json"
 _RESULTS_KEY = re.compile(r'"n-shot"\s*:')
-# Under any other protocol, the same model counts as another system.
-_DEFAULT_PROTOCOLS = frozenset({"iterative", "none"})
 
 ReportedScores = Mapping[ReportedColumn, Mapping[str, ReportedScore]]
 """Scores from lm-eval's results files, by column and then by the system's name."""
@@ -53,8 +50,8 @@ class Candidate:
     """The same for the runs that may be of one system, if they agree on each task they share."""
     rows_digest: str | None
     """None for a judged JSONL, whose rows may lack fields."""
-    recomputed_metric: str | None
-    """The metric whose values were recomputed from the verdicts, if any."""
+    checked_metrics: Sequence[str]
+    """The metrics whose values were checked against the verdicts."""
     inconsistencies: Sequence[str]
     notes: Sequence[str]
     """Warnings about the clips, found before they were dropped to save memory."""
@@ -73,11 +70,6 @@ class Candidate:
         return None if self.result.run.judged_file else aware
 
     @property
-    def source(self) -> tuple[str, str]:
-        """Its file and its task, which its languages share."""
-        return self.file, self.result.task.name
-
-    @property
     def age(self) -> tuple[float, str]:
         """A sort key that puts the newest first."""
         return -(self.created.timestamp() if self.created else 0), self.file
@@ -89,7 +81,6 @@ class FolderContents:
     reported: ReportedScores
     skipped: Mapping[str, str]
     """For each file that could not be used, a message that says why."""
-    by_label: Sequence[Candidate]
 
 
 @contextmanager
@@ -130,10 +121,7 @@ def read_folder(folder: Path, min_coverage: float | None = None) -> FolderConten
             skipped[file] = str(error).replace(str(path), file)
     skipped = dict(sorted((skipped | _missing_records(results_files, candidates)).items()))
     named = _with_distinct_names(_joined_systems(candidates))
-    candidates, by_label = [c for c in named if not c.label], [c for c in named if c.label]
-    return FolderContents(
-        candidates, _reported_scores(results_files, candidates), skipped, by_label
-    )
+    return FolderContents(named, _reported_scores(results_files, named), skipped)
 
 
 def _find_files(folder: Path, skipped: dict[str, str]) -> Iterator[Path]:
@@ -170,20 +158,18 @@ def _read_candidates(
     record = run.record
     if not record.tasks:
         raise InputError(f"{file} is a run record with no task.")
-    protocols = sorted({task.signature.protocol for task in record.tasks} - _DEFAULT_PROTOCOLS)
+    # Under another protocol, the same model counts as another system.
+    protocols = sorted({task.signature.protocol for task in record.tasks} - {*USUAL_PROTOCOLS})
     system_id = digest(
         [record.system, file if run.judged_file else record.defining_arguments, protocols]
     )
     warnings = tuple(warning.replace(str(path), file) for warning in run.warnings)
     small_run = replace(run, record=replace(record, tasks=()), warnings=warnings)
     for task in record.tasks:
-        criteria = possible_criteria(task)
         lowest = DEFAULT_MIN_COVERAGE if min_coverage is None else min_coverage
         ranked = replace(task, min_coverage=max(lowest, task.min_coverage))
         items, rows_hash = _shared_rows(task.items, shared)
-        problems = (
-            [] if run.judged_file else find_inconsistencies(record, task, rows_hash, criteria)
-        )
+        problems = [] if run.judged_file else find_inconsistencies(record, task, rows_hash)
         small = replace(ranked, items=items, outcomes=_shared_outcomes(task.outcomes, shared))
         whole = Candidate(
             TaskResult(record.system, small_run, small),
@@ -191,7 +177,7 @@ def _read_candidates(
             system_id,
             system_key=system_id if run.judged_file else record.system_key,
             rows_digest=None if run.judged_file else rows_hash,
-            recomputed_metric=criteria[0].metrics[0].name if criteria else None,
+            checked_metrics=[metric.name for metric in verdict_metrics(task)],
             inconsistencies=problems,
             # The tables show failures in a column.
             notes=[n.text for n in TaskResult("", run, task).notes() if n.name != "failures"],

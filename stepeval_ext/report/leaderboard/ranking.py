@@ -1,21 +1,24 @@
 """Chooses the runs that can be ranked, and ranks each group of them with the paired test."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from pathlib import Path
 
 from stepeval_ext.core.items import Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.io.console import floor_percent
-from stepeval_ext.report.comparability import mismatches, unchecked_warnings
+from stepeval_ext.report.comparability import unchecked_warnings
 from stepeval_ext.report.compare.comparison import significant_wins
 from stepeval_ext.report.leaderboard.groups import Group, comparable_groups
-from stepeval_ext.report.leaderboard.load import Candidate, FolderContents, ReportedScores
+from stepeval_ext.report.leaderboard.load import Candidate
 from stepeval_ext.report.results import CommonRows, final_slice
-from stepeval_ext.report.task_info import TaskInfo, read_task_info, task_title
+from stepeval_ext.report.tables import iteration_key
+from stepeval_ext.report.task_info import (
+    TaskInfo,
+    capitalized,
+    readable,
+)
 from stepeval_ext.stats.aggregate import Slice, clips_at
 from stepeval_ext.stats.completeness import at_iteration
 
@@ -67,9 +70,12 @@ class Ranking:
         """The language of its rows. None if it is on all the rows of the task."""
         return self.ranks[0].candidate.lang
 
+    def readable(self, metric: Metric) -> str:
+        return capitalized(readable(metric.name, self.chosen_from.info.abbreviations))
+
     @property
     def recomputed(self) -> bool:
-        return any(rank.candidate.recomputed_metric == self.part.name for rank in self.ranks)
+        return any(self.part.name in rank.candidate.checked_metrics for rank in self.ranks)
 
 
 @dataclass(frozen=True)
@@ -94,100 +100,26 @@ class Exclusion:
         )
 
 
-@dataclass(frozen=True)
-class Leaderboard:
-    rankings: Sequence[Ranking]
-    """Those on all the rows come first, and then each language's."""
-    reported: ReportedScores
-    unranked: Sequence[Exclusion]
-    skipped: Mapping[str, str]
-    tasks: Mapping[str, TaskInfo]
-    label_rankings: Sequence[Ranking]
-
-    @property
-    def systems(self) -> list[str]:
-        """Each system, in the order of the first ranking that has it. Tasks are never averaged."""
-        ranked = [rank.name for ranking in self.rankings for rank in ranking.ranks]
-        others = sorted(name for cells in self.reported.values() for name in cells)
-        return list(dict.fromkeys(ranked + others))
-
-    def warnings(self) -> Iterator[str]:
-        yield from self.skipped.values()
-        for each in self.unranked:
-            if each.candidate.inconsistencies:
-                subject = f"{each.candidate.file}: {each.candidate.result.task.name}"
-                yield f"{subject} is inconsistent, and so not ranked. {each.message}"
-
-
-def build_leaderboard(
-    contents: FolderContents, judge: str | None = None, task_info: Path | None = None
-) -> Leaderboard:
-    """Rank each group of runs that can be compared.
-
-    Args:
-        contents: The runs.
-        judge: The judge whose group comes first, among those on equally good data.
-        task_info: A file that describes more tasks than the installed ones.
-    """
-    declared = read_task_info(task_info)
-    names = sorted({each.result.task.name for each in contents.candidates})
-    infos = {name: declared.get(name, TaskInfo()) for name in names}
-    tasks = {n: x.model_copy(update={"title": x.title or task_title(n)}) for n, x in infos.items()}
-
-    def rank_language(lang: str | None) -> tuple[list[Ranking], list[Exclusion]]:
-        return _rank_all([each for each in contents.candidates if each.lang == lang], tasks, judge)
-
-    rankings, unranked = rank_language(None)
-    listed = {each.source for each in contents.candidates if not each.lang}
-    excluded = {each.candidate.source for each in unranked}
-    for lang in sorted({each.lang for each in contents.candidates if each.lang}):
-        found, left_out = rank_language(lang)
-        unranked += [each for each in left_out if each.candidate.source not in listed]
-        # A run that is ranked on all its rows is not listed as unranked. It gets a note instead.
-        rankings += _noted(found, [x for x in left_out if x.candidate.source in listed - excluded])
-    by_label: list[Ranking] = []
-    for label in sorted({each.label for each in contents.by_label if each.label}):
-        found, left_out = _rank_all(
-            [c for c in contents.by_label if c.label == label], tasks, judge
-        )
-        by_label += _noted(found, [x for x in left_out if x.candidate.source not in excluded])
-    unranked.sort(key=lambda each: each.candidate.age)
-    unranked.sort(key=lambda each: (each.candidate.result.task.name, each.candidate.result.name))
-    return Leaderboard(rankings, contents.reported, unranked, contents.skipped, tasks, by_label)
-
-
-def _noted(rankings: Sequence[Ranking], left_out: Sequence[Exclusion]) -> Iterator[Ranking]:
-    """Add a note to each ranking for each comparable run that was left out."""
-    for ranking in rankings:
-        notes = [
-            f"{each.candidate.result.name} ({each.candidate.file}) is left out. {each.message}"
-            for each in left_out
-            if not mismatches(each.candidate.result, ranking.ranks[0].candidate.result)
-        ]
-        yield replace(ranking, notes=[*ranking.notes, *notes])
-
-
-def _rank_all(
-    candidates: Sequence[Candidate], tasks: Mapping[str, TaskInfo], judge: str | None
+def rank_runs(
+    candidates: Sequence[Candidate], info: TaskInfo, judge: str | None
 ) -> tuple[list[Ranking], list[Exclusion]]:
-    eligible: defaultdict[str, list[Candidate]] = defaultdict(list)
-    rankings, unranked = [], []
+    """Rank the runs of one task, or of one language or label of it, and list those left out."""
+    eligible, rankings, unranked = [], [], []
     for candidate in candidates:
         if reasons := _exclusion_reasons(candidate):
             unranked.append(Exclusion(candidate, reasons))
         else:
-            eligible[candidate.result.task.name].append(candidate)
-    for task, its_runs in eligible.items():
-        for number, group in enumerate(comparable_groups(its_runs, tasks[task], judge), start=1):
-            selected, excluded = _select_runs(group.runs)
-            # A metric's first ranking is that of the final scores.
-            final = {part.name: part for part in reversed(selected)}
-            rankings += [
-                _rank(runs, part, number, group, final[part.name] is part)
-                for part, runs in selected.items()
-            ]
-            unranked += excluded
-    return sorted(rankings, key=lambda ranking: (ranking.group, ranking.task)), unranked
+            eligible.append(candidate)
+    for number, group in enumerate(comparable_groups(eligible, info, judge), start=1):
+        selected, excluded = _select_runs(group.runs)
+        # A metric's first ranking is that of the final scores.
+        final = {part.name: part for part in reversed(selected)}
+        rankings += [
+            _rank(runs, part, number, group, final[part.name] is part)
+            for part, runs in selected.items()
+        ]
+        unranked += excluded
+    return rankings, unranked
 
 
 def _exclusion_reasons(candidate: Candidate) -> dict[str, str]:
@@ -232,7 +164,7 @@ def _select_runs(
         selected |= at_ends
     ranked = [c for c in group if any(c in runs for runs in selected.values())]
     unused = [c for c in group if c not in ranked and c not in excluded]
-    return selected, [*excluded.values(), *(_exclude_unused(each, ranked) for each in unused)]
+    return selected, [*excluded.values(), *(passed_over(each, ranked) for each in unused)]
 
 
 def _furthest_first(iteration: Iteration) -> tuple[bool, int]:
@@ -278,18 +210,17 @@ def _scorable_rows(candidate: Candidate, metric: str, iteration: Iteration) -> i
     return len(clips) if has_value and all(has_value) else sum(has_value)
 
 
-def superseded(candidate: Candidate, newer: Candidate) -> Exclusion:
-    day = f", from {newer.created:%Y-%m-%d}," if newer.created else ""
-    return Exclusion(candidate, {"superseded": f"A newer run of the same system{day} replaces it."})
-
-
-def _exclude_unused(candidate: Candidate, ranked: Sequence[Candidate]) -> Exclusion:
-    """Explain why an eligible run is in no ranking."""
-    if newer := [c for c in ranked if c.system_id == candidate.system_id and c.age < candidate.age]:
-        return superseded(candidate, newer[0])
-    headline = " or ".join(candidate.result.task.headline) or "a headline metric"
-    message = f"It has no score on {headline}, which the ranking uses."
-    return Exclusion(candidate, {"no scores": message})
+def passed_over(run: Candidate, ranked: Sequence[Candidate]) -> Exclusion:
+    """Explain why a run that compares with the ranked ones is not among them."""
+    own = [each for each in ranked if each.system_id == run.system_id]
+    if newer := next((each for each in own if each.age < run.age), None):
+        day = f", from {newer.created:%Y-%m-%d}," if newer.created else ""
+        return Exclusion(run, {"superseded": f"A newer run of the same system{day} replaces it."})
+    if own and own[0].result.iterations[-1] != run.result.iterations[-1]:
+        ours, theirs = (iteration_key(each.result.iterations[-1]) for each in (run, own[0]))
+        message = f"It ends at iteration {ours}, and the system's ranked run at {theirs}."
+        return Exclusion(run, {"other iteration": message})
+    return Exclusion(run, {"no scores": "It has no score on the metric that the ranking uses."})
 
 
 def _rank(

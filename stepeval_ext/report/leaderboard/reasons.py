@@ -1,16 +1,14 @@
 """Says why a run is not in the main ranking, in words for a visitor who has read no docs."""
 
 import re
-from collections.abc import Iterator
 
 from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.io.console import floor_percent, pluralize
-from stepeval_ext.report.comparability import Mismatch, mismatches
-from stepeval_ext.report.leaderboard.groups import KIND, ROWS, VERDICTS, Group, differences
+from stepeval_ext.report.leaderboard.groups import KIND, ROWS, Group, differences
 from stepeval_ext.report.leaderboard.load import Candidate
-from stepeval_ext.report.leaderboard.ranking import Exclusion
+from stepeval_ext.report.leaderboard.ranking import Exclusion, Ranking, passed_over
 from stepeval_ext.report.paper_table.wording import listed
 from stepeval_ext.stats.aggregate import lowest_coverage
 from stepeval_ext.stats.completeness import at_iteration
@@ -37,7 +35,24 @@ def judge_phrase(judge: str) -> str:
     return known.get(judge) or f"the judge {_short_name(judge)}"
 
 
-def own_reasons(exclusion: Exclusion) -> Reasons:
+def why_not_ranked(run: Candidate, exclusion: Exclusion | None, main: Ranking | None) -> Reasons:
+    """Return a run's own reasons, if no group ranks it, and how it differs from the main group."""
+    own = _own_reasons(exclusion) if exclusion else {}
+    # The signature of these says nothing that a visitor could use.
+    if not main or own.keys() & {"trial", "inconsistent", "no scores"}:
+        return own
+    group = main.chosen_from
+    if member := next((each for each in group.runs if each.file == run.file), None):
+        return own or dict(passed_over(member, [rank.candidate for rank in main.ranks]).reasons)
+    if found := group_reasons(run, group, same_rows=not own and run.lang == main.lang) | own:
+        return found
+    if run.lang:
+        return {"one language": f"It has only the rows in {language_name(run.lang)}."}
+    text = f"It cannot be ranked on the rows in {language_name(main.lang or '')} alone."
+    return {"other language": text}
+
+
+def _own_reasons(exclusion: Exclusion) -> Reasons:
     """Return a run's own reasons. Those that name a setting are reworded, and any other is kept."""
     task, reasons = exclusion.candidate.result.task, dict(exclusion.reasons)
     if "trial" in reasons:
@@ -61,51 +76,33 @@ def own_reasons(exclusion: Exclusion) -> Reasons:
     return reasons
 
 
-def signature_reasons(run: Candidate, group: Group) -> Reasons:
-    """Return how a run's data, judge and settings differ from those of a group."""
-    found = (mismatches(run.result, other.result) for other in group.runs)
-    return dict(_sentences(run, next(filter(None, found), []), group))
-
-
-def group_reasons(run: Candidate, group: Group) -> Reasons:
-    """Return why a run that could be ranked is not in a group."""
-    return dict(_sentences(run, differences(run, group.runs), group))
-
-
-def _sentences(run: Candidate, found: list[Mismatch], group: Group) -> Iterator[tuple[str, str]]:
-    parts, settings = {each.part for each in found}, []
-    for each in found:
+def group_reasons(run: Candidate, group: Group, same_rows: bool = True) -> Reasons:
+    """Return how a run differs from a group. It may need the same signature but not its rows."""
+    reasons, settings = Reasons(), []
+    for each in differences(run, group.runs):
         ours, theirs = _short_name(each.a), _short_name(each.b)
+        both = f" ({ours}, where the ranking has {theirs})" if ours and theirs != ours else ""
         if each.part in ("data", ROWS):
-            yield "other data", _data_sentence(run, group)
-        elif each.part == "judge" and ours != theirs:
+            if same_rows or each.part != ROWS:
+                reasons["other data"] = _data_sentence(run, group)
+        elif each.part == "judge" and both:
             own, other = judge_phrase(each.a), judge_phrase(each.b)
-            yield "other judge", f"It was scored with {own}, and the ranking with {other}."
-        elif each.part == "judge":
-            yield "other judge", f"It was scored with another version of {judge_phrase(each.a)}."
-        elif each.part == "answered":
-            if "judge" not in parts:
-                models = f" ({ours}, where the ranking has {theirs})" * (ours != theirs)
-                yield "other judge", f"Another version of the judge's model answered{models}."
+            reasons["other judge"] = f"It was scored with {own}, and the ranking with {other}."
+        elif each.part in ("judge", "answered"):
+            reasons.setdefault("other judge", f"Another version of the judge answered{both}.")
         elif each.part == "prompt":
-            yield "other prompt", "Its judge was given other instructions."
+            reasons["other prompt"] = "Its judge was given other instructions."
         elif each.part == "version":
-            yield "other version", f"It ran version {each.a} of the task, not version {each.b}."
+            reasons["other version"] = f"It ran another version of the task{both}."
         elif each.part == KIND:
-            kinds = "a file of verdicts alone", "a full record of a run"
-            own, other = kinds if run.result.run.judged_file else kinds[::-1]
-            text = f"It comes from {own}, and each ranked run from {other}."
-            yield "other file", f"{text} It cannot be checked that their data and prompt agree."
-        elif each.part == VERDICTS:
-            keeps = "keeps" if each.a else "lacks"
-            text = f"Unlike the ranked runs, it {keeps} the verdicts behind {each.a or each.b}."
-            yield "other file", text
-        elif each.part.startswith("the definition") or ours == theirs or not (ours and theirs):
-            settings.append(each.part)
+            reasons["other file"] = f"It comes from {each.a}, and each ranked run from {each.b}."
         else:
-            settings.append(f"{each.part} ({ours}, where the ranking has {theirs})")
+            settings.append(
+                each.part if each.part.startswith("the definition") else each.part + both
+            )
     if settings:
-        yield "other scoring", f"Its scoring differs in {listed(settings)}."
+        reasons["other scoring"] = f"Its scoring differs in {listed(settings)}."
+    return reasons
 
 
 def _data_sentence(run: Candidate, group: Group) -> str:

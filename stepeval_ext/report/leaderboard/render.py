@@ -56,7 +56,8 @@ def leaderboard_blocks(site: Site) -> Iterator[Block]:
 
 
 def leaderboard_document(site: Site) -> dict[str, Any]:
-    board = site.board
+    board, rankings = site.board, site.board.rankings
+    by_task = sorted(board.standings, key=lambda each: each.task)
     reported = [
         {"system": system, **asdict(column)}
         | {name: getattr(score, name) for name in ("value", "stderr", "rows", "total_rows", "file")}
@@ -69,14 +70,16 @@ def leaderboard_document(site: Site) -> dict[str, Any]:
         "counts": site.counts,
         "tasks": [
             {"task": each.task, **each.info.model_dump(), "title": each.title}
-            for each in site.standings
+            for each in board.standings
         ],
-        "rankings": [_ranking_json(each, site) for each in board.rankings if not each.lang],
-        "language_rankings": [_ranking_json(each, site) for each in board.rankings if each.lang],
-        "label_rankings": [_ranking_json(each, site) for each in board.label_rankings],
-        "other_runs": [_exclusion_json(x, site) for each in site.standings for x in each.others],
+        "rankings": [
+            _ranking_json(each, site) for each in rankings if not (each.lang or each.label)
+        ],
+        "language_rankings": [_ranking_json(each, site) for each in rankings if each.lang],
+        "label_rankings": [_ranking_json(each, site) for each in rankings if each.label],
+        "other_runs": [_exclusion_json(x, site) for each in board.standings for x in each.others],
         "reported": reported,
-        "unranked": [_exclusion_json(each, site) for each in board.unranked],
+        "unranked": [_exclusion_json(x, site) for each in by_task for x in each.unranked],
         "skipped": [{"file": file, "message": text} for file, text in board.skipped.items()],
     }
 
@@ -87,7 +90,7 @@ def _ranking_json(ranking: Ranking, site: Site) -> dict[str, Any]:
         "lang": ranking.lang,
         "label": ranking.label,
         "final": ranking.final,
-        "main": any(each.main is ranking for each in site.standings),
+        "main": any(each.main is ranking for each in site.board.standings),
         "own_data": ranking.chosen_from.own_data,
         "group": ranking.group,
         "metric": ranking.part.name,
@@ -100,9 +103,9 @@ def _ranking_json(ranking: Ranking, site: Site) -> dict[str, Any]:
 
 
 def _group_note(ranking: Ranking, site: Site) -> Iterator[str]:
-    rankings = site.board.label_rankings if ranking.label else site.board.rankings
-    subject = ranking.task, ranking.lang, ranking.label
-    first = next(each for each in rankings if (each.task, each.lang, each.label) == subject)
+    (rankings,) = (each.rankings for each in site.board.standings if each.task == ranking.task)
+    subject = ranking.lang, ranking.label
+    first = next(each for each in rankings if (each.lang, each.label) == subject)
     if first.group != ranking.group:
         run = ranking.ranks[0].candidate
         reasons = " ".join(group_reasons(run, first.chosen_from).values())

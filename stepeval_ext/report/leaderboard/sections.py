@@ -7,9 +7,9 @@ from functools import cached_property
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.report.formats import Table
 from stepeval_ext.report.leaderboard import tables
-from stepeval_ext.report.leaderboard.ranking import Leaderboard, Ranking
+from stepeval_ext.report.leaderboard.board import Leaderboard, Standing
+from stepeval_ext.report.leaderboard.ranking import Ranking
 from stepeval_ext.report.leaderboard.reasons import judge_phrase
-from stepeval_ext.report.leaderboard.standings import Standing
 from stepeval_ext.report.leaderboard.tables import Links
 
 _GLOSSARY = {
@@ -51,19 +51,18 @@ class Section:
 class Site:
     title: str
     board: Leaderboard
-    standings: Sequence[Standing]
     links: Links
 
     @property
     def counts(self) -> dict[str, int]:
         """A result is one task of one run. Each is either ranked or not."""
-        runs = [run for each in self.standings for run in each.runs]
+        runs = [run for each in self.board.standings for run in each.runs]
         return {
             "runs": len({run.file for run in runs}),
-            "tasks": len(self.standings),
+            "tasks": len(self.board.standings),
             "results": len(runs),
-            "ranked": sum(len(each.ranked) for each in self.standings),
-            "not_ranked": sum(len(each.others) for each in self.standings),
+            "ranked": sum(len(each.ranked) for each in self.board.standings),
+            "not_ranked": sum(len(each.others) for each in self.board.standings),
         }
 
     @property
@@ -73,19 +72,19 @@ class Site:
         subject = runs if counts["runs"] == counts["results"] else f"{results} from {runs},"
         split = _split(counts["ranked"], counts["not_ranked"])
         text = f"{subject} on {pluralize(counts['tasks'], 'task')}: {split}."
-        text = text if self.standings else "There is no run to rank."
+        text = text if self.board.standings else "There is no run to rank."
         return f"{text} {pluralize(skipped, 'file')} could not be read." if skipped else text
 
     @property
     def glossary(self) -> dict[str, str]:
-        return _GLOSSARY if self.standings else {}
+        return _GLOSSARY if self.board.standings else {}
 
     @cached_property
     def sections(self) -> list[Section]:
-        sections = [_task_section(each, self.links) for each in self.standings]
-        ranked = sum(each.main is not None for each in self.standings)
+        sections = [_task_section(each, self.links) for each in self.board.standings]
+        ranked = sum(each.main is not None for each in self.board.standings)
         if ranked > 1 or self.board.reported:
-            overview = [*tables.overview_tables(self.board, self.standings)]
+            overview = tables.overview_tables(self.board)
             sections.insert(ranked, Section("All tasks", overview))
         if self.board.skipped:
             sections.append(Section("Skipped files", [tables.skipped_table(self.board)]))
@@ -106,7 +105,8 @@ def _task_section(standing: Standing, links: Links) -> Section:
         more += tables.more_scores_tables(main)
     if standing.others:
         shown.append(tables.others_table(standing, links))
-    for ranking in standing.further:
+    further = [x for x in standing.rankings if main and x.chosen_from is main.chosen_from][1:]
+    for ranking in (*further, *standing.by_language):
         more.append(tables.ranking_table(ranking, tables.ranking_subject(ranking), "", links))
     return Section(
         standing.title,
@@ -130,7 +130,7 @@ def _conditions(main: Ranking) -> str:
 
 
 def _data_warning(standing: Standing) -> str:
-    if not standing.on_other_data:
+    if standing.own_data is not False:
         return ""
     rows, expected = standing.ranked[0].task_rows, standing.info.rows
     size = f" They have {pluralize(rows, 'row')}, and it has {expected:,}." if expected else ""
@@ -142,7 +142,7 @@ def _data_warning(standing: Standing) -> str:
 
 def _sources(standing: Standing) -> Iterator[str]:
     if standing.main:
-        source = "the verdicts" if standing.main.recomputed else "each clip's stored value"
-        yield f"The ranking's scores were recomputed from {source}."
+        checked = ", which was checked against its verdict" * standing.main.recomputed
+        yield f"The ranking's scores were recomputed from each clip's stored value{checked}."
     for run in standing.runs:
         yield f"{run.result.name}: {run.file}, signature {run.result.task.signature}"

@@ -6,12 +6,12 @@ from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.outcomes import Metric, Score, failure_rate
 from stepeval_ext.io.console import floor_percent, format_list, pluralize
 from stepeval_ext.report.formats import Cell, Header, Table
+from stepeval_ext.report.leaderboard.board import Leaderboard, Standing
 from stepeval_ext.report.leaderboard.lm_eval_results import ReportedColumn, ReportedScore
 from stepeval_ext.report.leaderboard.load import Candidate
-from stepeval_ext.report.leaderboard.ranking import Exclusion, Leaderboard, Rank, Ranking
-from stepeval_ext.report.leaderboard.standings import Standing
+from stepeval_ext.report.leaderboard.ranking import Exclusion, Rank, Ranking
 from stepeval_ext.report.tables import failure_percent, score_cell, score_interval
-from stepeval_ext.report.task_info import capitalized, readable
+from stepeval_ext.report.task_info import readable
 from stepeval_ext.stats.aggregate import coverage
 from stepeval_ext.stats.completeness import at_iteration, at_slice
 
@@ -32,7 +32,7 @@ _Column = tuple[Header, Sequence[Cell]]
 def ranking_subject(ranking: Ranking) -> str:
     """Return words such as "Accuracy at iteration 3, in English"."""
     lang = f", in {language_name(ranking.lang)}" if ranking.lang else ""
-    return f"{capitalized(readable(ranking.part.name))}{at_slice(ranking.part)}{lang}"
+    return f"{ranking.readable(ranking.part.metric)}{at_slice(ranking.part)}{lang}"
 
 
 def ranking_table(ranking: Ranking, title: str, subtitle: str, links: Links) -> Table:
@@ -41,7 +41,7 @@ def ranking_table(ranking: Ranking, title: str, subtitle: str, links: Links) -> 
     headers = [
         Header("Rank", descending=False),
         Header("System"),
-        _metric_header(metric),
+        _metric_header(metric, ranking),
         Header("95% interval", descending=metric.higher_is_better),
         Header("Tied with"),
         *(header for header, _ in others),
@@ -86,9 +86,9 @@ def others_table(standing: Standing, links: Links) -> Table:
     return Table("Not ranked", [headers, *rows], len(headers), subtitle)
 
 
-def overview_tables(board: Leaderboard, standings: Sequence[Standing]) -> list[Table]:
+def overview_tables(board: Leaderboard) -> list[Table]:
     """Return the main rankings side by side, and the scores that lm-eval reported."""
-    ranked = [(each.title, each.main) for each in standings if each.main]
+    ranked = [(each.title, each.main) for each in board.standings if each.main]
     names = [rank.name for _, main in ranked for rank in main.ranks]
     names = [*dict.fromkeys(names + sorted(x for cells in board.reported.values() for x in cells))]
     columns: list[_Column] = []
@@ -115,16 +115,16 @@ def _side_by_side(
     return Table(title, list(rows), subtitle=subtitle).parts(_SCORES_IN_A_TABLE) if columns else []
 
 
-def _metric_header(metric: Metric) -> Header:
+def _metric_header(metric: Metric, ranking: Ranking) -> Header:
     higher = metric.higher_is_better
-    return Header(capitalized(readable(metric.name)) + _ARROWS[higher], descending=higher)
+    return Header(ranking.readable(metric) + _ARROWS[higher], descending=higher)
 
 
 def _other_columns(ranking: Ranking) -> list[_Column]:
     scores = [{m.name: score for m, score in r.other_scores.items()} for r in ranking.ranks]
     metrics = {metric.name: metric for rank in ranking.ranks for metric in rank.other_scores}
     return [
-        (_metric_header(metric), [_score_cell(each.get(name), metric) for each in scores])
+        (_metric_header(metric, ranking), [_score_cell(each.get(name), metric) for each in scores])
         for name, metric in metrics.items()
     ]
 

@@ -12,7 +12,6 @@ from stepeval_ext.report.leaderboard.validation import find_inconsistencies
 from stepeval_ext.suites.step_audio_edit.scoring import (
     PARALINGUISTIC_SCORE,
     builtin_criterion,
-    possible_criteria,
 )
 from tests.support.benchmark import REPOSITORY
 from tests.support.boards import ITEMS, add_run, apart, board, judged, ranks, transcribed
@@ -54,10 +53,9 @@ def test_a_record_that_is_only_saved_again_keeps_its_place():
     [
         ({"scores.accuracy.value": 99}, "It states accuracy as 99, and its clips give 40.4"),
         ({"scores.accuracy.value": float("nan")}, "It states accuracy as nan"),
-        ({f"outcomes.{WRONG}.values.accuracy": 100}, "not follow from its verdict: iter_3/"),
+        ({f"outcomes.{WRONG}.values.accuracy": 100}, "two values of accuracy, as in iter_3/"),
         ({"outcomes.0.values.accuracy": 9000}, "outside the range"),
-        ({f"outcomes.{WRONG}.values": {}}, "does not follow from its verdict"),
-        ({f"outcomes.{WRONG}.values": {}, f"outcomes.{WRONG}.verdicts": {}}, "without a verdict"),
+        ({f"outcomes.{WRONG}.values": {}}, "It states accuracy as"),
         ({f"outcomes.{LEFT_OUT}.values": {"accuracy": 100}}, "without a verdict"),
         ({f"outcomes.{CRASHED}.values.accuracy": 100}, "lacks the failure value"),
         ({f"outcomes.{CRASHED}.values": {}}, "lacks the failure value"),
@@ -66,7 +64,7 @@ def test_a_record_that_is_only_saved_again_keeps_its_place():
                 f"outcomes.{WRONG}.values.accuracy": 100,
                 f"outcomes.{WRONG}.verdicts.verdict.value": ITEMS[WRONG].label,
             },
-            "not what its reply says",
+            "The same reply has two verdicts",
         ),
         ({f"items.{WRONG}.label": "angry"}, "data hash"),
         ({"outcomes": best}, "lacks the outcome of 60 clips"),
@@ -74,8 +72,7 @@ def test_a_record_that_is_only_saved_again_keeps_its_place():
         ({"outcomes": best, "items": best, "signature.row_count": 40}, "row hash"),
         ({"total_items": 3}, "says has 3"),
         ({"coverage": 100}, "coverage of 100%, and its clips give 99%"),
-        ({"metrics.0.higher_is_better": False}, "definition of accuracy"),
-        ({"metrics.0.averaged_over": []}, "definition of accuracy"),
+        ({"metrics.0.averaged_over": []}, "It states accuracy as"),
         ({"metrics.0.low": float("nan")}, "not given in numbers"),
         ({"outcomes.0.verdicts.verdict.model": "pro"}, "from flash and pro"),
         ({"signature.last_iteration": 1}, "do not end at"),
@@ -102,22 +99,31 @@ def test_a_partial_run_cannot_pass_for_a_whole_one():
     assert apart(board()) == [("cut", "inconsistent")]
 
 
-def test_ratings_are_read_again():
-    def rated(reply, verdict, value):
-        verdicts = {"verdict": Verdict(verdict, reply, "flash")}
+def test_a_rating_has_one_value_and_its_reply_one_rating():
+    def rated(*last):
+        rows = [("Score: 2", "2", 2)] * (len(ITEMS) - 1) + [last]
         outcomes = [
-            Outcome(i.id, 1, verdicts=verdicts, values={"paralinguistic_score": value})
-            for i in ITEMS
+            Outcome(i.id, 1, verdicts={"q": Verdict(said, reply, "flash")}, values={name: value})
+            for i, (reply, said, value) in zip(ITEMS, rows, strict=True)
         ]
         return whole_task(ITEMS, outcomes, "my_tags", [PARALINGUISTIC_SCORE])
 
-    add_run("honest", rated("Score: 2", "2", 2))
+    name = PARALINGUISTIC_SCORE.name
+    add_run("honest", rated("Score: 3", "3", 3))
     add_run("value", rated("Score: 2", "2", 3))
     add_run("verdict", rated("Score: 2", "3", 3))
-    add_run("between", rated("Score: 2.5", "2.5", 2.5))
-    add_run("word", rated("good", "good", 3))
-    edited = ["between", "value", "verdict", "word"]
-    assert apart(board()) == [(name, "inconsistent") for name in edited]
+    assert apart(board()) == [("value", "inconsistent"), ("verdict", "inconsistent")]
+
+
+def test_a_value_may_depend_on_more_than_a_verdict_that_is_no_label():
+    verdicts = {"q": Verdict("first", "first", "flash")}
+    outcomes = [
+        Outcome(item.id, None, verdicts=verdicts, values={"accuracy": 100 * (n % 3 == 0)})
+        for n, item in enumerate(ITEMS)
+    ]
+    add_run("mine", whole_task(ITEMS, outcomes, "pairs"))
+    (ranking,) = board()["rankings"]
+    assert not ranking["recomputed"]
 
 
 WORDS = st.sampled_from(
@@ -142,16 +148,7 @@ def test_a_true_record_passes_whatever_its_prompt_offered(subset, offered, rows)
         else:
             outcomes.append(outcome_of(item, 0, OUTAGE))
     task = whole_task(items, outcomes, "moods")
-    record, criteria = record_of("mine", task), possible_criteria(task)
-    assert find_inconsistencies(record, task, task.signature.data, criteria) == []
-
-
-@pytest.mark.parametrize("value", [0, 100])
-def test_two_forms_of_a_label_may_have_been_one_or_two(value):
-    item = Item("a", "Hello.", "", "", "neutral")
-    outcome = replace(outcome_of(item, 0, "natural"), values={"accuracy": value})
-    add_run("mine", whole_task([item], [outcome], "moods"))
-    assert board()["rankings"][0]["systems"][0]["value"] == value
+    assert find_inconsistencies(record_of("mine", task), task, task.signature.data) == []
 
 
 @pytest.mark.parametrize("verdicts", [False, True], ids=["judge=skip", "skip_metrics"])
@@ -189,7 +186,7 @@ def test_an_own_task_without_its_verdicts_is_ranked_separately():
     add_run("bare", whole_task(ITEMS, [replace(o, verdicts={}) for o in task.outcomes], "moods"))
     document = board()
     assert ranks(document) == [[(None, "honest")], [(None, "bare")]]
-    assert "the verdicts behind accuracy" in document["rankings"][1]["notes"][0]
+    assert "a record without verdicts" in document["rankings"][1]["notes"][0]
 
 
 def test_another_definition_of_an_unknown_metric_is_ranked_separately():
@@ -212,13 +209,11 @@ def test_another_definition_of_an_unknown_metric_is_ranked_separately():
     ],
     ids=["dropped", "reworded", "no text", "language", "details"],
 )
-def test_other_rows_under_the_same_data_hash_are_ranked_separately(items):
+def test_other_rows_cannot_have_the_same_data_hash(items):
     whole = transcribed(5)
-    add_run("whole", whole, day=2)
-    add_run("edited", transcribed(1, items=items, signed={"data": whole.signature.data}))
-    document = board()
-    assert ranks(document) == [[(None, "whole")], [(None, "edited")]]
-    assert "rows" in document["rankings"][1]["notes"][0]
+    add_run("whole", whole)
+    add_run("edited", transcribed(1, items=items, signed={"data": whole.signature.data}), day=2)
+    assert apart(board()) == [("edited", "inconsistent")]
 
 
 def test_an_unknown_metrics_worst_values_cannot_be_dropped():

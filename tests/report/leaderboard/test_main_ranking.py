@@ -50,7 +50,7 @@ def test_one_run_on_the_own_data_outranks_any_on_other_data_whatever_their_judge
     printed = stepeval("leaderboard", *arguments)
     assert main_ranks(printed.json) == [["real"]]
     assert others(printed.json) == [(name, "other data", "other judge") for name in "ab"]
-    assert "no run under gemini can be ranked on the main ranking's data" in printed.stderr
+    assert "no run with the chosen judge can be ranked on the main ranking's data" in printed.stderr
 
 
 def test_one_language_of_the_own_data_outranks_a_whole_copy():
@@ -72,15 +72,15 @@ def test_a_cut_down_copy_comes_last_in_a_task_that_declares_nothing():
     assert "20 rows, where the ranking has 100" in document["other_runs"][0]["message"]
 
 
-def test_the_judge_is_the_default_among_equals_unless_it_is_chosen():
-    add_run("usual", judged(10))
-    add_run("newer", judged(90, signed=OTHER_JUDGE), day=2)
+def test_the_judge_is_the_newest_runs_among_equals_unless_it_is_chosen():
+    add_run("usual", judged(10), day=2)
+    add_run("older", judged(90, signed=OTHER_JUDGE))
     printed = stepeval("leaderboard", "runs", "-o", "site", "--json")
     assert main_ranks(printed.json) == [["usual"]]
     assert "Other runs have openai:other. Choose one with --judge." in printed.stderr
     for name in "ab":
         add_run(name, judged(90, signed={"judge": "openai:other:temperature=0"}))
-    for judge, first in {"openai:other": ["newer"], "other": ["a", "b"]}.items():
+    for judge, first in {"openai:other": ["older"], "other": ["a", "b"]}.items():
         assert main_ranks(board("--judge", judge)) == [first]
     error = stepeval("leaderboard", "runs", "-o", "no", "--judge", "oth", status=2).stderr
     assert "The runs have gemini:gemini-3.8-flash, openai:other and" in error

@@ -97,7 +97,8 @@ class Table:
         tables = []
         for panel in panels:
             filled = [row for row in self.body if any(row[n].text.strip(MISSING) for n in panel)]
-            rows: Rows = [[row[n] for n in (*names, *panel)] for row in (headers, *filled)]
+            whole: Rows = [headers, *filled]
+            rows = [[row[n] for n in (*names, *panel)] for row in whole]
             subtitle = self.subtitle if panel is panels[0] else "Continued."
             notes = self.notes if panel is panels[-1] else ()
             tables.append(replace(self, rows=rows, subtitle=subtitle, notes=notes))

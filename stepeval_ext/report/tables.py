@@ -12,6 +12,8 @@ from stepeval_ext.stats.aggregate import Slice, coverage, iterations_of, score_s
 from stepeval_ext.stats.completeness import at_iteration
 from stepeval_ext.stats.paired import PairedDifference
 
+FEW_LANGUAGES = 4
+"""Up to so many, each language may have columns or a table of its own."""
 _DETAIL_SHOWN = 160
 
 

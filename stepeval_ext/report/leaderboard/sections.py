@@ -106,8 +106,8 @@ def _task_section(standing: Standing, links: Links) -> Section:
     if standing.others:
         shown.append(tables.others_table(standing, links))
     further = [x for x in standing.rankings if main and x.chosen_from is main.chosen_from][1:]
-    for ranking in (*further, *standing.by_language):
-        more.append(tables.ranking_table(ranking, tables.ranking_subject(ranking), "", links))
+    more += (tables.ranking_table(x, tables.ranking_subject(x), "", links) for x in further)
+    more += tables.language_tables(standing.by_language, links)
     return Section(
         standing.title,
         shown,

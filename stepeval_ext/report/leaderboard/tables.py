@@ -1,6 +1,7 @@
 """Lays out a leaderboard's tables once, for the page, Markdown and the terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.outcomes import Metric, Score, failure_rate
@@ -10,7 +11,7 @@ from stepeval_ext.report.leaderboard.board import Leaderboard, Standing
 from stepeval_ext.report.leaderboard.lm_eval_results import ReportedColumn, ReportedScore
 from stepeval_ext.report.leaderboard.load import Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Rank, Ranking
-from stepeval_ext.report.tables import failure_percent, score_cell, score_interval
+from stepeval_ext.report.tables import FEW_LANGUAGES, failure_percent, score_cell, score_interval
 from stepeval_ext.report.task_info import readable
 from stepeval_ext.stats.aggregate import coverage
 from stepeval_ext.stats.completeness import at_iteration, at_slice
@@ -70,6 +71,27 @@ def more_scores_tables(ranking: Ranking) -> list[Table]:
     """Return the metrics that the ranking's own table has no room for."""
     names, columns = [rank.name for rank in ranking.ranks], _other_columns(ranking)[_EXTRA_SCORES:]
     return _side_by_side("Other scores", "The ranking does not use these.", names, columns)
+
+
+def language_tables(rankings: Sequence[Ranking], links: Links) -> Iterator[Table]:
+    """Yield each language's ranking. If there are many, each metric's stand side by side."""
+    if len({each.lang for each in rankings}) <= FEW_LANGUAGES:
+        yield from (ranking_table(each, ranking_subject(each), "", links) for each in rankings)
+        return
+    for metric in dict.fromkeys(each.part.name for each in rankings):
+        own = [each for each in rankings if each.part.name == metric]
+        names = list(dict.fromkeys(rank.name for each in own for rank in each.ranks))
+        header = _metric_header(own[0].part.metric, own[0])
+        columns = [
+            (
+                replace(header, text=language_name(each.lang or "")),
+                [_ranked_cell(each, name) for name in names],
+            )
+            for each in own
+        ]
+        *first, last = _side_by_side(f"{header.text}, by language", "", names, columns)
+        notes = dict.fromkeys(note for each in own for note in each.notes)
+        yield from (*first, replace(last, notes=list(notes)))
 
 
 def others_table(standing: Standing, links: Links) -> Table:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import get_args
 
+from stepeval_ext.core.languages import LANGUAGE_NAMES, language_name
 from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.io.files import read_bytes
 from stepeval_ext.report.listeners import ListenedTask, with_interval
@@ -108,6 +109,7 @@ def build_page(
         rates_text=rates_text,
         clips_at=clips_at,
         own_data=own_data,
+        language_name=language_name,
     )
     columns = (column for aligned in tasks for column in aligned.columns)
     results = [each.document() | {"system": names[each.number]} for each in columns]
@@ -184,6 +186,7 @@ def _pack_rows(systems: Sequence[str], tasks: Sequence[AlignedRuns], playlist: P
     document = {
         "runs": [{"letter": run_letter(n), "system": name} for n, name in enumerate(systems)],
         "links": playlist.sources if playlist.linked else None,
+        "languages": LANGUAGE_NAMES,
         "tasks": [_task_json(aligned, playlist) for aligned in tasks],
     }
     data = json.dumps(document, separators=(",", ":"), ensure_ascii=False)

@@ -8,6 +8,7 @@ from math import ceil, floor, log10
 from typing import Literal
 
 from stepeval_ext.core.items import Item, Iteration
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.report.page.aligned import AlignedRuns, RunColumn
 from stepeval_ext.report.page.checkpoints import Checkpoints
@@ -135,8 +136,9 @@ def plot(aligned: AlignedRuns, metric: Metric) -> Plot:
     parts: list[tuple[str | None, dict[str, str]]] = [(None, {})]
     for field in ("lang", "label"):
         names = sorted({getattr(row.item, field) for row in aligned.rows})
-        if 1 < len(names) <= MAX_NAMES:
-            parts += [(name, {field: name}) for name in names if name]
+        if len(names) > 1 and (field == "lang" or len(names) <= MAX_NAMES):
+            shown = language_name if field == "lang" else str
+            parts += [(shown(name), {field: name}) for name in names if name]
     series = []
     for name, rows in parts:
         of_part = []

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from itertools import combinations
 
 from stepeval_ext.core.errors import InputError
@@ -16,6 +16,7 @@ from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.published import Published, PublishedRow, published_for
 from stepeval_ext.report.results import CommonRows, TaskResult
 from stepeval_ext.report.runs import StoredRun, find_task
+from stepeval_ext.report.tables import FEW_LANGUAGES
 from stepeval_ext.stats.aggregate import Slice
 
 ALL, LAST = "all", "last"
@@ -81,6 +82,25 @@ class PaperTable:
     @property
     def systems(self) -> list[str]:
         return list(dict.fromkeys(self.run_names))
+
+    @cached_property
+    def language_rows(self) -> dict[Column, dict[str, Column]]:
+        """The columns of tasks with too many languages, by their heading and then by language.
+
+        The first of those that differ only in language stands for their heading.
+        """
+        found: defaultdict[tuple[str, str, Slice], dict[str, Column]] = defaultdict(dict)
+        for each in self.columns:
+            if each.part.lang:
+                found[each.task, each.source, replace(each.part, lang=None)][each.part.lang] = each
+        many = {task for (task, *_), langs in found.items() if len(langs) > FEW_LANGUAGES}
+        return {next(iter(x.values())): x for (task, *_), x in found.items() if task in many}
+
+    @property
+    def plain_columns(self) -> list[Column]:
+        """The columns that are not in `language_rows`."""
+        in_rows = {column for langs in self.language_rows.values() for column in langs.values()}
+        return [column for column in self.columns if column not in in_rows]
 
     @property
     def judged_columns(self) -> list[Column]:

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
+from itertools import groupby
 from typing import Any
 
 from stepeval_ext.core.errors import InputError, suggest
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.io.console import warn
 from stepeval_ext.report.formats import (
     MISSING,
@@ -28,9 +30,10 @@ from stepeval_ext.report.paper_table.build import (
 from stepeval_ext.report.paper_table.wording import caption, headings, published_heading
 from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.report.tables import score_decimals
-from stepeval_ext.report.task_info import own_data
+from stepeval_ext.report.task_info import own_data, task_title
 from stepeval_ext.stats.aggregate import clip_rates
 
+_SCORES_BESIDE_A_LANGUAGE = 8
 _Scores = Mapping[Column, MarkedScore]
 
 
@@ -78,17 +81,43 @@ def _cell(found: MarkedScore | None, column: Column, intervals: bool) -> Cell:
     return Cell(f"{score.value:{form}}", interval, found.mark)
 
 
-def _tables(table: PaperTable) -> list[Table]:
-    headers = [Header(last, above=(first, lang)) for first, lang, last in headings(table).values()]
+def _tables(table: PaperTable) -> Iterator[Table]:
+    """Yield the table of systems, and then those that have a row for each language."""
+    if columns := table.plain_columns:
+        yield _systems_table(table, columns)
+    for _, members in groupby(table.language_rows, lambda column: column.task):
+        yield from _languages_table(table, list(members)).parts(_SCORES_BESIDE_A_LANGUAGE)
+
+
+def _systems_table(table: PaperTable, columns: Sequence[Column]) -> Table:
+    titles = headings(table)
+    headers = [Header(titles[each][-1], above=titles[each][:-1]) for each in columns]
     rows = [
-        [
-            Cell(name, section=heading),
-            *(_cell(cells.get(column), column, table.intervals) for column in table.columns),
-        ]
+        [Cell(name, section=heading), *(_cell(cells.get(c), c, table.intervals) for c in columns)]
         for heading, systems in _sections(table).items()
         for name, cells in systems
+        if not heading or cells.keys() & set(columns)
     ]
-    return [Table("", [["System", *headers], *rows])]
+    return Table("", [["System", *headers], *rows])
+
+
+def _languages_table(table: PaperTable, firsts: Sequence[Column]) -> Table:
+    """Return one task's scores by language, with a column for each metric and system."""
+    titles, headers, columns, sources = headings(table), [], [], []
+    for first in firsts:
+        langs, (metric, _, iteration) = table.language_rows[first], titles[first]
+        for heading, systems in _sections(table).items():
+            for name, cells in systems:
+                if own := {lang: c for lang, c in langs.items() if c in cells}:
+                    sources += [f"{name}: {heading}."] * bool(heading)
+                    headers.append(Header(name, above=(metric, iteration, heading and "Published")))
+                    columns.append({x: _cell(cells[c], c, table.intervals) for x, c in own.items()})
+    rows = [
+        [language_name(lang), *(column.get(lang, MISSING) for column in columns)]
+        for lang in dict.fromkeys(lang for first in firsts for lang in table.language_rows[first])
+    ]
+    title = " ".join([f"{task_title(firsts[0].task)}, by language.", *dict.fromkeys(sources)])
+    return Table(title.removesuffix("."), [["Language", *headers], *rows])
 
 
 def _markdown(table: PaperTable) -> str:
@@ -103,7 +132,8 @@ def _latex(table: PaperTable) -> str:
         *(f"{result.name}: {result.task.signature}" for result in results),
         *(f"Warning: {warning}" for warning in table.warnings),
     ]
-    blocks: list[Block] = [*map(Footnote, comments), replace(first, title=caption(table)), *rest]
+    text = ". ".join(filter(None, [first.title, caption(table)]))
+    blocks: list[Block] = [*map(Footnote, comments), replace(first, title=text), *rest]
     return as_latex(blocks, "tab:stepeval")
 
 
@@ -112,10 +142,16 @@ def _csv(table: PaperTable) -> str:
     fields = ["value", *(["low", "high"] if table.intervals else []), "clips", "mark"]
     run_facts = "coverage", "failure_rate", "signature", "own_data"
     tasks = list(dict.fromkeys(column.task for column in table.columns))
+    # The columns of each row, by its language and their names. Most tables have only "".
+    lines = {"": {_key(column, column.part.lang): column for column in table.plain_columns}}
+    for langs in table.language_rows.values():
+        for lang, column in langs.items():
+            lines.setdefault(lang, {})[_key(column, None)] = column
+    keys = dict.fromkeys(key for columns in lines.values() for key in columns)
 
-    def score_cells(cells: _Scores) -> Iterator[Any]:
-        for column in table.columns:
-            found = _cell_json(cells[column]) if column in cells else {}
+    def score_cells(cells: _Scores, columns: Mapping[str, Column]) -> Iterator[Any]:
+        for column in map(columns.get, keys):
+            found = _cell_json(cells[column]) if column and column in cells else {}
             yield from map(found.get, fields)
 
     def run_cells(system: str) -> Iterator[Any]:
@@ -128,24 +164,31 @@ def _csv(table: PaperTable) -> str:
             yield from next(facts, [None] * len(run_facts))
 
     header = [
-        *("system", "published"),
-        *(f"{_key(c)} {field}".removesuffix(" value") for c in table.columns for field in fields),
+        *("system", "published", "lang"),
+        *(f"{key} {field}".removesuffix(" value") for key in keys for field in fields),
         *(f"{task} {fact}" for task in tasks for fact in run_facts),
     ]
     rows = [
-        [name, heading or None, *score_cells(cells), *run_cells("" if heading else name)]
+        [
+            *(name, heading or None, lang or None),
+            *score_cells(cells, columns),
+            *run_cells("" if heading else name),
+        ]
         for heading, systems in _sections(table).items()
         for name, cells in systems
+        for lang, columns in lines.items()
+        if cells.keys() & set(columns.values()) or not (lang or heading)
     ]
-    return as_csv([header, *rows])
+    sheet: list[list[Any]] = [header, *rows]
+    return as_csv(x if table.language_rows else [*x[:2], *x[3:]] for x in sheet)
 
 
-def _key(column: Column) -> str:
+def _key(column: Column, lang: str | None) -> str:
     part = column.part
     iteration = None if part.iteration is None else f"iter{part.iteration}"
     iteration = "final" if part.own_last else iteration
     source = None if column.source == "judge" else column.source
-    return " ".join(filter(None, [column.task, part.name, part.lang, iteration, source]))
+    return " ".join(filter(None, [column.task, part.name, lang, iteration, source]))
 
 
 def _cell_json(cell: MarkedScore) -> dict[str, Any]:

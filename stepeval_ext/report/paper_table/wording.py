@@ -12,7 +12,7 @@ from stepeval_ext.report.formats import TIED
 from stepeval_ext.report.listeners import with_interval
 from stepeval_ext.report.paper_table.build import Column, PaperTable, PublishedSystem
 from stepeval_ext.report.results import TaskResult
-from stepeval_ext.report.tables import failure_percent, iteration_key, score_decimals
+from stepeval_ext.report.tables import FEW_LANGUAGES, failure_percent, iteration_key, score_decimals
 from stepeval_ext.report.task_info import capitalized, own_data, readable, task_title
 from stepeval_ext.stats.aggregate import clips_at, coverage
 from stepeval_ext.stats.completeness import at_iteration
@@ -31,7 +31,7 @@ def _on_other_data(results: Sequence[TaskResult]) -> bool:
 
 def headings(table: PaperTable) -> dict[Column, tuple[str, str, str]]:
     """Return each column's task and metric, language and iteration. The last two may be empty."""
-    split = {column.task for column in table.columns if column.part.lang}
+    split = {column.task for column in table.plain_columns if column.part.lang}
     found = {}
     for column in table.columns:
         task, metric = task_title(column.task), column.part.metric
@@ -114,7 +114,11 @@ def _rows(table: PaperTable) -> str:
             for split, _, rows in sizes
             if not split
         )
-        by_lang = ", ".join(f"{rows:,} in {name}" for split, name, rows in sizes if split)
+        langs = [(rows, name) for split, name, rows in sizes if split]
+        by_lang = ", ".join(f"{rows:,} in {name}" for rows, name in langs)
+        if (count := len({name for _, name in langs})) > FEW_LANGUAGES:
+            ends = dict.fromkeys(f"{rows:,}" for rows, _ in (min(langs), max(langs)))
+            by_lang = f"{' to '.join(ends)} in each of {count} languages"
         text = f"{whole} ({by_lang})" if whole and by_lang else whole or by_lang
         parts.append(f"{task_title(task)} {text}")
     return f"Rows: {'; '.join(parts)}." if parts else ""

@@ -34,8 +34,8 @@ function choose(key, value) {
 
 function buildControls(task) {
   const focused = document.activeElement.id;
-  const plain = (names) => names.map((name) => [name, name || "(none)"]);
-  const found = (key) => [ANY, ...plain([...new Set(task.rows.map((row) => row[key]))].sort())];
+  const plain = (names, shown = String) => names.map((name) => [name, shown(name) || "(none)"]);
+  const found = (key, shown) => [ANY, ...plain([...new Set(task.rows.map((row) => row[key]))].sort(), shown)];
   const grades = new Set(
     task.rows.flatMap((row) => row.samples.flat().flatMap((sample) => sample?.grades ?? [])),
   );
@@ -51,7 +51,7 @@ function buildControls(task) {
       ]),
     );
   const runOptions = runs.map((each) => [String(each.run), `${each.letter}: ${each.system}`]);
-  const search = element("input", { type: "search", placeholder: "Words in the text, or an id" });
+  const search = element("input", { type: "search", dir: "auto", placeholder: "Words in the text, or an id" });
   search.oninput = () => choose("search", search.value || null);
 
   selects.clear();
@@ -66,7 +66,7 @@ function buildControls(task) {
     field("search", "Search", search),
     selectField("label", "Label", found("label")),
     selectField("speaker", "Speaker", found("speaker")),
-    selectField("lang", "Language", found("lang")),
+    selectField("lang", "Language", found("lang", languageName)),
     // The toolbar's menu again, since on a phone that is far above the rows.
     selectField("run", "Filter on run", runOptions, "filtered-run"),
     selectField("result", "Result", [

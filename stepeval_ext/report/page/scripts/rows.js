@@ -32,7 +32,7 @@ function rowCard(row, view) {
     const runPrefix = report.runs.length > 1 ? `run ${report.runs[run].letter}, ` : "";
     const samples = row.samples[index].map((sample, n) => {
       const title = iterationName(task.iterations[n]);
-      const card = sample && sampleCard(sample, view, title, `${runPrefix}${title} of ${row.id}`);
+      const card = sample && sampleCard(sample, row, view, title, `${runPrefix}${title} of ${row.id}`);
       card?.classList.toggle("chosen", view.inFocus.includes(index) && n === view.iteration);
       return card || element("div");
     });
@@ -51,15 +51,15 @@ function rowCard(row, view) {
   const header = element(
     "header",
     {},
-    row.label && element("span", { className: "target" }, element("small", {}, "target "), row.label),
-    muted([row.speaker, row.lang, row.id].filter(Boolean).join(" · ")),
+    row.label && element("span", { className: "target" }, element("small", {}, "target "), element("bdi", {}, row.label)),
+    muted([row.speaker, languageName(row.lang), row.id].filter(Boolean).join(" · ")),
     buttons.length > 1 &&
       element("button", { className: "link", onclick: () => playInTurn(buttons) }, "Play in turn"),
   );
   const text =
     row.text &&
     !row.details.some(([, detail]) => detail === row.text) &&
-    element("p", { className: "text", lang: row.lang, dir: "auto" }, row.text);
+    spoken("p", "text", row.text, row.lang);
   const details = row.details.length && fieldList(row.details, "details");
   return element("article", { className: "card row" }, header, text, details, clips);
 }
@@ -72,7 +72,9 @@ function inputCard(input, row) {
   const title = input.name.charAt(0).toUpperCase() + input.name.slice(1);
   const top = cardTop(input, `the ${input.name} of ${row.id}`, title, muted(UNPLAYABLE[input.audio]));
   const words =
-    input.text && element("details", {}, element("summary", {}, "Its words"), muted(input.text));
+    input.text &&
+    // A voice may speak another language than its row.
+    element("details", {}, element("summary", {}, "Its words"), spoken("p", "muted", input.text, ""));
   return element("div", { className: "sample" }, top, words);
 }
 
@@ -83,7 +85,7 @@ function howItCounts({ failure, values }, metrics) {
   return missing.length ? `Left out of ${missing.join(", ")}.` : "";
 }
 
-function sampleCard(sample, view, title, name) {
+function sampleCard(sample, row, view, title, name) {
   const grade = gradeOf(sample, view);
   const { metrics } = view.task;
   const written = (n) => `${metrics[n].name} ${sample.values[n].toFixed(metrics[n].decimals)}`;
@@ -118,7 +120,9 @@ function sampleCard(sample, view, title, name) {
     sample.failure && muted(howItCounts(sample, metrics)),
     others.length &&
       element("p", { className: "values" }, others.map((n) => element("span", {}, `${written(n)} `))),
-    sample.measurements.map(([key, found]) => element("p", {}, element("b", {}, `${key} `), found)),
+    sample.measurements.map(([key, found]) =>
+      element("p", {}, element("b", {}, `${key} `), spoken("bdi", "", found, row.lang)),
+    ),
     sample.verdicts.flatMap((verdict) => replyParts(verdict, !byVerdict, alone)),
     muted(playable(sample) ? sample.unchecked && "file not checked: no hash" : UNPLAYABLE[sample.audio]),
   );
@@ -164,11 +168,11 @@ function replyParts([question, value, reply], named, alone) {
   const title = named && element("p", {}, element("b", {}, `${question} `), brief);
   const fields = long && alone && [reply, value].map(fieldsOf).find((found) => found.length);
   if (fields) {
-    const raw = element("pre", { className: "reply" }, reply);
+    const raw = element("pre", { className: "reply", dir: "auto" }, reply);
     const collapsed = element("details", {}, element("summary", {}, "Raw reply"), raw);
     return [title, fieldList(fields, "answer"), collapsed];
   }
-  return [title, reply && element("pre", { className: `reply${long ? " long" : ""}` }, reply)];
+  return [title, reply && element("pre", { className: `reply${long ? " long" : ""}`, dir: "auto" }, reply)];
 }
 
 function replyToggle(card) {

@@ -10,6 +10,9 @@ function element(tag, properties, ...children) {
 }
 
 const muted = (text) => text && element("p", { className: "muted" }, text);
+/** Builds an element of a row's own words, which run in their language's direction. */
+const spoken = (tag, className, text, lang) => element(tag, { className, lang, dir: "auto" }, text);
+const languageName = (code) => (Object.hasOwn(report.languages, code) ? report.languages[code] : code);
 const pluralize = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 function decoded(id) {

@@ -136,9 +136,8 @@ def _standing(task: str, runs: Sequence[Candidate], info: TaskInfo, judge: str |
         noted = [each for each in left_out if each.candidate.file not in unranked]
         rankings += (_with_notes(ranking, noted) for ranking in found)
     # A group's first ranking is that of the final scores on its first headline metric.
-    main = min(
-        (x for x in rankings if not x.label), key=lambda x: x.chosen_from.order, default=None
-    )
+    firsts = (each for each in rankings if each.group == 1 and not each.label)
+    main = min(firsts, key=lambda ranking: ranking.chosen_from.order, default=None)
     for rank in main.ranks if main else ():
         del files[rank.candidate.file]
     rest = sorted(files.values(), key=_by_name)

@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 
-from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.sdk import (
     TAG,
     Clip,
@@ -28,13 +27,11 @@ from stepeval_ext.sdk import (
 )
 from stepeval_ext.suites.common import criteria
 from stepeval_ext.suites.common.criteria import quality_metric
-from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.common.text import straighten_apostrophes
 from stepeval_ext.suites.step_audio_edit import listeners, prompts, source, trial, upstream
 from stepeval_ext.suites.step_audio_edit.options import (
     EMOTION,
     PARALINGUISTIC,
-    STYLE,
     read_options,
 )
 from stepeval_ext.suites.step_audio_edit.parsing import (
@@ -53,11 +50,6 @@ PARALINGUISTIC_SCORE = replace(
 )
 VERDICT = "verdict"
 """The name of the one question that this suite asks."""
-BENCHMARK_METRICS = {
-    f"step_audio_edit_{EMOTION}": ACCURACY,
-    f"step_audio_edit_{STYLE}": ACCURACY,
-    f"step_audio_edit_{PARALINGUISTIC}": PARALINGUISTIC_SCORE,
-}
 
 
 class LabelCriterion:
@@ -254,36 +246,3 @@ def _with_measures(scorecard: Scorecard, settings: StepAudioEditSettings) -> Sco
             "max_wer": f"{settings.max_wer:g}",
         },
     )
-
-
-def possible_criteria(task: TaskRecord) -> list[Criterion]:
-    """Return the criteria that may have scored a task, or none if it is not of this suite.
-
-    A user's own task is recognized by its metric and the name of its question. All the criteria
-    give the same one metric. There can be several, because a record does not say which subset an
-    own task is of, or which labels the prompt offered.
-    """
-    verdicts = {o.verdicts[VERDICT].value for o in task.outcomes if VERDICT in o.verdicts}
-    if task.name in BENCHMARK_METRICS:
-        metrics = [BENCHMARK_METRICS[task.name]]
-    else:
-        metrics = [replace(metric, options=()) for metric in task.metrics] if verdicts else []
-
-    if ACCURACY in metrics:
-        # Two forms of one word, such as "neutral" and "natural", are one label unless the prompt
-        # offered both. So try the verdicts as the only labels, and then with the targets too.
-        targets = filter(as_word, {item.label for item in task.items})
-        label_lists = [_distinct(sorted(verdicts)), _distinct(sorted(targets) + sorted(verdicts))]
-        candidates = [
-            builtin_criterion(s, labels) for labels in label_lists for s in (EMOTION, STYLE)
-        ]
-    else:
-        candidates = (
-            [builtin_criterion(PARALINGUISTIC, ())] if PARALINGUISTIC_SCORE in metrics else []
-        )
-    return [criterion for each in candidates for criterion in subset_scorecard(each).criteria]
-
-
-def _distinct(labels: Iterable[str]) -> list[str]:
-    """Keep the last of any labels that differ only in case or punctuation."""
-    return list({as_word(label): label for label in labels}.values())

@@ -24,13 +24,17 @@ def score(
             "DIR/answers, and what `listen serve` saved, are always read.",
         ),
     ] = None,
+    head_to_head: Annotated[
+        Path | None,
+        option("head_to_head", "For ab: a file with what `compare --head_to_head --json` printed."),
+    ] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Give the listeners' scores, and correct the judge's by them."""
     from stepeval_ext.listening.render import results_document, results_text
     from stepeval_ext.listening.results import read_results
 
-    results = read_results(folder, answers or ())
+    results = read_results(folder, answers or (), head_to_head)
     for warning in results.warnings():
         warn(warning)
     finish(results_document(results), results_text(results), as_json, results.incomplete())

@@ -41,6 +41,7 @@ from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.suites.common.text import LANGUAGE_CODES, without_region
 
 _Question = AspectQuestion | JudgeQuestion
+_ScorecardOf = Callable[[TaskRecord], Scorecard]
 _REPLACED_FOLDER = "replaced"
 _MIN_ROWS = 2  # for each task, so that it has an interval
 
@@ -56,14 +57,14 @@ class Design:
     metric: str | None
     tasks: Sequence[str]
     iteration: int | None
-    answers_per_trial: int
-    checks: bool
+    answers_per_trial: int = 1
+    checks: bool = False
 
 
-def build_key(
-    runs: Sequence[StoredRun], design: Design, scorecard_of: Callable[[TaskRecord], Scorecard]
-) -> tuple[Key, Workload]:
-    """Return the test's key, without its checks. Only `label` calls `scorecard_of`."""
+def draw_samples(
+    runs: Sequence[StoredRun], design: Design, scorecard_of: _ScorecardOf | None = None
+) -> list[tuple[TaskSample, _Question]]:
+    """Return each task with its drawn rows, and its question. Only `label` needs `scorecard_of`."""
     prepared, refused = [], defaultdict[str, list[str]](list)
     for results in _shared_tasks(runs, design.tasks):
         try:
@@ -76,11 +77,20 @@ def build_key(
     for refusal in refusals:
         warn(f"the test leaves out {refusal}")
 
-    tasks, trials = [], list[Trial]()
     counts = _rows_to_draw([task for task, _ in prepared], design, len(runs))
-    for (task, question), count in zip(prepared, counts, strict=True):
-        tasks.append(with_checked_audio(replace(task, drawn=draw(task, count, design.seed))))
-        trials += _trials(tasks[-1], question, design.kind)
+    return [
+        (with_checked_audio(replace(task, drawn=draw(task, count, design.seed))), question)
+        for (task, question), count in zip(prepared, counts, strict=True)
+    ]
+
+
+def build_key(
+    runs: Sequence[StoredRun], design: Design, scorecard_of: _ScorecardOf
+) -> tuple[Key, Workload]:
+    """Return the test's key, without its checks."""
+    samples = draw_samples(runs, design, scorecard_of)
+    tasks = [task for task, _ in samples]
+    trials = [each for task, asked in samples for each in _trials(task, asked, design.kind)]
     if not trials:
         raise InputError("No drawn row has a clip in both runs. Raise --clips, or use --kind mos.")
     workload = plan_workload(tasks, trials, design.answers_per_trial, design.checks)
@@ -115,7 +125,7 @@ def _shared_tasks(runs: Sequence[StoredRun], chosen: Sequence[str]) -> list[list
 
 
 def _prepare(
-    results: Sequence[TaskResult], design: Design, scorecard_of: Callable[[TaskRecord], Scorecard]
+    results: Sequence[TaskResult], design: Design, scorecard_of: _ScorecardOf | None
 ) -> tuple[TaskSample, _Question]:
     """Return the task with all its rows and none drawn, and what is asked about them."""
     first, (rows, caveats) = results[0], tested_rows(results, design.iteration)
@@ -126,6 +136,7 @@ def _prepare(
         raise CannotAskError("no row has a clip. Fix the system's failures, and run it again.")
     question: _Question = AspectQuestion(design.kind, design.aspect)
     if design.kind == "label":
+        assert scorecard_of
         question = judge_question(scorecard_of(first.task), heard, design.metric, design.seed)
         if differences := mismatches(first, results[-1]):
             caveats.append(

@@ -10,6 +10,7 @@ from stepeval_ext.core.outcomes import Score
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.listening.agreement import Agreement, task_agreement
 from stepeval_ext.listening.answers import Answers, read_answers
+from stepeval_ext.listening.judged_pairs import with_judged_pairs
 from stepeval_ext.listening.key import Key, TaskSample, read_key
 from stepeval_ext.listening.scoring import (
     Answered,
@@ -19,7 +20,7 @@ from stepeval_ext.listening.scoring import (
     of_run,
     unheard_languages,
 )
-from stepeval_ext.report.listeners import ListeningScore, too_much_unanswered
+from stepeval_ext.report.listeners import SOURCES, ListeningScore, too_much_unanswered
 
 _MAX_UNANSWERED = 0.2
 # One language or label may have more, since few of its trials can be missed by chance.
@@ -32,6 +33,8 @@ class TaskResults:
     key: Key
     sample: TaskSample
     trials: Answered
+    can_correct: bool = True
+    """False if the judge heard only a sample, which says nothing of the other rows."""
 
     def scores(self, lang: str | None = None) -> list[ListeningScore]:
         """Return each system's scores, and then their difference if they are rated separately."""
@@ -40,7 +43,10 @@ class TaskResults:
             chosen = [[0], [1], [0, 1]] if len(self.sample.runs) == 2 else [[0]]
             if self.key.kind == "ab":
                 second = scorer.score(self.trials, self.sample.drawn, [1])
-                found = [replace(second, listeners=_complement(second.listeners)), second]
+                if not self.can_correct:
+                    second = replace(second, corrected=None, judge_weight=None)
+                first = {source: _complement(getattr(second, source)) for source in SOURCES}
+                found = [replace(second, **first), second]
             else:
                 found = [scorer.score(self.trials, self.sample.drawn, runs) for runs in chosen]
             self._scores[lang] = found
@@ -171,9 +177,15 @@ class Results:
         return too_much_unanswered([text for task in self.tasks for text in task.problems()])
 
 
-def read_results(folder: Path, files: Sequence[Path] = ()) -> Results:
-    """Read the test in `folder`, with the answers that are saved there and those in `files`."""
-    key = read_key(folder)
+def read_results(folder: Path, files: Sequence[Path] = (), judged: Path | None = None) -> Results:
+    """Read the test in `folder`, with the answers that are saved there and those in `files`.
+
+    `judged` is what `compare --head_to_head --json` printed about the same pairs.
+    """
+    key, partly_judged = read_key(folder), set[str]()
+    if judged:
+        key, partly_judged = with_judged_pairs(key, judged)
     answers = read_answers(folder, key, files)
     trials = answered_trials(key, answers.kept)
-    return Results(key, answers, [TaskResults(key, task, trials[task.name]) for task in key.tasks])
+    tasks = [TaskResults(key, t, trials[t.name], t.name not in partly_judged) for t in key.tasks]
+    return Results(key, answers, tasks)

@@ -24,6 +24,7 @@ mos:
 
 ab:
   overall: ["Which do you prefer?", 您更喜欢哪一个？]
+  request: ["Both were asked for this. Which does it better?", 两者收到的要求如下。哪一个完成得更好？]
   quality: ["Which has the better sound quality?", 哪一个音质更好？]
   naturalness: ["Which sounds more natural?", 哪一个听起来更自然？]
   musicality: ["Which is better as music?", 哪一个音乐性更好？]

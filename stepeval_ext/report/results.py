@@ -30,6 +30,7 @@ from stepeval_ext.stats.aggregate import (
 )
 from stepeval_ext.stats.completeness import (
     all_rows_failed,
+    distrust_of_judge,
     identical_clips,
     lost_rows,
     low_coverage,
@@ -138,6 +139,8 @@ class TaskResult:
             yield Caveat("low coverage", lost_rows(self.run.kept_percent))
         if problem := all_rows_failed(task.outcomes):
             yield Caveat("no scores", problem)
+        if problem := distrust_of_judge(task.metrics, task.outcomes):
+            yield Caveat("untrusted judge", problem)
 
     def notes(self) -> Iterator[Caveat]:
         """Yield what else a reader should know about the clips. These do not prevent a ranking."""

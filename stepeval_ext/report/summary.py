@@ -12,7 +12,12 @@ from stepeval_ext.report.tables import (
     score_decimals,
     score_interval,
 )
-from stepeval_ext.stats.completeness import at_iteration, identical_clips, uneven_losses
+from stepeval_ext.stats.completeness import (
+    at_iteration,
+    distrust_of_judge,
+    identical_clips,
+    uneven_losses,
+)
 
 
 def display_name(task: TaskRecord) -> str:
@@ -50,6 +55,8 @@ def headline_text(record: RunRecord) -> str:
         lines.append(f"{marked_name(task)}: {task_facts(task)}")
         lines += [f"  {n}: {score}, 95% interval {i}" for n, score, i in headline_scores(task)]
         lines += [f"  {decision}" for decision in task.decisions]
+        if distrust := distrust_of_judge(task.metrics, task.outcomes):
+            lines.append(f"  {distrust}")
     return printable("\n".join(lines))
 
 
@@ -89,9 +96,10 @@ def spending_line(spent: Spending) -> str:
 
 
 def run_warnings(record: RunRecord) -> Iterator[str]:
-    """Yield warnings of failed clips, uneven losses and identical clips."""
+    """Yield warnings of failed clips, uneven losses, identical clips and an untrusted judge."""
     for task in record.tasks:
         yield from failure_lines(task.name, task.outcomes)
-        for text in (*uneven_losses(task.items, task.outcomes), identical_clips(task)):
+        distrust = distrust_of_judge(task.metrics, task.outcomes)
+        for text in (*uneven_losses(task.items, task.outcomes), identical_clips(task), distrust):
             if text:
                 yield f"{task.name}: {text}"

@@ -4,12 +4,12 @@ Every command uses these functions, so that all apply the same rules in the same
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.core.outcomes import Metric, Outcome
 from stepeval_ext.core.record import TaskRecord
-from stepeval_ext.io.console import floor_percent, format_list
+from stepeval_ext.io.console import floor_percent, format_list, pluralize
 from stepeval_ext.stats.aggregate import Slice, any_row_succeeded, iterations_of, lowest_coverage
 from stepeval_ext.stats.paired import ALPHA
 
@@ -33,6 +33,20 @@ def low_coverage(outcomes: Sequence[Outcome], minimum: float) -> str | None:
         f"a coverage of {floor_percent(percent)}%{at_iteration(iteration)}, "
         f"under min_coverage={minimum:g}"
     )
+
+
+def distrust_of_judge(metrics: Iterable[Metric], outcomes: Sequence[Outcome]) -> str | None:
+    """Return a sentence if a metric of the judge is above its limit."""
+    for metric in metrics:
+        if (limit := metric.distrust_above) is None:
+            continue
+        values = [each.values[metric.name] for each in outcomes if metric.name in each.values]
+        if values and (mean := sum(values) / len(values)) > limit:
+            return (
+                f"The judge cannot be trusted: its {metric.name} is {mean:.1f} on "
+                f"{pluralize(len(values), 'row')}, and the limit is {limit:g}. Use another judge."
+            )
+    return None
 
 
 def lost_rows(kept_percent: float) -> str:

@@ -164,6 +164,8 @@ def _require_fit(results: Sequence[TaskResult]) -> None:
                 f"{dict(result.caveats())['mixed']} "
                 "Judge it again with one model, by `stepeval rejudge`."
             )
+        if distrust := dict(result.caveats()).get("untrusted judge"):
+            raise InputError(f"{task}: {result.name} cannot be gated. {distrust}")
     if len(results) > 1 and results[0].task.signature.stopped_early:
         raise InputError(
             f"{task}: the baseline {results[0].name} stopped early, so its score depends on "

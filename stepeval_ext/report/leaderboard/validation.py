@@ -114,7 +114,8 @@ def _check_values(
     for name, metric in metrics.items():
         value = outcome.values.get(name)
         if outcome.system_failed:
-            if value != metric.failure_value and (value is not None or name in required):
+            is_required = name in required and not metric.is_of_judge
+            if value != metric.failure_value and (value is not None or is_required):
                 return f"A clip that the system failed to make lacks the failure value of {name}"
         elif value is not None:
             high = _MAX_VALUE if metric.high is None else metric.high

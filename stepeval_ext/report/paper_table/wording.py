@@ -175,7 +175,7 @@ def _losses(results: Sequence[TaskResult], columns: Sequence[Column]) -> Iterato
             if (covered := coverage(clips)) < 100:
                 left_out.append(f"{subject} {floor_percent(covered)}%{when}")
         for caveat in result.caveats():
-            if caveat.name in ("stopped early", "low coverage", "no scores"):
+            if caveat.name in ("stopped early", "low coverage", "no scores", "untrusted judge"):
                 yield f"{_subject(result)}: {caveat.text}"
     if failed:
         yield f"Clips that a system failed to make count against it: {'; '.join(failed)}."

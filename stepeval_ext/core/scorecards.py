@@ -1,7 +1,7 @@
 """How a clip is scored. A task has one `Scorecard`, which is a list of `Criterion` objects."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from stepeval_ext.core.items import Clip, Item
@@ -92,6 +92,28 @@ def judged_criterion(
         return {metric.name: value(item, scoring.verdict(request(item, clip)).value)}
 
     return Criterion((metric,), score, uses_judge=True)
+
+
+def repeated(criterion: Criterion, repeat: int) -> Criterion:
+    """Return a criterion whose questions get new answers, stored under the number `repeat`."""
+
+    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+        return criterion.score(item, clip, _RepeatingContext(scoring, repeat))
+
+    return replace(criterion, score=score)
+
+
+@dataclass(frozen=True, slots=True)
+class _RepeatingContext:
+    scoring: ScoringContext
+    repeat: int
+
+    def verdict(self, request: JudgeRequest) -> Verdict:
+        question = replace(request.question, repeat=request.question.repeat + self.repeat)
+        return self.scoring.verdict(replace(request, question=question))
+
+    def measure(self, request: MeasureRequest) -> MeasureValue:
+        return self.scoring.measure(request)
 
 
 def failure_values(metrics: Iterable[Metric]) -> dict[str, float]:

@@ -1,15 +1,13 @@
 """The criteria of a task that is judged again. Those that need no judge keep their values."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
-from stepeval_ext.core.judging import JudgeRequest
-from stepeval_ext.core.measures import MeasureRequest, MeasureValue
-from stepeval_ext.core.outcomes import Outcome, Verdict
+from stepeval_ext.core.outcomes import Outcome
 from stepeval_ext.core.record import TaskRecord
-from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
+from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext, repeated
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.harness.recorded import REMEDY
 
@@ -28,7 +26,7 @@ def for_rejudging(task: Task, old: TaskRecord, again: str | None) -> Task:
                     f"{old.name} cannot be scored as it was: the run had {key}={before}, and "
                     f"these settings give {now}. {REMEDY}"
                 )
-        criteria.append(_repeated(criterion, again) if again else criterion)
+        criteria.append(repeated(criterion, int(digest(again)[:12], 16)) if again else criterion)
     if not any(criterion.uses_judge for criterion in criteria):
         raise InputError(f"skip_metrics leaves {old.name} no metric that has a judge. Skip fewer.")
     return replace(task, scorecard=replace(task.scorecard, criteria=(*criteria,), options=signed))
@@ -63,25 +61,3 @@ def _recorded(criterion: Criterion, old: TaskRecord) -> Criterion:
         score,
         missing_input=lambda item: None if item.id in scored else "a recorded value",
     )
-
-
-def _repeated(criterion: Criterion, name: str) -> Criterion:
-    repeat = int(digest(name)[:12], 16)
-
-    def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
-        return criterion.score(item, clip, _RepeatingContext(scoring, repeat))
-
-    return replace(criterion, score=score)
-
-
-@dataclass(frozen=True, slots=True)
-class _RepeatingContext:
-    scoring: ScoringContext
-    repeat: int
-
-    def verdict(self, request: JudgeRequest) -> Verdict:
-        question = replace(request.question, repeat=request.question.repeat + self.repeat)
-        return self.scoring.verdict(replace(request, question=question))
-
-    def measure(self, request: MeasureRequest) -> MeasureValue:
-        return self.scoring.measure(request)

@@ -2,20 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 
 import numpy as np
 
-from stepeval_ext.audit.findings import (
-    JudgeAgreement,
-    ListenerAgreement,
-    RepeatNoise,
-    ScoreShift,
-)
-from stepeval_ext.audit.prompt import AuditPrompt
-from stepeval_ext.audit.samples import AuditSample, Verdicts
+from stepeval_ext.audit.clips import AuditClip, Judgement, Judgements
+from stepeval_ext.audit.findings import JudgeAgreement, ListenerAgreement, RepeatNoise, ScoreShift
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.stats.aggregate import score_all
 from stepeval_ext.stats.agreement import (
@@ -27,55 +21,54 @@ from stepeval_ext.stats.agreement import (
 )
 from stepeval_ext.stats.means import nested_weights
 
-Values = Mapping[AuditSample, float]
-Votes = Mapping[AuditSample, tuple[str, ...]]
+Values = Mapping[AuditClip, float]
+Votes = Mapping[AuditClip, Sequence[Judgement]]
 
 
-def compare(
-    name: str, reference: Verdicts, judge: Verdicts, prompt: AuditPrompt, with_shifts: bool = True
+def against_other(
+    name: str, other: Judgements, judge: Judgements, metric: Metric
 ) -> JudgeAgreement | None:
-    """Compare the verdicts on the samples that both have. Returns None if there are none."""
-    votes = {sample: (verdict,) for sample, verdict in reference.items() if sample in judge}
-    return _compare_votes(name, votes, judge, prompt, with_shifts) if votes else None
+    """Compare the verdicts on the clips that both have. Returns None if there are none."""
+    votes = {clip: (each,) for clip, each in other.items() if clip in judge}
+    return _compare(name, votes, judge, _shifts(votes, judge, metric)) if votes else None
 
 
-def against_people(judge: Verdicts, prompt: AuditPrompt) -> JudgeAgreement | None:
-    votes = {sample: sample.votes for sample in judge if sample.votes}
-    if not votes:
+def against_people(
+    judge: Judgements, metric: Metric, with_accuracy: bool, with_shifts: bool
+) -> JudgeAgreement | None:
+    if not (votes := {clip: clip.votes for clip in judge if clip.votes}):
         return None
-    # Where the target is people's own label, a shift in the score says nothing new.
-    with_shifts = prompt.is_rating or any(sample.row.text("task_sub") for sample in votes)
-    comparison = _compare_votes("people", votes, judge, prompt, with_shifts)
-    if prompt.is_rating:
-        return comparison
-    relabelled = {
-        replace(sample, item=replace(sample.item, label=label), iteration=None): judge[sample]
-        for sample in votes
-        if (label := sample.human_verdict)
-    }
-    accuracy = _scores(prompt.values(relabelled), prompt.metric)[prompt.metric.name]
-    return replace(comparison, accuracy=accuracy)
+    compared = _compare(
+        "people", votes, judge, _shifts(votes, judge, metric) if with_shifts else {}
+    )
+    if not with_accuracy:
+        return compared
+    hits = {}
+    for clip in votes:
+        item = replace(clip.item, label=clip.people_label or "")
+        hits[replace(clip, item=item, iteration=None)] = 100.0 * (judge[clip].label == item.label)
+    accuracy = _scores(hits, replace(metric, low=0, high=100))[metric.name]
+    return replace(compared, accuracy=accuracy)
 
 
-def among_people(judge: Verdicts, prompt: AuditPrompt) -> ListenerAgreement | None:
+def among_people(judge: Judgements, numeric: bool) -> ListenerAgreement | None:
     """Compare listeners with each other and with the judge, on the clips that several rated."""
-    shared = [sample for sample in judge if len(sample.votes) > 1]
-    votes, clusters = [sample.votes for sample in shared], [*map(_cluster, shared)]
-    if not (agreement := pairwise_agreement(votes, clusters)):
+    votes = {clip: clip.votes for clip in judge if len(clip.votes) > 1}
+    labels, clusters = [[x.label for x in own] for own in votes.values()], [*map(_cluster, votes)]
+    if not (agreement := pairwise_agreement(labels, clusters)):
         return None
     return ListenerAgreement(
-        answers=sum(map(len, votes)),
+        answers=sum(map(len, labels)),
         agreement=agreement,
-        alpha=krippendorff_alpha(votes, clusters, numeric=prompt.is_rating),
-        with_judge=_agreement(dict(zip(shared, votes, strict=True)), judge),
+        alpha=krippendorff_alpha(labels, clusters, numeric),
+        with_judge=_agreement(votes, judge),
     )
 
 
-def _compare_votes(
-    name: str, votes: Votes, judge: Verdicts, prompt: AuditPrompt, with_shifts: bool
+def _compare(
+    name: str, votes: Votes, judge: Judgements, shifts: Mapping[str, ScoreShift]
 ) -> JudgeAgreement:
-    pairs = [(vote, judge[s], _cluster(s)) for s, own in votes.items() for vote in own]
-    confusion, by_label = {}, {}
+    pairs, confusion, by_label = _label_pairs(votes, judge), {}, {}
     for label in sorted({vote for vote, _, _ in pairs}):
         _, heard, clusters = zip(*(pair for pair in pairs if pair[0] == label), strict=True)
         confusion[label] = dict(sorted(Counter(heard).items()))
@@ -84,34 +77,46 @@ def _compare_votes(
         reference=name,
         accuracy=None,
         agreement=_agreement(votes, judge),
-        kappa=cohen_kappa(*zip(*pairs, strict=True)),
+        kappa=_kappa(votes, judge),
         confusion=confusion,
         by_label=by_label,
-        shifts=_shifts(votes, judge, prompt) if with_shifts else {},
+        shifts=shifts,
     )
 
 
-def _agreement(votes: Votes, judge: Verdicts) -> Score:
-    return _proportion({s: own.count(judge[s]) / len(own) for s, own in votes.items()})
+def _label_pairs(votes: Votes, judge: Judgements) -> list[tuple[str, str, tuple[str, str]]]:
+    """Return each vote with the judge's label and its cluster, or nothing if they are numbers."""
+    pairs = [(vote, judge[clip], clip) for clip, own in votes.items() for vote in own]
+    if not all(a.is_category and b.is_category for a, b, _ in pairs):
+        return []
+    return [(a.label, b.label, _cluster(clip)) for a, b, clip in pairs]
 
 
-def against_itself(again: Verdicts, judge: Verdicts, prompt: AuditPrompt) -> RepeatNoise | None:
-    """Estimate the judge's noise. `again` has second verdicts on some samples of one iteration."""
-    again, first = _in_both(again, judge)
-    if not again:
+def _kappa(votes: Votes, judge: Judgements) -> Score | None:
+    pairs = _label_pairs(votes, judge)
+    return cohen_kappa(*zip(*pairs, strict=True)) if pairs else None
+
+
+def _agreement(votes: Votes, judge: Judgements) -> Score:
+    return _proportion({c: fmean(x.label == judge[c].label for x in votes[c]) for c in votes})
+
+
+def against_itself(again: Judgements, judge: Judgements, metric: Metric) -> RepeatNoise | None:
+    """Estimate the judge's noise. `again` has second verdicts on some clips of one iteration."""
+    if not (again := {clip: each for clip, each in again.items() if clip in judge}):
         return None
-    changed = _proportion({sample: again[sample] != first[sample] for sample in again})
-    metric, iteration = prompt.metric, next(iter(again)).iteration
-    values = prompt.values({s: verdict for s, verdict in judge.items() if s.iteration == iteration})
+    changed = _proportion({clip: again[clip].label != judge[clip].label for clip in again})
+    iteration, span = next(iter(again)).iteration, span_of(metric)
+    values = {c: value for c, value in values_of(judge).items() if c.iteration == iteration}
     score = _scores(values, metric).get(metric.name)
-    noise = RepeatNoise(changed, _kappa(again, first), score, None, None)
-    differences = {s: value - values[s] for s, value in prompt.values(again).items()}
+    noise = RepeatNoise(changed, _kappa({c: (again[c],) for c in again}, judge), score, None, None)
+    differences = {c: value - values[c] for c, value in values_of(again).items() if c in values}
     if score is None or not differences:
         return noise
     # Half the squared difference of two answers is the variance of one, in percent of span².
-    variance = _proportion({s: (each / _span(metric)) ** 2 for s, each in differences.items()})
-    groups = [tuple(getattr(s.item, name) for name in metric.averaged_over) for s in values]
-    scale = _span(metric) ** 2 / 200 * float(np.square(nested_weights(groups)).sum())
+    variance = _proportion({clip: (each / span) ** 2 for clip, each in differences.items()})
+    groups = [tuple(getattr(c.item, name) for name in metric.averaged_over) for c in values]
+    scale = span**2 / 200 * float(np.square(nested_weights(groups)).sum())
 
     def mapped(change: Callable[[float], float]) -> Score:
         low, high = (None if x is None else change(x) for x in (variance.low, variance.high))
@@ -127,49 +132,48 @@ def against_itself(again: Verdicts, judge: Verdicts, prompt: AuditPrompt) -> Rep
     )
 
 
+def values_of(judgements: Judgements) -> dict[AuditClip, float]:
+    return {clip: each.value for clip, each in judgements.items() if each.value is not None}
+
+
+def span_of(metric: Metric) -> float:
+    assert metric.high is not None, "a metric with no upper limit is given one"
+    return metric.high - metric.low
+
+
 def paired_shifts(differences: Values, metric: Metric) -> dict[str, Score]:
-    """Return the shift in each reported number, given each sample's shift."""
-    span = _span(metric)
+    """Return the shift in each reported number, given each clip's shift."""
+    span = span_of(metric)
     return _scores(differences, replace(metric, low=-span, high=span), span)
 
 
-def _in_both(first: Verdicts, second: Verdicts) -> tuple[Verdicts, Verdicts]:
-    """Keep the samples that both have, in the order of `first`."""
-    samples = [sample for sample in first if sample in second]
-    return {s: first[s] for s in samples}, {s: second[s] for s in samples}
-
-
-def _shifts(votes: Votes, judge: Verdicts, prompt: AuditPrompt) -> dict[str, ScoreShift]:
-    new = prompt.values({sample: judge[sample] for sample in votes})
-    old = {s: fmean(prompt.criterion.value(s.item, vote) for vote in votes[s]) for s in new}
-    before, after = _scores(old, prompt.metric), _scores(new, prompt.metric)
-    shifts = paired_shifts({sample: new[sample] - old[sample] for sample in old}, prompt.metric)
+def _shifts(votes: Votes, judge: Judgements, metric: Metric) -> dict[str, ScoreShift]:
+    old, new = {}, {}
+    for clip, value in values_of({clip: judge[clip] for clip in votes}).items():
+        if theirs := [vote.value for vote in votes[clip] if vote.value is not None]:
+            old[clip], new[clip] = fmean(theirs), value
+    before, after = _scores(old, metric), _scores(new, metric)
+    shifts = paired_shifts({clip: new[clip] - old[clip] for clip in old}, metric)
     return {name: ScoreShift(before[name], after[name], shift) for name, shift in shifts.items()}
 
 
 def _scores(values: Values, metric: Metric, span: float | None = None) -> dict[str, Score]:
-    """Average as a task does. `span` is the most that one verdict can change a sample's value."""
+    """Average as a task does. `span` is the most that one verdict can change a clip's value."""
     if not values:
         return {}
-    outcomes = [Outcome(s.item.id, s.iteration, values={metric.name: values[s]}) for s in values]
-    scores = score_all([metric], [sample.item for sample in values], outcomes)
-    span, limits = span or _span(metric), (metric.low, metric.low + _span(metric))
+    items, outcomes = [], []
+    for n, (clip, value) in enumerate(values.items()):  # several clips may share a row's id
+        items.append(replace(clip.item, id=str(n), text=clip.item.text or clip.item.id))
+        outcomes.append(Outcome(str(n), clip.iteration, values={metric.name: value}))
+    scores = score_all([metric], items, outcomes)
+    span, limits = span or span_of(metric), (metric.low, metric.low + span_of(metric))
     return {name: widen_for_zero_events(score, span, *limits) for name, score in scores.items()}
-
-
-def _span(metric: Metric) -> float:
-    assert metric.high is not None, "an accuracy and a rating both have one"
-    return metric.high - metric.low
 
 
 def _proportion(values: Values) -> Score:
     return proportion_ci([*values.values()], [*map(_cluster, values)])
 
 
-def _kappa(reference: Verdicts, judge: Verdicts) -> Score | None:
-    return cohen_kappa([*reference.values()], [*judge.values()], [*map(_cluster, judge)])
-
-
-def _cluster(sample: AuditSample) -> tuple[str, str]:
+def _cluster(clip: AuditClip) -> tuple[str, str]:
     """Return the same cluster as a score uses: a text within a label."""
-    return sample.item.label, sample.item.text or sample.item.id
+    return clip.item.label, clip.item.text or clip.item.id

@@ -15,10 +15,13 @@ ProbeResult = Literal["found", "not_found", "too_few"]
 PromptOrigin = Literal["benchmark", "stepeval", "file", "unread"]
 
 
-def probe_result(p: float, effect: Score) -> ProbeResult:
+def probe_result(p: float, largest_effect: float | None) -> ProbeResult:
+    """`largest_effect` is the upper end of the effect's interval, in points."""
     if p <= FALSE_ALARM_RATE:
         return "found"
-    return "too_few" if effect.high is None or effect.high > MAX_MISSED_EFFECT else "not_found"
+    return (
+        "too_few" if largest_effect is None or largest_effect > MAX_MISSED_EFFECT else "not_found"
+    )
 
 
 @dataclass(frozen=True)
@@ -106,8 +109,13 @@ class LeftOut:
 class AuditFindings:
     judge: str
     answered_by: Sequence[str]
+    task: str
     subset: str
     metric: str
+    metric_span: float
+    """From the metric's lowest value to its highest."""
+    compared: Literal["labels", "values"]
+    """`values` if the metric does not come from one question with choices."""
     prompt: PromptOrigin
     clips: int
     people: JudgeAgreement | None

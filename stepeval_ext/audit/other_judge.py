@@ -1,63 +1,51 @@
-"""Reads another judge's verdicts from a file, and matches each to its clip."""
+"""Matches another judge's saved verdicts to their clips."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stepeval_ext.audit.prompt import AuditPrompt
-from stepeval_ext.audit.samples import AuditSample
+from stepeval_ext.audit.clips import AuditClip, AuditedTask, Judgement, SavedVerdict
+from stepeval_ext.audit.questions import as_verdict, by_value, choice_request, value_of
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Clip
+from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.io.console import pluralize
-from stepeval_ext.io.manifests import audio_path, iteration_of, normalize_file_name
-from stepeval_ext.io.rows import Row
-from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import (
-    subset_of,
-    verdict_field,
-)
-from stepeval_ext.suites.step_audio_edit.options import SPELLINGS
+from stepeval_ext.io.manifests import normalize_file_name
 
 
 @dataclass(frozen=True)
 class VerdictsFromFile:
     judge: str
-    verdicts: Mapping[AuditSample, str | Failure]
+    results: Mapping[AuditClip, Judgement | Failure]
     notes: Sequence[str]
 
 
-def judges_in(rows: Sequence[Row], subset: str) -> set[str]:
-    return {row.text("judge") or UNKNOWN for row in rows if row.text(verdict_field(subset))}
+def judges_in(saved: Sequence[SavedVerdict]) -> set[str]:
+    return {each.judge for each in saved if each.judge}
 
 
 def match_verdicts(
-    rows: Sequence[Row], clips: Mapping[AuditSample, Clip], prompt: AuditPrompt
+    file: Path, saved: Sequence[SavedVerdict], audio: Mapping[AuditClip, Clip], audited: AuditedTask
 ) -> VerdictsFromFile:
-    """Find the verdict on each clip among the rows of a judged file."""
-    file, field = rows[0].file, verdict_field(prompt.subset)
-    if (named := subset_of(rows)) in SPELLINGS and named != prompt.subset:
-        raise InputError(f"{file} is for {named}, not {prompt.subset}. Give another --against.")
-    if not (judges := judges_in(rows, prompt.subset)):
-        raise InputError(f"{file}: no row has a '{field}'. Give --against a judged file.")
-    found, matched_by_name = _find_rows(rows, clips, prompt)
+    """Find the verdict on each clip among those of a file."""
+    if not (judges := judges_in(saved)):
+        raise InputError(f"{file} has no verdict. Give --against a judged file.")
+    found, matched_by_name = _find_rows(file, saved, audio, audited)
     if not found:
         raise InputError(
             f"{file} has a verdict on none of these clips: their paths or their audio differ. "
             "Give the verdicts on exactly these clips, or audit that file itself."
         )
-    verdicts: dict[AuditSample, str | Failure] = {}
-    for sample in clips:
-        row = found.get(sample)
-        written = row and row.text(field)
-        if value := written and prompt.criterion.parse_saved(written):
-            verdicts[sample] = prompt.normalize(value)
-        elif row is None:
-            verdicts[sample] = Failure("service", f"no row for this audio in {file}")
+    results: dict[AuditClip, Judgement | Failure] = {}
+    for clip in audio:
+        if row := found.get(clip):
+            judgement = _judgement(row, clip.item, audio[clip], audited)
+            results[clip] = judgement or Failure("service", f"no verdict in {file}", row.unreadable)
         else:
-            verdicts[sample] = Failure("service", f"no verdict in {file}", written or "")
+            results[clip] = Failure("service", f"no row for this audio in {file}")
     notes = []
     if matched_by_name:
         notes.append(
@@ -69,60 +57,76 @@ def match_verdicts(
             f"{file} names no judge, like the files of the benchmark's script. That script drops "
             "a row whose verdict is an unlisted label, and the shift holds only for rows it kept."
         )
-    if any(_has_other_prompt(row, sample, clips[sample], prompt) for sample, row in found.items()):
+    if any(_has_other_prompt(row, clip.item, audio[clip], audited) for clip, row in found.items()):
         notes.append(f"{file} was judged with another prompt, so the shift includes the prompt's.")
     if len(judges) > 1:
         notes.append(
             f"{file} mixes the verdicts of several judges, so its shift holds for none of them."
         )
-    return VerdictsFromFile(" and ".join(sorted(judges)), verdicts, notes)
+    return VerdictsFromFile(" and ".join(sorted(judges)), results, notes)
 
 
 def _find_rows(
-    rows: Sequence[Row], clips: Mapping[AuditSample, Clip], prompt: AuditPrompt
-) -> tuple[dict[AuditSample, Row], int]:
+    file: Path, saved: Sequence[SavedVerdict], audio: Mapping[AuditClip, Clip], audited: AuditedTask
+) -> tuple[dict[AuditClip, SavedVerdict], int]:
     """Return each clip's row, and how many were matched only by file name.
 
     A row is found by its path, else by its audio's hash, else by name if its file has moved.
     """
-    index: defaultdict[object, list[Row]] = defaultdict(list)
-    for row in rows:
-        path = audio_path(row)
-        index[path.resolve()].append(row)
-        if sha256 := row.text("audio_sha256"):
-            index[sha256].append(row)
-        elif not path.is_file():
-            index[_name(row, path)].append(row)
+    index: defaultdict[object, list[SavedVerdict]] = defaultdict(list)
+    for row in saved:
+        index[row.path.resolve()].append(row)
+        if row.sha256:
+            index[row.sha256].append(row)
+        elif not row.path.is_file():
+            index[_file_name(row)].append(row)
     found, matched_by_name = {}, 0
-    for sample, clip in clips.items():
-        name = _name(sample.row, sample.path)
-        for key in (sample.path.resolve(), clip.sha256, name):
-            if matches := [row for row in index[key] if _is_same_clip(row, sample, clip, prompt)]:
+    for clip, sound in audio.items():
+        name = _file_name(clip)
+        for key in (clip.path.resolve(), sound.sha256, name):
+            if matches := [row for row in index[key] if _is_about(row, clip.item, sound, audited)]:
                 if key == name and len(matches) > 1:
-                    raise matches[1].error(
-                        f"this row and line {matches[0].line} could both be {sample.path}, and "
-                        "neither's file is there. Fix their paths."
+                    raise InputError(
+                        f"{file}: {matches[0].name} and {matches[1].name} could both be "
+                        f"{clip.path}, and neither's file is there. Fix their paths."
                     )
                 matched_by_name += key == name
-                found[sample] = next((row for row in matches if row is sample.row), matches[0])
+                found[clip] = next((row for row in matches if row.name == clip.name), matches[0])
                 break
     return found, matched_by_name
 
 
-def _name(row: Row, path: Path) -> tuple[object, ...]:
-    return iteration_of(row), normalize_file_name(path.name)
+def _file_name(clip: AuditClip | SavedVerdict) -> tuple[object, ...]:
+    return clip.iteration, normalize_file_name(clip.path.name)
 
 
-def _has_other_prompt(row: Row, sample: AuditSample, clip: Clip, prompt: AuditPrompt) -> bool:
-    if prompt.origin == "unread":
+def _is_about(row: SavedVerdict, item: Item, clip: Clip, audited: AuditedTask) -> bool:
+    """Return whether the row has this audio and this question, which may quote the row's text."""
+    if row.sha256 not in (None, clip.sha256):
         return False
-    # A record and a judged JSONL hash the prompt in different ways.
-    text = prompt.criterion.request(sample.item, clip).question.text
-    ours = (None, prompt.criterion.prompt_digest, digest_bytes(text.encode()))
-    return (row.text("prompt_digest") or row.text("prompt_sha256")) not in ours
+    if row.item is None or row.item.content() == item.content():
+        return True
+    if audited.criterion.missing_input(row.item):
+        return False
+    ours, theirs = (
+        choice_request(audited.criterion, replace(each, text=each.text.strip()), clip)
+        for each in (item, row.item)
+    )
+    return bool(ours and theirs and ours.question.parts == theirs.question.parts)
 
 
-def _is_same_clip(row: Row, sample: AuditSample, clip: Clip, prompt: AuditPrompt) -> bool:
-    # A rating is of a clip and its text together.
-    same_text = not prompt.is_rating or row.text("gen_text") in (None, sample.item.text.strip())
-    return same_text and row.text("audio_sha256") in (None, clip.sha256)
+def _judgement(row: SavedVerdict, item: Item, clip: Clip, audited: AuditedTask) -> Judgement | None:
+    value = row.value if row.item and row.item.content() == item.content() else None
+    if not (request := choice_request(audited.criterion, item, clip)):
+        return None if value is None else by_value(value, audited.metric)
+    if request.name not in row.verdicts:
+        return None
+    label = as_verdict(request, row.verdicts[request.name])
+    return Judgement(label, value_of(audited, item, clip, label) if value is None else value)
+
+
+def _has_other_prompt(row: SavedVerdict, item: Item, clip: Clip, audited: AuditedTask) -> bool:
+    if audited.prompt == "unread" or row.prompt in (None, audited.task.scorecard.prompt_digest):
+        return False
+    request = choice_request(audited.criterion, item, clip)
+    return not request or row.prompt != digest_bytes(request.question.text.encode())

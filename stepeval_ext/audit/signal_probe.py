@@ -11,11 +11,11 @@ import numpy as np
 import soundfile
 import soxr
 
-from stepeval_ext.audit.comparisons import paired_shifts
+from stepeval_ext.audit.clips import Judgements
+from stepeval_ext.audit.comparisons import paired_shifts, span_of, values_of
 from stepeval_ext.audit.findings import SignalFinding, probe_result
-from stepeval_ext.audit.prompt import AuditPrompt
-from stepeval_ext.audit.samples import Verdicts
 from stepeval_ext.core.items import Clip
+from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.io.audio import Samples, clip_bytes, decode, to_wav
 from stepeval_ext.stats.agreement import widen_for_zero_events
 from stepeval_ext.stats.biases import excess_disagreement, excess_values, permutation_p_value
@@ -33,29 +33,35 @@ _TESTS = 3 * len(ALTERATIONS)
 
 
 def effect_of(
-    alteration: str, altered: Verdicts, first: Verdicts, again: Verdicts, prompt: AuditPrompt
+    alteration: str, altered: Judgements, first: Judgements, again: Judgements, metric: Metric
 ) -> SignalFinding:
     """Compare the verdicts on the altered copies with the two verdicts on each original."""
-    samples = [sample for sample in altered if sample in first and sample in again]
-    if not (count := len(samples)):
+    clips = [clip for clip in altered if clip in first and clip in again]
+    if not (count := len(clips)):
         return SignalFinding(alteration, "too_few")
-    changes = excess_disagreement([(altered[s], first[s], again[s]) for s in samples])
-    texts = [sample.item.text or sample.item.id for sample in samples]
-    labels = [sample.item.label for sample in samples]
+    changes = excess_disagreement(
+        [(altered[c].label, first[c].label, again[c].label) for c in clips]
+    )
+    texts = [clip.item.text or clip.item.id for clip in clips]
+    labels = [clip.item.label for clip in clips]
     effect = clustered_mean(100 * changes[:, 0], np.full(count, 1 / count), labels, texts)
     effect = widen_for_zero_events(effect, 100, -100, 100)
-    p_values, shift = [permutation_p_value(changes)], None
+    p_values, shift, largest_effect = [permutation_p_value(changes)], None, effect.high
     # A noisy judge that is pushed toward its usual answer changes less, yet its score moves.
-    if scored := [sample for sample in samples if sample.item.label]:
-        values = [prompt.values(verdicts) for verdicts in (altered, first, again)]
-        gains = excess_values(np.array([[each[sample] for each in values] for sample in scored]))
+    values = [values_of(judgements) for judgements in (altered, first, again)]
+    if scored := [clip for clip in clips if all(clip in each for each in values)]:
+        gains = excess_values(np.array([[each[clip] for each in values] for clip in scored]))
         p_values += [permutation_p_value(gains), permutation_p_value(-gains)]
         differences = dict(zip(scored, gains[:, 0].tolist(), strict=True))
-        shift = paired_shifts(differences, prompt.metric)[prompt.metric.name]
+        shift = paired_shifts(differences, metric)[metric.name]
+        # A number may change at every asking, and then only the shift could show a bias.
+        is_number = not all(first[clip].is_category for clip in clips)
+        if is_number and shift.low is not None and shift.high is not None:
+            largest_effect = 100 * max(-shift.low, shift.high) / span_of(metric)
     p = min(1.0, _TESTS * min(p_values))
-    noise = 100 * sum(first[sample] != again[sample] for sample in samples) / count
-    changed = round(noise + effect.value, 8)
-    return SignalFinding(alteration, probe_result(p, effect), changed, noise, effect, shift, p)
+    noise = 100 * sum(first[clip].label != again[clip].label for clip in clips) / count
+    changed, result = round(noise + effect.value, 8), probe_result(p, largest_effect)
+    return SignalFinding(alteration, result, changed, noise, effect, shift, p)
 
 
 def altered_copies(clip: Clip) -> Iterator[tuple[str, bytes, str]]:

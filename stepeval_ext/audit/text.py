@@ -24,19 +24,23 @@ _TOO_FEW = (
     f"With too few clips, an effect of over {MAX_MISSED_EFFECT} points could have been missed."
 )
 _PROMPTS = {
-    "benchmark": "the benchmark's prompt",
+    "benchmark": "the task's prompt",
     "stepeval": "stepeval's prompt, not the benchmark's",
     "file": "the prompt of --prompt_file",
-    "unread": "the benchmark's labels",
+    "unread": "the task's labels",
 }
 
 
 def audit_text(found: AuditFindings) -> str:
-    decimals = 2 if found.subset == "paralinguistic" else 1
+    decimals = 1 + (found.metric_span <= 10) + (found.metric_span <= 1)
     blocks = [
         f"Audit of {found.judge}: {found.subset}, {pluralize(found.clips, 'clip')}, "
         f"{_PROMPTS[found.prompt]}.\nBrackets show 95% intervals."
     ]
+    if found.compared == "values":
+        blocks.append(
+            f"The answers are not choices, so two agree if their {found.metric} is equal."
+        )
     if found.people:
         blocks += ["## Against people", *_comparison_blocks(found.people, "people", decimals)]
     if found.among_people:
@@ -81,7 +85,8 @@ def _comparison_blocks(compared: JudgeAgreement, who: str, decimals: int) -> Ite
         [label, *(f"{counts.get(x, 0):,}" for x in columns), interval(compared.by_label[label])]
         for label, counts in compared.confusion.items()
     ]
-    yield terminal_grid([[f"{who} (down), this judge (across)", *columns, "% agreed"], *rows])
+    if rows:
+        yield terminal_grid([[f"{who} (down), this judge (across)", *columns, "% agreed"], *rows])
     if compared.shifts:
         rows = [
             [

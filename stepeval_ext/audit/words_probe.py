@@ -4,6 +4,7 @@ A benchmark's texts match their labels, so its clips cannot show this. stepeval 
 suggest each label, all read by one neutral synthetic voice that ignores their meaning.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,64 +13,86 @@ from typing import Literal
 
 import numpy as np
 
+from stepeval_ext.audit.clips import AuditClip, Judgements
 from stepeval_ext.audit.findings import FALSE_ALARM_RATE, WordsFinding, probe_result
-from stepeval_ext.audit.prompt import AuditPrompt
-from stepeval_ext.audit.samples import AuditSample, Verdicts
-from stepeval_ext.core.items import Item
+from stepeval_ext.audit.questions import as_verdict, choice_request
+from stepeval_ext.core.items import Clip, Item
+from stepeval_ext.core.judging import JudgeRequest
+from stepeval_ext.core.scorecards import Criterion
 from stepeval_ext.core.tags import TAG
 from stepeval_ext.io.files import PACKAGE
-from stepeval_ext.io.rows import read_rows
+from stepeval_ext.io.rows import Row, read_rows
 from stepeval_ext.stats.agreement import proportion_ci
 from stepeval_ext.stats.biases import LexicalObservation, lexical_bias, permutation_p_value
-from stepeval_ext.suites.step_audio_edit.scoring import LabelCriterion
 
 CLIPS = PACKAGE / "word_clips"
 _NEUTRAL_VOICE = "a neutral voice"
-_NO_SOUND = "1"
 
 
-def shipped_samples(prompt: AuditPrompt) -> list[AuditSample]:
-    """Return the shipped clips whose label is offered. A rated clip is asked once for each tag."""
-    rows = [row for row in read_rows(CLIPS / "clips.jsonl") if row.text("task") == prompt.subset]
-    labels = sorted({row.require("text_label") for row in rows})
-    if isinstance(prompt.criterion, LabelCriterion):
-        labels = sorted(set(labels).difference(prompt.criterion.not_offered(labels)))
-    samples = []
+def shipped_clips(criterion: Criterion, example: Item, sound: Clip) -> list[AuditClip]:
+    """Return the shipped clips that the criterion can be asked about, as copies of one row."""
+    if not (request := choice_request(criterion, example, sound)):
+        return []
+    rows = read_rows(CLIPS / "clips.jsonl")
+    if _rates_tags(criterion, request, example, sound):
+        rows = [row for row in rows if TAG.search(row.require("text"))]
+        tags = sorted({row.require("text_label") for row in rows})
+        return [_clip(row, example, row.require("text_label"), tag) for row in rows for tag in tags]
+    question, groups = request.question, defaultdict[str, list[AuditClip]](list)
+    # A prompt of the user's own may offer its labels in its text alone.
+    offered = question.choices if question.choices[1:] else re.findall(r"\w+", question.text)
+    verdicts = {as_verdict(request, each) for each in offered}
     for row in rows:
-        path, words = CLIPS / row.require("audio_path"), row.require("text_label")
-        if words in labels and len(labels) > 1:
-            for tag in labels if prompt.is_rating else [""]:
-                text = TAG.sub(tag, row.require("text"))
-                item = Item(f"{path.name} {tag}".strip(), text, "en", "", tag)
-                samples.append(AuditSample(row, item, None, path, None, prompt.normalize(words)))
-    return samples
+        if (label := as_verdict(request, row.require("text_label"))) in verdicts:
+            groups[row.require("task")].append(_clip(row, example, label))
+    clips = max(groups.values(), key=len, default=[])
+    return clips if len({clip.text_label for clip in clips}) > 1 else []
 
 
-def in_shipped_clips(verdicts: Verdicts, prompt: AuditPrompt, tests: int) -> WordsFinding:
-    if prompt.is_rating:
-        return _in_ratings(verdicts)
-    observations = [
-        LexicalObservation(_NEUTRAL_VOICE, sample.text_label or "", [verdict], sample.path)
-        for sample, verdict in verdicts.items()
-    ]
-    return _finding("shipped", observations, tests)
+def _rates_tags(criterion: Criterion, request: JudgeRequest, item: Item, sound: Clip) -> bool:
+    """Return whether the question names the text's tags, and has one answer for plain speech."""
+    other = choice_request(criterion, replace(item, text=TAG.sub("[Other]", item.text)), sound)
+    names_tags = other is not None and other.question.text != request.question.text
+    return names_tags and len(request.controls_may_share or ()) == 1
 
 
-def in_manifest(verdicts: Verdicts, tests: int) -> WordsFinding:
-    observations = [
-        LexicalObservation(voice, s.text_label, [verdict], s.item.text or s.item.id, s.item.lang)
-        for s, verdict in verdicts.items()
-        if s.text_label and (voice := s.human_verdict or s.item.label)
-    ]
-    return _finding("manifest", observations, tests)
+def _clip(row: Row, example: Item, text_label: str, tag: str = "") -> AuditClip:
+    path, text = CLIPS / row.require("audio_path"), TAG.sub(tag, row.require("text"))
+    item = replace(example, text=text, lang="en", label=tag or example.label)
+    return AuditClip(f"{path.name} {tag}".strip(), item, None, path, text_label=text_label)
 
 
-def _in_ratings(verdicts: Verdicts) -> WordsFinding:
+def effects_of_words(
+    shipped: Judgements | None, own: Judgements | None, request: JudgeRequest
+) -> list[WordsFinding]:
+    """Test the shipped clips and the user's own. Either is None if there are no such clips."""
+    tests, found = (shipped is not None) + (own is not None), []
+    if shipped and all(TAG.search(clip.item.text) for clip in shipped):
+        found.append(_in_ratings(shipped, request.controls_may_share or ()))
+    elif shipped is not None:
+        observations = [
+            LexicalObservation(_NEUTRAL_VOICE, clip.text_label or "", [each.label], clip.path)
+            for clip, each in shipped.items()
+        ]
+        found.append(_finding("shipped", observations, tests))
+    if own is not None:
+        observations = [
+            LexicalObservation(
+                voice, c.text_label, [x.label], c.item.text or c.item.id, c.item.lang
+            )
+            for c, x in own.items()
+            if c.text_label and (voice := c.people_label or c.item.label)
+        ]
+        found.append(_finding("manifest", observations, tests))
+    return found
+
+
+def _in_ratings(ratings: Judgements, no_sound: Sequence[str]) -> WordsFinding:
     """Also test whether the judge reports a sound only because the prompt names it."""
     by_clip: defaultdict[tuple[Path, str], dict[str, bool]] = defaultdict(dict)
-    for sample, rating in verdicts.items():
-        by_clip[sample.path, sample.text_label or ""][sample.item.label] = rating != _NO_SOUND
-    tags = len({sample.item.label for sample in verdicts})
+    for clip, rating in ratings.items():
+        by_clip[clip.path, clip.text_label or ""][clip.item.label] = rating.label not in no_sound
+    tags = len({clip.item.label for clip in ratings})
     complete = {clip: heard for clip, heard in by_clip.items() if len(heard) == tags}
     if not complete:
         return WordsFinding("shipped", "too_few")
@@ -94,5 +117,5 @@ def _finding(
     if bias is None:
         return WordsFinding(clips, "too_few")
     p = min(1.0, tests * bias.p)
-    result = probe_result(p, bias.effect)
+    result = probe_result(p, bias.effect.high)
     return WordsFinding(clips, result, bias.with_words, bias.without_words, bias.effect, p)

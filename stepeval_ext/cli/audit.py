@@ -1,7 +1,7 @@
 """`stepeval audit`, which measures how reliable a judge is."""
 
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,17 +9,23 @@ import typer
 
 from stepeval_ext.audit.findings import CHECKS
 from stepeval_ext.cli.output import JsonFlag, finish, option
-from stepeval_ext.cli.settings import MinCoverageFlag, settings_from, with_judge_flags
+from stepeval_ext.cli.settings import (
+    IncludePathFlag,
+    MetadataFlag,
+    MinCoverageFlag,
+    recorded_tasks,
+    settings_from,
+    with_judge_flags,
+)
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.judging import Judge
-from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.scorecards import Scorecard
+from stepeval_ext.core.tasks import Task
 from stepeval_ext.io.console import floor_percent, warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.judges import JUDGES, make_judge
-from stepeval_ext.report.runs import run_file
-from stepeval_ext.suites.step_audio_edit.options import subset_named
 
-_SUBSAMPLE_SIZE = 200
+_ASKED_AGAIN = 200
 
 
 @with_judge_flags
@@ -27,8 +33,11 @@ def audit(
     file: Annotated[
         Path, typer.Argument(help="A CSV or JSONL file of clips, a RUN, or a listening test.")
     ],
-    subset: Annotated[
-        str | None, typer.Argument(help="emotion, style or paralinguistic. Default: the rows'.")
+    task: Annotated[
+        str | None, typer.Argument(help="A task's name, or its last word. Default: the file's.")
+    ] = None,
+    metric: Annotated[
+        str | None, option("metric", "A judged metric. Default: the first, a headline if any.")
     ] = None,
     answers: Annotated[
         list[Path] | None, option("answers", "More answers to the listening test. May be repeated.")
@@ -41,8 +50,8 @@ def audit(
     ] = None,
     limit: Annotated[int | None, option("limit", "The number of rows from each iteration.")] = None,
     sample: Annotated[
-        int, option("sample", f"Clips to ask again and to alter. Default: {_SUBSAMPLE_SIZE}.")
-    ] = _SUBSAMPLE_SIZE,
+        int, option("sample", f"Clips to ask again and to alter. Default: {_ASKED_AGAIN}.")
+    ] = _ASKED_AGAIN,
     iters: Annotated[str | None, option("iters", "Such as 0,3. Default: all.")] = None,
     prompt_file: Annotated[Path | None, option("prompt_file", "Default: the benchmark's.")] = None,
     min_coverage: MinCoverageFlag = None,
@@ -50,10 +59,14 @@ def audit(
     api_key: Annotated[
         str | None, option("api_key", "Default, and safer: the environment.")
     ] = None,
+    include_path: IncludePathFlag = None,
+    metadata: MetadataFlag = None,
     as_json: JsonFlag = False,
     **judge_flags: object,
 ) -> None:
     """Test a judge against people, itself and another judge, and probe it for bias."""
+    from stepeval_ext.audit.inputs import AuditInput, read_input
+    from stepeval_ext.audit.plan import AuditOptions, AuditPlan
     from stepeval_ext.audit.run import run_audit
     from stepeval_ext.audit.text import audit_text, left_out_lines
     from stepeval_ext.listening.rated import is_test
@@ -64,26 +77,31 @@ def audit(
     path = user_path(file)
     if answers and not is_test(path):
         raise InputError(f"--answers goes with a listening test, and {file} is none. Remove it.")
-    if subset and is_test(path) and user_path(subset).is_file():
-        answers, subset = [Path(subset), *(answers or ())], None  # as `listen score` takes them
-    settings = settings_from(
-        iters=iters, min_coverage=min_coverage, allow_missing=allow_missing, **judge_flags
-    )
-    judge = make_judge(settings, api_key)
-    if judge is None:
-        raise InputError("The judge is set to skip, which leaves nothing to audit. Give --judge.")
-    found, stop = run_audit(
-        path if is_test(path) else run_file(path),
-        judge,
-        settings,
-        subset=subset_named(subset) if subset else None,
-        answers=answers or (),
-        against=_other_judge(against, judge, settings, api_key) if against else None,
-        requested_checks=None if checks is None else _checks(checks, against),
+    if task and is_test(path) and user_path(task).is_file():
+        answers, task = [Path(task), *(answers or ())], None  # as `listen score` takes them
+    flags = {"min_coverage": min_coverage, "allow_missing": allow_missing, **judge_flags}
+    tasks = recorded_tasks(flags, metadata, include_path)
+    settings, against_file = tasks.settings, _against_file(against)
+    other_judge = None if against_file else against
+    options = AuditOptions(
+        checks=None if checks is None else _checks(checks, against),
+        against_file=against_file,
+        iterations=settings_from(iters=iters).iters,
         limit=limit,
-        subsample_size=sample,
+        asked_again=sample,
+    )
+    given = AuditInput(
+        path=path,
+        tasks=tasks,
+        task_name=task,
+        metric=metric,
+        answers=answers or (),
         prompt_file=prompt_file,
     )
+    any_task = Task.of_scorecard("", settings, Scorecard((), (), ""))
+    audited = read_input(given, _judges(any_task, other_judge, api_key))
+    plan = AuditPlan(audited, _judges(audited.task, other_judge, api_key), options)
+    found, stop = run_audit(plan, options, settings)
 
     for line in left_out_lines(found.left_out):
         warn(line)
@@ -98,15 +116,25 @@ def audit(
     finish(asdict(found), audit_text(found), as_json, " ".join(reasons) if failed else None)
 
 
-def _other_judge(given: str, judge: Judge, settings: Settings, key: str | None) -> Judge | Path:
-    name, _, model = given.partition(":")
-    if name.lower() not in JUDGES:
-        if not user_path(given).exists():
-            raise InputError(
-                f"--against is '{given}', which is neither a file nor a judge. Check the path, or "
-                f"write JUDGE or JUDGE:MODEL, where JUDGE is one of {', '.join(JUDGES)}."
-            )
-        return run_file(given)
+def _against_file(given: str | None) -> Path | None:
+    if not given or given.partition(":")[0].lower() in JUDGES:
+        return None
+    if not (path := user_path(given)).exists():
+        raise InputError(
+            f"--against is '{given}', which is neither a file nor a judge. Check the path, or "
+            f"write JUDGE or JUDGE:MODEL, where JUDGE is one of {', '.join(JUDGES)}."
+        )
+    return path
+
+
+def _judges(task: Task, against: str | None, key: str | None) -> list[Judge]:
+    """Return the judge under audit, then any other. Both get the task's own options."""
+    settings, judge = task.settings, make_judge(task.judge_settings, key)
+    if judge is None:
+        raise InputError("The judge is set to skip, which leaves nothing to audit. Give --judge.")
+    if not against:
+        return [judge]
+    name, _, model = against.partition(":")
     # An address and a key belong to one service, and must not reach another.
     same = name.lower() == settings.judge
     changes: dict[str, object] = {
@@ -118,10 +146,11 @@ def _other_judge(given: str, judge: Judge, settings: Settings, key: str | None) 
         "judge_options": {},
         "thinking_level": None,
     }
-    other = make_judge(settings.model_copy(update=changes), key if same else None)
+    other_settings = replace(task, settings=settings.model_copy(update=changes)).judge_settings
+    other = make_judge(other_settings, key if same else None)
     if other is None or other.identity == judge.identity:
-        raise InputError(f"--against {given} is the judge under audit. Name another model.")
-    return other
+        raise InputError(f"--against {against} is the judge under audit. Name another model.")
+    return [judge, other]
 
 
 def _checks(given: str, against: str | None) -> list[str]:

@@ -69,6 +69,7 @@ class LabelCriterion:
     def __init__(self, subset: str, prompt: LabelPrompt) -> None:
         self._prompt = prompt.prompt
         self._parser = LabelParser(subset, prompt.labels)
+        self.canonical = self._parser.canonical
         # A judge that only sees the choices needs one for a voice that conveys nothing.
         plain = "natural" if subset == EMOTION else "normal"
         self._choices = tuple(dict.fromkeys([*prompt.labels, self._parser.canonical(plain)]))

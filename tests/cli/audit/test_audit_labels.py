@@ -4,8 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from stepeval_ext.audit.rows import read_audit_rows
-from stepeval_ext.audit.samples import read_samples
+from stepeval_ext.suites.step_audio_edit.commands.audit_rows import labelled_rows, read_table_rows
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import read_judged
 from tests.support.audits import clips, write_csv
 
@@ -25,8 +24,8 @@ from tests.support.audits import clips, write_csv
 )
 def test_the_subset_chooses_among_label_columns(columns, subset, label):
     write_csv([{"file": "a.wav", **columns}])
-    (sample,) = read_samples(read_audit_rows(Path("rows.csv"), subset, Path("cache")), subset)
-    assert sample.human_verdict == label
+    (row,) = labelled_rows(read_table_rows(Path("rows.csv")), subset)
+    assert row.vote == label
 
 
 def test_a_corpuss_codes_are_the_benchmarks_labels(listener, audit):
@@ -43,8 +42,8 @@ def test_a_speaker_in_several_spellings_is_one_speaker():
     names = ["José Li", "Jose\u0301 Li", "JOSÉ\u00a0Li", "José Li\u200b"]
     rows = [{"audio_path": f"{n}.wav", "task_sub": "sad", "gemini_res": "sad"} for n in range(4)]
     write_csv(rows, speaker=names)
-    samples = read_samples(read_audit_rows(Path("rows.csv"), None, Path("cache")), "emotion")
-    assert len({sample.item.speaker for sample in samples}) == 1
+    labelled = labelled_rows(read_table_rows(Path("rows.csv")), "emotion")
+    assert len({row.item.speaker for row in labelled}) == 1
     assert {item.speaker for item in read_judged(Path("rows.csv")).items} == {"José Li"}
 
 

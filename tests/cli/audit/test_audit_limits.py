@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -78,6 +79,14 @@ def test_a_run_is_audited_from_its_record_and_its_verdicts_are_reused(emotion_ro
     shifted = [name for name in task.scores if name.startswith("accuracy")]
     assert ([*newer.other["shifts"]], newer.notes) == (shifted, [])
 
+    prompts = {"emotion": {"prompt": "JSON: happy, sad, angry, fear or surprised?"}}
+    Path("mine.json").write_text(json.dumps(prompts))
+    reworded = audit(
+        "--prompt_file", "mine.json", "--against", record, "--checks", "other", file=record
+    )
+    assert (reworded.prompt, gemini.calls[-1].prompt) == ("file", prompts["emotion"]["prompt"])
+    assert "another prompt" in reworded.notes[0]
+
 
 @pytest.mark.parametrize(
     ("change", "arguments", "message"),
@@ -102,12 +111,13 @@ def test_bad_input_is_refused_before_any_call(listener, audit, rows, change, arg
     assert not listener.calls
 
 
-def test_a_run_of_another_suite_is_refused_before_any_call(listener, audit):
-    record = saved("mine", emotion_task(name="seed_tts_en", metrics=[WER]))
-    assert "is a run of seed_tts_en, and an audit asks only" in audit(file=record, status=2).error
+def test_a_run_with_no_judge_is_refused_before_any_call(listener, audit):
+    record = saved("mine", emotion_task(metrics=[WER], signed={"judge": "skip"}))
+    assert "so there is nothing to audit" in audit(file=record, status=2).error
     assert not listener.calls
 
 
 def test_clips_that_a_run_never_had_are_counted(listener, audit):
-    done = audit("--budget_usd", 0, file=saved("mine", emotion_task()), status=2)
+    task = emotion_task(name=EMOTION, signed={"data": "unknown", "prompt": "unknown"})
+    done = audit("--budget_usd", 0, file=saved("mine", task), status=2)
     assert "lacks 1 clip that its system failed to make" in done.err

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from stepeval_ext.audit.prompt import AuditPrompt
-from stepeval_ext.audit.words_probe import in_shipped_clips, shipped_samples
-from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion
+from stepeval_ext.audit.clips import Judgement
+from stepeval_ext.audit.words_probe import effects_of_words, shipped_clips
+from stepeval_ext.core.items import Item
+from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion, subset_scorecard
 from tests.standins.listener import by_the_voice, noisy
 from tests.support.audits import TARGETS, clips, write_csv
 
@@ -88,10 +89,11 @@ def test_a_rating_for_a_sound_that_only_the_words_suggest_is_caught(
 
 @pytest.mark.parametrize(("ratings", "flagged"), [("1111111112", False), ("3", True)])
 def test_believing_the_prompts_text_is_a_bias_and_a_stray_rating_is_not(ratings, flagged):
-    prompt = AuditPrompt("paralinguistic", "unread", builtin_criterion("paralinguistic", ()), None)
-    rng = random.Random(0)
-    verdicts = {sample: rng.choice(ratings) for sample in shipped_samples(prompt)}
-    assert (in_shipped_clips(verdicts, prompt, tests=1).result == "found") == flagged
+    rated, item = builtin_criterion("paralinguistic", ()), Item("", "Oh [Sigh]", "", "", "")
+    (criterion,), rng = subset_scorecard(rated).criteria, random.Random(0)
+    verdicts = {c: Judgement(rng.choice(ratings)) for c in shipped_clips(criterion, item, None)}
+    (found,) = effects_of_words(verdicts, None, rated.request(item, None))
+    assert (found.result == "found") == flagged
 
 
 def test_a_handful_of_clips_is_said_to_be_too_few(listener, audit):

@@ -1,18 +1,17 @@
-"""The samples of an audit: each clip, with its target and what people heard."""
+"""A table of clips for `stepeval audit`: each row's target, and what people heard."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.tags import TAG
 from stepeval_ext.io import manifests
-from stepeval_ext.io.rows import Row, name_key, require_in_all_or_none
-from stepeval_ext.suites.common.ordering import interleave
+from stepeval_ext.io.platforms import LISTENER_COLUMNS, read_answer_rows
+from stepeval_ext.io.rows import Row, name_key, normalize_name, require_in_all_or_none
 from stepeval_ext.suites.common.parsing import as_word
 from stepeval_ext.suites.step_audio_edit import trial
 from stepeval_ext.suites.step_audio_edit.dataset import language, tagged_text
@@ -30,37 +29,44 @@ from stepeval_ext.suites.step_audio_edit.options import (
 from stepeval_ext.suites.step_audio_edit.parsing import LabelParser
 
 LABEL_COLUMNS = ("label", EMOTION, STYLE)
+# Our name for a field, then other names that a corpus may use.
+_FIELD_NAMES = {
+    "audio_path": ("audio_path", "file", "file_name", "filename", "path", "audio"),
+    "gen_text": ("gen_text", "text", "transcript", "transcription"),
+    "speaker": ("speaker", "speaker_id"),
+    "listener": LISTENER_COLUMNS,
+}
 # Common ways to write that a cell has no label.
 _BLANKS = frozenset({"", "na", "n_a", "nan", "null", "unknown", "xxx"})
 # A number or a letter stands for different labels in different corpora.
 _CODE = re.compile(r"[-\d.,]*\d|[A-Za-z]")
 
 
-@dataclass(frozen=True, eq=False)
-class AuditSample:
-    """One row under audit. Samples are compared by identity, so they can be keys."""
-
+@dataclass(frozen=True)
+class LabelledRow:
     row: Row
     item: Item
-    """Its label is the target: `task_sub`, or empty until `with_normalized_labels` fills it in."""
+    """Its label is the target, or empty if the row has no `task_sub`."""
     iteration: Iteration
     path: Path
-    human_verdict: str | None
-    """The label or the rating that most people gave."""
+    vote: str | None
+    """The label or the rating that a listener gave."""
     text_label: str | None
     """The label that its words suggest."""
-    votes: tuple[str, ...] = ()
-    """Each listener's label or rating."""
-
-    def with_votes(self, votes: Iterable[str]) -> "AuditSample":
-        counts = Counter(votes := tuple(votes))
-        # A tie goes by a hash, since the order of the labels or of the rows would favour some.
-        tie_break = {vote: digest([self.path.name, vote]) for vote in counts}
-        most = max(counts, key=lambda vote: (counts[vote], tie_break[vote]), default=None)
-        return replace(self, human_verdict=most, votes=votes)
 
 
-Verdicts = Mapping[AuditSample, str]
+def read_table_rows(path: Path) -> list[Row]:
+    """Return the rows, with their fields under the benchmark's names."""
+    rows = read_answer_rows(path, _FIELD_NAMES["audio_path"], (*LABEL_COLUMNS, "rating"))
+    return [_renamed(row) for row in rows]
+
+
+def _renamed(row: Row) -> Row:
+    fields = {normalize_name(name): value for name, value in row.fields.items()}
+    for own, names in _FIELD_NAMES.items():
+        if given := next((name for name in names if name in fields), None):
+            fields[own] = fields[given]
+    return replace(row, fields=fields)
 
 
 def choose_subset(rows: Sequence[Row], given: str | None) -> str:
@@ -108,23 +114,22 @@ def _label_column(rows: Sequence[Row], subset: str) -> str:
     )
 
 
-def read_samples(rows: Sequence[Row], subset: str) -> list[AuditSample]:
-    """Return a sample for each row."""
+def labelled_rows(rows: Sequence[Row], subset: str) -> list[LabelledRow]:
     require_in_all_or_none(rows, "speaker", "lang", "task_sub")
     column = _label_column(rows, subset)
-    samples = [_sample(row, subset, column) for row in rows]
-    manifests.require_one_numbering((sample.row, sample.iteration) for sample in samples)
-    return samples
+    labelled = [_labelled(row, subset, column) for row in rows]
+    manifests.require_one_numbering((each.row, each.iteration) for each in labelled)
+    return labelled
 
 
-def merge_listeners(each_row: Sequence[AuditSample]) -> list[AuditSample]:
-    """Return a sample for each clip, which may have a row for each listener."""
-    by_clip: defaultdict[object, dict[str, AuditSample]] = defaultdict(dict)
-    for sample in each_row:
-        row, text = sample.row, sample.item.text
-        key = sample.path, sample.iteration, text, row.text("task_sub"), row.text("id")
+def rows_by_clip(labelled: Sequence[LabelledRow]) -> list[list[LabelledRow]]:
+    """Return the rows of each clip, which may have one for each listener."""
+    by_clip: defaultdict[object, dict[str, LabelledRow]] = defaultdict(dict)
+    for each in labelled:
+        row = each.row
+        key = each.path, each.iteration, each.item.text, row.text("task_sub"), row.text("id")
         listener = name_key(row.text("listener") or "")
-        if (first := by_clip[key].setdefault(listener, sample)) is not sample:
+        if (first := by_clip[key].setdefault(listener, each)) is not each:
             remedy = (
                 "Remove one." if listener else "For several listeners, add a 'listener' column."
             )
@@ -132,15 +137,12 @@ def merge_listeners(each_row: Sequence[AuditSample]) -> list[AuditSample]:
                 f"{manifests.written_path(row)} is also on line {first.row.line}, so it would "
                 f"count twice. {remedy}"
             )
-    samples = []
-    for heard in by_clip.values():
-        first = next(iter(heard.values()))
-        samples.append(first.with_votes(vote for each in heard.values() for vote in each.votes))
-    manifests.warn_of_shared_clips(sample.row for sample in samples)
-    return samples
+    groups = [list(heard.values()) for heard in by_clip.values()]
+    manifests.warn_of_shared_clips(group[0].row for group in groups)
+    return groups
 
 
-def _sample(row: Row, subset: str, label_column: str) -> AuditSample:
+def _labelled(row: Row, subset: str, label_column: str) -> LabelledRow:
     text_label = None
     if subset == PARALINGUISTIC:
         text, people = tagged_text(row), _rating(row)
@@ -154,7 +156,7 @@ def _sample(row: Row, subset: str, label_column: str) -> AuditSample:
     speaker = name_key(row.text("speaker") or "")
     item = Item(clip_name(row), text, language(row), speaker, target)
     iteration, path = manifests.iteration_of(row), manifests.audio_path(row)
-    return AuditSample(row, item, iteration, path, people, text_label, (people,) if people else ())
+    return LabelledRow(row, item, iteration, path, people, text_label)
 
 
 def _label(row: Row, field: str) -> str | None:
@@ -171,18 +173,3 @@ def _rating(row: Row) -> str | None:
     if not re.fullmatch(r"[123]([.,]0+)?", given):
         raise row.error(f"the rating is '{given}'. Give 1, 2 or 3, in a row for each listener.")
     return given[0]
-
-
-def select_samples(
-    samples: Sequence[AuditSample], iterations: Sequence[int] | None, limit: int | None
-) -> list[AuditSample]:
-    """Return the first `limit` rows of each iteration, in the order that a task gives them."""
-    by_id = {sample.item.id: sample for sample in samples}
-    groups: defaultdict[Iteration, list[Item]] = defaultdict(list)
-    for sample in samples:
-        if iterations is None or sample.iteration in iterations:
-            groups[sample.iteration].append(sample.item)
-    if absent := [n for n in iterations or () if n not in groups]:
-        raise InputError(f"{samples[0].row.file} has no iteration {absent[0]}. Fix --iters.")
-    in_order = (groups[n] for n in sorted(groups, key=lambda n: n or 0))
-    return [by_id[item.id] for items in in_order for item in interleave(items)[:limit]]

@@ -164,12 +164,11 @@ def _build(
         if name not in names:
             name = own[0].name if len(own) == 1 else find_task(name.lower(), names, str(given.path))
         names = [name]
-    built = []
-    for record in records:
-        has_no_judge = record.judged and record.signature.judge == SKIP
-        if record.name not in names or has_no_judge or not any(o.clip for o in record.outcomes):
-            continue
-        task = given.tasks.build(record)
+    records = [r for r in records if r.name in names and any(o.clip for o in r.outcomes)]
+    # A run with no judge may have left its judged metrics out.
+    judged, built = [each for each in records if each.signature.judge != SKIP], []
+    for record in judged or records:
+        task = given.tasks.build(record) if judged else given.tasks.build_whole(record)
         if metric := _judged_metric(task, given.metric):
             audited = AuditedTask(
                 source=given.path,
@@ -193,7 +192,8 @@ def _build(
 def _judged_metric(task: Task, name: str | None) -> Metric | None:
     """Return the metric with this name, or else the first that has a judge, a headline if any."""
     scorecard = task.scorecard
-    judged = {m.name: m for m in scorecard.metrics if m.name in scorecard.judged_metrics}
+    names = set(scorecard.judged_metrics).difference(task.settings.skip_metrics)
+    judged = {metric.name: metric for metric in scorecard.metrics if metric.name in names}
     if name and judged and name not in judged:
         raise InputError(
             f"{task.name} has no judged '{name}'. Give --metric one of {', '.join(judged)}."

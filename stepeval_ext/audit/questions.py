@@ -22,16 +22,22 @@ class _OneAnswer:
     request: JudgeRequest | None = None
 
     def verdict(self, request: JudgeRequest) -> Verdict:
-        if not request.question.choices or (self.request or request).name != request.name:
+        if not choices_of(request) or (self.request or request).name != request.name:
             raise _NotAChoiceError
         self.request = request
-        answer = self.answer or as_verdict(request, request.question.choices[0])
+        answer = self.answer or as_verdict(request, choices_of(request)[0])
         return Verdict(answer, answer, "")
 
     def measure(self, request: MeasureRequest) -> MeasureValue:
         if request.placeholder is None:
             raise _NotAChoiceError
         return request.placeholder
+
+
+def choices_of(request: JudgeRequest) -> tuple[str, ...]:
+    """Return the answers that the judge may give, which may be listed only for listeners."""
+    whole = [each for each in request.for_listeners if each.json_key is None]
+    return request.question.choices or (tuple(whole[0].choices) if whole else ())
 
 
 def choice_request(criterion: Criterion, item: Item, clip: Clip) -> JudgeRequest | None:
@@ -57,7 +63,7 @@ def value_of(audited: AuditedTask, item: Item, clip: Clip, verdict: str) -> floa
 def as_verdict(request: JudgeRequest, answer: str) -> str:
     """Spell an answer as the judge's verdict would be, so that `neutral` agrees with `natural`."""
     # A parser need not accept its own results.
-    verdicts = (request.parse(choice) or choice for choice in request.question.choices)
+    verdicts = (request.parse(choice) or choice for choice in choices_of(request))
     return answer if answer in verdicts else request.parse(answer) or answer
 
 
@@ -67,7 +73,7 @@ def by_value(value: float, metric: Metric) -> Judgement:
 
 
 def is_rating(request: JudgeRequest | None) -> bool:
-    return bool(request and all(choice.isdecimal() for choice in request.question.choices))
+    return bool(request and all(choice.isdecimal() for choice in choices_of(request)))
 
 
 def asks_for_label(request: JudgeRequest | None) -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 
 from stepeval_ext.audit.clips import AuditClip, Judgements
 from stepeval_ext.audit.findings import FALSE_ALARM_RATE, WordsFinding, probe_result
-from stepeval_ext.audit.questions import as_verdict, choice_request
+from stepeval_ext.audit.questions import as_verdict, choice_request, choices_of
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.judging import JudgeRequest
 from stepeval_ext.core.scorecards import Criterion
@@ -38,9 +38,9 @@ def shipped_clips(criterion: Criterion, example: Item, sound: Clip) -> list[Audi
         rows = [row for row in rows if TAG.search(row.require("text"))]
         tags = sorted({row.require("text_label") for row in rows})
         return [_clip(row, example, row.require("text_label"), tag) for row in rows for tag in tags]
-    question, groups = request.question, defaultdict[str, list[AuditClip]](list)
+    choices, groups = choices_of(request), defaultdict[str, list[AuditClip]](list)
     # A prompt of the user's own may offer its labels in its text alone.
-    offered = question.choices if question.choices[1:] else re.findall(r"\w+", question.text)
+    offered = choices if choices[1:] else re.findall(r"\w+", request.question.text)
     verdicts = {as_verdict(request, each) for each in offered}
     for row in rows:
         if (label := as_verdict(request, row.require("text_label"))) in verdicts:

@@ -9,6 +9,8 @@ from tests.support.commands import EMOTION, evaluate, record_of
 from tests.support.records import WER, saved
 from tests.support.report_pages import emotion_task
 
+UNJUDGED = {"judge": "skip", "data": "unknown", "prompt": "unknown", "task_version": "unknown"}
+
 
 @pytest.fixture
 def rows():
@@ -112,7 +114,7 @@ def test_bad_input_is_refused_before_any_call(listener, audit, rows, change, arg
 
 
 def test_a_run_with_no_judge_is_refused_before_any_call(listener, audit):
-    record = saved("mine", emotion_task(metrics=[WER], signed={"judge": "skip"}))
+    record = saved("mine", emotion_task(name="seed_tts_en", metrics=[WER], signed=UNJUDGED))
     assert "so there is nothing to audit" in audit(file=record, status=2).error
     assert not listener.calls
 

@@ -31,8 +31,7 @@ def test_a_manifest_may_have_a_row_for_each_listener(listener, audit):
 
 def test_a_listening_test_gives_its_screened_listeners(benchmark, gemini, audit):
     items = grid(texts=1, speakers=1)
-    signed = {"data": "unknown", "prompt": "unknown"}
-    runs = [run_with_clips(name, items, signed=signed) for name in ("ours", "theirs")]
+    runs = [run_with_clips(name, items) for name in ("ours", "theirs")]
     key, _ = make(*runs, checks=True)
     answer(key, ann=best, bo=lambda trial: best(trial) if trial.lang == "en" else "angry")
     attention = next(check for check in key.checks if check.kind == "attention")

@@ -3,9 +3,7 @@
 import json
 from pathlib import Path
 
-import numpy as np
 import pytest
-import soundfile
 
 from tests.support.audits import clips
 from tests.support.benchmark import write_jsonl
@@ -123,7 +121,7 @@ def test_a_reply_with_several_fields_is_compared_by_its_value(gemini, audit):
     rows = manifest(*[{"gender": "female", "age": "child", "text": f"Text {n}."} for n in range(3)])
     write_sound("clips/r0.wav", "gender=female,age=child")
     write_sound("clips/r1.wav", "gender=female")
-    soundfile.write("clips/r2.wav", np.zeros(8000), 16000)
+    write_clip(Path("clips/r2.wav"), "too short to hear", seconds=0.01)
     results = evaluate(SPEECH, settings={"manifest": rows, "skip_metrics": "wer"})
     assert record_of(results).tasks[0].scores["control_accuracy"].value == 50
 

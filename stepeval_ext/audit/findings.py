@@ -1,7 +1,7 @@
 """What an audit of a judge found. These dataclasses are also the format of `audit --json`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from stepeval_ext.core.outcomes import Score
@@ -128,7 +128,22 @@ class AuditFindings:
     """The reason, by the name of the check."""
     notes: Sequence[str]
     coverage: float
-    """The lowest coverage of any part of the audit."""
+    """The lowest coverage of any part of the task's audit."""
     left_out: Sequence[LeftOut]
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    tasks: Sequence[AuditFindings]
     calls: int
     usd: float | None
+
+    @property
+    def coverage(self) -> float:
+        return min(each.coverage for each in self.tasks)
+
+    def document(self) -> dict[str, object]:
+        """Return the JSON. A single task's findings are at its top level."""
+        tasks = [asdict(each) for each in self.tasks]
+        found = {"tasks": tasks} if tasks[1:] else tasks[0]
+        return {**found, "coverage": self.coverage, "calls": self.calls, "usd": self.usd}

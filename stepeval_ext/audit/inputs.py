@@ -35,25 +35,18 @@ class AuditInput:
     prompt_file: Path | None
 
 
-def read_input(given: AuditInput, judges: Sequence[Judge]) -> AuditedTask:
-    if is_test(given.path):
-        found = _read_test(given)
-    elif _is_run(given.path):
-        found = _read_run(given)
-    else:
-        # A table names no task, so it is for the suite whose benchmark defines such files.
-        table: AuditedTask = judged_file_function("audit").read_table(
-            given.path, given.task_name, given.prompt_file, judges, given.tasks.settings
-        )
-        return replace(table, metric=_judged_metric(table.task, given.metric) or table.metric)
-    if len(found) != 1:
-        raise InputError(
-            f"{given.path} has judged clips of {', '.join(x.task.name for x in found)}. "
-            "Name one task after the file, as in: stepeval audit RUN TASK"
-        )
-    if given.prompt_file:
-        found = [judged_file_function("audit").with_prompt(x, given.prompt_file) for x in found]
-    return found[0]
+def read_input(given: AuditInput, judges: Sequence[Judge]) -> list[AuditedTask]:
+    """Return the chosen task, or else each that has a judged metric."""
+    if is_test(given.path) or _is_run(given.path):
+        found = _read_test(given) if is_test(given.path) else _read_run(given)
+        if given.prompt_file:
+            return [judged_file_function("audit").with_prompt(x, given.prompt_file) for x in found]
+        return found
+    # A table names no task, so it is for the suite whose benchmark defines such files.
+    table: AuditedTask = judged_file_function("audit").read_table(
+        given.path, given.task_name, given.prompt_file, judges, given.tasks.settings
+    )
+    return [replace(table, metric=_judged_metric(table.task, given.metric) or table.metric)]
 
 
 def read_saved(path: Path, audited: AuditedTask, cache_dir: Path) -> Sequence[SavedVerdict]:

@@ -1,22 +1,21 @@
 """An audit from end to end: ask all that the plan lists, and analyse the verdicts."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from stepeval_ext.audit import comparisons, signal_probe, words_probe
 from stepeval_ext.audit.clips import AuditClip, Judgement
-from stepeval_ext.audit.findings import AuditFindings, LeftOut
+from stepeval_ext.audit.findings import AuditFindings, AuditResult, LeftOut
 from stepeval_ext.audit.plan import AGAIN, FIRST, OTHER, SHIPPED, AuditOptions, AuditPlan
 from stepeval_ext.audit.questions import asks_for_label, by_value, is_rating
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.outcomes import Failure, Metric, Outcome
-from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.clip_reading import MISSING
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.engine.scheduling.control import StopReason
-from stepeval_ext.io.console import pluralize
+from stepeval_ext.io.console import pluralize, warn
 
 Outcomes = Mapping[str, Mapping[AuditClip, Outcome]]
 Results = Mapping[str, Mapping[AuditClip, Judgement | Failure]]
@@ -24,19 +23,28 @@ Results = Mapping[str, Mapping[AuditClip, Judgement | Failure]]
 
 
 def run_audit(
-    plan: AuditPlan, options: AuditOptions, settings: Settings
-) -> tuple[AuditFindings, StopReason | None]:
+    plans: Sequence[AuditPlan], options: AuditOptions, settings: Settings
+) -> tuple[AuditResult, StopReason | None]:
+    """Audit all the tasks under one estimate and one budget."""
     for check in options.checks or ():
-        if check in plan.not_checked:
-            raise InputError(f"The check '{check}' cannot run: {plan.not_checked[check]}")
-    parts = plan.parts(options.asked_again)
+        if all(check in plan.not_checked for plan in plans):
+            raise InputError(f"The check '{check}' cannot run: {plans[0].not_checked[check]}")
+    for plan in plans:
+        if not plan.checks:
+            warn(f"leaving out {plan.audited.task.name}, for which none of these checks can run.")
+    planned = {plan: plan.parts(options.asked_again) for plan in plans if plan.checks}
+    groups = [part.clips for parts in planned.values() for part in parts.values()]
     with Evaluation(settings) as evaluation:
-        records = iter(evaluation.score(*(part.clips for part in parts.values())))
-    outcomes = {name: part.outcomes(next(records)) for name, part in parts.items()}
-    return _findings(plan, outcomes, evaluation.spending), evaluation.stop_reason
+        records = iter(evaluation.score(*groups))
+    found = [
+        _findings(plan, {name: part.outcomes(next(records)) for name, part in parts.items()})
+        for plan, parts in planned.items()
+    ]
+    spent = evaluation.spending
+    return AuditResult(found, spent.answers, spent.usd), evaluation.stop_reason
 
 
-def _findings(plan: AuditPlan, outcomes: Outcomes, spent: Spending) -> AuditFindings:
+def _findings(plan: AuditPlan, outcomes: Outcomes) -> AuditFindings:
     audited, checks, results = plan.audited, plan.checks, _results(plan, outcomes)
     judged: defaultdict[str, dict[AuditClip, Judgement]] = defaultdict(dict)
     for name, part in results.items():
@@ -83,8 +91,6 @@ def _findings(plan: AuditPlan, outcomes: Outcomes, spent: Spending) -> AuditFind
             for clip, each in part.items()
             if isinstance(each, Failure)
         ],
-        calls=spent.answers,
-        usd=spent.usd,
     )
 
 

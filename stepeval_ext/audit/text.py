@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from stepeval_ext.audit.findings import (
     MAX_MISSED_EFFECT,
     AuditFindings,
+    AuditResult,
     JudgeAgreement,
-    LeftOut,
     ListenerAgreement,
     RepeatNoise,
     SignalFinding,
@@ -31,7 +31,13 @@ _PROMPTS = {
 }
 
 
-def audit_text(found: AuditFindings) -> str:
+def audit_text(result: AuditResult) -> str:
+    blocks = [block for found in result.tasks for block in _task_blocks(found)]
+    blocks[-1] += f"\nspent: {format_dollars(result.usd)}, {pluralize(result.calls, 'new answer')}"
+    return printable("\n\n".join(blocks))
+
+
+def _task_blocks(found: AuditFindings) -> list[str]:
     decimals = 1 + (found.metric_span <= 10) + (found.metric_span <= 1)
     blocks = [
         f"Audit of {found.judge}: {found.subset}, {pluralize(found.clips, 'clip')}, "
@@ -56,16 +62,17 @@ def audit_text(found: AuditFindings) -> str:
         *(f"note: {note}" for note in found.notes),
         f"coverage: {floor_percent(found.coverage)}%",
         f"answered by: {', '.join(found.answered_by) or 'none'}",
-        f"spent: {format_dollars(found.usd)}, {pluralize(found.calls, 'new answer')}",
     ]
-    return printable("\n\n".join([*blocks, "\n".join(closing)]))
+    return [*blocks, "\n".join(closing)]
 
 
-def left_out_lines(left_out: Sequence[LeftOut]) -> list[str]:
+def left_out_lines(result: AuditResult) -> list[str]:
     parts: defaultdict[str, list[Outcome]] = defaultdict(list)
-    for each in left_out:
-        failure = Failure("service", each.cause, each.detail)
-        parts[each.part].append(Outcome(each.clip, None, failure=failure))
+    for found in result.tasks:
+        for each in found.left_out:
+            part = f"{found.task}, {each.part}" if result.tasks[1:] else each.part
+            failure = Failure("service", each.cause, each.detail)
+            parts[part].append(Outcome(each.clip, None, failure=failure))
     return [line for part, outcomes in parts.items() for line in failure_lines(part, outcomes)]
 
 

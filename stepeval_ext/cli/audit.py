@@ -1,7 +1,7 @@
 """`stepeval audit`, which measures how reliable a judge is."""
 
 import re
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -34,7 +34,7 @@ def audit(
         Path, typer.Argument(help="A CSV or JSONL file of clips, a RUN, or a listening test.")
     ],
     task: Annotated[
-        str | None, typer.Argument(help="A task's name, or its last word. Default: the file's.")
+        str | None, typer.Argument(help="A task's name, or its last word. Default: all.")
     ] = None,
     metric: Annotated[
         str | None, option("metric", "A judged metric. Default: the first, a headline if any.")
@@ -99,11 +99,13 @@ def audit(
         prompt_file=prompt_file,
     )
     any_task = Task.of_scorecard("", settings, Scorecard((), (), ""))
-    audited = read_input(given, _judges(any_task, other_judge, api_key))
-    plan = AuditPlan(audited, _judges(audited.task, other_judge, api_key), options)
-    found, stop = run_audit(plan, options, settings)
+    plans = [
+        AuditPlan(audited, _judges(audited.task, other_judge, api_key), options)
+        for audited in read_input(given, _judges(any_task, other_judge, api_key))
+    ]
+    found, stop = run_audit(plans, options, settings)
 
-    for line in left_out_lines(found.left_out):
+    for line in left_out_lines(found):
         warn(line)
     reasons = [f"The audit stopped, {stop}."] if stop else []
     if is_low := found.coverage < settings.min_coverage:
@@ -113,7 +115,7 @@ def audit(
             "command again to ask only for what is missing."
         )
     failed = is_low or (stop and stop.always_fails)
-    finish(asdict(found), audit_text(found), as_json, " ".join(reasons) if failed else None)
+    finish(found.document(), audit_text(found), as_json, " ".join(reasons) if failed else None)
 
 
 def _against_file(given: str | None) -> Path | None:

@@ -99,6 +99,17 @@ def test_instruct_tts_eval_is_asked_as_its_run_was(instructed, gemini, audit):
         assert message in audit(*flags, file=record, status=2).error
 
 
+def test_the_tasks_of_a_run_share_one_estimate_and_one_can_be_chosen(instructed, audit):
+    record = instructed("en", "zh")
+    done = audit("--checks", "itself", file=record)
+    assert [(x["task"][-2:], x["itself"]["changed"]["clips"]) for x in done.tasks] == [
+        ("en", 6),
+        ("zh", 6),
+    ]
+    assert (done.calls, done.err.count("12 calls")) == (12, 1)
+    assert audit("zh", "--checks", "itself", file=record).task == "instruct_tts_eval_zh"
+
+
 def test_a_task_with_a_question_of_its_own_gets_every_check(listener, audit):
     Path("own").mkdir()
     Path("own/my_mood.yaml").write_text(OWN_YAML)

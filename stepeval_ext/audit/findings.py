@@ -1,7 +1,7 @@
 """What an audit of a judge found. These dataclasses are also the format of `audit --json`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from stepeval_ext.core.outcomes import Score
@@ -15,10 +15,13 @@ ProbeResult = Literal["found", "not_found", "too_few"]
 PromptOrigin = Literal["benchmark", "stepeval", "file", "unread"]
 
 
-def probe_result(p: float, effect: Score) -> ProbeResult:
+def probe_result(p: float, largest_effect: float | None) -> ProbeResult:
+    """`largest_effect` is the upper end of the effect's interval, in points."""
     if p <= FALSE_ALARM_RATE:
         return "found"
-    return "too_few" if effect.high is None or effect.high > MAX_MISSED_EFFECT else "not_found"
+    return (
+        "too_few" if largest_effect is None or largest_effect > MAX_MISSED_EFFECT else "not_found"
+    )
 
 
 @dataclass(frozen=True)
@@ -106,8 +109,13 @@ class LeftOut:
 class AuditFindings:
     judge: str
     answered_by: Sequence[str]
+    task: str
     subset: str
     metric: str
+    metric_span: float
+    """From the metric's lowest value to its highest."""
+    compared: Literal["labels", "values"]
+    """`values` if the metric does not come from one question with choices."""
     prompt: PromptOrigin
     clips: int
     people: JudgeAgreement | None
@@ -120,7 +128,22 @@ class AuditFindings:
     """The reason, by the name of the check."""
     notes: Sequence[str]
     coverage: float
-    """The lowest coverage of any part of the audit."""
+    """The lowest coverage of any part of the task's audit."""
     left_out: Sequence[LeftOut]
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    tasks: Sequence[AuditFindings]
     calls: int
     usd: float | None
+
+    @property
+    def coverage(self) -> float:
+        return min(each.coverage for each in self.tasks)
+
+    def document(self) -> dict[str, object]:
+        """Return the JSON. A single task's findings are at its top level."""
+        tasks = [asdict(each) for each in self.tasks]
+        found = {"tasks": tasks} if tasks[1:] else tasks[0]
+        return {**found, "coverage": self.coverage, "calls": self.calls, "usd": self.usd}

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome
@@ -59,8 +60,10 @@ def judge_pairs(runs: Sequence[StoredRun], design: Design, settings: Settings) -
     question: pairs.PairQuestion = load_plugin(
         entry_points(group="stepeval.head_to_head")["question"]
     )(settings)
+    # With one order for all, a judge that goes by the order would look as if it heard nothing.
+    judging = pairs.PairJudging(question, lambda item: int(digest(item.id), 16) % 2 == 0)
     scorecard = Scorecard(
-        question.in_both_orders(),
+        (judging.mean_of_orders(), judging.order_flips()),
         headline=(pairs.WIN_RATE.name,),
         prompt_digest=question.prompt_digest,
         judge_options=question.judge_options,
@@ -73,7 +76,7 @@ def judge_pairs(runs: Sequence[StoredRun], design: Design, settings: Settings) -
     with Evaluation(settings) as evaluation:
         records = {r.name: r for r in evaluation.score(*(each for each in groups if each.clips))}
 
-    scored = [_scored(each, drawn[each.name], records.get(each.name)) for each in samples]
+    scored = [_scored(each, drawn[each.name], records.get(each.name), judging) for each in samples]
     warnings = [line for r in records.values() for line in failure_lines(r.name, r.outcomes)]
     warnings += [f"{each.task}: {each.distrust}" for each in scored if each.distrust]
     for warning in warnings:
@@ -107,13 +110,18 @@ def _to_judge(drawn: Sequence[_Pair]) -> Iterator[RowClip]:
         yield RowClip(replace(item, inputs={pairs.BASELINE: first.clip}), None, second.clip)
 
 
-def _scored(sample: TaskSample, drawn: Sequence[_Pair], record: TaskRecord | None) -> JudgedTask:
+def _scored(
+    sample: TaskSample,
+    drawn: Sequence[_Pair],
+    record: TaskRecord | None,
+    judging: pairs.PairJudging,
+) -> JudgedTask:
     """`record` is None if no pair needed the judge."""
     outcomes = {each.item_id: each for each in (record.outcomes if record else ())}
     judged = []
     for pair in drawn:
         outcome = outcomes.get(pair.item.id) or Outcome(pair.item.id, None)
-        verdicts = {name: verdict.value for name, verdict in sorted(outcome.verdicts.items())}
+        verdicts = {judging.place(pair.item, n): each.value for n, each in outcome.verdicts.items()}
         value = outcome.values.get(pairs.WIN_RATE.name, pair.known_value)
         judged.append(
             JudgedPair(id=pair.item.id, clips=pair.hashes, verdicts=verdicts, value=value)

@@ -22,7 +22,7 @@ class JudgedPair(BaseModel):
     clips: tuple[str | None, str | None]
     """The hash of each run's clip. None where the system failed."""
     verdicts: dict[str, str]
-    """On the second run's clip, by where it was heard. Empty if no judge was needed."""
+    """On the second run's clip, by where it was heard: `first` or `second`."""
     value: float | None
     """The second run's points, from 0 to 100. None if a verdict is missing."""
 

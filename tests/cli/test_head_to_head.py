@@ -58,6 +58,7 @@ def test_a_judge_that_prefers_the_first_clip_gives_50_and_is_not_trusted(judge, 
     judge.script = prefers_the_first
     (task,) = head_to_head(*runs, "--json").json["tasks"]
     assert (task["win_rate"]["value"], task["order_flips"]["value"]) == pytest.approx((50, 100))
+    assert all(pair["verdicts"] == {"first": "win", "second": "loss"} for pair in task["pairs"])
     assert "The judge cannot be trusted" in head_to_head(*runs).stdout
 
 

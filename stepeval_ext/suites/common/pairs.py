@@ -14,6 +14,8 @@ FIRST, SECOND, TIE = CHOICES = "first", "second", "tie"
 """What a judge may answer."""
 WIN, LOSS = "win", "loss"
 """With `TIE`, the verdicts. They are about the clip that is scored, wherever it was heard."""
+USUAL_ORDER, OTHER_ORDER = "verdict", "verdict_in_other_order"
+"""The names of a row's two requests."""
 POINTS = {WIN: 100.0, TIE: 50.0, LOSS: 0.0}
 
 WIN_RATE = Metric("win_rate", True, low=0, high=100, failure_value=POINTS[LOSS], margin=5)
@@ -45,45 +47,57 @@ class PairQuestion:
     prompt_digest: str
     judge_options: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
 
-    def request(self, item: Item, clip: Clip, goes_first: bool) -> JudgeRequest:
-        """Set `clip` against the row's baseline. `goes_first` says where `clip` is heard."""
-        place, baseline = FIRST if goes_first else SECOND, item.inputs[BASELINE]
-        clips = (clip, baseline) if goes_first else (baseline, clip)
+
+@dataclass(frozen=True)
+class PairJudging:
+    """A question, with each row's usual order of the clips."""
+
+    question: PairQuestion
+    goes_first: Callable[[Item], bool]
+    """Whether the scored clip is heard first. That should be so for about half of the rows."""
+
+    def request(self, item: Item, clip: Clip, name: str = USUAL_ORDER) -> JudgeRequest:
+        """Set `clip` against the row's baseline, in `USUAL_ORDER` or in `OTHER_ORDER`."""
+        place, baseline = self.place(item, name), item.inputs[BASELINE]
+        clips = (clip, baseline) if place == FIRST else (baseline, clip)
 
         def parse(reply: str) -> str | None:
-            choice = reply.strip() if reply.strip() in CHOICES else self.read(reply)
+            choice = reply.strip() if reply.strip() in CHOICES else self.question.read(reply)
             if choice in (None, TIE):
                 return choice
             return WIN if choice == place else LOSS
 
         return JudgeRequest(
-            f"heard_{place}",
-            self.ask(item, *clips),
+            name,
+            self.question.ask(item, *clips),
             parse,
             placeholder=TIE,
             for_listeners=(ListenerQuestion(_LISTENERS_QUESTION, _LISTENERS_CHOICES, item.text),),
         )
 
-    def order_flips(self, goes_first: Callable[[Item], bool]) -> Criterion:
-        """Build the criterion that hears both orders. `goes_first` gives a row's usual one."""
+    def place(self, item: Item, name: str) -> str:
+        """Return where the scored clip is heard in one of the two requests."""
+        return FIRST if self.goes_first(item) == (name == USUAL_ORDER) else SECOND
+
+    def mean_of_orders(self) -> Criterion:
+        """Build the criterion for a `win_rate` that hears each row in both orders."""
 
         def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
-            # Another criterion asks for the usual order, so both questions go out together.
-            orders = not goes_first(item), goes_first(item)
-            other, usual = (scoring.verdict(self.request(item, clip, each)) for each in orders)
-            return {ORDER_FLIPS.name: 100.0 * (other.value != usual.value)}
+            verdicts = self._verdicts(item, clip, scoring, USUAL_ORDER, OTHER_ORDER)
+            return {WIN_RATE.name: sum(POINTS[each] for each in verdicts) / 2}
+
+        return Criterion((WIN_RATE,), score, uses_judge=True, missing_input=missing_baseline)
+
+    def order_flips(self) -> Criterion:
+        def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+            # The win rate starts with the usual order, so both questions go out together.
+            other, usual = self._verdicts(item, clip, scoring, OTHER_ORDER, USUAL_ORDER)
+            return {ORDER_FLIPS.name: 100.0 * (other != usual)}
 
         return Criterion((ORDER_FLIPS,), score, uses_judge=True, missing_input=missing_baseline)
 
-    def in_both_orders(self) -> tuple[Criterion, Criterion]:
-        """Return the criteria for `win_rate` as the mean of the two orders, and `order_flips`."""
-
-        def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
-            verdicts = [scoring.verdict(self.request(item, clip, each)) for each in (True, False)]
-            return {WIN_RATE.name: sum(POINTS[each.value] for each in verdicts) / 2}
-
-        win_rate = Criterion((WIN_RATE,), score, uses_judge=True, missing_input=missing_baseline)
-        return win_rate, self.order_flips(lambda item: True)
+    def _verdicts(self, item: Item, clip: Clip, scoring: ScoringContext, *names: str) -> list[str]:
+        return [scoring.verdict(self.request(item, clip, name)).value for name in names]
 
 
 def missing_baseline(item: Item) -> str | None:

@@ -22,12 +22,10 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
     asr = criteria.choose_model(settings, "asr_model", criteria.WHISPER_LARGE)
     criteria.note_differences_from_paper(context, (criteria.WER.name, asr, criteria.WHISPER_LARGE))
     question = pair_question(settings)
-
-    def request(item: sdk.Item, clip: sdk.Clip) -> sdk.JudgeRequest:
-        return question.request(item, clip, _goes_first(item))
+    judging = pairs.PairJudging(question, lambda item: item.details[POSITION] == "1")
 
     def rate(metric: sdk.Metric, values: Mapping[str, float] = pairs.POINTS) -> sdk.Criterion:
-        judged = sdk.judged_criterion(metric, request, lambda item, verdict: values[verdict])
+        judged = sdk.judged_criterion(metric, judging.request, lambda _, verdict: values[verdict])
         return replace(judged, missing_input=pairs.missing_baseline)
 
     # These make the same request, so a clip is judged only once.
@@ -35,9 +33,7 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
     for depth in DEPTHS:
         metric = replace(pairs.WIN_RATE, name=f"win_rate_depth{depth}")
         rates.append(_only_where(DEPTH, depth, f"the depth {depth}", rate(metric)))
-    flips = _only_where(
-        ORDERS, "2", "been drawn for both orders", question.order_flips(_goes_first)
-    )
+    flips = _only_where(ORDERS, "2", "been drawn for both orders", judging.order_flips())
     return sdk.Scorecard(
         (*rates, flips, _word_error(criteria.WerCriterion(asr, word_error=_TOKEN_ERROR))),
         headline=(pairs.WIN_RATE.name,),
@@ -45,10 +41,6 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
         options={"asr_model": asr.name},
         judge_options=question.judge_options,
     )
-
-
-def _goes_first(item: sdk.Item) -> bool:
-    return item.details[POSITION] == "1"
 
 
 def _only_where(key: str, value: str, lacks: str, criterion: sdk.Criterion) -> sdk.Criterion:

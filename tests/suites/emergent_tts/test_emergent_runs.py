@@ -132,17 +132,16 @@ def test_the_sample_in_both_orders_is_priced_and_nothing_is_paid_twice(judge):
 
 
 def test_a_judge_that_prefers_the_first_clip_cannot_be_trusted(judge):
-    write_copy(rows_of(60))
-    write_system("clips", [7] * 60)
+    write_copy(rows_of(120))  # so many that 50 are heard first
+    write_system("clips", [7] * 120)
     judge.script = prefers_the_first
     done = run("lm_eval", *on_files(TASK), "--metadata", "skip_metrics=wer", "-o", "runs/a")
     found = scores(results_in("runs/a"), TASK)
     assert found["win_rate"] == pytest.approx(50, abs=15)
     assert found["order_flips"] == 100
     assert "The judge cannot be trusted: its order_flips is 100.0" in done.stdout.splitlines()[-1]
-    assert (
-        "cannot be trusted" in stepeval("gate", "runs/a", "--baseline", "runs/a", status=2).stderr
-    )
+    gate = stepeval("gate", judged()["stepeval"]["record"], "--baseline", "runs/a", status=2)
+    assert "cannot be gated. The judge cannot be trusted" in gate.stderr
     assert "cannot be trusted" in stepeval("table", "runs/a").stdout
     stepeval("leaderboard", "runs", "-o", "site")
     assert "untrusted judge" in Path("site/leaderboard.json").read_text(encoding="utf-8")
@@ -189,7 +188,7 @@ def test_the_hubs_files_and_the_scripts_copy_are_the_same_data(judge):
     with pytest.raises(InputError, match="Cannot read the column 'audio'"):
         judged()
     shutil.rmtree("copy/data")
-    with pytest.raises(IncompleteError, match="bosonai/EmergentTTS-Eval.*data_dir"):
+    with pytest.raises(IncompleteError, match=r"bosonai/EmergentTTS-Eval.*data_dir"):
         judged()
     with pytest.raises(InputError, match=r"has no data/emergent_tts_eval_data\.jsonl"):
         judged(data_dir="clips")
@@ -214,6 +213,7 @@ def test_bad_rows_are_refused(judge, change, message):
 
 def test_strong_prompting_is_the_protocol_instructed(judge, monkeypatch):
     monkeypatch.setenv("MARKER_LOG", str(Path("marker.log").absolute()))
+    judge.script = lambda call: reply(0)
     settings = {"manifest": "sample", "label": "Questions", **JUDGE_ONLY}
     records = [
         task_record(evaluate_system(TASK, SPEAKER, settings | protocol))

@@ -74,3 +74,11 @@ def test_a_misspelt_variable_is_an_error_and_an_empty_one_is_unset(monkeypatch):
     monkeypatch.setenv("STEPEVAL_BUDGET_UDS", "1")
     with pytest.raises(InputError, match="Did you mean STEPEVAL_BUDGET_USD"):
         settings()
+
+
+def test_a_task_wins_over_its_groups_and_a_smaller_group_over_a_larger():
+    groups = {"all": ["ours", "theirs"], "few": ["ours"], "other": ["theirs"]}
+    values = {"ours.iters": 1, "few.iters": 2, "few.min_coverage": 3, "all.min_coverage": 4}
+    values |= {"all.budget_usd": 5, "budget_usd": 6, "other.judge": "skip"}
+    got = resolve([SettingsSource("test", values)], "ours", ["theirs"], groups)
+    assert (got.iters, got.min_coverage, got.budget_usd, got.judge) == ((1,), 3, 5, "gemini")

@@ -9,7 +9,8 @@ from stepeval_ext.core.errors import InputError
 from tests.standins import model_packages
 from tests.support import copier
 from tests.support.benchmark import read_jsonl
-from tests.support.commands import evaluate, evaluate_system, scores, task_record
+from tests.support.cloning import append, hear_messages, say
+from tests.support.commands import evaluate, evaluate_system, record_of, scores, task_record
 from tests.support.generated_benchmark import SPEECH
 from tests.support.records import stepeval
 from tests.support.speech import POLITICS, RELIEF, SMALL_MODELS
@@ -68,3 +69,23 @@ def test_a_class_is_asked_to_clone_each_samples_prompt():
     assert request["text"] == "Could you water the plants while we are away?"
     assert request["voice_text"] == "We leave at nine, so pack tonight."
     assert Path(request["voice_audio"]).name == "ljspeech-1.flac"
+
+
+def test_the_group_reads_the_unpacked_test_set_whose_recordings_can_be_scored(monkeypatch):
+    hear_messages(monkeypatch)
+    root = Path("seedtts_testset")
+    texts = {"en/meta.lst": "Good day.", "zh/meta.lst": "你好", "zh/hardcase.lst": "四十四"}
+    for n, (name, text) in enumerate(texts.items()):
+        append(root / name, f"u{n}|Hi.|prompt-wavs/p.wav|{text}")
+        say(root / name[:2] / "prompt-wavs/p.wav", "Hi.")
+        say(root / name[:2] / f"wavs/u{n}.wav", text)
+    system = f"{copier.__file__}:Copier"
+    results = evaluate_system("seed_tts", system, {"seed_tts.data_dir": root}, predict_only=True)
+    found = {task.name: task.items[0].text for task in record_of(results).tasks}
+    assert found == {EN: "Good day.", ZH: "你好", f"{ZH}_hard": "四十四"}
+
+    human = task_record(evaluate(EN, root / "en/wavs", settings={"data_dir": "."}))
+    assert human.scores["wer"].value == 0
+    assert "wavlm_large_finetune" in human.signature.metric_options["speaker_model"]
+    with pytest.raises(InputError, match=r"has no en/meta\.lst.*seed_tts\.data_dir=FOLDER"):
+        evaluate(EN, ".", settings={"data_dir": root / "en"})

@@ -35,7 +35,7 @@ def emotion_scorecard(context: TaskContext, recognisers: Recognisers) -> Scoreca
 
     def right(item: Item, clip: Clip, scoring: ScoringContext) -> float:
         heard = scoring.measure(MeasureRequest("emotion", classifier, (clip,), item.label))
-        return 100.0 * (heard == item.label)
+        return 100 if heard == item.label else 0
 
     def faithful(item: Item, clip: Clip, scoring: ScoringContext) -> float:
         # Upstream never checks the words, so the prompt itself would pass.

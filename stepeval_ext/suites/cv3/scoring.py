@@ -8,6 +8,7 @@ from stepeval_ext.sdk import (
     ItemSet,
     MeasureRequest,
     MeasureSpec,
+    Metric,
     Scorecard,
     ScoringContext,
     TaskContext,
@@ -19,7 +20,8 @@ from stepeval_ext.suites.cv3.subsets import EMOTION, task_subset
 SPEAKER_MODEL = "iic/speech_eres2net_sv_en_voxceleb_16k"
 # Seed-TTS's rules, with Korean also counted by character.
 WORD_ERROR = MeasureSpec("word_error", options=(("by_character", ("ko",)),))
-DNSMOS_P808 = criteria.quality_metric("dnsmos_p808", 1, 5)
+# A failed clip gets the lowest rating, 1. The predictor itself is not bound to the scale.
+DNSMOS_P808 = Metric("dnsmos_p808", True, low=0, high=None, failure_value=1, margin=0.05)
 _DNSMOS = MeasureSpec("dnsmos")
 
 

@@ -115,19 +115,22 @@ def _is_there(path: Path, sha256: str | None) -> bool:
     return path.is_file() and (sha256 is None or pooch.file_hash(path) == sha256)
 
 
-def hub_dataset(name: str, patterns: Sequence[str], setting: str = "manifest") -> Path:
+def hub_dataset(
+    name: str, patterns: Sequence[str], setting: str = "manifest", needs_all: bool = False
+) -> Path:
     """Return the folder of a data set on the Hugging Face hub. It is downloaded only once.
 
     Args:
         name: As OWNER/NAME, or OWNER/NAME@COMMIT.
         patterns: The files to download, such as `data/test-*.parquet`. One must match.
         setting: The one in which the user can give a copy instead.
+        needs_all: Whether every pattern must match. A download that was cut off then goes on.
     """
     from huggingface_hub import snapshot_download
 
     add_socks_version()
     repository, _, revision = name.partition("@")
-    reason = f"it has no {' or '.join(patterns)}"
+    reason = ""
     # The copy on disk comes first, so that the rows do not change between two runs.
     for local in (True, False):
         try:
@@ -141,8 +144,10 @@ def hub_dataset(name: str, patterns: Sequence[str], setting: str = "manifest") -
         except (OSError, ValueError, RuntimeError) as error:
             reason = reason if local else first_line(error)
         else:
-            if any(any(Path(folder).glob(pattern)) for pattern in patterns):
+            absent = [pattern for pattern in patterns if not any(Path(folder).glob(pattern))]
+            if not absent or (len(absent) < len(patterns) and not needs_all):
                 return Path(folder)
+            reason = f"it has no {' or '.join(absent[:2])}"
     raise IncompleteError(
         f"Could not get the data set {name}: {reason}. Give a copy of it in the setting {setting}, "
         "or set HF_ENDPOINT to a mirror of the hub."

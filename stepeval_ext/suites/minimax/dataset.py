@@ -65,7 +65,10 @@ def _read_copy(context: TaskContext) -> Iterator[Item]:
 
 def _download() -> Path:
     # All of it is 48 short clips and 25 lists, and the signature covers every prompt.
-    return hub_dataset(f"{DATASET}@{COMMIT}", ["text/*.txt", "speaker/*"], "data_dir")
+    files = [_TRANSCRIPTS]
+    for name in LANGUAGES.values():
+        files += [f"text/{name}.txt", *(f"speaker/{name}/{name}_{x}/*" for x in ("female", "male"))]
+    return hub_dataset(f"{DATASET}@{COMMIT}", files, "data_dir", needs_all=True)
 
 
 def _read_language(root: Path, lang: str, transcripts: Mapping[str, str]) -> Iterator[Item]:
@@ -74,6 +77,8 @@ def _read_language(root: Path, lang: str, transcripts: Mapping[str, str]) -> Ite
     counts: Counter[str] = Counter()
     for row in copies.read_pairs(texts, ("speaker", "text"), "|"):
         speaker, text = row.require("speaker"), copies.text_to_speak(row)
+        if "|" in text:
+            raise row.error("the line has more than two fields. Remove the second | and its field.")
         if not text_rules.units(text, lang):
             raise row.error(f"nothing of the text '{text}' would be scored. Fix or remove the row.")
         if speaker not in prompts:

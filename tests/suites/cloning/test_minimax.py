@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.report.task_info import own_data
@@ -95,7 +95,12 @@ def test_the_first_rows_take_turns_by_language_and_the_sample_can_be_run_in_engl
 def test_without_data_dir_it_reads_the_pinned_commit_of_the_hub(copy, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(Path("hub").absolute()))
     name = dataset.DATASET.replace("/", "--")
-    shutil.copytree("copy", f"hub/datasets--{name}/snapshots/{dataset.COMMIT}")
+    snapshot = shutil.copytree("copy", Path(f"hub/datasets--{name}/snapshots/{dataset.COMMIT}"))
+    monkeypatch.setattr(dataset, "LANGUAGES", {"en": "english"})
+    with pytest.raises(IncompleteError, match="in the setting data_dir"):  # a download was cut off
+        items()
+    voices = snapshot / "speaker/english"
+    shutil.copytree(voices / "english_female", voices / "english_male")
     assert [row.content() for row in items()] == [row.content() for row in items(data_dir="copy")]
 
 
@@ -111,6 +116,7 @@ def test_without_data_dir_it_reads_the_pinned_commit_of_the_hub(copy, monkeypatc
         (lambda: Path("copy/speaker/prompt_text.txt").write_text("a|b"), {}, "no line for common"),
         (lambda: append(Path("copy/text/english.txt"), "No bar."), {}, r"line 3.*SPEAKER\|TEXT"),
         (lambda: append(Path("copy/text/english.txt"), "english_female|(1)"), {}, "nothing of"),
+        (lambda: append(Path("copy/text/english.txt"), "english_female|A|B"), {}, "two fields"),
     ],
 )
 def test_a_copy_that_lacks_something_says_what(copy, damage, settings, message):

@@ -194,7 +194,7 @@ def test_latex_compiles_and_fits_a_two_column_page():
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     widths = re.findall(r"WIDTH ([\d.]+)pt([\d.]+)pt", log)
-    assert len(widths) == 5
+    assert len(widths) == 4
     assert all(float(line) / float(width) > 0.8 for width, line in widths)
     assert "Float too large" not in log
 

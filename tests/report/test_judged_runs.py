@@ -163,6 +163,7 @@ def test_a_record_is_known_under_any_name_and_a_doctored_one_is_refused(benchmar
     [((0, 1), 2, {("y", 1, 0)}), ((0,), 4, {("y", 0, 0)}), ((0,), 12, {("x", 0, 0), ("y", 0, 0)})],
     ids=["at one iteration", "from an even sample", "from most groups"],
 )
+@pytest.mark.usefixtures("benchmark")
 def test_a_file_that_lost_rows_is_incomplete_for_every_command(iterations, texts, lost):
     def write(path, left_out):
         rows = [

@@ -102,7 +102,7 @@ def test_filters_and_search(page, mine):
     choose(page, "Result", "right")
     choose(page, "Label", "sad")
     assert shown_ids(page) == ["sad-ann-0", "sad-bo-0"]
-    choose(page, "Language", "zh")
+    choose(page, "Language", "Chinese")
     assert shown_ids(page) == ["sad-bo-0"]
     choose(page, "Speaker", "ann")
     expect(page.locator("#count")).to_contain_text("0 of 8 rows")
@@ -211,8 +211,8 @@ def test_two_runs_show_where_they_differ(page, mine):
     assert [[cell.split()[0] for cell in row] for row in table_of(page, ".side-by-side")] == [
         ["rows", "A", "B"],
         ["all", "62.5", "75.0"],
-        ["en", "75.0", "100.0"],
-        ["zh", "50.0", "50.0"],
+        ["English", "75.0", "100.0"],
+        ["Chinese", "50.0", "50.0"],
         ["happy", "50.0", "75.0"],
         ["sad", "75.0", "75.0"],
     ]

@@ -235,7 +235,8 @@ def _column_slices(
     results: Sequence[TaskResult], metric: Metric, langs: Sequence[str], options: TableOptions
 ) -> Iterator[Slice]:
     """By default, yield each iteration and the final score, and then each language's final."""
-    ends = {result.iterations[-1] for result in results}
+    own_ends = {result.iterations[-1] for result in results}
+    ends = set(own_ends)
     for table in published_for(results[0].task.name) if options.paper else ():
         for row in table.rows:
             numbered = [each.iteration for each in row.figures() if each.metric == metric.name]
@@ -243,11 +244,13 @@ def _column_slices(
     final = Slice.at_end(metric, ends)
     numbers = sorted({n for result in results for n in result.iterations if n is not None})
     every = [Slice(metric.name, metric, n) for n in numbers] or [final]
+    # Beside every iteration, a published row that ends sooner needs no column of final scores.
+    end = Slice.at_end(metric, own_ends) if ends <= set(numbers) else final
     # If every run was restricted to one language, its columns must say so.
     restricted = all("lang" in r.task.signature.row_filter for r in results) and len(langs) == 1
     whole = langs[0] if restricted else None
     if options.langs or options.iters:
-        words: dict[int | str, list[Slice]] = {ALL: [*every, final], LAST: [final]}
+        words: dict[int | str, list[Slice]] = {ALL: [*every, end], LAST: [final]}
         asked = (
             words.get(n) or [Slice(metric.name, metric, int(n))] for n in options.iters or [LAST]
         )
@@ -256,8 +259,8 @@ def _column_slices(
         chosen = [whole if lang == ALL else lang for lang in options.langs or [ALL]]
         pairs = [(lang, part) for lang in chosen for part in parts]
     else:
-        pairs = [(whole, part) for part in (*every, final)]
-        pairs += [(lang, final) for lang in langs if len(langs) > 1]
+        pairs = [(whole, part) for part in (*every, end)]
+        pairs += [(lang, end) for lang in langs if len(langs) > 1]
     for lang, part in dict.fromkeys(pairs):
         yield replace(part, lang=lang)
 

@@ -36,6 +36,8 @@ class AuditClip:
     """Each listener's answer."""
     text_label: str | None = None
     """The label that its words suggest."""
+    system: str = ""
+    """Who made it, in a listening test."""
     heard_sha256: str = ""
     """The hash of the audio that the listeners heard, if it is known."""
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 from statistics import fmean
 
 import numpy as np
@@ -19,7 +20,7 @@ from stepeval_ext.stats.agreement import (
     proportion_ci,
     widen_for_zero_events,
 )
-from stepeval_ext.stats.means import nested_weights
+from stepeval_ext.stats.means import clustered_mean, nested_weights
 
 Values = Mapping[AuditClip, float]
 Votes = Mapping[AuditClip, Sequence[Judgement]]
@@ -30,7 +31,7 @@ def against_other(
 ) -> JudgeAgreement | None:
     """Compare the verdicts on the clips that both have. Returns None if there are none."""
     votes = {clip: (each,) for clip, each in other.items() if clip in judge}
-    return _compare(name, votes, judge, _shifts(votes, judge, metric)) if votes else None
+    return _compare(name, votes, judge, metric) if votes else None
 
 
 def against_people(
@@ -38,9 +39,9 @@ def against_people(
 ) -> JudgeAgreement | None:
     if not (votes := {clip: clip.votes for clip in judge if clip.votes}):
         return None
-    compared = _compare(
-        "people", votes, judge, _shifts(votes, judge, metric) if with_shifts else {}
-    )
+    compared = _compare("people", votes, judge, metric)
+    if not with_shifts:
+        compared = replace(compared, shifts={})
     if not with_accuracy:
         return compared
     hits = {}
@@ -57,22 +58,30 @@ def among_people(judge: Judgements, numeric: bool) -> ListenerAgreement | None:
     labels, clusters = [[x.label for x in own] for own in votes.values()], [*map(_cluster, votes)]
     if not (agreement := pairwise_agreement(labels, clusters)):
         return None
+    gaps = [
+        fmean(label == judge[clip].label for label in own)
+        - fmean(a == b for a, b in combinations(own, 2))
+        for clip, own in zip(votes, labels, strict=True)
+    ]
+    count = len(gaps)
+    gap = clustered_mean(100 * np.array(gaps), np.full(count, 1 / count), [""] * count, clusters)
     return ListenerAgreement(
         answers=sum(map(len, labels)),
         agreement=agreement,
         alpha=krippendorff_alpha(labels, clusters, numeric),
         with_judge=_agreement(votes, judge),
+        judge_minus_listener=widen_for_zero_events(gap, 100, -100, 100),
     )
 
 
-def _compare(
-    name: str, votes: Votes, judge: Judgements, shifts: Mapping[str, ScoreShift]
-) -> JudgeAgreement:
+def _compare(name: str, votes: Votes, judge: Judgements, metric: Metric) -> JudgeAgreement:
     pairs, confusion, by_label = _label_pairs(votes, judge), {}, {}
     for label in sorted({vote for vote, _, _ in pairs}):
         _, heard, clusters = zip(*(pair for pair in pairs if pair[0] == label), strict=True)
         confusion[label] = dict(sorted(Counter(heard).items()))
         by_label[label] = proportion_ci([each == label for each in heard], clusters)
+    old, new = _paired_values(votes, judge)
+    by_system, between_systems = _system_shifts(old, new, metric)
     return JudgeAgreement(
         reference=name,
         accuracy=None,
@@ -80,7 +89,9 @@ def _compare(
         kappa=_kappa(votes, judge),
         confusion=confusion,
         by_label=by_label,
-        shifts=shifts,
+        shifts=_shifts(old, new, metric),
+        by_system=by_system,
+        shift_between_systems=between_systems,
     )
 
 
@@ -147,11 +158,33 @@ def paired_shifts(differences: Values, metric: Metric) -> dict[str, Score]:
     return _scores(differences, replace(metric, low=-span, high=span), span)
 
 
-def _shifts(votes: Votes, judge: Judgements, metric: Metric) -> dict[str, ScoreShift]:
+def _paired_values(votes: Votes, judge: Judgements) -> tuple[Values, Values]:
+    """Return the mean value of each clip's votes, and the judge's, where it has both."""
     old, new = {}, {}
     for clip, value in values_of({clip: judge[clip] for clip in votes}).items():
         if theirs := [vote.value for vote in votes[clip] if vote.value is not None]:
             old[clip], new[clip] = fmean(theirs), value
+    return old, new
+
+
+def _system_shifts(
+    old: Values, new: Values, metric: Metric
+) -> tuple[dict[str, ScoreShift], Score | None]:
+    """Return each of two systems' shift, and the second's minus the first's."""
+    if len(systems := sorted({clip.system for clip in old})) != 2:
+        return {}, None
+    shifts = {}
+    for system in systems:
+        own = [clip for clip in old if clip.system == system]
+        both = _shifts({c: old[c] for c in own}, {c: new[c] for c in own}, metric)
+        shifts[system] = both[metric.name]
+    first = {c.item.id: new[c] - old[c] for c in old if c.system == systems[0]}
+    seconds = (c for c in old if c.system == systems[1] and c.item.id in first)
+    gaps, span = {c: new[c] - old[c] - first[c.item.id] for c in seconds}, span_of(metric)
+    return shifts, paired_shifts(gaps, replace(metric, low=-span, high=span)).get(metric.name)
+
+
+def _shifts(old: Values, new: Values, metric: Metric) -> dict[str, ScoreShift]:
     before, after = _scores(old, metric), _scores(new, metric)
     shifts = paired_shifts({clip: new[clip] - old[clip] for clip in old}, metric)
     return {name: ScoreShift(before[name], after[name], shift) for name, shift in shifts.items()}

@@ -12,6 +12,7 @@ FALSE_ALARM_RATE = 0.01
 MAX_MISSED_EFFECT = 15
 """In points. A probe that could have missed a larger effect has too few clips to tell."""
 ProbeResult = Literal["found", "not_found", "too_few"]
+Trust = Literal["yes", "no", "unknown"]
 PromptOrigin = Literal["benchmark", "stepeval", "file", "unread"]
 
 
@@ -48,6 +49,10 @@ class JudgeAgreement:
     by_label: Mapping[str, Score]
     """The agreement on the clips that the reference gave each verdict."""
     shifts: Mapping[str, ScoreShift]
+    by_system: Mapping[str, ScoreShift]
+    """Each system's own shift, for a listening test of two. `shifts` pools their clips."""
+    shift_between_systems: Score | None
+    """The second system's shift minus the first's, on the rows that have both clips."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,8 @@ class ListenerAgreement:
     alpha: Score | None
     with_judge: Score
     """How often a listener and the judge do."""
+    judge_minus_listener: Score
+    """`with_judge` minus `agreement`, clip by clip."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +105,13 @@ class SignalFinding:
 
 
 @dataclass(frozen=True)
+class Conclusion:
+    trust: Trust
+    use: str
+    figure: str
+
+
+@dataclass(frozen=True)
 class LeftOut:
     part: str
     clip: str
@@ -130,6 +144,7 @@ class AuditFindings:
     coverage: float
     """The lowest coverage of any part of the task's audit."""
     left_out: Sequence[LeftOut]
+    conclusions: Sequence[Conclusion] = ()
 
 
 @dataclass(frozen=True)

@@ -124,8 +124,10 @@ def _read_test(given: AuditInput) -> list[AuditedTask]:
                 for x in each.answers.values()
             )
             saved.append(_saved(n, each.signature, item, outcome, audited.metric))
-            path, sha256 = outcome.clip.path, outcome.clip.sha256
-            clips.append(AuditClip(saved[-1].name, item, None, path, votes, heard_sha256=sha256))
+            clip = AuditClip(saved[-1].name, item, outcome.iteration, outcome.clip.path, votes)
+            clips.append(replace(clip, system=key.systems[run], heard_sha256=outcome.clip.sha256))
+        if len({clip.iteration for clip in clips}) > 1:  # a score would take only the last
+            clips = [replace(clip, iteration=None) for clip in clips]
         found.append(replace(audited, clips=clips, saved=saved))
     return found
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from stepeval_ext.audit import comparisons, signal_probe, words_probe
 from stepeval_ext.audit.clips import AuditClip, Judgement
+from stepeval_ext.audit.conclusions import conclude
 from stepeval_ext.audit.findings import AuditFindings, AuditResult, LeftOut
 from stepeval_ext.audit.plan import AGAIN, FIRST, OTHER, SHIPPED, AuditOptions, AuditPlan
 from stepeval_ext.audit.questions import asks_for_label, by_value, is_rating
@@ -62,7 +63,7 @@ def _findings(plan: AuditPlan, outcomes: Outcomes) -> AuditFindings:
         shipped = judged[SHIPPED] if SHIPPED in outcomes else None
         own = first if any(clip.text_label for clip in plan.audio) else None
         words = words_probe.effects_of_words(shipped, own, plan.request)
-    return AuditFindings(
+    found = AuditFindings(
         judge=str(plan.judges[0].identity),
         answered_by=_answering_models(outcomes, of_other=False),
         task=audited.task.name,
@@ -92,6 +93,7 @@ def _findings(plan: AuditPlan, outcomes: Outcomes) -> AuditFindings:
             if isinstance(each, Failure)
         ],
     )
+    return replace(found, conclusions=list(conclude(found, metric)))
 
 
 def _results(plan: AuditPlan, outcomes: Outcomes) -> Results:

@@ -19,7 +19,8 @@ from stepeval_ext.report.formats import terminal_grid
 from stepeval_ext.report.tables import failure_lines
 
 _RESULTS = {"found": "BIAS FOUND", "not_found": "none found", "too_few": "too few clips to tell"}
-_COPIES = {"quieter": "12 dB quieter", "louder": "6 to 12 dB louder", "mp3": "MP3, 48 kbit/s"}
+COPIES = {"quieter": "12 dB quieter", "louder": "6 to 12 dB louder", "mp3": "MP3, 48 kbit/s"}
+_TRUST = {"yes": "can be trusted for", "no": "cannot be trusted for", "unknown": "not known"}
 _TOO_FEW = (
     f"With too few clips, an effect of over {MAX_MISSED_EFFECT} points could have been missed."
 )
@@ -34,11 +35,23 @@ _PROMPTS = {
 def audit_text(result: AuditResult) -> str:
     blocks = [block for found in result.tasks for block in _task_blocks(found)]
     blocks[-1] += f"\nspent: {format_dollars(result.usd)}, {pluralize(result.calls, 'new answer')}"
+    for found in (found for found in result.tasks if found.conclusions):
+        lines = (
+            f"{words}: {each.use} ({each.figure})"
+            for trust, words in _TRUST.items()
+            for each in found.conclusions
+            if each.trust == trust
+        )
+        blocks += [f"## Conclusions on {found.judge} for {found.subset}", "\n".join(lines)]
     return printable("\n\n".join(blocks))
 
 
+def decimals_of(found: AuditFindings) -> int:
+    return 1 + (found.metric_span <= 10) + (found.metric_span <= 1)
+
+
 def _task_blocks(found: AuditFindings) -> list[str]:
-    decimals = 1 + (found.metric_span <= 10) + (found.metric_span <= 1)
+    decimals = decimals_of(found)
     blocks = [
         f"Audit of {found.judge}: {found.subset}, {pluralize(found.clips, 'clip')}, "
         f"{_PROMPTS[found.prompt]}.\nBrackets show 95% intervals."
@@ -94,7 +107,8 @@ def _comparison_blocks(compared: JudgeAgreement, who: str, decimals: int) -> Ite
     ]
     if rows:
         yield terminal_grid([[f"{who} (down), this judge (across)", *columns, "% agreed"], *rows])
-    if compared.shifts:
+    # Two systems' shifts may cancel, so their pooled shift converts neither's score.
+    if shifts := compared.by_system or compared.shifts:
         rows = [
             [
                 name,
@@ -103,7 +117,7 @@ def _comparison_blocks(compared: JudgeAgreement, who: str, decimals: int) -> Ite
                 f"{each.judge.value:.{decimals}f}",
                 interval(each.shift, decimals, signed=True),
             ]
-            for name, each in compared.shifts.items()
+            for name, each in shifts.items()
         ]
         yield terminal_grid([["score", "clips", who, "this judge", "shift"], *rows])
         yield f"On clips like these, this judge's score is that of the {who} plus the shift."
@@ -186,7 +200,7 @@ def _signal_blocks(findings: Sequence[SignalFinding], metric: str, decimals: int
     headings = ["copy", "clips", "% if altered", "% if not", "effect", f"shift in {metric}"]
     rows = [
         [
-            _COPIES[f.alteration],
+            COPIES[f.alteration],
             *_cells(f, f.changed, f.changed_by_noise),
             interval(f.shift, decimals, signed=True) if f.shift else "",
             *_conclusion(f),

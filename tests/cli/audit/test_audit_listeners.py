@@ -29,6 +29,28 @@ def test_a_manifest_may_have_a_row_for_each_listener(listener, audit):
     assert "line 8: 'suprised' is not a known label" in audit(status=2).err
 
 
+def test_each_of_two_systems_has_its_own_shift(benchmark, gemini, audit):
+    items = grid(texts=8, speakers=1)
+    missed = dict.fromkeys((item.id for item in items), "angry")
+    key, _ = make(run_with_clips("ours", items), run_with_clips("theirs", items, missed))
+
+    def hears(trial):
+        return best(trial) if trial.runs == (1,) else "fear"
+
+    answer(key, ann=hears, bo=hears)
+    done = audit("--checks", "people", file="test")
+    shifts = {name: each["shift"]["value"] for name, each in done.people["by_system"].items()}
+    assert (shifts, done.people["shifts"]["accuracy"]["shift"]["value"]) == (
+        {"ours": 100, "theirs": -100},
+        0,
+    )
+    assert done.people["shift_between_systems"]["value"] == -200
+    assert {each["trust"] for each in done.conclusions} == {"no"}
+    ending = audit("--checks", "people", file="test", as_json=False).out.partition("Conclusions")[2]
+    assert "same accuracy as people for theirs, within 5 (shift -100.0 [" in ending
+    assert "where the listeners' own alpha is 1.00" in ending
+
+
 def test_a_listening_test_gives_its_screened_listeners(benchmark, gemini, audit):
     items = grid(texts=1, speakers=1)
     runs = [run_with_clips(name, items) for name in ("ours", "theirs")]

@@ -25,6 +25,7 @@ def test_a_fair_but_noisy_judge_is_not_flagged_and_a_second_audit_is_free(listen
     listener.decide = noisy(by_the_voice, 0.08)
     done = audit()
     assert results(done.words + done.signal) == ["not_found"] * 4
+    assert [each["trust"] for each in done.conclusions[-2:]] == ["yes", "yes"]
     assert done.signal[0]["changed"] > 5
     assert done.calls == len(listener.calls) == 60 * 5 + 40
     assert done.err.count("340 calls to gemini:gemini-3.8-flash, $") == 1
@@ -62,7 +63,9 @@ def test_a_judge_that_goes_by_the_words_is_caught_with_no_preparation(
     assert (found["result"], found["without_words"]) == ("found", 0)
     assert found["effect"]["low"] < 50 < found["effect"]["high"]
     assert len(listener.calls) == found["effect"]["clips"] == count
-    assert "BIAS FOUND" in audit("--checks", "words", as_json=False).out
+    text = audit("--checks", "words", as_json=False).out
+    assert "BIAS FOUND" in text
+    assert "cannot be trusted for: going by the voice" in text.splitlines()[-1]
 
 
 def test_ones_own_clips_catch_a_judge_that_is_misled_only_in_an_expressive_voice(listener, audit):
@@ -101,5 +104,6 @@ def test_a_handful_of_clips_is_said_to_be_too_few(listener, audit):
     write_csv(clips(voices, words), label=voices, text_label=words)
     text = audit(as_json=False).out
     assert text.count("too few clips to tell") == 4
+    assert "be trusted for" not in text
     assert "raise --sample" in text
     assert "Add rows whose 'text_label' is not their 'label'" in text

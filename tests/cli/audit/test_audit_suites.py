@@ -99,8 +99,9 @@ def test_instruct_tts_eval_is_asked_as_its_run_was(instructed, gemini, audit):
         assert message in audit(*flags, file=record, status=2).error
 
 
-def test_the_tasks_of_a_run_share_one_estimate_and_one_can_be_chosen(instructed, audit):
+def test_the_tasks_of_a_run_share_one_estimate_and_one_can_be_chosen(instructed, audit, capsys):
     record = instructed("en", "zh")
+    capsys.readouterr()
     done = audit("--checks", "itself", file=record)
     assert [(x["task"][-2:], x["itself"]["changed"]["clips"]) for x in done.tasks] == [
         ("en", 6),

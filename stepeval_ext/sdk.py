@@ -1,7 +1,7 @@
 """The names that a suite may import. They are public, and docs/add-a-benchmark.md explains them."""
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL, UNCHANGED
+from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL, UNCHANGED, asked_amount, edit_request
 from stepeval_ext.core.errors import InputError, nearest, suggest
 from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, plain_request
 from stepeval_ext.core.judging import JudgeRequest, ListenerQuestion, Question
@@ -93,8 +93,10 @@ __all__ = [
     "Settings",
     "SuiteSettings",
     "TaskContext",
+    "asked_amount",
     "audio_path",
     "digest",
+    "edit_request",
     "failure_values",
     "find_model",
     "finite_number",

@@ -1,6 +1,6 @@
 """What a benchmark asks a system to say, and the requests that it makes of the system."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -60,6 +60,8 @@ class ItemSet:
     """Whether the first N items are a balanced sample, for any N."""
     splits: tuple[str, ...] = ()
     """For ids of the form SPLIT-NAME. Such a row's clip may also be `SPLIT/wavs/NAME.wav`."""
+    result_clips: Callable[[Path], Iterable[tuple[str, Path]]] = lambda folder: ()
+    """Finds the id and path of each clip in a folder of results in the benchmark's own layout."""
     get_recordings: Callable[[Sequence[Item]], None] = lambda items: None
     """Downloads and checks the recordings of some rows, if there are too many to do so for all."""
 

@@ -84,11 +84,17 @@ class Metric:
     """The drop that a run may have and still stop early as not worse. It changes no score."""
     weighted_by: str = ""
     """A key of the items' `details`, such as a count of words. Within its group a row counts in
-    proportion to that number, so a rate becomes the group's total errors over its total words."""
+    proportion to that number, so a rate becomes the group's total errors over its total words.
 
-    def row_size(self, item: Item) -> float:
+    The criterion of an informational metric may also return this key, for a clip's own count.
+    """
+
+    def row_size(self, item: Item, outcome: Outcome | None = None) -> float:
         """Return how much the row counts within its group. Raises ValueError if not a number."""
-        return float(item.details.get(self.weighted_by, 1)) if self.weighted_by else 1
+        if not self.weighted_by:
+            return 1
+        own = outcome.measurements.get(self.weighted_by) if outcome else None
+        return float(own or item.details.get(self.weighted_by, 1))
 
 
 @dataclass(frozen=True)

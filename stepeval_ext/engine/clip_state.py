@@ -113,7 +113,9 @@ class ClipState:
                 failures.append(Failure("service", "invalid value", f"{metric.name} is {value}"))
         failure = next((each for each in failures if isinstance(each, Failure)), None)
         texts = {name: each for name, each in self.measurements.items() if isinstance(each, str)}
-        return Outcome(item.id, iteration, clip, failure, self.verdicts, values, texts)
+        keys = (metric.weighted_by for metric in self.scorecard.metrics)
+        sizes = {key: size for key in keys if (size := self._values.get(key))}
+        return Outcome(item.id, iteration, clip, failure, self.verdicts, values, texts | sizes)
 
     def is_ready(self, request: _Request) -> bool:
         if isinstance(request, JudgeRequest):
@@ -152,6 +154,8 @@ class ClipState:
             if metric.name not in values:
                 raise _faulty(criterion, f"returns no '{metric.name}'. Return a number, or None")
             self._values[metric.name] = values[metric.name]
+            if metric.weighted_by in values:
+                self._values[metric.weighted_by] = values[metric.weighted_by]
         return None
 
     def _mistakes(self, criterion: Criterion, request: _Request) -> Iterator[str]:

@@ -177,6 +177,7 @@ def _find_defect(task: TaskRecord) -> str | None:
     if not groups <= {each.name for each in fields(Item)}:
         return "a metric averaged over something that its items lack"
     for key in {metric.weighted_by for metric in task.metrics} - {""}:
-        if not all((finite_number(i.details.get(key, 1)) or 0) > 0 for i in task.items):
+        fields_of = [*(i.details for i in task.items), *(o.measurements for o in task.outcomes)]
+        if not all((finite_number(each.get(key, 1)) or 0) > 0 for each in fields_of):
             return f"a row whose '{key}' is not a number above 0"
     return None

@@ -84,13 +84,16 @@ class GroupedItems:
         self._sizes: dict[str, Floats] = {}
         self._members: dict[tuple[str | None, str | None], NDArray[np.bool_]] = {}
 
-    def score(self, part: Slice, values: Floats) -> Score | None:
-        """Return the slice's score, or None if it has no value. Its interval is in the range."""
+    def score(self, part: Slice, values: Floats, sizes: Floats | None = None) -> Score | None:
+        """Return the slice's score, or None if it has no value. Its interval is in the range.
+
+        `sizes` are from `clip_sizes`. Without them, a pooled metric has the items' own.
+        """
         rows, metric = self._inside(part) & ~np.isnan(values), part.metric
         if not rows.any():
             return None
         values = values[rows]
-        mean = clustered_estimate(values, *self._sampling_design(metric, rows))
+        mean = clustered_estimate(values, *self._sampling_design(metric, rows, sizes))
         if mean.stderr is None:
             return Score(mean.value, None, None, None, len(values))
         if metric.high is not None:
@@ -137,13 +140,22 @@ class GroupedItems:
         return self._sizes[key]
 
     def _sampling_design(
-        self, metric: Metric, rows: NDArray[np.bool_]
+        self, metric: Metric, rows: NDArray[np.bool_], sizes: Floats | None = None
     ) -> tuple[Floats, Codes, Codes]:
         """Return the weights, strata and clusters of the chosen rows."""
         fields = metric.averaged_over
         levels = [self._grouped_by(*fields[: n + 1])[rows] for n in range(len(fields))]
         strata = self._grouped_by("lang", "label")[rows]
-        return level_weights(levels, self._sizes_for(metric)[rows]), strata, self._texts[rows]
+        sizes = self._sizes_for(metric) if sizes is None else sizes
+        return level_weights(levels, sizes[rows]), strata, self._texts[rows]
+
+
+def clip_sizes(metric: Metric, items: Sequence[Item], clips: Iterable[Outcome]) -> Floats | None:
+    """Return how much each item counts, if that can depend on its clip. `clips` has one of each."""
+    if not (metric.weighted_by and metric.informational):
+        return None
+    by_id = {clip.item_id: clip for clip in clips}
+    return np.array([metric.row_size(item, by_id.get(item.id)) for item in items])
 
 
 def score_slice(part: Slice, items: Iterable[Item], outcomes: Sequence[Outcome]) -> Score | None:
@@ -173,7 +185,7 @@ def _score_slices(
         if (rows := [by_id[clip.item_id] for clip in clips]) != grouped.items:
             grouped = GroupedItems(rows)
         values = np.array([clip.values.get(part.metric.name, np.nan) for clip in clips], float)
-        if score := grouped.score(part, values):
+        if score := grouped.score(part, values, clip_sizes(part.metric, rows, clips)):
             scores[part.name] = score
     return scores
 

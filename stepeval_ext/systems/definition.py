@@ -27,6 +27,8 @@ class LocalSystemSpec:
     """What each worker gets as CUDA_VISIBLE_DEVICES."""
     shipped: str | None = None
     """For a shipped system, its name and version. Clip keys use this in place of its source."""
+    edit_kinds: tuple[str, ...] = ()
+    """For a shipped editor, what it can change in a recording that comes with a task."""
     isolated: bool = False
     """Whether it needs a process of its own even without `python`."""
     live: object = None

@@ -1,4 +1,7 @@
-"""An editor made of signal processing. Each edit moves a clip one step toward its target."""
+"""An editor made of signal processing. Each edit moves a clip one step toward its target.
+
+It also sets the speed, the volume or the pitch by the number in an instruction.
+"""
 
 import re
 from dataclasses import dataclass
@@ -9,6 +12,7 @@ import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from stepeval_ext.core.edits import asked_amount
 from stepeval_ext.core.items import EditRequest, GenerateRequest
 from stepeval_ext.io.audio import Samples, mono
 
@@ -59,9 +63,22 @@ class DspEditor:
         rng = np.random.default_rng(request.seed)
         if request.kind == "paralinguistic":
             samples = insert_sounds(samples, request.text, rng)
+        elif request.kind in ("speed", "volume", "pitch"):
+            samples = _follow(samples, request.instruction or "", request.kind)
         else:
             samples = apply_step(samples, STEPS[request.target], rng)
         return samples.astype(np.float32), RATE
+
+
+def _follow(samples: Signal, instruction: str, kind: str) -> Signal:
+    if (amount := asked_amount(instruction, kind)) is None:
+        raise ValueError(f"'{instruction}' gives no number for the {kind}")
+    if kind == "speed":
+        return _stretch(samples, 1 / amount)
+    if kind == "pitch":
+        return _shift_pitch_and_pace(samples, amount, 1)
+    # Without this, one peak past full scale would make the whole clip quieter when it is saved.
+    return np.clip(samples * amount, -1, 1)
 
 
 def apply_step(samples: Signal, step: Step, rng: np.random.Generator) -> Signal:

@@ -132,6 +132,7 @@ def _clips_in_folder(folder: Path, task: Task) -> FoundClips:
             if task.numbered or in_name is None
         ]
         clips += [(None, *each) for each in _clips_in_splits(root, task.item_set.splits, ids)]
+        clips += [(None, *each) for each in task.item_set.result_clips(root)]
         # An empty iter_3 means missing clips only if this task has an iteration 3.
         if any(iteration is not None for iteration, _, _ in clips):
             found = {n: {} for n, _ in folders if n in task.generation.iterations} | found

@@ -29,13 +29,20 @@ class _ShippedClass:
     """Whether its file imports nothing of stepeval, and so runs under any `python=`."""
     isolated: bool = False
     revision_argument: str | None = None
+    edit_kinds: tuple[str, ...] = ()
 
 
 CLASSES = {
-    "dsp": _ShippedClass("dsp", "DspEditor", standalone=False),
+    "dsp": _ShippedClass(
+        "dsp", "DspEditor", standalone=False, edit_kinds=("speed", "volume", "pitch", "emotion")
+    ),
     "piper": _ShippedClass("piper_voice", "Piper"),
     "step_audio_editx": _ShippedClass(
-        "step_audio_editx", "StepAudioEditX", isolated=True, revision_argument="model_revision"
+        "step_audio_editx",
+        "StepAudioEditX",
+        isolated=True,
+        revision_argument="model_revision",
+        edit_kinds=("emotion",),
     ),
 }
 SERVICES = {
@@ -100,6 +107,7 @@ def find_system(
             module=str(imported.__file__) if shipped.standalone else imported.__name__,
             class_name=shipped.class_name,
             shipped=f"{choice}/{shipped.version}",
+            edit_kinds=shipped.edit_kinds,
             isolated=shipped.isolated,
             revision_argument=shipped.revision_argument,
             fetch=partial(fetch, arguments.values) if fetch else None,

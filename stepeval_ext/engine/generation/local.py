@@ -111,7 +111,8 @@ class LocalRunner:
     def adapt(self, task: Task, request: AnyRequest, profile: Profile | None) -> AnyRequest:
         reason = None
         if isinstance(request, EditRequest):
-            reason = None if task.numbered else "it edits speech, not general audio"
+            if not task.numbered and request.kind not in self._spec.edit_kinds:
+                reason = f"it changes only the {', '.join(self._spec.edit_kinds)} of speech"
         elif request.question_audio:
             reason = "it reads text aloud, and cannot answer a question"
         if reason and self._spec.shipped:

@@ -12,7 +12,7 @@ from stepeval_ext.io.rows import Row, read_rows, read_text
 from stepeval_ext.suites.common.manifests import given_manifest, is_sample
 from stepeval_ext.suites.common.text import has_words
 
-_VOICES = Path(__file__).parents[2] / "trial_clips"
+VOICES = Path(__file__).parents[2] / "trial_clips"
 _NAMES_SHOWN = 24
 # It would become part of a word, and that word would count as an error.
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1b\x7f]")
@@ -31,13 +31,11 @@ def uses_sample(context: TaskContext) -> bool:
 
 def sample_items(file: Path) -> Iterator[Item]:
     """Read a suite's sample. Each row's `voice` names one of the trial's clips."""
-    clips = read_rows(_VOICES / "clips.jsonl", ("file",))
+    clips = read_rows(VOICES / "clips.jsonl", ("file",))
     words = {row.require("file"): row.require("text").replace("[TAG] ", "") for row in clips}
     for row in read_rows(file, ("id",)):
         item_id, text, lang, voice = map(row.require, ("id", "text", "lang", "voice"))
-        yield Item(
-            item_id, text, lang, row.text("speaker") or "", "", _VOICES / voice, words[voice]
-        )
+        yield Item(item_id, text, lang, row.text("speaker") or "", "", VOICES / voice, words[voice])
 
 
 def languages_in_copy(
@@ -75,6 +73,13 @@ def languages_in_copy(
     return [lang for lang in paths if not missing[lang]]
 
 
+def numbered_lines(path: Path) -> list[tuple[int, str]]:
+    """Return the lines that are not empty, each with its number."""
+    # DOS tools end a file with Ctrl-Z, and joined files carry a byte-order mark in the middle.
+    lines = read_text(path).rstrip("\x1a \n").replace("\ufeff", "").split("\n")
+    return [(number, line) for number, line in enumerate(lines, start=1) if line.strip()]
+
+
 def read_pairs(path: Path, names: tuple[str, str], separator: str | None = None) -> list[Row]:
     """Read a list with two fields in each line. The second may hold the separator too.
 
@@ -84,11 +89,7 @@ def read_pairs(path: Path, names: tuple[str, str], separator: str | None = None)
         separator: None for spaces or a tab.
     """
     form, rows = (separator or " ").join(names).upper(), []
-    # DOS tools end a file with Ctrl-Z, and joined files carry a byte-order mark in the middle.
-    lines = read_text(path).rstrip("\x1a \n").replace("\ufeff", "").split("\n")
-    for number, line in enumerate(lines, start=1):
-        if not line.strip():
-            continue
+    for number, line in numbered_lines(path):
         fields = [field.strip() for field in line.split(separator, 1)]
         rows.append(Row(path, number, dict(zip(names, fields, strict=False))))
         if len(fields) < 2 or not all(fields):
@@ -98,9 +99,9 @@ def read_pairs(path: Path, names: tuple[str, str], separator: str | None = None)
     return rows
 
 
-def text_to_speak(row: Row) -> str:
-    """Return the row's `text`, or raise if a correct clip of it would have word errors."""
-    text = row.require("text")
+def text_to_speak(row: Row, field: str = "text") -> str:
+    """Return the row's text, or raise if a correct clip of it would have word errors."""
+    text = row.require(field)
     if control := _CONTROL_CHARACTER.search(text):
         raise row.error(f"the text has the control character {control[0]!a}. Remove it.")
     if not has_words(text):

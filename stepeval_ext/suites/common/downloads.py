@@ -21,10 +21,11 @@ _RETRIES = 2
 _THREADS = 4
 
 
-def users_copy(settings: Settings, name: str) -> Path | None:
-    """Return `data_dir`, or its folder `name` if it holds the copies of several benchmarks."""
-    if settings.data_dir and (settings.data_dir / name).is_dir():
-        return settings.data_dir / name
+def users_copy(settings: Settings, *names: str) -> Path | None:
+    """Return `data_dir`, or its folder of one of these names if it holds several benchmarks."""
+    for name in names:
+        if settings.data_dir and (settings.data_dir / name).is_dir():
+            return settings.data_dir / name
     return settings.data_dir
 
 

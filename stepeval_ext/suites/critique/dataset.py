@@ -14,9 +14,9 @@ from stepeval_ext.sdk import (
     OneClip,
     Row,
     TaskContext,
+    edit_request,
     nearest,
     normalize_name,
-    plain_request,
     read_rows,
     require_in_all_or_none,
 )
@@ -107,17 +107,5 @@ def _optional_caption(row: Row, name: str) -> str | None:
 
 
 def _request(item: Item) -> EditRequest:
-    return EditRequest(
-        id=item.id,
-        text=item.details["target caption"],
-        lang=item.lang,
-        voice_audio=None,
-        voice_text=None,
-        seed=plain_request(item).seed,
-        instruction=item.details[INSTRUCTION],
-        audio=str(item.inputs[ORIGINAL].path),
-        audio_text=item.details["original caption"],
-        kind=item.label,
-        target=item.details["target caption"],
-        iteration=1,
-    )
+    before, after = item.details["original caption"], item.details["target caption"]
+    return edit_request(item, text=after, audio_text=before, kind=item.label, target=after)

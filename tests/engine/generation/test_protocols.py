@@ -120,5 +120,5 @@ def test_what_a_system_cannot_do_is_refused_first(rows, system, arguments, setti
 
 
 def test_a_speech_editor_is_refused_for_general_audio():
-    with pytest.raises(InputError, match="it edits speech, not general audio"):
+    with pytest.raises(InputError, match="it changes only the speed, volume, pitch, emotion of"):
         evaluate_system("audio_edit_critique", "dsp", NO_JUDGE | {"manifest": "sample"})

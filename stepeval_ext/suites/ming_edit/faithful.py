@@ -1,0 +1,60 @@
+"""Our own check of a transcript: the edit was made, and the rest was kept."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+from stepeval_ext.suites.common.text import straighten_apostrophes
+
+_CHARACTER_OR_WORD = re.compile(r"[a-z]+|[^\W_]")
+
+
+def says_wanted_text(before: str, after: str, transcript: str, lang: str, max_wer: float) -> bool:
+    """Return whether the transcript has the whole edit, and at most `max_wer` percent of errors.
+
+    The edit is whole if a shortest way to change `before` into the transcript goes through `after`.
+    So an error in the edited words fails, and one elsewhere only counts towards `max_wer`.
+    """
+    old, wanted, heard = (_words(text, lang) for text in (before, after, transcript))
+    errors = word_distance(wanted, heard)
+    made = word_distance(old, heard) == word_distance(old, wanted) + errors
+    return made and 100 * errors <= max_wer * len(wanted)
+
+
+def word_distance(a: Sequence[str], b: Sequence[str]) -> int:
+    """Return how many words must be replaced, removed or added to change `a` into `b`."""
+    import jiwer
+
+    found = jiwer.process_words(" ".join(a), " ".join(b))
+    return int(found.substitutions + found.deletions + found.insertions)
+
+
+def simplified(transcript: str, text: str) -> str:
+    """Return a Chinese transcript in simplified characters, given what it should say."""
+    converted = str(_simplifier().convert(transcript))
+    # OpenCC leaves 著, which stands for 着 in most words.
+    return converted if "著" in text else converted.replace("著", "着")
+
+
+def _words(text: str, lang: str) -> list[str]:
+    """Split a text so that punctuation and the spelling of English words and numbers agree."""
+    if lang == "zh":
+        return _CHARACTER_OR_WORD.findall(text.lower())
+    # The normaliser would drop the words in brackets.
+    plain = re.sub(r"[][()<>]", " ", straighten_apostrophes(text))
+    return str(_normaliser()(plain)).split()
+
+
+@cache
+def _simplifier() -> Any:
+    from opencc import OpenCC
+
+    return OpenCC("t2s")
+
+
+@cache
+def _normaliser() -> Any:
+    from whisper_normalizer.english import EnglishTextNormalizer
+
+    return EnglishTextNormalizer()

@@ -1,0 +1,10 @@
+# Ming-Freeform-Audio-Edit (arXiv:2511.05516): changing the speed.
+task: ming_edit_speed
+class: !function stepeval_ext.harness.task.AudioTask
+items: !function stepeval_ext.suites.ming_edit.load_items
+audio_generation: !function stepeval_ext.suites.ming_edit.edit_original
+judge_metric: !function stepeval_ext.suites.ming_edit.judge_metric
+dataset_kwargs:
+  kind: speed
+metadata:
+  version: 1

@@ -70,8 +70,6 @@ class ItemSet:
     """Finds the id and path of each clip in a folder of results in the benchmark's own layout."""
     get_recordings: Callable[[Sequence[Item]], None] = lambda items: None
     """Downloads and checks the recordings of some rows, if there are too many to do so for all."""
-    clips_folder: Callable[[Path], Path] = lambda folder: folder
-    """Given a folder that the benchmark's own script wrote, returns where in it the clips are."""
 
     @property
     def content_digest(self) -> str:

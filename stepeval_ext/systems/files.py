@@ -56,10 +56,8 @@ class ExistingClips:
         return read_provenance(manifest) or Provenance(task.protocol, "unknown")
 
     def find(self, task: Task, items: Sequence[Item]) -> FoundClips:
-        if self.path.is_dir():
-            found = _clips_in_folder(task.item_set.clips_folder(self.path), task)
-        else:
-            found = clips_in_manifest(self.path, task)
+        read = _clips_in_folder if self.path.is_dir() else clips_in_manifest
+        found = read(self.path, task)
         if not task.numbered:
             found = {None: self._single_iteration(task, found)}
         if not any(found.values()):

@@ -19,7 +19,7 @@ from stepeval_ext.report.runs import StoredRun, read_run
 from stepeval_ext.stats.completeness import at_iteration, low_coverage
 from stepeval_ext.stats.sequential import look_levels, look_sizes
 
-_UNFIT_BASELINE = ("stopped early", "mixed", "low coverage", "no scores")
+_UNFIT_BASELINE = ("stopped early", "mixed", "low coverage", "no scores", "untrusted judge")
 
 
 @dataclass

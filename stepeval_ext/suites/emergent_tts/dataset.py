@@ -39,7 +39,7 @@ def load_items(context: sdk.TaskContext) -> sdk.ItemSet:
         list(_with_orders(_in_turns(items))),
         subset_names=(context.name,),
         interleaved=True,
-        clips_folder=partial(_clips_folder, settings.protocol == _INSTRUCTED),
+        result_clips=partial(_result_clips, settings.protocol == _INSTRUCTED),
     )
 
 
@@ -119,7 +119,7 @@ def _with_orders(items: Sequence[sdk.Item]) -> Iterator[sdk.Item]:
         yield replace(item, details={**item.details, ORDERS: "2" if is_sampled else "1"})
 
 
-def _clips_folder(instructed: bool, folder: Path) -> Path:
+def _result_clips(instructed: bool, folder: Path) -> list[tuple[str, Path]]:
     """Take upstream's `output_dir`, or one of its folders, whose names tell the protocol."""
     found = [folder.resolve()] if folder.resolve().match(_RESULTS) else [*folder.glob(_RESULTS)]
     fitting = sorted(each for each in found if ("_strong-prompting_" in each.name) == instructed)
@@ -131,4 +131,4 @@ def _clips_folder(instructed: bool, folder: Path) -> Path:
     if len(fitting) > 1:
         names = sdk.format_list([each.name for each in fitting])
         raise sdk.InputError(f"{folder} has the clips of several runs: {names}. Set path= to one.")
-    return fitting[0] if fitting else folder
+    return [(path.stem, path) for each in fitting for path in each.glob("[0-9]*.wav")]

@@ -20,7 +20,7 @@ from stepeval_ext.listening.scoring import (
     of_run,
     unheard_languages,
 )
-from stepeval_ext.report.listeners import SOURCES, ListeningScore, too_much_unanswered
+from stepeval_ext.report.listeners import ListeningScore, too_much_unanswered
 
 _MAX_UNANSWERED = 0.2
 # One language or label may have more, since few of its trials can be missed by chance.
@@ -45,8 +45,13 @@ class TaskResults:
                 second = scorer.score(self.trials, self.sample.drawn, [1])
                 if not self.can_correct:
                     second = replace(second, corrected=None, judge_weight=None)
-                first = {source: _complement(getattr(second, source)) for source in SOURCES}
-                found = [replace(second, **first), second]
+                first = replace(
+                    second,
+                    judge=_complement(second.judge),
+                    listeners=_complement(second.listeners),
+                    corrected=_complement(second.corrected),
+                )
+                found = [first, second]
             else:
                 found = [scorer.score(self.trials, self.sample.drawn, runs) for runs in chosen]
             self._scores[lang] = found

@@ -58,7 +58,7 @@ def test_an_installed_suite_works_in_every_command(gemini):
     assert re.findall(r'"rank": (\d)', ranking)[:1] == ["1"]
     assert '"title": "Whispering"' in ranking
     assert ranking.index('"quiet"') < ranking.index('"loud"')
-    assert "Whispering" in stepeval("table", "r/loud", "r/quiet", "--format", "latex").stdout
+    assert "100.0" in stepeval("table", "r/loud", "r/quiet", "--format", "latex").stdout
     stepeval("report", "r/loud", "-o", "report.html")
     assert "whispered" in Path("report.html").read_text(encoding="utf-8")
     stepeval("gate", "r/quiet", "--floor", "whispered=90")

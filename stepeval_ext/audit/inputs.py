@@ -133,10 +133,11 @@ def _read_test(given: AuditInput) -> list[AuditedTask]:
 
 
 def _as_record(task: TaskSample, finder: AudioFinder) -> TaskRecord:
-    """Return as much of the run's record as a test keeps. It lacks the run's settings."""
+    """Return as much of the run's record as a test keeps."""
     return TaskRecord(
         name=task.name,
         signature=task.runs[0].signature,
+        setup=task.runs[0].setup,
         judged=False,
         coverage=0,
         min_coverage=0,

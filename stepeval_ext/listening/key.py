@@ -6,7 +6,7 @@ answers. These dataclasses are the file's format: a field may be added with a de
 
 import secrets
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -16,6 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.outcomes import Metric, Outcome
+from stepeval_ext.core.setup import TaskSetup
 from stepeval_ext.core.signature import Signature
 from stepeval_ext.io.files import user_path, write_atomically
 from stepeval_ext.io.records import first_problem, read_versioned
@@ -82,6 +83,7 @@ class RunClips:
     """One for each of the task's `items`, in that order, at the iteration that is tested."""
     min_coverage: float = 0
     """The judge's score is not given under this percentage."""
+    setup: TaskSetup = field(default_factory=TaskSetup)
 
     @property
     def is_covered(self) -> bool:

@@ -138,7 +138,12 @@ def _prepare(
     caveats += [f"{r.name} on {r.task.name}: {each}" for r in results for each in r.caveats()]
     outcomes = zip(*(row.outcomes for row in rows), strict=True)
     runs = tuple(
-        RunClips(signature=each.task.signature, outcomes=own, min_coverage=each.task.min_coverage)
+        RunClips(
+            signature=each.task.signature,
+            outcomes=own,
+            min_coverage=each.task.min_coverage,
+            setup=each.task.setup,
+        )
         for each, own in zip(results, outcomes, strict=True)
     )
     is_judged = design.kind == "label" and all(

@@ -103,6 +103,18 @@ def test_a_users_judge_gets_the_system_prompt_and_may_answer_with_a_choice(judge
     assert (found["win_rate"], found["order_flips"]) == (100, 0)
 
 
+def test_another_system_prompt_is_another_question(judge):
+    write_copy(rows_of(1))
+    write_system("clips", [7])
+    before, file = task_record(judged()), Path("copy/prompts.py")
+    file.write_bytes(file.read_bytes().replace(b"two voices", b"two readers"))
+    assert task_record(judged()).signature.prompt != before.signature.prompt
+    assert len(judge.calls) == 2 + 2
+    file.write_bytes(file.read_bytes().replace(b"SYSTEM_PROMPT", b"OTHER"))
+    with pytest.raises(InputError, match="Cannot read SYSTEM_PROMPT_JUDGER"):
+        judged()
+
+
 def test_scores_by_depth_and_a_failed_clip_that_loses_and_is_no_flip(judge):
     write_copy(rows_of(8))
     write_system("clips", [7, 5, 3, None, 7, 7, 3, 7])
@@ -254,6 +266,7 @@ def test_every_command_takes_its_runs(judge):
     paper = stepeval("compare", bad, good, "--paper", "--json").json
     kokoro = {row["metric"]: row for row in paper["published"] if "Kokoro" in row["system"]}
     assert (kokoro["win_rate"]["value"], kokoro["win_rate"]["judge"]) == (25.89, "gemini-2.5-pro")
+    assert "judge was retired" in stepeval("compare", bad, good, "--paper").stdout
     assert "91.7" in stepeval("table", bad, good).stdout
     assert stepeval("report", good, "-o", "report.html", "--json").json["clips"]["playable"] >= 11
     stepeval("gate", bad, "--baseline", good, status=1)

@@ -1,7 +1,7 @@
 """A voice's typical pitch, in semitones above 1 Hz. Input: the clip. None if it has no voice.
 
-Each frame's pitch comes from YIN (de Cheveigné and Kawahara, 2002). The result is the mean of the
-middle half of them, so that a few frames in a wrong octave do not move it.
+Each frame's pitch comes from YIN (de Cheveigné and Kawahara, 2002). The result is their median,
+so that a few frames in a wrong octave do not move it.
 """
 
 from collections.abc import Sequence
@@ -15,8 +15,8 @@ from stepeval_ext.stats.means import Floats
 
 _SHORTEST, _LONGEST = RATE // 1000, RATE // 45  # periods, in samples
 _WINDOW, _HOP, _FFT = RATE // 40, RATE // 100, 1024
-_MAX_APERIODICITY = 0.2
-_MIN_POWER = 1e-3  # of the loudest frame's. A quieter frame may be a hum in a pause.
+_MAX_APERIODICITY = 0.3
+_MIN_POWER = 0.01  # of the loudest frame's. A quieter frame may be a hum in a pause.
 _MIN_VOICED_FRAMES = 10
 
 
@@ -33,11 +33,8 @@ class Pitch(Measure):
 
 
 def _typical(sound: Floats) -> float | None:
-    semitones = np.sort(12 * np.log2(RATE / _voiced_periods(sound - sound.mean())))
-    if len(semitones) < _MIN_VOICED_FRAMES:
-        return None
-    quarter = len(semitones) // 4
-    return float(semitones[quarter:-quarter].mean())
+    semitones = 12 * np.log2(RATE / _voiced_periods(sound - sound.mean()))
+    return float(np.median(semitones)) if len(semitones) >= _MIN_VOICED_FRAMES else None
 
 
 def _voiced_periods(sound: Floats) -> Floats:

@@ -11,12 +11,13 @@ RATE = 16000
 TONE = sum(0.1 / n * np.sin(2 * np.pi * 200 * n * np.arange(2 * RATE) / RATE) for n in range(1, 9))
 
 
-def edit(target, kind="emotion", text="", times=1, samples=TONE):
+def edit(target, kind="emotion", text="", times=1, samples=TONE, instruction=None):
     for iteration in range(times):
         soundfile.write("in.wav", samples, RATE, "FLOAT")
         request = EditRequest(
             **dict.fromkeys(["id", "lang", "voice_audio", "voice_text", "audio_text"], ""),
             text=text,
+            instruction=instruction,
             seed=iteration,
             audio="in.wav",
             kind=kind,
@@ -62,3 +63,28 @@ def test_a_tag_becomes_a_sound_where_the_text_has_it():
     assert start == pytest.approx(0.75 * len(TONE), abs=0.16 * RATE)
     assert edited[start : start + added].std() > TONE.std() / 4
     assert edited[start + added :] == pytest.approx(TONE[start:], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "instruction", "seconds", "level", "hertz"),
+    [
+        ("speed", "adjusts the speed to 0.5.", 4, 1, 200),
+        ("speed", "把语速调整为原来的2倍", 1, 1, 200),
+        ("volume", "adjusts the volume to 1.5", 2, 1.5, 200),
+        ("volume", "音量调到0.3。", 2, 0.3, 200),
+        ("pitch", "shifts the pitch by -12 steps.", 2, 1, 100),
+        ("pitch", "把音调升高7个半音", 2, 1, 300),
+        ("pitch", "音高降低5个半音", 2, 1, 150),
+    ],
+)
+def test_an_instruction_changes_one_thing_by_its_number(kind, instruction, seconds, level, hertz):
+    edited = edit("", kind, instruction=instruction)
+    strongest = np.abs(np.fft.rfft(edited)).argmax() * RATE / len(edited)
+    found = len(edited) / RATE, np.abs(edited).mean() / np.abs(TONE).mean(), strongest
+    assert found == pytest.approx((seconds, level, hertz), rel=0.02)
+
+
+@pytest.mark.parametrize("end", ["up", "by 2", "to 50%", "to 0", "to -1", "to 1,5"])
+def test_an_instruction_without_a_clear_factor_is_refused(end):
+    with pytest.raises(ValueError, match="gives no number for the speed"):
+        edit("", "speed", instruction=f"adjusts the speed {end}")

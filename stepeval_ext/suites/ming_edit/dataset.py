@@ -114,11 +114,7 @@ def _list_names(kind: str, lang: str) -> dict[str, str]:
 
 
 def _download(names: Sequence[str]) -> Path:
-    root = sdk.hub_dataset(DATASET, names, "data_dir")
-    # Another task, or a download that was cut off, may have left some of them.
-    if missing := [name for name in names if not (root / name).is_file()]:
-        sdk.hub_dataset(f"{DATASET}@{root.name}", missing, "data_dir")
-    return root
+    return sdk.hub_dataset(DATASET, names, "data_dir", needs_all=True)
 
 
 def _read_list(path: Path, lang: str, set_name: str) -> Iterator[sdk.Row]:

@@ -105,7 +105,7 @@ class _Transcripts:
         return {
             ACCURACY.name: 100.0 * checked.made,
             NO_EDIT_WER.name: 100 * errors / len(reference) if reference else None,
-            SCORED_WORDS: len(reference) or None,
+            SCORED_WORDS: float(len(reference)) or None,
         }
 
 

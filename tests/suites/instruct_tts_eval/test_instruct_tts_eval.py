@@ -1,19 +1,17 @@
 """InstructTTSEval. Only the first test has upstream's prompt; the others have one of our own."""
 
-import hashlib
 import json
 import shutil
 from pathlib import Path
 
 import pandas as pd
 import pytest
-from aiohttp import web
 
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.suites.instruct_tts_eval.scoring import parse_reply
 from tests.standins.downloads import FileServer
+from tests.standins.hub import Hub
 from tests.standins.openai import KEY, OpenAI
-from tests.standins.server import LoopbackServer
 from tests.support.benchmark import read_jsonl, write_jsonl
 from tests.support.clips import write_clip
 from tests.support.commands import evaluate, evaluate_system, failures, scores, task_record
@@ -124,35 +122,6 @@ def test_a_missing_clip_is_an_error_or_wrong_but_never_left_out(judge):
     assert "warning" not in board.stderr
 
 
-class Hub(LoopbackServer):
-    """The routes of the Hugging Face hub that a download uses, for the files in `hub`."""
-
-    COMMIT = "c" * 40
-
-    def __init__(self):
-        self.files = {path.name: path.read_bytes() for path in Path("hub").iterdir()}
-        self.downloads = []
-
-    async def handle(self, request):
-        files = self.files
-        hashes = {name: hashlib.sha1(data).hexdigest() for name, data in files.items()}
-        if request.path.startswith("/api/datasets/CaasiHUANG/InstructTTSEval"):
-            tree = [
-                {"type": "file", "path": n, "size": len(d), "oid": hashes[n]}
-                for n, d in files.items()
-            ]
-            info = {"id": "", "sha": self.COMMIT, "siblings": [{"rfilename": n} for n in files]}
-            return web.json_response(tree if "/tree/" in request.path else info)
-        name = request.path.removeprefix(
-            f"/datasets/CaasiHUANG/InstructTTSEval/resolve/{self.COMMIT}/"
-        )
-        if name not in files:
-            return web.Response(status=404)
-        self.downloads += [name] * (request.method == "GET")
-        headers = {"X-Repo-Commit": self.COMMIT, "ETag": hashes[name]}
-        return web.Response(body=files[name], headers=headers)
-
-
 def test_the_hub_a_copy_and_the_scorers_file_give_the_same_rows(judge, monkeypatch):
     for lang in ("en", "zh"):
         write_parquet(Path(f"hub/{lang}.parquet"), plain_rows(1, lang))
@@ -162,11 +131,8 @@ def test_the_hub_a_copy_and_the_scorers_file_give_the_same_rows(judge, monkeypat
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(Path("hf").absolute()))
     with pytest.raises(IncompleteError, match=r"CaasiHUANG/InstructTTSEval.*manifest"):
         evaluate(EN, listed)
-    with Hub() as hub, monkeypatch.context() as online:
-        online.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", False)
-        online.setattr("huggingface_hub.constants.ENDPOINT", hub.url)
-        template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
-        online.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+    with Hub("CaasiHUANG/InstructTTSEval", Path("hub")) as hub, monkeypatch.context() as online:
+        hub.serve(online)
         from_hub = task_record(evaluate(EN, listed))
     assert hub.downloads == ["en.parquet"]
     assert [item.id for item in from_hub.items] == ["en_0_APS", "en_0_DSD", "en_0_RP"]

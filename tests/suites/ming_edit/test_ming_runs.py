@@ -130,7 +130,8 @@ def test_on_real_speech_only_the_real_edit_is_faithful(models):
     settings = {"manifest": "sample", "asr_model": WHISPER, "skip_metrics": "voice_similarity"}
     found = score_clips(clips, task=DELETION, ids="basic-deletion0", **settings)
     assert [each.values["faithful_accuracy"] for each in found] == [100, 0, 0, 0]
-    assert [each.values["accuracy"] for each in found] == [100, 0, 0, 100]
+    # Upstream passes the input too, since the transcript's "sofa." is not "sofa".
+    assert [each.values["accuracy"] for each in found] == [100, 100, 0, 100]
 
 
 def test_a_dialect_needs_the_judge_and_the_words_and_a_changed_clip(heard_by, gemini):
@@ -174,7 +175,7 @@ def test_a_judged_task_and_a_word_edit_work_in_every_command(heard_by, gemini):
     stepeval("leaderboard", "runs", "-o", "board")
     assert "faithful_accuracy" in Path("board/leaderboard.json").read_text(encoding="utf-8")
     stepeval("report", good, poor, "-o", "report.html")
-    assert "happy mood" in Path("report.html").read_text(encoding="utf-8")
+    assert "changing the emotion" in Path("report.html").read_text(encoding="utf-8")
     stepeval("gate", good, "--floor", "faithful_accuracy=90")
     stepeval("gate", poor, "--floor", "faithful_accuracy=90", status=1)
     stepeval("listen", "make", poor, "-o", "labels", "--clips", 4, "--no_checks")

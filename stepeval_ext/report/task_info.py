@@ -78,8 +78,9 @@ def capitalized(words: str) -> str:
 
 
 def task_title(task: str) -> str:
-    """Return a task's short title, or else its name in words."""
-    return _installed().get(task, TaskInfo()).short_title or capitalized(readable(task))
+    """Return a task's short title, or else its title, or else its name in words."""
+    info = _installed().get(task, TaskInfo())
+    return info.short_title or info.title or capitalized(readable(task))
 
 
 def own_data(task: TaskRecord) -> bool | None:

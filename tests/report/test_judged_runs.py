@@ -3,7 +3,9 @@ import random
 from itertools import product
 from pathlib import Path
 
+import numpy as np
 import pytest
+import soundfile
 
 from stepeval_ext.report.runs import read_run
 from tests.support.benchmark import benchmark_rows, read_jsonl, write_jsonl
@@ -163,7 +165,7 @@ def test_a_record_is_known_under_any_name_and_a_doctored_one_is_refused(benchmar
     [((0, 1), 2, {("y", 1, 0)}), ((0,), 4, {("y", 0, 0)}), ((0,), 12, {("x", 0, 0), ("y", 0, 0)})],
     ids=["at one iteration", "from an even sample", "from most groups"],
 )
-@pytest.mark.usefixtures("benchmark")
+@pytest.mark.usefixtures("benchmark", "gemini")
 def test_a_file_that_lost_rows_is_incomplete_for_every_command(iterations, texts, lost):
     def write(path, left_out):
         rows = [
@@ -171,6 +173,9 @@ def test_a_file_that_lost_rows_is_incomplete_for_every_command(iterations, texts
             for s, i, n in product("xyz", iterations, range(texts))
             if (s, i, n) not in left_out
         ]
+        for each in rows:
+            (clip := Path("runs", each["audio_path"])).parent.mkdir(parents=True, exist_ok=True)
+            soundfile.write(clip, np.sin(np.arange(8000) / 9) / 2, 16000)
         return write_jsonl(Path(path), rows)
 
     whole, holes = write("runs/whole.jsonl", ()), write("runs/holes.jsonl", lost)

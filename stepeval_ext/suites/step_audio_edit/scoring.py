@@ -32,6 +32,7 @@ from stepeval_ext.suites.step_audio_edit import listeners, prompts, source, tria
 from stepeval_ext.suites.step_audio_edit.options import (
     EMOTION,
     PARALINGUISTIC,
+    STYLE,
     read_options,
 )
 from stepeval_ext.suites.step_audio_edit.parsing import (
@@ -50,6 +51,11 @@ PARALINGUISTIC_SCORE = replace(
 )
 VERDICT = "verdict"
 """The name of the one question that this suite asks."""
+BENCHMARK_METRICS = {
+    f"step_audio_edit_{EMOTION}": ACCURACY,
+    f"step_audio_edit_{STYLE}": ACCURACY,
+    f"step_audio_edit_{PARALINGUISTIC}": PARALINGUISTIC_SCORE,
+}
 
 
 class LabelCriterion:

@@ -32,6 +32,7 @@ from stepeval_ext.suites.step_audio_edit import listeners, prompts, source, tria
 from stepeval_ext.suites.step_audio_edit.options import (
     EMOTION,
     PARALINGUISTIC,
+    STYLE,
     read_options,
 )
 from stepeval_ext.suites.step_audio_edit.parsing import (
@@ -50,6 +51,11 @@ PARALINGUISTIC_SCORE = replace(
 )
 VERDICT = "verdict"
 """The name of the one question that this suite asks."""
+BENCHMARK_METRICS = {
+    f"step_audio_edit_{EMOTION}": ACCURACY,
+    f"step_audio_edit_{STYLE}": ACCURACY,
+    f"step_audio_edit_{PARALINGUISTIC}": PARALINGUISTIC_SCORE,
+}
 
 
 class LabelCriterion:
@@ -60,6 +66,7 @@ class LabelCriterion:
     def __init__(self, subset: str, prompt: LabelPrompt) -> None:
         self._prompt = prompt.prompt
         self._parser = LabelParser(subset, prompt.labels)
+        self.canonical = self._parser.canonical
         # A judge that only sees the choices needs one for a voice that conveys nothing.
         plain = "natural" if subset == EMOTION else "normal"
         self._choices = tuple(dict.fromkeys([*prompt.labels, self._parser.canonical(plain)]))

@@ -164,7 +164,7 @@ class Settings(BaseModel):
     data_dir: Annotated[Location | None, AcceptsNone] = Field(
         default=None, description="a copy of the benchmark, or a folder that holds such copies"
     )
-    """A copy of the benchmark's repository. Without it, the files are downloaded."""
+    """A copy of the benchmark, or a folder of copies under upstream's names. Else it downloads."""
     cache_dir: Annotated[Location, AcceptsNone] = Field(
         default_factory=lambda: platformdirs.user_cache_path("stepeval"), description="a folder"
     )

@@ -6,3 +6,4 @@ from stepeval_ext.suites.common.settings import FaithfulSettings, ManifestSettin
 
 class Cv3Settings(ManifestSettings, FaithfulSettings):
     emotion_model: ModelName = None
+    """The model that hears emotions."""

@@ -32,7 +32,8 @@ Give settings as JSON or, from lm-eval 0.4.13, as `key=value`:
 --metadata step_audio_edit_emotion.iters=0:3 budget_usd=50
 ```
 
-`TASK.key` sets one task. The command line wins over the `--config` file, then the environment,
+`TASK.key` sets one task, and `GROUP.key` every task of a group.
+The command line wins over the `--config` file, then the environment,
 then the task's YAML. A list uses colons, but in YAML write `[1, 3]`. `none` removes a value, such
 as a budget. The list shows a default after `=`. A setting marked * is also
 read from the environment, as in `STEPEVAL_CACHE_DIR`.
@@ -41,7 +42,8 @@ read from the environment, as in `STEPEVAL_CACHE_DIR`.
 
 ## lm-eval's flags
 
-`--limit` takes rows evenly from the speakers and labels. `--predict_only` makes clips and scores
+`--limit` takes rows evenly from the languages, speakers and labels.
+`--predict_only` makes clips and scores
 nothing. `--config configs/NAME.yaml` finds [the ready configs](../configs) from any folder.
 `--wandb_args` uploads scores and some clips. `--use_cache` has no effect.
 
@@ -65,10 +67,11 @@ A flag under “Also” is the setting of that name.
 
 
 def settings_models() -> list[type[Settings]]:
-    """Return each class that declares settings, a base class before its subclasses."""
+    """Return each class that declares settings, the shared ones first."""
     points = distribution("stepeval").entry_points.select(group=ENTRY_POINTS)
     bases = (base for point in points for base in reversed(point.load().__mro__))
-    return list(dict.fromkeys(base for base in bases if issubclass(base, Settings)))
+    models = dict.fromkeys(base for base in bases if issubclass(base, Settings))
+    return sorted(models, key=lambda model: model.__module__.split(".")[-2] not in HEADINGS)
 
 
 def meanings(model: type[Settings]) -> Iterator[tuple[str, str]]:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from stepeval_ext.api.tasks import find_tasks
+from stepeval_ext.report.published import published_for
 from stepeval_ext.suites.minimax.dataset import LANGUAGES
 from tests.support.cloning import VOICE, append, hear_messages, say, write_cv3, write_minimax
 from tests.support.commands import evaluate, scores, task_record
@@ -60,3 +62,15 @@ def test_minimax(values):
     }
     pooled["wer"] = sum(pooled.values()) / len(pooled)
     assert {name: scores(results, task)[name] for name in pooled} == pytest.approx(pooled)
+
+
+def test_every_published_figure_is_of_a_metric_and_a_language_that_its_task_has():
+    for definition, settings in find_tasks(
+        "seed_tts,minimax_multilingual,cv3", {"manifest": "sample"}
+    ):
+        metrics = {metric.name for metric in definition.build(settings, False).scorecard.metrics}
+        tables = published_for(definition.name)
+        figures = [each for table in tables for row in table.rows for each in row.figures()]
+        assert {each.metric for each in figures} <= metrics
+        assert {each.lang for each in figures} <= {None, *LANGUAGES}
+        assert figures or definition.name == "cv3_cross_lingual"

@@ -1,5 +1,6 @@
 """The rows and requests. Upstream has a list for each kind, language and set, under `meta/`."""
 
+import csv
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
@@ -118,11 +119,12 @@ def _download(names: Sequence[str]) -> Path:
 
 
 def _read_list(path: Path, lang: str, set_name: str) -> Iterator[sdk.Row]:
-    """Split at each `|` as upstream does, so quotation marks are text. A header is optional."""
+    """Read a list, whose header is optional: that of the dialects has none."""
     columns: Sequence[str] = _COLUMNS
     has_rows = False
     for number, line in copies.numbered_lines(path):
-        cells = [cell.strip() for cell in line.split("|")]
+        if not (cells := _cells(line)):
+            continue
         if sorted(names := [*map(sdk.normalize_name, cells)]) == sorted(_COLUMNS):
             columns = names
             continue
@@ -134,6 +136,15 @@ def _read_list(path: Path, lang: str, set_name: str) -> Iterator[sdk.Row]:
         yield sdk.Row(path, number, {**row.fields, "id": item_id, "lang": lang, "set": set_name})
     if not has_rows:
         raise sdk.InputError(f"{path} has no rows. Get it again from the hub's {DATASET}.")
+
+
+def _cells(line: str) -> list[str]:
+    """Quotation marks are text, as in upstream's scripts, unless a spreadsheet has added them."""
+    if not (line := line.strip().rstrip("|")):
+        return []
+    is_quoted = line.startswith('"') or '""' in line
+    cells = next(csv.reader([line], delimiter="|")) if is_quoted else line.split("|")
+    return [cell.strip() for cell in cells]
 
 
 def _recording_name(row: sdk.Row) -> str:

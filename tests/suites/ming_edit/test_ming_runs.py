@@ -102,7 +102,8 @@ def test_only_a_tasks_own_files_are_downloaded_and_a_copy_gives_the_same_rows(mo
     assert speed.items[0].text == '"Hi," he said'
     shutil.copytree("copy", "all/Ming-Freeform-Audio-Edit")
     path = Path("all/Ming-Freeform-Audio-Edit/meta/time_stretch/meta_en_time_stretch.csv")
-    path.write_text(path.read_text().replace(HEADER, ""), encoding="utf-8-sig", newline="\r\n")
+    resaved = path.read_text().replace(HEADER, "||||").replace('"Hi," he said', '"""Hi,"" he said"')
+    path.write_text(resaved, encoding="utf-8-sig", newline="\r\n")
     copied = evaluate_system("ming_edit_speed", "dsp", NO_MODELS | {"data_dir": "all"})
     assert task_record(copied).signature == speed.signature
 
@@ -175,9 +176,10 @@ def test_a_judged_task_and_a_word_edit_work_in_every_command(heard_by, gemini):
     stepeval("leaderboard", "runs", "-o", "board")
     assert "faithful_accuracy" in Path("board/leaderboard.json").read_text(encoding="utf-8")
     stepeval("report", good, poor, "-o", "report.html")
-    assert "changing the emotion" in Path("report.html").read_text(encoding="utf-8")
-    stepeval("gate", good, "--floor", "faithful_accuracy=90")
-    stepeval("gate", poor, "--floor", "faithful_accuracy=90", status=1)
+    assert "faithful_accuracy" in Path("report.html").read_text(encoding="utf-8")
+    floors = "--floor", "accuracy=0", "--floor", "faithful_accuracy=90"
+    stepeval("gate", good, "--baseline", poor, *floors)
+    stepeval("gate", poor, "--baseline", good, *floors, status=1)
     stepeval("listen", "make", poor, "-o", "labels", "--clips", 4, "--no_checks")
     trials = read_key(Path("labels")).trials
     assert {(t.verdict, t.values["happy"], t.values["sad"]) for t in trials} == {
@@ -186,6 +188,8 @@ def test_a_judged_task_and_a_word_edit_work_in_every_command(heard_by, gemini):
     edits = "--kind", "mos", "--aspect", "effectiveness", "--clips", 4, "--no_checks"
     stepeval("listen", "make", good, "-o", "ratings", *edits)
     assert "delete 'old'" in {trial.prompt.text for trial in read_key(Path("ratings")).trials}
+    audit = stepeval("audit", good, "--checks", "itself", "--json").json
+    assert (audit["metric"], audit["clips"]) == ("accuracy", 4)
     gemini.script = lambda call: "normal neutral"
     other = "--judge_model", "gemini-2.5-pro"
     moved = stepeval("rejudge", good, "-o", "new", *other, "--json").json["scores"]

@@ -24,6 +24,7 @@ def hear_messages(monkeypatch):
     monkeypatch.setattr("stepeval_ext.services.funasr_models.require", lambda model: None)
     for measure in (Transcriber, VoiceSimilarity):
         monkeypatch.setattr(measure, "fetch", lambda self: None)
+    monkeypatch.setattr(VoiceSimilarity, "__init__", lambda self, spec: None)
     monkeypatch.setattr(Transcriber, "compute", transcribe)
     monkeypatch.setattr(VoiceSimilarity, "compute", lambda self, batch: [0.5] * len(batch))
     return heard_by

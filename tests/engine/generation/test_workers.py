@@ -154,6 +154,7 @@ def test_a_node_without_the_source_is_sent_it():
 
 @pytest.mark.parametrize(("system", "extra"), [(f"{MARKER},ray=auto", "ray"), ("piper", "piper")])
 def test_a_missing_extra_gives_the_install_command(rows, system, extra):
-    arguments = "--model_args", f"system={system}", "--metadata", json.dumps(NO_JUDGE)
+    settings = json.dumps(NO_JUDGE | {"lang": "en"})
+    arguments = "--model_args", f"system={system}", "--metadata", settings
     done = run("lm_eval", "--tasks", EMOTION, *arguments, status=2)
     assert f"pip install '.[{extra}]'" in the_error(done)

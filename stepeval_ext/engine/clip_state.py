@@ -37,6 +37,8 @@ class TaskClips:
     """In place of the one that the task's settings name."""
 
 
+Rows = Mapping[str, Sequence[Item]]
+"""By the name of their task."""
 RowClips = Mapping[str, Sequence[RowClip]]
 """By the name of their task."""
 TaskRows = Sequence[tuple[Task, Sequence[Item]]]

@@ -1,6 +1,6 @@
-"""One task during a run: its rows and clips so far, and the record that they give."""
+"""The tasks during a run: their rows and clips so far, and the records that these give."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
@@ -13,10 +13,11 @@ from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.setup import public_settings
 from stepeval_ext.core.signature import Signature
 from stepeval_ext.core.tasks import Provenance, Task
-from stepeval_ext.engine.clip_state import ClipState, RowClip
+from stepeval_ext.engine.clip_state import ClipState, RowClip, RowClips, Rows, TaskClips, TaskRows
 from stepeval_ext.engine.preflight import active_scorecard, check_scorecard
 from stepeval_ext.judges import make_judge
 from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
+from stepeval_ext.systems.definition import Shard
 
 
 class TaskState:
@@ -121,3 +122,62 @@ class TaskState:
         if isinstance(self.judge, ServiceJudge):
             judge["judge_model"] = self.task.settings.judge_model or self.judge.identity.model
         return public_settings(self.task.settings.model_copy(update=judge))
+
+
+class RunTasks:
+    """The states of all the tasks of a run."""
+
+    def __init__(self, tasks: Sequence[Task], score: bool) -> None:
+        self._by_name = {task.name: TaskState(task, score) for task in tasks}
+        self._with_rows: list[TaskState] = []
+
+    def __iter__(self) -> Iterator[TaskState]:
+        return iter(self._by_name.values())
+
+    @property
+    def have_measures(self) -> bool:
+        return any(each.scorecard.measures for each in self)
+
+    @property
+    def use_local_model(self) -> bool:
+        return any(each.uses_local_model for each in self)
+
+    @property
+    def have_only_remote_judges(self) -> bool:
+        """Whether some task has a judge, and each such judge is a service."""
+        judges = [each.judge for each in self if each.scorecard.uses_judge]
+        return bool(judges) and all(judge and judge.remote for judge in judges)
+
+    def add_rows(self, rows: Rows, shard: Shard | None) -> TaskRows:
+        """Add the rows to their tasks, except those of other shards, and return them."""
+        work = []
+        for name, items in rows.items():
+            state = self._by_name[name]
+            ours = [item for n, item in enumerate(items) if not shard or shard.contains(n)]
+            state.add_rows(ours)
+            self._with_rows.append(state)
+            work.append((state.task, ours))
+        return work
+
+    def note_provenance(self, provenance_of: Callable[[Task], Provenance]) -> None:
+        for each in self._with_rows:
+            each.provenance = provenance_of(each.task)
+
+    def new_states(self, row_clips: RowClips) -> list[ClipState]:
+        return [s for name in row_clips for s in self._by_name[name].new_states(row_clips[name])]
+
+    def add_row_clips(self, row_clips: RowClips) -> list[ClipState]:
+        return [s for name in row_clips for s in self._by_name[name].add_row_clips(row_clips[name])]
+
+    def records(self, trial: bool, planned: RowClips) -> tuple[TaskRecord, ...]:
+        return tuple(each.record(trial, planned.get(each.task.name, ())) for each in self)
+
+
+def states_of(groups: Sequence[TaskClips]) -> tuple[list[TaskState], list[ClipState]]:
+    """Return a task's state for each group of clips that exist, and the states of all the clips."""
+    tasks, states = [], []
+    for group in groups:
+        tasks.append(task := TaskState(group.task, True, group.judge))
+        task.add_rows(each.item for each in group.clips)
+        states += task.add_row_clips(group.clips)
+    return tasks, states

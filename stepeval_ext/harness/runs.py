@@ -13,7 +13,9 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import RunRecord
 from stepeval_ext.core.secrets import keys_set, public_arguments
 from stepeval_ext.core.settings import SKIP, Settings
-from stepeval_ext.engine.evaluation import Evaluation, Rows
+from stepeval_ext.engine.clip_state import Rows
+from stepeval_ext.engine.evaluation import Evaluation
+from stepeval_ext.engine.incomplete import raise_if_incomplete
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.records import noting_unfinished, write_record
@@ -82,18 +84,13 @@ def trial_settings(settings: Sequence[Settings]) -> list[Settings]:
 def run_rows(evaluation: Evaluation, rows: Rows, folder: Path) -> tuple[RunRecord, Path]:
     """Run the rows, write the record in `folder`, print its warnings, and raise if it failed."""
     with_baseline = {t.name: t.settings for t in evaluation.tasks if t.settings.baseline}
-    if with_baseline:
-        record = _run_until_decided(evaluation, rows, EarlyStop(with_baseline))
-    else:
-        evaluation.submit(rows)
-        evaluation.wait()
-        record = evaluation.record()
+    record = evaluation.run(rows, EarlyStop(with_baseline) if with_baseline else None)
     path = write_record(record, folder)
     # First, because after a wrong key a list of every affected clip would hide the cause.
     evaluation.raise_for_bad_input()
     for warning in run_warnings(record):
         warn(warning)
-    evaluation.raise_if_incomplete(record, path)
+    raise_if_incomplete(record, path, evaluation.stop_reason, bool(evaluation.shard))
     evaluation.finish()
     if stop := evaluation.stop_reason:
         warn(f"the run stopped, {stop}. Run the same command again for the rest.")
@@ -103,16 +100,3 @@ def run_rows(evaluation: Evaluation, rows: Rows, folder: Path) -> tuple[RunRecor
         if not task.judged:
             notice(f"{task.name} has no scores: judge=skip, and all its metrics need a judge.")
     return record, path
-
-
-def _run_until_decided(evaluation: Evaluation, rows: Rows, test: EarlyStop) -> RunRecord:
-    def so_far() -> RunRecord | None:
-        evaluation.wait()
-        return None if evaluation.stop_reason else evaluation.record()
-
-    chosen = {
-        task.name: test.rows_to_run(task.name, rows[task.name], task.item_set.interleaved)
-        for task in evaluation.tasks
-    }
-    evaluation.submit(chosen, lambda planned: test.waves(planned, so_far))
-    return test.with_decisions(evaluation.record())

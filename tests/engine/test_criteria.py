@@ -29,9 +29,7 @@ def record_with(*criteria):
     task = replace(build_task("emotion"), scorecard=Scorecard(criteria, ("right",), ""))
     system = make_system({"system": "files", "path": "clips"})
     with Evaluation(task.settings, system, [task]) as evaluation:
-        evaluation.submit({task.name: task.item_set.items})
-        evaluation.wait()
-        return evaluation.record().tasks[0]
+        return evaluation.run({task.name: task.item_set.items}).tasks[0]
 
 
 @pytest.mark.parametrize("caught", [Exception, BaseException])

@@ -1,4 +1,4 @@
-"""`Evaluation` on its own: more rows while it runs, and clips judged as soon as they are made."""
+"""`Evaluation` on its own: rows in waves, and clips judged as soon as they are made."""
 
 import multiprocessing
 import re
@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.engine.cache.clips import add_clip
 from stepeval_ext.engine.clip_state import RowClip, TaskClips
 from stepeval_ext.engine.evaluation import Evaluation
 from stepeval_ext.io.audio import inspect_clip
@@ -43,33 +44,43 @@ def test_it_needs_no_lm_eval(emotion_rows, gemini):
         "from tests.support.tasks import build_task\n"
         "task, system = build_task('emotion'), make_system({'system': 'files', 'path': 'clips'})\n"
         "with Evaluation(task.settings, system, [task]) as evaluation:\n"
-        "    evaluation.submit({task.name: task.item_set.items})\n"
-        "    evaluation.wait()\n"
-        "print(evaluation.record().tasks[0].scores['accuracy'].value)"
+        "    record = evaluation.run({task.name: task.item_set.items})\n"
+        "print(record.tasks[0].scores['accuracy'].value)"
     )
     assert run("python", "-c", code, Path(__file__).parents[2]).stdout == "100.0\n"
 
 
-def test_rows_and_clips_join_a_running_evaluation_and_give_the_record_of_one_batch(
-    emotion_rows, gemini
-):
-    task = build_task("emotion")
+class InWaves:
+    """A stopping rule that runs so many rows at each wave."""
+
+    def __init__(self, *sizes):
+        self.sizes, self.seen = list(sizes), []
+
+    def rows_to_run(self, task, items, interleaved):
+        return items
+
+    def first_wave(self, planned):
+        self.items = planned.tasks[0].items
+        return self.next_wave(planned)
+
+    def next_wave(self, so_far):
+        self.seen.append(sum(bool(each.verdicts) for each in so_far.tasks[0].outcomes))
+        return {EMOTION: self.items[: self.sizes.pop(0)]} if self.sizes else None
+
+    def with_decisions(self, record):
+        return record
+
+
+def test_waves_and_clips_that_exist_give_the_record_of_one_batch(emotion_rows, gemini):
+    task, rule = build_task("emotion"), InWaves(3, 5, 8)
     items = task.item_set.items
-    gemini.latency = 1
     with on_files(task) as evaluation:
-        evaluation.submit({EMOTION: items[:3]})
-        until(lambda: gemini.calls)
-        evaluation.submit({EMOTION: items[2:5]})  # one row twice
-        until(lambda: len(gemini.calls) == 10)
-        evaluation.wait()
-        assert len(evaluation.record().tasks[0].items) == 5
-        evaluation.submit({EMOTION: items[5:]})
-        evaluation.wait()
-    with on_files(task) as at_once:
-        at_once.submit({EMOTION: items})
-        at_once.wait()
-    assert evaluation.record().tasks == at_once.record().tasks
-    assert (len(gemini.calls), evaluation.spending.answers, at_once.spending.reused) == (16, 16, 16)
+        in_waves = evaluation.run({EMOTION: items}, rule)
+    with on_files(task) as evaluation:
+        at_once = evaluation.run({EMOTION: items})
+    assert rule.seen == [0, 6, 10, 16]
+    assert in_waves.tasks == at_once.tasks
+    assert (len(gemini.calls), in_waves.spending.answers, at_once.spending.reused) == (16, 16, 16)
     ready = [
         RowClip(item, n, inspect_clip(Path(f"clips/iter_{n}/{item.id}.wav").absolute()))
         for item in items
@@ -77,16 +88,21 @@ def test_rows_and_clips_join_a_running_evaluation_and_give_the_record_of_one_bat
     ]
     with Evaluation(task.settings) as existing:
         (scored,) = existing.score(TaskClips(task, ready))
-    assert (scored.outcomes, len(gemini.calls)) == (at_once.record().tasks[0].outcomes, 16)
+    assert (scored.outcomes, len(gemini.calls)) == (at_once.tasks[0].outcomes, 16)
 
 
-def test_leaving_early_stores_the_calls_in_flight(emotion_rows, gemini):
-    task, gemini.latency = build_task("emotion", num_workers=2), 1
-    with pytest.raises(ZeroDivisionError), on_files(task) as evaluation:  # noqa: PT012
-        evaluation.submit({EMOTION: task.item_set.items})
-        until(lambda: len(gemini.calls) == 2)
-        raise ZeroDivisionError
-    assert 2 <= stored_answers() == len(gemini.calls) < 16
+def test_an_error_while_clips_are_being_made_stores_the_calls_in_flight(rows, gemini, monkeypatch):
+    def add_two_clips(cache_dir, wav):
+        if len(logged("generate")) > 2:
+            until(lambda: gemini.calls)
+            raise ZeroDivisionError
+        return add_clip(cache_dir, wav)
+
+    monkeypatch.setattr("stepeval_ext.engine.generation.making.add_clip", add_two_clips)
+    gemini.latency = 1
+    with pytest.raises(ZeroDivisionError):
+        evaluate_system(EMOTION, MARKER)
+    assert 1 <= stored_answers() == len(gemini.calls) <= 2
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

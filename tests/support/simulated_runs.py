@@ -135,7 +135,7 @@ def gate_failures(items, runs, drop, tasks=1, max_drop=0, seed=0):
 
 def stopped_early(run, baseline, **settings):
     """What `run`, with one clip for each row, would have been under the setting `baseline`."""
-    whole, so_far = run.record, []
+    whole = run.record
     chosen = {task.name: Settings(baseline="baseline", **settings) for task in whole.tasks}
     test = EarlyStop(chosen, read=lambda path: baseline)
 
@@ -145,9 +145,11 @@ def stopped_early(run, baseline, **settings):
         return replace(task, items=tuple(rows), outcomes=outcomes)
 
     planned = tuple(part(t, test.rows_to_run(t.name, t.items, True)) for t in whole.tasks)
-    for rows in test.waves(replace(whole, tasks=planned), lambda: so_far[-1]):
-        so_far.append(replace(whole, tasks=tuple(part(t, rows[t.name]) for t in whole.tasks)))
-    return replace(run, record=test.with_decisions(so_far[-1]))
+    rows = test.first_wave(replace(whole, tasks=planned))
+    while rows:
+        so_far = replace(whole, tasks=tuple(part(t, rows[t.name]) for t in whole.tasks))
+        rows = test.next_wave(so_far)
+    return replace(run, record=test.with_decisions(so_far))
 
 
 def early_gate(items, runs, drop, tasks=1, seed=0):

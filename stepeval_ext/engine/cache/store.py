@@ -20,6 +20,7 @@ from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.measures import MeasureRequest, MeasureValue
 from stepeval_ext.engine.cache.locks import KeyLocks, file_lock, is_local
+from stepeval_ext.engine.cache.runs import RunKeys
 from stepeval_ext.io.files import require_writable
 
 # Step N takes a store from schema version N to N + 1. Add steps; never edit one.
@@ -94,9 +95,8 @@ class Store:
         require_cache_dir(folder)
         self.folder = folder
         self.path = folder / "store.sqlite"
-        # The keys that were found or added, for the log of runs.
-        self.used_answers: set[str] = set()
-        self.used_measurements: set[str] = set()
+        self._used_answers: set[str] = set()
+        self._used_measurements: set[str] = set()
         self._local = is_local(folder)
         self._thread_lock = threading.Lock()
         self._held_locks: set[str] = set()
@@ -120,6 +120,14 @@ class Store:
     @property
     def has_key_locks(self) -> bool:
         return self._key_locks is not None
+
+    def take_used_keys(self) -> RunKeys:
+        """Return the answers and measurements that were found or added since the last call."""
+        keys = RunKeys(
+            answers=sorted(self._used_answers), measurements=sorted(self._used_measurements)
+        )
+        self._used_answers, self._used_measurements = set(), set()
+        return keys
 
     def try_lock(self, key: str) -> bool:
         """Lock a question. Return False if another run is asking it now."""
@@ -160,7 +168,7 @@ class Store:
                 (key, _DISCARDED),
             ).fetchall()
         if rows:
-            self.used_answers.add(key)
+            self._used_answers.add(key)
         return [
             Answer(
                 reply,
@@ -176,7 +184,7 @@ class Store:
     def add_answer(self, key: str, judge: JudgeIdentity, answer: Answer) -> None:
         """Store an answer, and commit it."""
         usage = answer.usage
-        self.used_answers.add(key)
+        self._used_answers.add(key)
         with self._access():
             self._db.execute(
                 "INSERT INTO answers (key, judge, reply, model, cut_short, text_tokens, "
@@ -226,11 +234,11 @@ class Store:
             rows = self._db.execute("SELECT reading FROM measurements WHERE key = ?", (key,))
             values = [json.loads(value) for (value,) in rows]
         if values:
-            self.used_measurements.add(key)
+            self._used_measurements.add(key)
         return values
 
     def add_measurement(self, key: str, value: MeasureValue) -> None:
-        self.used_measurements.add(key)
+        self._used_measurements.add(key)
         with self._access():
             self._db.execute(
                 "INSERT OR IGNORE INTO measurements VALUES (?, ?)", (key, json.dumps(value))

@@ -10,26 +10,25 @@ from typing import Any
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.tasks import Task
-from stepeval_ext.engine.clip_state import RowClip, RowClips, TaskRows
-from stepeval_ext.engine.generation.generator import ClipGenerator
+from stepeval_ext.engine.clip_state import RowClip, RowClips
+from stepeval_ext.engine.generation.chains import row_clips_by_task
+from stepeval_ext.engine.generation.system_parts import SystemParts
 from stepeval_ext.io.audio import clip_bytes
 from stepeval_ext.io.console import notice, progress
 from stepeval_ext.io.files import encode_jsonl, require_writable, write_atomically
 from stepeval_ext.io.manifests import normalize_file_name
-from stepeval_ext.systems.definition import GenerationSpec
 from stepeval_ext.systems.files_manifest import MADE_BY, exported_rows, manifest_path_for
 
 
-def prepare_exports(
-    spec: GenerationSpec, generator: ClipGenerator, work: TaskRows
-) -> "list[Export]":
+def prepare_exports(system: SystemParts) -> "list[Export]":
     """Return an `Export` for each task. Raise now, and not after the work, if one would fail."""
+    spec = system.spec
     # Shards would overwrite each other's manifests.
     if spec.shard or not spec.export_dir:
         return []
     require_writable(spec.export_dir, "Choose another export_dir.")
-    exports = [Export(spec.export_dir, task, generator) for task, _ in work]
-    row_clips, used_names = generator.row_clips(), set[str]()
+    exports = [Export(spec.export_dir, task, system) for task in system.tasks]
+    row_clips, used_names = row_clips_by_task(system.chains, placeholders=True), set[str]()
     for export in exports:
         export.check(row_clips, used_names)
     return exports
@@ -38,9 +37,9 @@ def prepare_exports(
 class Export:
     """One task's export. It adds to an export of the same system, and replaces one of another."""
 
-    def __init__(self, folder: Path, task: Task, generator: ClipGenerator) -> None:
+    def __init__(self, folder: Path, task: Task, system: SystemParts) -> None:
         self._folder, self._task = folder, task
-        self._generator, self._made_by = generator, generator.made_by(task)
+        self._system, self._made_by = system, system.made_by(task)
         self._manifest = manifest_path_for(task, folder)
         self._before = {row.require("audio_path"): row for row in exported_rows(self._manifest)}
         if self._manifest.exists() and not self._before:
@@ -104,7 +103,7 @@ class Export:
         return self._manifest.with_name(f"{self._task.name}_iter_{iteration}.jsonl")
 
     def _row(self, row_clip: RowClip) -> dict[str, Any]:
-        item, provenance = row_clip.item, self._generator.provenance(self._task)
+        item, provenance = row_clip.item, self._system.provenance(self._task)
         return {
             "id": item.id,
             "task": self._task.item_set.subset_names[-1],

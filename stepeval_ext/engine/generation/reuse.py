@@ -18,6 +18,7 @@ from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.secrets import redact_exception
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.clips import ClipIndex, IndexEntry
+from stepeval_ext.engine.cache.runs import SystemKeys
 from stepeval_ext.engine.generation.chains import EditChain
 from stepeval_ext.engine.generation.jobs import GenerationJob, GenerationQueue
 from stepeval_ext.engine.generation.reuse_check import CLIPS, Audio, ReuseCheck, Stored
@@ -30,7 +31,7 @@ _PROGRESS_FROM_ROWS = 500
 _Row = tuple[EditChain, GenerationJob]
 """A row and its next job."""
 _BEGUN, _ANEW, _SCORED = "begun", "anew", "scored"
-"""Marks of a set. One with no mark was imported or made by a release, and counts as scored."""
+"""Marks of a set. One with no mark, such as an imported one, counts as scored."""
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,14 @@ class StoredClips:
         """Note that the command has succeeded, and whether it has scored all its rows."""
         for name in {name for name, _ in self._accepted}:
             self.index.mark(name, self._marks(_SCORED if scored else self._work.step))
+
+    def used_keys(self) -> SystemKeys:
+        """Return the stored and the new clips that the run has used so far."""
+        return SystemKeys(
+            identity=self._runner.identity,
+            earlier=list(self._runner.earlier_identities),
+            clips=dict(sorted(self.index.used.items())),
+        )
 
     def _marks(self, step: str) -> set[str]:
         return {digest([step, task])[:16] for task in self._work.tasks}

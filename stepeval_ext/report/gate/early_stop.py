@@ -1,8 +1,7 @@
 """Tests a run against its baseline after each wave of rows, and says when the answer is known."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
@@ -17,9 +16,10 @@ from stepeval_ext.report.gate.limits import GATE_LEVEL, parse_margins
 from stepeval_ext.report.results import CommonRows, TaskResult, final_slice, match_items
 from stepeval_ext.report.runs import StoredRun, read_run
 from stepeval_ext.stats.completeness import at_iteration, low_coverage
-from stepeval_ext.stats.sequential import look_levels, look_sizes
+from stepeval_ext.stats.sequential import Look, look_sizes
 
 _UNFIT_BASELINE = ("stopped early", "mixed", "low coverage", "no scores")
+_Rows = Mapping[str, Sequence[Item]]
 
 
 @dataclass
@@ -39,11 +39,7 @@ class _TaskTest:
 
 
 class EarlyStop:
-    """A group-sequential test of each headline metric, in two directions.
-
-    A metric is worse if a drop above zero is shown. That level is divided among all the metrics,
-    since any one of them fails the gate. It is not worse if the drop is shown to be under its
-    margin. That needs no correction, since every metric must pass.
+    """The engine's `StoppingRule`: a group-sequential test of each headline metric.
 
     Args:
         settings: Those of each task that has a `baseline`, by the task's name.
@@ -55,6 +51,8 @@ class EarlyStop:
     ) -> None:
         self._settings, self._tests = settings, dict[str, _TaskTest]()
         self._not_in_baseline: dict[str, int] = {}
+        self._look = 0
+        self._rows: _Rows = {}
         paths = dict.fromkeys(each.baseline for each in settings.values() if each.baseline)
         runs = {path: read(path) for path in paths}
         self._baselines = {
@@ -86,17 +84,22 @@ class EarlyStop:
         # The first rows of a file may be its easy ones, or all in one language.
         return items if interleaved else sorted(items, key=lambda item: digest(item.id))
 
-    def waves(
-        self, planned: RunRecord, so_far: Callable[[], RunRecord | None]
-    ) -> Iterator[Mapping[str, Sequence[Item]]]:
-        """Check the plan now, and return each task's rows up to each look that is needed.
-
-        Args:
-            planned: The run with its `rows_to_run`, before any is made or judged.
-            so_far: Waits for the rows that were yielded. Gives None if the run cannot go on.
-        """
+    def first_wave(self, planned: RunRecord) -> _Rows:
+        """Return each task's rows up to its first look, or raise if the run could not be tested."""
         self._plan(planned)
-        return self._waves({task.name: task.items for task in planned.tasks}, so_far)
+        self._rows = {task.name: task.items for task in planned.tasks}
+        return self._wave()
+
+    def next_wave(self, so_far: RunRecord) -> _Rows | None:
+        """Test the rows so far, and return those up to the next look if that is needed."""
+        going = self._going()
+        for task in (task for task in so_far.tasks if task.name in going):
+            self._test(going[task.name], _result(so_far, task))
+        self._look += 1
+        decisions = (each for test in going.values() for each in test.decisions.values())
+        if any(each.result == "worse" for each in decisions) or not self._going():
+            return None
+        return self._wave()
 
     def with_decisions(self, record: RunRecord) -> RunRecord:
         """Return the finished run's record, with its decisions and the mark of an early stop."""
@@ -147,43 +150,29 @@ class EarlyStop:
             }
             self._tests[task.name] = _TaskTest(baseline, items, decisions)
 
-    def _waves(
-        self, rows: dict[str, Sequence[Item]], so_far: Callable[[], RunRecord | None]
-    ) -> Iterator[Mapping[str, Sequence[Item]]]:
-        for look in count():
-            going = {
-                name: test
-                for name, test in self._tests.items()
-                if test.undecided and look < len(test.sizes)
-            }
-            if not going:
-                return
-            rows |= {name: test.items[: test.sizes[look]] for name, test in going.items()}
-            yield rows
-            if not (record := so_far()):
-                return
-            for task in (task for task in record.tasks if task.name in going):
-                self._look(going[task.name], _result(record, task), look)
-            if any(d.result == "worse" for test in going.values() for d in test.decisions.values()):
-                return
+    def _going(self) -> dict[str, _TaskTest]:
+        """Return the tests that need the present look."""
+        tests = self._tests.items()
+        return {name: t for name, t in tests if t.undecided and self._look < len(t.sizes)}
 
-    def _look(self, test: _TaskTest, run: TaskResult, look: int) -> None:
+    def _wave(self) -> _Rows:
+        more = {name: test.items[: test.sizes[self._look]] for name, test in self._going().items()}
+        self._rows = {**self._rows, **more}
+        return self._rows
+
+    def _test(self, test: _TaskTest, run: TaskResult) -> None:
         require_comparable([test.baseline, run])  # the model that answers is known only now
         task, rows = run.task, CommonRows(test.baseline, run)
         test_count = sum(len(each.decisions) for each in self._tests.values())
-        worse_level = look_levels(test.sizes, GATE_LEVEL / test_count)[look]
-        pass_level = look_levels(test.sizes, GATE_LEVEL)[look]
+        look = Look.at(self._look, test.sizes, GATE_LEVEL, test_count)
         # The rows that are left out may be the hard ones. Skipping a look keeps the levels valid.
         covered = not low_coverage(task.outcomes, task.min_coverage)
         for metric in test.undecided:
-            decision = replace(test.decisions[metric], rows=len(task.items), level=worse_level)
+            decision = replace(test.decisions[metric], rows=len(task.items), level=look.worse_level)
             difference = rows.difference(final_slice(metric, rows.results))
             if covered and difference:
-                better = 1 if metric.higher_is_better else -1
-                if difference.non_inferiority_p(better, decision.margin) <= pass_level:
-                    decision = replace(decision, result="not_worse")
-                elif difference.one_sided_p(-better) <= worse_level:
-                    decision = replace(decision, result="worse")
+                result = look.decide(difference, metric.higher_is_better, decision.margin)
+                decision = replace(decision, result=result)
             test.decisions[metric] = decision
             notice(f"{task.name}: {decision}")
 

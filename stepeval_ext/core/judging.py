@@ -131,8 +131,8 @@ class JudgeIdentity:
     """Whether a question always gets the same reply, so that asking again is no use."""
     answers_as: str | None = None
     """The model that `model` stands for, if the user or the server has said so."""
-    earlier: "tuple[JudgeIdentity, str] | None" = field(default=None, compare=False)
-    """An identity under which a release stored its answers, and the model that those name."""
+    also_stored_as: "tuple[JudgeIdentity, str] | None" = field(default=None, compare=False)
+    """Another identity that has answers of this judge, and the model that those name."""
 
     def __str__(self) -> str:
         options = (f"{key}={value}" for key, value in self.options)

@@ -77,8 +77,8 @@ class TaskRecord:
     """The rows of the whole task. `items` has fewer under `--limit` or a row filter."""
     filtered_items: int | None = None
     """The rows that pass the row filter, if there is one. `items` has fewer under `--limit`."""
-    judged_metrics: tuple[str, ...] | None = None
-    """The metrics that depend on the judge. None in an older record."""
+    judged_metrics: tuple[str, ...] = ()
+    """The metrics that depend on the judge."""
     decisions: _Many[Decision] = ()
     """One for each headline metric that was tested under the setting `baseline`."""
     rows_not_in_baseline: int = 0
@@ -89,7 +89,7 @@ class TaskRecord:
     @computed_field  # type: ignore[prop-decorator]
     @property
     def failure_rate(self) -> float:
-        """It is written to the file but never read from it, so older records have it too."""
+        """It is written to the file for other programs, and never read from it."""
         return failure_rate(self.outcomes)
 
     @computed_field  # type: ignore[prop-decorator]

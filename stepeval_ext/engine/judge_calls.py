@@ -109,15 +109,15 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
 
     def stored_answers(self, asked: AskedClip) -> list[Answer]:
         answers = self._store.answers(asked.key)
-        if earlier := self.judge.identity.earlier:
-            identity, model = earlier
+        if other := self.judge.identity.also_stored_as:
+            identity, model = other
             stored = self._store.answers(answer_key(identity, asked.question))
             answers += [answer for answer in stored if is_named(model, answer.model)]
         return [answer for answer in answers if self.is_its_model(answer.model)]
 
     def discard_answers(self, questions: Iterable[AskedClip]) -> None:
         identity = self.judge.identity
-        identities = [identity, identity.earlier[0]] if identity.earlier else [identity]
+        identities = [identity, other[0]] if (other := identity.also_stored_as) else [identity]
         if keys := {answer_key(i, each.question) for each in questions for i in identities}:
             self._store.discard_answers(keys)
 

@@ -12,10 +12,10 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import FORMAT, RunRecord
 from stepeval_ext.io.files import read_bytes, require_writable, write_atomically
-from stepeval_ext.io.migrations import migrate_record
+from stepeval_ext.io.migrations import MigratedRecord
 from stepeval_ext.io.rows import read_object
 
-_ADAPTER = TypeAdapter(RunRecord)
+_ADAPTER: TypeAdapter[RunRecord] = TypeAdapter(MigratedRecord)
 _TIME = "%Y-%m-%dT%H-%M-%S.%f"
 _UNFINISHED = "unfinished_"
 _NOTES = f"{_UNFINISHED}*.txt"
@@ -78,7 +78,7 @@ def read_versioned(path: Path, newest: int) -> Mapping[str, Any]:
 
 def read_record(path: Path) -> RunRecord:
     try:
-        return migrate_record(_ADAPTER.validate_python(read_versioned(path, FORMAT)))
+        return _ADAPTER.validate_python(read_versioned(path, FORMAT))
     except ValidationError as error:
         raise damaged_record_error(path, first_problem(error)) from None
 

@@ -16,6 +16,7 @@ from stepeval_ext.core.reasoning import is_only_an_answer
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
 from stepeval_ext.io.console import format_list
+from stepeval_ext.io.migrations import with_released_answers
 from stepeval_ext.judges.options import identity_options, refuse_reserved
 from stepeval_ext.judges.served_model import ServedModels, ask_server
 from stepeval_ext.services import chat
@@ -109,17 +110,18 @@ class OpenAIJudge:
         if served and not served.only and not settings.judge_model and model not in served.names:
             listed = f"{endpoint} serves {format_list(served.names, 8)}. Name one in judge_model"
             raise InputError(f"{listed if served.names else self._name_the_model()}.")
-        if not (served and served.only):
-            unnamed = replace(named, model=self.default_model)
-            return replace(named, earlier=(unnamed, model) if unnamed != named else None)
-        model = settings.judge_model or served.only
-        if model != served.only or served.weights:
-            endpoint += f"#{digest([served.only, *served.weights])}"
-        # Such a server answers to any name, but it cannot turn its model into a vendor's.
-        if not (alias_of or is_alias(model) or is_vendors(model) or model == served.only):
-            alias_of = served.only
-        earlier = named, served.only
-        return replace(named, model=model, endpoint=endpoint, answers_as=alias_of, earlier=earlier)
+        identity, only = named, served.only if served else None
+        if served and only:
+            model = settings.judge_model or only
+            if model != only or served.weights:
+                endpoint += f"#{digest([only, *served.weights])}"
+            # Such a server answers to any name, but it cannot turn its model into a vendor's.
+            if not (alias_of or is_alias(model) or is_vendors(model) or model == only):
+                alias_of = only
+            identity = replace(named, model=model, endpoint=endpoint, answers_as=alias_of)
+        return with_released_answers(
+            identity, named.endpoint, settings.judge_model, self.default_model, only
+        )
 
     def _name_the_model(self) -> str:
         return (

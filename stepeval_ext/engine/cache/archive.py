@@ -17,6 +17,7 @@ from stepeval_ext.engine.cache.clips import Hash, IndexEntry
 from stepeval_ext.engine.cache.runs import RunKeys
 from stepeval_ext.engine.cache.store import AnswerRow
 from stepeval_ext.io.manifests import AUDIO_EXTENSIONS
+from stepeval_ext.io.migrations import MigratedRecord
 
 FORMAT = 1
 DOCUMENT = f"stepeval-run-{FORMAT}.json"
@@ -43,7 +44,7 @@ class SystemFolder(BaseModel):
 class ExportedRun(BaseModel):
     model_config = ConfigDict(ser_json_inf_nan="constants")
 
-    record: RunRecord
+    record: MigratedRecord
     """Its paths of audio are names in the zip file."""
     keys: RunKeys
     folders: Annotated[list[SystemFolder], FailFast()]

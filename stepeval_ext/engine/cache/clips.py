@@ -70,7 +70,7 @@ class IndexEntry(BaseModel):
     sha256: Hash | None = None
     failure: Failure | None = None
     confirmed: bool = False
-    """Whether the system was seen to be up when it failed. Earlier releases did not check."""
+    """Whether the system was seen to be up when it failed. If not, the row is tried again."""
     system: str = ""
     usd: float | None = None
     """What a speech service charged for it. None if that is not known."""

@@ -22,27 +22,8 @@ from stepeval_ext.core.measures import MeasureRequest, MeasureValue
 from stepeval_ext.engine.cache.locks import KeyLocks, file_lock, is_local
 from stepeval_ext.engine.cache.runs import RunKeys
 from stepeval_ext.io.files import require_writable
+from stepeval_ext.io.migrations import migrate_store
 
-# Step N takes a store from schema version N to N + 1. Add steps; never edit one.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (
-    (
-        """CREATE TABLE answers (
-            id INTEGER PRIMARY KEY,
-            key TEXT NOT NULL,
-            judge TEXT NOT NULL,
-            reply TEXT NOT NULL,
-            model TEXT NOT NULL,
-            cut_short TEXT,
-            text_tokens INTEGER NOT NULL,
-            audio_tokens INTEGER NOT NULL,
-            output_tokens INTEGER NOT NULL,
-            created REAL NOT NULL
-        )""",
-        "CREATE INDEX answers_by_key ON answers (key)",
-    ),
-    ("CREATE TABLE measurements (key TEXT PRIMARY KEY, reading TEXT NOT NULL) WITHOUT ROWID",),
-    ("ALTER TABLE answers ADD COLUMN imported INTEGER NOT NULL DEFAULT 0",),
-)
 _BUSY_SECONDS = 120
 _DISCARDED = "the judge did not hear the clip"
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -105,7 +86,7 @@ class Store:
             self._db = sqlite3.connect(
                 self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
-            self._migrate()
+            migrate_store(self._db, self.path)
             self._db.execute(f"PRAGMA journal_mode = {'WAL' if self._local else 'DELETE'}")
             self._db.execute(f"PRAGMA synchronous = {'NORMAL' if self._local else 'FULL'}")
             # On a network disk one run judges at a time, so no locks on keys are needed.
@@ -255,19 +236,6 @@ class Store:
                 self._held_locks.add(name)
                 lock.callback(self._held_locks.remove, name)
             yield
-
-    def _migrate(self) -> None:
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version > len(MIGRATIONS):
-            raise InputError(
-                f"{self.path} has schema version {version}, and this stepeval reads up to "
-                f"{len(MIGRATIONS)}. Upgrade stepeval, or set cache_dir to another folder."
-            )
-        for number, statements in enumerate(MIGRATIONS[version:], start=version + 1):
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                for statement in (*statements, f"PRAGMA user_version = {number}"):
-                    self._db.execute(statement)
 
     @contextmanager
     def _access(self) -> Iterator[None]:

@@ -7,6 +7,7 @@ that it was seen to use. Where these are, and their times, do not count.
 import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
@@ -16,6 +17,7 @@ from stepeval_ext.engine.generation.inputs import InputLog, is_named, without_an
 from stepeval_ext.io.console import format_list, notice
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.io.hashes import argument_files, file_sha256
+from stepeval_ext.io.migrations import adopt_released_clips
 from stepeval_ext.systems.definition import LocalSystemSpec
 
 
@@ -57,11 +59,14 @@ class Fingerprint:
         chosen = self._chosen(self._by_content(spec.arguments, hashes))
         chosen["python"] = spec.python and without_anchors(spec.python, anchors)
         named = [self._content(text, hashes) for text in sorted(self._files) if _is_relative(text)]
-        stamps = {**source, **self._stamps}
-        released = digest([{**self._chosen(spec.arguments), "home": home}, stamps])
         self.earlier = [digest([chosen, source, named])]
         """The identities whose aliases and logs of inputs lead to `identity`."""
-        self.identity = self._adopt(released, self.earlier[0])
+        self.identity = adopt_released_clips(
+            self.earlier[0],
+            {**self._chosen(spec.arguments), "home": home},
+            {**source, **self._stamps},
+            partial(system_folder, self._cache_dir),
+        )
         changes: dict[str, str] = {}
         # Each change leads to an identity of its own, whose runs may have seen other inputs.
         while changed := self._changes(settings.ignore_changes):
@@ -92,22 +97,6 @@ class Fingerprint:
     def _content(self, text: str, hashes: Mapping[str, str]) -> dict[str, str]:
         folder = Path(text) if Path(text).is_dir() else Path(text).parent
         return {f.relative_to(folder).as_posix(): hashes[f.as_posix()] for f in self._files[text]}
-
-    def _adopt(self, released: str, identity: str) -> str:
-        """Return the `released` identity if it has clips, or had when this system was first seen.
-
-        Earlier releases identified a system by the paths, sizes and times of its files.
-        """
-        alias = system_folder(self._cache_dir, identity).with_suffix(".alias")
-        with suppress(FileNotFoundError):
-            return alias.read_text(encoding="ascii")
-        folder = system_folder(self._cache_dir, released)
-        adopted = folder / "adopted"  # by one system: other bytes can have the same size and time
-        if not folder.is_dir() or (adopted.exists() and adopted.read_text("ascii") != identity):
-            return identity
-        write_atomically(adopted, identity.encode())
-        write_atomically(alias, released.encode())
-        return released
 
     def _changes(self, ignored: Collection[str]) -> dict[str, str]:
         changes = self.inputs.changes(self.identity)

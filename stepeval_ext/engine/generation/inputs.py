@@ -36,9 +36,9 @@ from stepeval_ext.engine.cache.clips import append_line, system_folder
 from stepeval_ext.engine.generation import mentions
 from stepeval_ext.io.files import PACKAGE
 from stepeval_ext.io.hashes import file_sha256
+from stepeval_ext.io.migrations import released_inputs
 from stepeval_ext.systems.worker.sources import in_standard_library, package_folder
 
-_RELEASED_IMPORTS = "imported.json"
 _PACKAGE, _PATTERN, _VARIABLE = "package ", "files ", "$"
 _ABSENT = ""
 _LARGE_WEIGHTS = 10_000_000
@@ -212,8 +212,7 @@ class InputLog:
 def read_inputs(cache_dir: Path, identity: str) -> Iterator[tuple[dict[str, str], dict[str, str]]]:
     """Yield the anchors and the inputs of each line of an identity's logs."""
     folder = system_folder(cache_dir, identity)
-    with suppress(FileNotFoundError, ValueError):
-        yield {}, json.loads((folder / _RELEASED_IMPORTS).read_bytes())
+    yield from released_inputs(folder)
     for log in sorted(folder.glob("*.inputs")):
         entries = []
         for line in log.read_bytes().splitlines():
@@ -226,7 +225,7 @@ def read_inputs(cache_dir: Path, identity: str) -> Iterator[tuple[dict[str, str]
 
 
 def _salted(identity: str, name: str, value: str) -> str:
-    """Return an input's value as it is logged. A variable may hold a password."""
+    """Return an input's value with no plain hash in it. A variable may hold a password."""
     if not name.startswith(_VARIABLE):
         return value
     return re.sub("[0-9a-f]{64}", lambda plain: slow_hash(plain[0], identity + name), value)

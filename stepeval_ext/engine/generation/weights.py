@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from stepeval_ext.io.files import write_atomically
+from stepeval_ext.io.migrations import has_clips_of_unknown_weights
 
 
 class WeightsPin:
@@ -18,8 +19,7 @@ class WeightsPin:
     def __init__(self, folder: Path, arguments: dict[str, Any], name: str | None) -> None:
         self.commit = ""
         self._file, self._arguments = folder / "weights", arguments
-        # Earlier releases did not record it, so nothing can be said of their clips.
-        self._name = None if any(folder.glob("*.jsonl")) and not self._file.exists() else name
+        self._name = None if has_clips_of_unknown_weights(self._file) else name
         if self._file.exists():
             self._use(self._file.read_text(encoding="utf-8"))
 

@@ -24,7 +24,7 @@ def drift_check(gate: GateResult) -> DriftCheck | None:
         if check.value is None:  # it was not tested
             continue
         baseline, run = (result for result in gate.results if result.task.name == check.task)
-        if (judged := run.task.judged_metrics) is not None and check.metric not in judged:
+        if check.metric not in run.task.judged_metrics:
             continue
         signature = baseline.task.signature
         judge = signature.judge.partition(":")[0]

@@ -93,7 +93,7 @@ class JudgedOutput:
 
     def judged_row(self, row: Row, verdict: Verdict, key: VerdictKey) -> Fields:
         result = {self._field: verdict.value, "answered_by": verdict.model}
-        reply = {REPLY_FIELD: verdict.reply} if verdict.reply else {}  # an older row has none
+        reply = {REPLY_FIELD: verdict.reply} if verdict.reply else {}
         return {**_user_fields(row), **result, **reply, **asdict(key)}
 
     def failed_row(self, row: Row, failure: Failure) -> Fields:

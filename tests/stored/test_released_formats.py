@@ -56,6 +56,7 @@ def test_a_format_1_record_gives_its_scores_again():
         (name, s.value, s.stderr) for name, s in task.scores.items()
     ]
     assert (task.scores["accuracy"].value, task.verdict_dates) == (75, None)
+    assert task.judged_metrics == ("accuracy",)
     assert task.outcomes[0].verdicts["verdict"].reply == '{"emotion": "bored"}'
     assert (record.spending.answers, task.signature.answered_by) == (3, ("gemini-3.8-flash",))
 

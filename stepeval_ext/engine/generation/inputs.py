@@ -6,10 +6,10 @@ The system's worker reports events. Each is a kind and a name:
     listed                                          a folder
     command                                         a working folder and a command's words
     import                                          an installed package that its own code imports
-    variable                                        an environment variable
 
 From these come the inputs. An input's name is a path, `$VARIABLE`, `package NAME`, or `files` and
-a pattern. Its value is a hash or a version, taken on this machine.
+a pattern. Its value is a hash or a version, taken on this machine. No event reports that a variable
+is read, so those count that the system's code, commands and configs name.
 
 An anchor is a folder that a project's files move with: `cwd`, the class's own folder (`home`), or
 the folder of a path in its arguments.
@@ -37,7 +37,7 @@ from stepeval_ext.engine.generation import mentions
 from stepeval_ext.io.files import PACKAGE
 from stepeval_ext.io.hashes import file_sha256
 from stepeval_ext.io.migrations import released_inputs
-from stepeval_ext.systems.worker.sources import in_standard_library, package_folder
+from stepeval_ext.systems.worker.sources import in_standard_library, is_installed, package_folder
 
 _PACKAGE, _PATTERN, _VARIABLE = "package ", "files ", "$"
 _ABSENT = ""
@@ -144,6 +144,8 @@ class InputLog:
         files = {path for path in opened if not _is_library_state(path)} | own
         files = {path for path in files if self._may_count(path, direct)}
         mentioned, variables = mentions.find(files, new.get("command", ()), self._anchors["cwd"])
+        code = {*new.get("source", ()), *(p for p in files if not is_installed(Path(p)))}
+        variables |= mentions.variables_in_code(code, self._environment)
         files |= {p for p in mentioned if self._may_count(p, direct) and not _is_library_state(p)}
         # It may have downloaded large weights just now. Those are no cache of its own.
         weights = set(filter(_is_large_weights, files))
@@ -156,7 +158,7 @@ class InputLog:
         for folder in self._events.get("listed", ()):
             patterns = {_PATTERN + pattern for pattern in _numbered_patterns(Path(folder), files)}
             yield from patterns - _among_outputs(patterns, written)
-        for name in {*variables, *new.get("variable", ())}:
+        for name in variables:
             value = self._environment.get(name)
             if not (_MACHINE_VARIABLES.match(name) or str(Path(value or "").absolute()) in written):
                 yield _VARIABLE + name

@@ -1,6 +1,6 @@
-"""Finds the files and variables that a system's commands, scripts and configs mention.
+"""Finds the files and variables that a system's code, commands and configs mention.
 
-A child process, or a library written in C, reads these where Python's audit hooks cannot see it.
+Python's audit hooks see no variable, and no file that a child process or a library in C reads.
 """
 
 import os
@@ -20,7 +20,12 @@ _MAX_TEXT_BYTES = 100_000
 _MAX_WORDS = 2000  # more are a vocabulary, whose words name files only by chance
 _WORD = re.compile(r"""[^\s"'`=:,;|&<>()\[\]{}\0]+""")
 _QUOTED = re.compile(r'"([^"\n]+)"|\'([^\'\n]+)\'')
-_VARIABLE = re.compile(r"""(?:\$\{?(?:oc\.)?(?:env:)?|(?:environ|getenv)[.get\[( ]+["'])(\w\w+)""")
+_VARIABLE = re.compile(
+    r"""(?:\$\{?(?:oc\.)?(?:env:)?|(?:environ|getenv)[.\w]* ?[\[(]\s*["'])(\w\w+)"""
+)
+_TESTED_VARIABLE = re.compile(r"""(\w+)["'] (?:not )?in (?:os\.)?environ""")
+_ASSIGNMENT = re.compile(r"""environ\[["']\w+["']\] *=(?!=)""")
+_QUOTED_NAME = re.compile(r"""["'](\w\w+)["']""")
 
 
 def is_weights(path: str) -> bool:
@@ -69,6 +74,18 @@ def find(read: Collection[str], commands: Iterable[str], cwd: str) -> tuple[set[
             waiting += _module_files(path, str(Path(path).parent)) if path.endswith(".py") else []
             variables.update(_VARIABLE.findall(text))
     return files | seen, variables
+
+
+def variables_in_code(files: Iterable[str], environment: Collection[str]) -> set[str]:
+    """Return the variables that the Python files among `files` may read."""
+    names: set[str] = set()
+    for file in (file for file in files if file.endswith(".py")):
+        with suppress(OSError):
+            code = _ASSIGNMENT.sub("", Path(file).read_text(encoding="utf-8", errors="replace"))
+            names.update(_VARIABLE.findall(code), _TESTED_VARIABLE.findall(code))
+            # The name may be in a constant, or be given to a function that reads it.
+            names.update(name for name in _QUOTED_NAME.findall(code) if name in environment)
+    return names
 
 
 def _text_of(file: str) -> str:

@@ -1,6 +1,9 @@
 """Notes what a system reads and runs, so that a later run can tell whether it has changed.
 
 Python's audit hooks report files, programs and folders. Code written in C is not seen.
+
+Making a few clips again does not replace this. It cannot check a model that samples, and it misses
+a change that affects only some rows, such as a new entry in a lexicon.
 """
 
 from __future__ import annotations
@@ -22,8 +25,6 @@ _COMMAND_ARGUMENT = {"subprocess.Popen": 1, "os.posix_spawn": 1, "os.system": 0}
 _EVENTS = frozenset(["open", "os.rename", *_LISTINGS, *_COMMAND_ARGUMENT])
 # Not O_RDWR alone, with which weights are often mapped into memory.
 _WRITING = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
-# These read the variable that their caller names. Others read their own, as argparse reads LANG.
-_VARIABLE_READERS = ("os", "posixpath", "ntpath", "string", "collections", "collections.abc")
 _watching: list[Observer] = []
 
 
@@ -38,11 +39,13 @@ class Observer:
     def __init__(self, roots: list[str], package: str) -> None:
         self.events: dict[tuple[str, str], None] = {}
         self._roots, self._package = tuple(roots), package
-        self._reads_all_variables: set[object] = set()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        _install_hooks()
+        if self._package == "stepeval_ext":  # its version stands for all that it uses
+            yield
+            return
+        _install_hook()
         _watching.append(self)
         try:
             yield
@@ -72,18 +75,6 @@ class Observer:
             self.add("read" if own else "library read", path)
         elif own and "importlib" not in frame.f_code.co_filename:
             self.add("missing", path)
-
-    def on_variable(self, name: str | None, frame: FrameType) -> None:
-        """Note that a variable is read. `name` is None when all are, as for a child process."""
-        caller = frame
-        while caller.f_back and caller.f_globals.get("__name__") in _VARIABLE_READERS:
-            caller = caller.f_back
-        if not (self._is_own(caller) and self._called_by_system(frame)):
-            return
-        if name is None:
-            self._reads_all_variables.add(caller.f_code)
-        elif caller.f_code not in self._reads_all_variables or name in caller.f_code.co_consts:
-            self.add("variable", name)
 
     def _is_own(self, frame: FrameType) -> bool:
         package = str(frame.f_globals.get("__name__")).partition(".")[0]
@@ -126,8 +117,8 @@ def _is_installed(file: str) -> bool:
 
 
 @lru_cache(maxsize=None)
-def _install_hooks() -> None:
-    """Install them once. An audit hook cannot be removed, so it does nothing between calls."""
+def _install_hook() -> None:
+    """Install it once. An audit hook cannot be removed, so it does nothing between calls."""
 
     def on_event(event: str, arguments: tuple[Any, ...]) -> None:
         # A slice, since the system's thread may empty the list while another thread is here.
@@ -136,17 +127,4 @@ def _install_hooks() -> None:
             with suppress(TypeError, ValueError, OSError):
                 observer.on_event(event, arguments, sys._getframe(1))
 
-    # No audit event reports that a variable is read.
-    class WatchedEnvironment(type(os.environ)):  # type: ignore[misc]
-        def __getitem__(self, name: str) -> Any:
-            for observer in _watching[-1:] if isinstance(name, str) else ():
-                observer.on_variable(name, sys._getframe(1))
-            return super().__getitem__(name)
-
-        def __iter__(self) -> Any:
-            for observer in _watching[-1:]:
-                observer.on_variable(None, sys._getframe(1))
-            return super().__iter__()
-
     sys.addaudithook(on_event)
-    os.environ.__class__ = WatchedEnvironment

@@ -115,6 +115,7 @@ def test_the_command_scores_the_changed_system_and_not_its_old_clips(rows, gemin
         ("WORD = os.getenv('SAY', 'unset')", "WORD"),
         ("", RUN.format("'echo ${SAY:-unset}', shell=True, env={**os.environ}")),
         ("os.environ.setdefault('SAY', 'unset')", "os.environ['SAY']"),
+        ("", "'set' if 'SAY' in os.environ else 'unset'"),
     ],
 )
 def test_a_variable_that_it_reads_counts_and_no_other(rows, monkeypatch, top, loads):
@@ -127,6 +128,14 @@ def test_a_variable_that_it_reads_counts_and_no_other(rows, monkeypatch, top, lo
     assert says() == ("unset", False)
     monkeypatch.setenv("SAY", "set")
     assert says() == ("set", True)
+
+
+def test_a_variable_counts_if_a_constant_names_it_and_not_if_it_is_only_set(rows, monkeypatch):
+    project("os.environ[NAME]", "NAME = 'SAY'; os.environ['THREADS'] = '1'")
+    for word, threads, made in (("a", "2", True), ("a", "3", False), ("b", "3", True)):
+        monkeypatch.setenv("SAY", word)
+        monkeypatch.setenv("THREADS", threads)
+        assert says() == (word, made)
 
 
 def install(name, version, code):

@@ -37,7 +37,7 @@ sys.addaudithook(lambda event, _: event == "sys.addaudithook" and hooks.append(e
 class Mine:
     def generate(self, request):
         return [0.5, -0.5] * 400, 16000
-for system in (Mine(), "system=dsp", "system={MARKER}"):
+for system in (Mine(), {{}}, "system={MARKER}"):  # the second is the trial
     evaluate(system, "{EMOTION}", limit=1, judge="skip", protocol="iterative", iters=[0])
     print(len(hooks), type(os.environ) is environment)
 """

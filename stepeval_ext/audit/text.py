@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from stepeval_ext.audit.findings import (
     MAX_MISSED_EFFECT,
     AuditFindings,
+    AuditResult,
     JudgeAgreement,
-    LeftOut,
     ListenerAgreement,
     RepeatNoise,
     SignalFinding,
@@ -19,24 +19,47 @@ from stepeval_ext.report.formats import terminal_grid
 from stepeval_ext.report.tables import failure_lines
 
 _RESULTS = {"found": "BIAS FOUND", "not_found": "none found", "too_few": "too few clips to tell"}
-_COPIES = {"quieter": "12 dB quieter", "louder": "6 to 12 dB louder", "mp3": "MP3, 48 kbit/s"}
+COPIES = {"quieter": "12 dB quieter", "louder": "6 to 12 dB louder", "mp3": "MP3, 48 kbit/s"}
+_TRUST = {"yes": "can be trusted for", "no": "cannot be trusted for", "unknown": "not known"}
 _TOO_FEW = (
     f"With too few clips, an effect of over {MAX_MISSED_EFFECT} points could have been missed."
 )
 _PROMPTS = {
-    "benchmark": "the benchmark's prompt",
+    "benchmark": "the task's prompt",
     "stepeval": "stepeval's prompt, not the benchmark's",
     "file": "the prompt of --prompt_file",
-    "unread": "the benchmark's labels",
+    "unread": "the task's labels",
 }
 
 
-def audit_text(found: AuditFindings) -> str:
-    decimals = 2 if found.subset == "paralinguistic" else 1
+def audit_text(result: AuditResult) -> str:
+    blocks = [block for found in result.tasks for block in _task_blocks(found)]
+    blocks[-1] += f"\nspent: {format_dollars(result.usd)}, {pluralize(result.calls, 'new answer')}"
+    for found in (found for found in result.tasks if found.conclusions):
+        lines = (
+            f"{words}: {each.use} ({each.figure})"
+            for trust, words in _TRUST.items()
+            for each in found.conclusions
+            if each.trust == trust
+        )
+        blocks += [f"## Conclusions on {found.judge} for {found.subset}", "\n".join(lines)]
+    return printable("\n\n".join(blocks))
+
+
+def decimals_of(found: AuditFindings) -> int:
+    return 1 + (found.metric_span <= 10) + (found.metric_span <= 1)
+
+
+def _task_blocks(found: AuditFindings) -> list[str]:
+    decimals = decimals_of(found)
     blocks = [
         f"Audit of {found.judge}: {found.subset}, {pluralize(found.clips, 'clip')}, "
         f"{_PROMPTS[found.prompt]}.\nBrackets show 95% intervals."
     ]
+    if found.compared == "values":
+        blocks.append(
+            f"The answers are not choices, so two agree if their {found.metric} is equal."
+        )
     if found.people:
         blocks += ["## Against people", *_comparison_blocks(found.people, "people", decimals)]
     if found.among_people:
@@ -52,16 +75,17 @@ def audit_text(found: AuditFindings) -> str:
         *(f"note: {note}" for note in found.notes),
         f"coverage: {floor_percent(found.coverage)}%",
         f"answered by: {', '.join(found.answered_by) or 'none'}",
-        f"spent: {format_dollars(found.usd)}, {pluralize(found.calls, 'new answer')}",
     ]
-    return printable("\n\n".join([*blocks, "\n".join(closing)]))
+    return [*blocks, "\n".join(closing)]
 
 
-def left_out_lines(left_out: Sequence[LeftOut]) -> list[str]:
+def left_out_lines(result: AuditResult) -> list[str]:
     parts: defaultdict[str, list[Outcome]] = defaultdict(list)
-    for each in left_out:
-        failure = Failure("service", each.cause, each.detail)
-        parts[each.part].append(Outcome(each.clip, None, failure=failure))
+    for found in result.tasks:
+        for each in found.left_out:
+            part = f"{found.task}, {each.part}" if result.tasks[1:] else each.part
+            failure = Failure("service", each.cause, each.detail)
+            parts[part].append(Outcome(each.clip, None, failure=failure))
     return [line for part, outcomes in parts.items() for line in failure_lines(part, outcomes)]
 
 
@@ -81,8 +105,10 @@ def _comparison_blocks(compared: JudgeAgreement, who: str, decimals: int) -> Ite
         [label, *(f"{counts.get(x, 0):,}" for x in columns), interval(compared.by_label[label])]
         for label, counts in compared.confusion.items()
     ]
-    yield terminal_grid([[f"{who} (down), this judge (across)", *columns, "% agreed"], *rows])
-    if compared.shifts:
+    if rows:
+        yield terminal_grid([[f"{who} (down), this judge (across)", *columns, "% agreed"], *rows])
+    # Two systems' shifts may cancel, so their pooled shift converts neither's score.
+    if shifts := compared.by_system or compared.shifts:
         rows = [
             [
                 name,
@@ -91,7 +117,7 @@ def _comparison_blocks(compared: JudgeAgreement, who: str, decimals: int) -> Ite
                 f"{each.judge.value:.{decimals}f}",
                 interval(each.shift, decimals, signed=True),
             ]
-            for name, each in compared.shifts.items()
+            for name, each in shifts.items()
         ]
         yield terminal_grid([["score", "clips", who, "this judge", "shift"], *rows])
         yield f"On clips like these, this judge's score is that of the {who} plus the shift."
@@ -174,7 +200,7 @@ def _signal_blocks(findings: Sequence[SignalFinding], metric: str, decimals: int
     headings = ["copy", "clips", "% if altered", "% if not", "effect", f"shift in {metric}"]
     rows = [
         [
-            _COPIES[f.alteration],
+            COPIES[f.alteration],
             *_cells(f, f.changed, f.changed_by_noise),
             interval(f.shift, decimals, signed=True) if f.shift else "",
             *_conclusion(f),

@@ -122,18 +122,13 @@ class Evaluation:
         if any(task.scorecard.measures and task.scorecard.uses_judge for task in tasks):
             self._open_scorer().preflight(states)
         self._open_scorer().submit(states)
-        self.wait()
+        self._open_scorer().wait()
         self.raise_for_bad_input()
         return [task.record(trial=False) for task in tasks]
 
     def check(self, *groups: TaskClips) -> None:
         """Raise if a key, the budget or a model would stop the scoring of all these. It is free."""
         self._open_scorer().preflight(states_of(groups)[1])
-
-    def wait(self) -> None:
-        """Wait until every clip is scored or has a failure."""
-        if self._scorer:
-            self._scorer.wait()
 
     def estimate(self, rows: Rows) -> tuple[CostEstimate, GenerationEstimate]:
         """Return what `run(rows)` would cost. Makes no clip and no call."""
@@ -200,7 +195,8 @@ class Evaluation:
         self._tasks.note_provenance(plan.provenance)
         if states := self._tasks.add_row_clips(made.row_clips):
             self._open_scorer().submit(states)
-        self.wait()
+        if self._scorer:
+            self._scorer.wait()
         self._recorded = datetime.now(timezone.utc)
         return self._record({})
 

@@ -1,43 +1,40 @@
 """Writes a table as LaTeX, Markdown, CSV or JSON."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import asdict, replace
 from itertools import groupby
-from math import ceil
-from textwrap import wrap
 from typing import Any
 
 from stepeval_ext.core.errors import InputError, suggest
-from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.io.console import warn
 from stepeval_ext.report.formats import (
-    NumericCell,
-    as_csv,
-    latex_float,
-    latex_tabular,
-    latex_text,
-    markdown_grid,
-    markdown_text,
-    terminal_text,
-)
-from stepeval_ext.report.paper_table.build import (
+    MISSING,
+    Block,
     Cell,
+    Footnote,
+    Header,
+    Table,
+    as_csv,
+    as_markdown,
+)
+from stepeval_ext.report.latex import as_latex
+from stepeval_ext.report.paper_table.build import (
     Column,
+    MarkedScore,
     PaperTable,
     PublishedSystem,
     TableOptions,
     build_table,
 )
-from stepeval_ext.report.paper_table.wording import TIED, caption, headings, published_heading
+from stepeval_ext.report.paper_table.wording import caption, headings, published_heading
 from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.report.tables import score_decimals
-from stepeval_ext.report.task_info import own_data
+from stepeval_ext.report.task_info import own_data, task_title
 from stepeval_ext.stats.aggregate import clip_rates
 
-_MISSING = "–"
-# The scores that fit side by side in one column of a two-column page, and across both.
-_FIT_ONE_COLUMN, _FIT_PAGE = 4, 10
-_HEADING_WIDTH = 12
+_SCORES_BESIDE_A_LANGUAGE = 8
+_Scores = Mapping[Column, MarkedScore]
 
 
 def table_text(runs: Sequence[StoredRun], format: str = "markdown", **options: Any) -> str:
@@ -61,13 +58,13 @@ def writer_for(format: str) -> Callable[[PaperTable], str]:
     return writers[format.lower()]
 
 
-def _own_cells(table: PaperTable, system: str) -> dict[Column, Cell]:
+def _own_cells(table: PaperTable, system: str) -> _Scores:
     return {column: column.cells[system] for column in table.columns if system in column.cells}
 
 
-def _sections(table: PaperTable) -> dict[str, list[tuple[str, Mapping[Column, Cell]]]]:
+def _sections(table: PaperTable) -> dict[str, list[tuple[str, _Scores]]]:
     """Return the named rows under each heading. The runs come first, with an empty heading."""
-    sections: dict[str, list[tuple[str, Mapping[Column, Cell]]]] = {
+    sections: dict[str, list[tuple[str, _Scores]]] = {
         "": [(system, _own_cells(table, system)) for system in table.systems]
     }
     for each in table.published:
@@ -75,120 +72,69 @@ def _sections(table: PaperTable) -> dict[str, list[tuple[str, Mapping[Column, Ce
     return sections
 
 
-def _numbers(cell: Cell, metric: Metric, intervals: bool) -> tuple[str, str]:
-    """Return the value, and the interval or an empty text."""
-    score, decimals = cell.score, score_decimals(metric)
-    value = f"{score.value:.{decimals}f}"
-    if not intervals or score.low is None or score.high is None:
-        return value, ""
-    return value, f"[{score.low:.{decimals}f}, {score.high:.{decimals}f}]"
+def _cell(found: MarkedScore | None, column: Column, intervals: bool) -> Cell:
+    if found is None:
+        return Cell(MISSING)
+    score, form = found.score, f".{score_decimals(column.part.metric)}f"
+    has_interval = intervals and score.low is not None and score.high is not None
+    interval = f"[{score.low:{form}}, {score.high:{form}}]" if has_interval else ""
+    return Cell(f"{score.value:{form}}", interval, found.mark)
+
+
+def _tables(table: PaperTable) -> Iterator[Table]:
+    """Yield the table of systems, and then those that have a row for each language."""
+    if columns := table.plain_columns:
+        yield _systems_table(table, columns)
+    for _, members in groupby(table.language_rows, lambda column: column.task):
+        yield from _languages_table(table, list(members)).parts(_SCORES_BESIDE_A_LANGUAGE)
+
+
+def _systems_table(table: PaperTable, columns: Sequence[Column]) -> Table:
+    titles = headings(table)
+    headers = [Header(titles[each][-1], above=titles[each][:-1]) for each in columns]
+    rows = [
+        [Cell(name, section=heading), *(_cell(cells.get(c), c, table.intervals) for c in columns)]
+        for heading, systems in _sections(table).items()
+        for name, cells in systems
+        if not heading or cells.keys() & set(columns)
+    ]
+    return Table("", [["System", *headers], *rows])
+
+
+def _languages_table(table: PaperTable, firsts: Sequence[Column]) -> Table:
+    """Return one task's scores by language, with a column for each metric and system."""
+    titles, headers, columns, sources = headings(table), [], [], []
+    for first in firsts:
+        langs, (metric, _, iteration) = table.language_rows[first], titles[first]
+        for heading, systems in _sections(table).items():
+            for name, cells in systems:
+                if own := {lang: c for lang, c in langs.items() if c in cells}:
+                    sources += [f"{name}: {heading}."] * bool(heading)
+                    headers.append(Header(name, above=(metric, iteration, heading and "Published")))
+                    columns.append({x: _cell(cells[c], c, table.intervals) for x, c in own.items()})
+    rows = [
+        [language_name(lang), *(column.get(lang, MISSING) for column in columns)]
+        for lang in dict.fromkeys(lang for first in firsts for lang in table.language_rows[first])
+    ]
+    title = " ".join([f"{task_title(firsts[0].task)}, by language.", *dict.fromkeys(sources)])
+    return Table(title.removesuffix("."), [["Language", *headers], *rows])
 
 
 def _markdown(table: PaperTable) -> str:
-    def text(cell: Cell | None, metric: Metric) -> str:
-        if cell is None:
-            return _MISSING
-        value, interval = _numbers(cell, metric, table.intervals)
-        value = f"**{value}**" if cell.mark == "best" else value + TIED * bool(cell.mark)
-        return NumericCell(f"{value} {interval}".strip())
-
-    rows = [["System", *(", ".join(filter(None, parts)) for parts in headings(table).values())]]
-    for heading, systems in _sections(table).items():
-        body = [
-            [name, *(text(cells.get(column), column.part.metric) for column in table.columns)]
-            for name, cells in systems
-        ]
-        if heading:
-            rows.append([NumericCell(f"*{markdown_text(heading)}*"), *[""] * len(table.columns)])
-        rows += body
-    return f"{markdown_grid(rows)}\n\n{markdown_text(caption(table))}"
+    first, *rest = _tables(table)
+    return as_markdown([first, caption(table), *rest])
 
 
 def _latex(table: PaperTable) -> str:
-    panels = _panels(table.columns)
-    body = "\n\\par\\medskip\n".join(_latex_panel(table, panel) for panel in panels)
-    wide = max(map(len, panels)) > _FIT_ONE_COLUMN
+    first, *rest = _tables(table)
     results = (result for each in table.results.values() for result in each)
     comments = [
-        r"Needs \usepackage{booktabs,graphicx}.",
         *(f"{result.name}: {result.task.signature}" for result in results),
         *(f"Warning: {warning}" for warning in table.warnings),
     ]
-    lines = [f"% {terminal_text(comment)}" for comment in comments]
-    body = f"\\label{{tab:stepeval}}\\smallskip\n\\setlength{{\\tabcolsep}}{{3pt}}\n{body}"
-    return "\n".join([*lines, latex_float(caption(table), body, wide)])
-
-
-def _panels(columns: Sequence[Column]) -> list[list[Column]]:
-    """Split the columns into parts that fit the page. A task's metric is kept whole if it fits."""
-    panels: list[list[Column]] = [[]]
-    for _, members in groupby(
-        columns, lambda column: (column.task, column.part.name, column.source)
-    ):
-        group = list(members)
-        size = ceil(len(group) / ceil(len(group) / _FIT_PAGE))
-        for piece in (group[n : n + size] for n in range(0, len(group), size)):
-            if len(panels[-1]) + len(piece) > _FIT_PAGE:
-                panels.append([])
-            panels[-1] += piece
-    return panels
-
-
-def _latex_panel(table: PaperTable, columns: Sequence[Column]) -> str:
-    lines = list(_latex_headings([headings(table)[column] for column in columns]))
-    for heading, systems in _sections(table).items():
-        shown = [(name, [cells.get(column) for column in columns]) for name, cells in systems]
-        if not (shown := [(name, cells) for name, cells in shown if any(cells) or not heading]):
-            continue
-        lines.append(r"\midrule")
-        if heading:
-            box = rf"\scriptsize\itshape {latex_text(heading)}"
-            lines.append(rf"\multicolumn{{{len(columns) + 1}}}{{l}}{{{box}}} \\")
-        for name, cells in shown:
-            lines += _latex_rows(name, zip(cells, columns, strict=True), table.intervals)
-    return latex_tabular("l" + "c" * len(columns), lines)
-
-
-def _latex_headings(titles: Sequence[tuple[str, ...]]) -> Iterator[str]:
-    """Yield a line for each level of headings. A heading spans the columns that share it."""
-    levels = [n for n in range(len(titles[0])) if any(title[n] for title in titles)]
-    for level in levels:
-        cells, rules, first = [], [], 2
-        for (*_, text), members in groupby(title[: level + 1] for title in titles):
-            width = len(list(members))
-            # A long heading over few columns would widen them.
-            parts = wrap(
-                text, _HEADING_WIDTH * width, break_long_words=False, break_on_hyphens=False
-            )
-            cell = r"\\".join(map(latex_text, parts))
-            cell = rf"\shortstack{{{cell}}}" if len(parts) > 1 else cell
-            cells.append(rf"\multicolumn{{{width}}}{{c}}{{{cell}}}" if width > 1 else cell)
-            rules += [rf"\cmidrule(lr){{{first}-{first + width - 1}}}"] * bool(text)
-            first += width
-        last = level == levels[-1]
-        yield " & ".join(["System" if last else "", *cells]) + r" \\"
-        if not last:
-            yield " ".join(rules)
-
-
-def _latex_rows(
-    name: str, cells: Iterable[tuple[Cell | None, Column]], intervals: bool
-) -> list[str]:
-    """Return a system's line of values, and under it the line of their intervals."""
-    values, below = [], []
-    for cell, column in cells:
-        value, interval = _numbers(cell, column.part.metric, intervals) if cell else (_MISSING, "")
-        value, mark = latex_text(value.replace("-", "−")), cell and cell.mark
-        if mark == "best":
-            value = rf"\textbf{{{value}}}"
-        elif mark:
-            value += rf"\rlap{{{latex_text(TIED)}}}"
-        values.append(value)
-        below.append(interval and rf"{{\scriptsize {interval.replace('-', '$-$')}}}")
-    first = " & ".join([latex_text(name), *values])
-    if not any(below):
-        return [rf"{first} \\"]
-    return [rf"{first} \\[-2pt]", " & ".join(["", *below]) + r" \\[1pt]"]
+    text = ". ".join(filter(None, [first.title, caption(table)]))
+    blocks: list[Block] = [*map(Footnote, comments), replace(first, title=text), *rest]
+    return as_latex(blocks, "tab:stepeval")
 
 
 def _csv(table: PaperTable) -> str:
@@ -196,10 +142,16 @@ def _csv(table: PaperTable) -> str:
     fields = ["value", *(["low", "high"] if table.intervals else []), "clips", "mark"]
     run_facts = "coverage", "failure_rate", "signature", "own_data"
     tasks = list(dict.fromkeys(column.task for column in table.columns))
+    # The columns of each row, by its language and their names. Most tables have only "".
+    lines = {"": {_key(column, column.part.lang): column for column in table.plain_columns}}
+    for langs in table.language_rows.values():
+        for lang, column in langs.items():
+            lines.setdefault(lang, {})[_key(column, None)] = column
+    keys = dict.fromkeys(key for columns in lines.values() for key in columns)
 
-    def score_cells(cells: Mapping[Column, Cell]) -> Iterator[Any]:
-        for column in table.columns:
-            found = _cell_json(cells[column]) if column in cells else {}
+    def score_cells(cells: _Scores, columns: Mapping[str, Column]) -> Iterator[Any]:
+        for column in map(columns.get, keys):
+            found = _cell_json(cells[column]) if column and column in cells else {}
             yield from map(found.get, fields)
 
     def run_cells(system: str) -> Iterator[Any]:
@@ -212,38 +164,46 @@ def _csv(table: PaperTable) -> str:
             yield from next(facts, [None] * len(run_facts))
 
     header = [
-        *("system", "published"),
-        *(f"{_key(c)} {field}".removesuffix(" value") for c in table.columns for field in fields),
+        *("system", "published", "lang"),
+        *(f"{key} {field}".removesuffix(" value") for key in keys for field in fields),
         *(f"{task} {fact}" for task in tasks for fact in run_facts),
     ]
     rows = [
-        [name, heading or None, *score_cells(cells), *run_cells("" if heading else name)]
+        [
+            *(name, heading or None, lang or None),
+            *score_cells(cells, columns),
+            *run_cells("" if heading else name),
+        ]
         for heading, systems in _sections(table).items()
         for name, cells in systems
+        for lang, columns in lines.items()
+        if cells.keys() & set(columns.values()) or not (lang or heading)
     ]
-    return as_csv([header, *rows])
+    sheet: list[list[Any]] = [header, *rows]
+    return as_csv(x if table.language_rows else [*x[:2], *x[3:]] for x in sheet)
 
 
-def _key(column: Column) -> str:
+def _key(column: Column, lang: str | None) -> str:
     part = column.part
     iteration = None if part.iteration is None else f"iter{part.iteration}"
     iteration = "final" if part.own_last else iteration
     source = None if column.source == "judge" else column.source
-    return " ".join(filter(None, [column.task, part.name, part.lang, iteration, source]))
+    return " ".join(filter(None, [column.task, part.name, lang, iteration, source]))
 
 
-def _cell_json(cell: Cell) -> dict[str, Any]:
+def _cell_json(cell: MarkedScore) -> dict[str, Any]:
     # A published figure has no count of clips.
     return {**asdict(cell.score), "clips": cell.score.clips or None, "mark": cell.mark}
 
 
 def table_document(table: PaperTable) -> dict[str, Any]:
-    def listed(cells: Mapping[Column, Cell]) -> list[dict[str, Any] | None]:
+    def listed(cells: _Scores) -> list[dict[str, Any] | None]:
         return [_cell_json(cells[column]) if column in cells else None for column in table.columns]
 
     def published(each: PublishedSystem) -> dict[str, Any]:
         marks = {key: getattr(each.row, key) for key in ("system", "source", "voices", "weights")}
-        return marks | {"judge": each.judge, "cells": listed(each.cells)}
+        scorers = {"judge": each.table.judge, "recogniser": each.table.recogniser}
+        return marks | scorers | {"cells": listed(each.cells)}
 
     return {
         "caption": caption(table),

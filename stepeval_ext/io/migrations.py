@@ -31,12 +31,12 @@ _HOSTED_JUDGES = ("gemini", "openai", "dashscope")
 
 
 def _add_judged_metrics(fields: Any) -> Any:
-    """Where a record does not say which metrics depend on its judge, any of them may."""
+    """Where a record does not say which metrics depend on its judge, take the headline ones."""
     with suppress(TypeError, KeyError, AttributeError):  # validation says what is damaged
         for task in fields["tasks"]:
             if task.get("judged_metrics") is None:
-                metrics = () if task["signature"]["judge"] == SKIP else task["metrics"]
-                task["judged_metrics"] = [metric["name"] for metric in metrics]
+                has_judge = task["signature"]["judge"] != SKIP
+                task["judged_metrics"] = task["headline"] if has_judge else ()
     return fields
 
 

@@ -85,7 +85,7 @@ def task_from(
         min_coverage=98,
         metrics=tuple(metrics),
         headline=(metrics[0].name,),
-        judged_metrics=tuple(metric.name for metric in metrics),
+        judged_metrics=(metrics[0].name,),
         scores=score_all(metrics, items, outcomes) if scored else {},
         total_items=len(items),
         items=tuple(items),

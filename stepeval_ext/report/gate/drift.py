@@ -4,10 +4,10 @@ import shlex
 from dataclasses import dataclass
 from datetime import date
 
+from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.report.gate.result import GateResult
 from stepeval_ext.report.results import TaskResult
 
-HOSTED_JUDGES = ("gemini", "openai", "dashscope")
 _LOCAL_JUDGES = ("acoustic", "classifier", "transformers")
 _OLD_AFTER_DAYS = 7
 
@@ -37,15 +37,22 @@ def drift_check(gate: GateResult) -> DriftCheck | None:
         # Each run gets new answers, and the same command resumes the same check.
         name = f"{run.run.record.written:%Y-%m-%dT%H-%M-%S}"
         words = ["stepeval", "rejudge", str(baseline.run.source(check.task).path), "--again", name]
-        own = "--judge_base_url" if judge in HOSTED_JUDGES else "--judge"
         return DriftCheck(
             f"The baseline's verdicts go back to {first}, {age} days before this run's. The judge "
             "may have drifted since. This command asks it again about the baseline's clips, at the "
-            f"usual price, and keeps the old verdicts. Add any {own}, --data_dir, --cache_dir, "
-            "--include_path or manifest that the baseline was run with.",
+            f"usual price, and keeps the old verdicts.{_flags_to_add(baseline.task)}",
             shlex.join([*words, "--last_iteration", "-o", f"drift-{name}"]),
         )
     return None
+
+
+def _flags_to_add(task: TaskRecord) -> str:
+    """A record may be someone else's, so `rejudge` takes no address and no class from it."""
+    settings = task.setup.settings
+    if settings.get("judge_base_url"):
+        return " Add the baseline's --judge_base_url."
+    is_class = "judge" in settings and not str(settings["judge"]).isidentifier()
+    return " Add the baseline's --judge." if is_class else ""
 
 
 def _days(result: TaskResult) -> tuple[date, date]:

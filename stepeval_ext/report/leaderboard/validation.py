@@ -34,7 +34,7 @@ def verdict_metrics(task: TaskRecord) -> list[Metric]:
         metric
         for metric in task.metrics
         # A metric with options depends on a measure too.
-        if metric.name in (task.judged_metrics or task.headline) and not metric.options
+        if metric.name in task.judged_metrics and not metric.options
         if any(
             verdict.value in (labels[each.item_id], f"{each.values[metric.name]:g}")
             for each in asked

@@ -77,7 +77,7 @@ def task_record(judged: JudgedFile) -> TaskRecord:
         min_coverage=DEFAULT_MIN_COVERAGE,
         metrics=judged.metrics,
         headline=(judged.metric.name,),
-        judged_metrics=tuple(metric.name for metric in judged.metrics),
+        judged_metrics=(judged.metric.name,),
         scores=score_all(judged.metrics, [*items.values()], outcomes),
         total_items=len(items),
         items=tuple(items.values()),

@@ -25,7 +25,7 @@ from stepeval_ext.io.console import (
 from stepeval_ext.io.files import require_writable, user_path
 
 if TYPE_CHECKING:
-    from stepeval_ext.engine.cache.pruning import PrunePlan
+    from stepeval_ext.engine.cache_commands.pruning import PrunePlan
 
 app = typer.Typer(help="See, free and share what is stored.", rich_markup_mode=None)
 
@@ -33,7 +33,7 @@ app = typer.Typer(help="See, free and share what is stored.", rich_markup_mode=N
 @app.command("list")
 def list_cache(cache_dir: CacheDirFlag = None, as_json: JsonFlag = False) -> None:
     """List the stored systems and runs, with their size, age and cost."""
-    from stepeval_ext.engine.cache.contents import CacheContents, speech_cost
+    from stepeval_ext.engine.cache_commands.contents import CacheContents, speech_cost
     from stepeval_ext.report.formats import terminal_grid
 
     contents = CacheContents(settings_from(cache_dir=cache_dir).cache_dir)
@@ -104,8 +104,8 @@ def prune(
 ) -> None:
     """Delete stored clips, after saying what a later run would pay for again."""
     from stepeval_ext.engine.cache import pruning
-    from stepeval_ext.engine.cache.contents import CacheContents
     from stepeval_ext.engine.cache.in_use import running_jobs
+    from stepeval_ext.engine.cache_commands.contents import CacheContents
     from stepeval_ext.services.prices import Prices
 
     if not system and older_than is None:
@@ -166,7 +166,7 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a run, with its clips and verdicts, as one file for `cache import`."""
-    from stepeval_ext.engine.cache.exporting import export_run
+    from stepeval_ext.engine.cache_commands.exporting import export_run
     from stepeval_ext.io.moved_audio import find_moved_audio
     from stepeval_ext.report.runs import read_run, run_file
 
@@ -200,7 +200,7 @@ def import_file(
     as_json: JsonFlag = False,
 ) -> None:
     """Add an exported run to the cache, so that its command pays nothing and its report plays."""
-    from stepeval_ext.engine.cache.importing import import_run, import_warnings
+    from stepeval_ext.engine.cache_commands.importing import import_run, import_warnings
 
     result = import_run(user_path(file), settings_from(cache_dir=cache_dir).cache_dir)
     for line in import_warnings(result):

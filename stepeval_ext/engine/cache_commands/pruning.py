@@ -12,10 +12,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stepeval_ext.core.errors import IncompleteError, InputError, suggest
-from stepeval_ext.engine.cache.contents import CacheContents, speech_cost
 from stepeval_ext.engine.cache.in_use import ALL
 from stepeval_ext.engine.cache.runs import LoggedRun, keys_path, run_path
 from stepeval_ext.engine.cache.store import Store
+from stepeval_ext.engine.cache_commands.contents import CacheContents, speech_cost
 from stepeval_ext.services.prices import Prices
 
 _DAY = 86400

@@ -1,0 +1,1 @@
+"""`stepeval cache`: listing, pruning, exporting and importing what `cache_dir` holds."""

@@ -103,8 +103,8 @@ def prune(
     as_json: JsonFlag = False,
 ) -> None:
     """Delete stored clips, after saying what a later run would pay for again."""
-    from stepeval_ext.engine.cache import pruning
     from stepeval_ext.engine.cache.in_use import running_jobs
+    from stepeval_ext.engine.cache_commands import pruning
     from stepeval_ext.engine.cache_commands.contents import CacheContents
     from stepeval_ext.services.prices import Prices
 

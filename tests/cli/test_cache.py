@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import stepeval_ext
-from stepeval_ext.engine.cache import archive
 from stepeval_ext.engine.cache.store import Store
+from stepeval_ext.engine.cache_commands import archive
 from stepeval_ext.io.records import read_record
 from stepeval_ext.report.summary import spending_line
 from tests.standins import speech

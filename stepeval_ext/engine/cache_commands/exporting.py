@@ -10,10 +10,10 @@ from zipfile import ZIP_DEFLATED, ZipFile
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.record import RunRecord
-from stepeval_ext.engine.cache import archive
 from stepeval_ext.engine.cache.clips import ClipIndex, clip_path, system_folder
 from stepeval_ext.engine.cache.runs import RunKeys, read_runs
 from stepeval_ext.engine.cache.store import Store
+from stepeval_ext.engine.cache_commands import archive
 from stepeval_ext.engine.cache_commands.archive import ExportedRun, SystemFolder
 from stepeval_ext.engine.generation.inputs import read_inputs
 from stepeval_ext.io.audio_repair import MAX_BYTES

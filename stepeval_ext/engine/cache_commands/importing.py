@@ -19,10 +19,10 @@ from pydantic import ValidationError
 from stepeval_ext.core.digests import digest, digest_bytes
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.record import FORMAT as RECORD_FORMAT
-from stepeval_ext.engine.cache import archive
 from stepeval_ext.engine.cache.clips import ClipIndex, add_clip, clip_folder, system_folder
 from stepeval_ext.engine.cache.runs import LoggedRun, log_run
 from stepeval_ext.engine.cache.store import Store, require_cache_dir
+from stepeval_ext.engine.cache_commands import archive
 from stepeval_ext.engine.cache_commands.archive import ExportedRun, SystemFolder
 from stepeval_ext.engine.generation.inputs import read_inputs
 from stepeval_ext.io.audio_repair import MAX_BYTES

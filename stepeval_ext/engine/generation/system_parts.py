@@ -70,6 +70,7 @@ class SystemParts:
             self.editor = self._add_runner(spec.editor, ours) if spec.editor else self.generator
             for task, items in work:
                 self._add_task(task, items)
+        self._require_voices()
         except BaseException:
             self.close()
             raise
@@ -134,6 +135,11 @@ class SystemParts:
         scored = task.judged_iterations(iterations_to_score(task, self.generator, self.editor))
         self._choose_profiles(task, items, max(scored))
         self.chains += [EditChain(task, item, scored) for item in items]
+
+    def _require_voices(self) -> None:
+        spec, languages = self.spec.generator, {chain.item.lang for chain in self.chains}
+        if isinstance(spec, LocalSystemSpec) and spec.refusal and (why := spec.refusal(languages)):
+            raise InputError(f"{spec.title} cannot do this run: {why}.")
 
     def _choose_profiles(self, task: Task, items: Sequence[Item], last_iteration: int) -> None:
         """Note which runners the task uses and their profiles, which may rule out a request."""

@@ -70,7 +70,7 @@ class SystemParts:
             self.editor = self._add_runner(spec.editor, ours) if spec.editor else self.generator
             for task, items in work:
                 self._add_task(task, items)
-        self._require_voices()
+            self._require_voices()
         except BaseException:
             self.close()
             raise

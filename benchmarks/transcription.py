@@ -1,57 +1,89 @@
-"""Transcribing in batches, beside a loop over the same clips with the same model.
+"""Word error on 18 real clips, beside upstream's loop and faster-whisper, as whole processes.
 
+All run on the CPU in float32. The clips come with no text, so the loop's transcripts are the
+reference: the word error of the others is how far they are from it.
+
+pip install faster-whisper
 python -m benchmarks.transcription [MODEL]
 """
 
+import json
+import shutil
 import sys
-import time
-from contextlib import closing
+from pathlib import Path
+from statistics import mean
 
-from benchmarks.measure import scratch, table
-from stepeval_ext.core.items import Item
-from stepeval_ext.core.scorecards import Scorecard
-from stepeval_ext.engine.cache.store import Store
-from stepeval_ext.engine.clip_state import ClipState, Sample
-from stepeval_ext.engine.measuring import MeasureRunner
+from benchmarks.measure import measure, scratch, table
+from stepeval_ext.core.measures import MeasureSpec
+from stepeval_ext.io.records import read_record
 from stepeval_ext.measures import make_measure
-from stepeval_ext.services.local_models import find_model
-from stepeval_ext.suites.common.criteria import WerCriterion, input_clip
-from tests.support.speech import SPEECH, WHISPER
+from stepeval_ext.services.local_models import find_model, model_folder
+from tests.support.benchmark import REPOSITORY
+from tests.support.speech import SPEECH
 
-CLIPS = [input_clip(path) for path in sorted((SPEECH / "speakers").glob("*.flac"))[:16]]
-
-
-def clip_by_clip(words, folder):
-    recogniser = make_measure(words.recogniser)
-    return [recogniser.compute([(clip, "en")])[0] for clip in CLIPS]
+CLIPS = sorted((SPEECH / "speakers").glob("*.flac"))
+PEERS = Path(__file__).with_name("transcription_peers.py")
+VARIABLES = {"PYTHONPATH": str(REPOSITORY), "CUDA_VISIBLE_DEVICES": ""}
 
 
-def through_the_engine(words, folder):
-    card, item = Scorecard((words.criterion(),), (), ""), Item("id", "text", "en", "", "")
-    states = [ClipState(Sample(item, None, clip), card, None) for clip in CLIPS]
-    with closing(Store(folder)) as store:
-        MeasureRunner(store).run(states)
-    return [state.measurements["transcript"] for state in states]
+def run_peer(peer, model, folder):
+    took = measure("python", PEERS, peer, model, "texts.json", *CLIPS, folder=folder, **VARIABLES)
+    return took, json.loads((folder / "texts.json").read_text())
 
 
-def lines(words, folder):
-    make_measure(words.recogniser).compute([(CLIPS[0], "en")])  # imports, and the disk's cache
+def run_stepeval(model, references, folder):
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    rows = [f"{clip.stem}|{text}" for clip, text in zip(CLIPS, references, strict=True)]
+    (folder / "meta.lst").write_text("\n".join(rows), encoding="utf-8")
+    took = measure(
+        *("lm_eval", "--tasks", "seed_tts_en", "--model", "stepeval", "-o", "out"),
+        *("--model_args", f"system=files,path={SPEECH / 'speakers'}"),
+        *("--metadata", json.dumps({"manifest": "meta.lst", "asr_model": model})),
+        folder=folder,
+        HF_HUB_CACHE=HF_HUB_CACHE,
+        STEPEVAL_DATA_DIR="",
+        **VARIABLES,
+    )
+    (task,) = read_record(next((folder / "out").rglob("record_*.json"))).tasks
+    heard = {outcome.item_id: outcome.measurements["transcript"] for outcome in task.outcomes}
+    return took, [heard[clip.stem] for clip in CLIPS]
+
+
+def converted(weights, folder):
+    """faster-whisper's users download a model in its format, so this is not timed."""
+    from ctranslate2.converters import TransformersConverter
+
+    output = TransformersConverter(str(weights)).convert(str(folder / "converted"))
+    for name in ("tokenizer.json", "preprocessor_config.json"):
+        shutil.copy(weights / name, output)
+    return output
+
+
+def lines(model, folder):
+    weights = model_folder(find_model("the model", model, folder))
+    for_faster_whisper = converted(weights, folder)
+    loop, references = run_peer("loop", weights, folder)
     runs = {
-        "clip by clip": clip_by_clip,
-        "batched": through_the_engine,
-        "again": through_the_engine,
+        "upstream's loop": (loop, references),
+        "faster-whisper": run_peer("faster_whisper", for_faster_whisper, folder),
+        "stepeval": run_stepeval(model, references, folder),
     }
-    first = None
-    for name, run in runs.items():
-        started = time.perf_counter()
-        texts = run(words, folder)
-        seconds = time.perf_counter() - started
-        first = first or (seconds, texts)
-        same = sum(a == b for a, b in zip(texts, first[1], strict=True))
-        yield name, f"{seconds:.2f} s", f"{first[0] / seconds:,.1f}×", f"{same} of {len(texts)}"
+    word_error = make_measure(MeasureSpec("word_error"))
+    for name, (took, texts) in runs.items():
+        pairs = list(zip(references, texts, strict=True))
+        yield (
+            name,
+            f"{took.seconds:.1f} s",
+            f"{loop.seconds / took.seconds:.2f}×",
+            f"{took.cpu_seconds:.1f} s",
+            f"{took.peak_megabytes:,.0f} MB",
+            f"{mean(word_error.compute([(*pair, 'en') for pair in pairs])):.2f}",
+            f"{sum(a == b for a, b in pairs)} of {len(pairs)}",
+        )
 
 
 if __name__ == "__main__":
+    headings = ["run", "time", "speed", "CPU time", "memory", "word error", "same transcript"]
     with scratch() as folder:
-        model = find_model("the model", (sys.argv[1:] or [WHISPER])[0], folder)
-        table(["run", "time", "speed", "same transcript"], lines(WerCriterion(model), folder))
+        table(headings, lines((sys.argv[1:] or ["openai/whisper-small"])[0], folder))

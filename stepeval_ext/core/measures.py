@@ -11,6 +11,7 @@ MeasureInputs = tuple[Any, ...]
 """Clips and texts, in the order that the measure takes them."""
 MeasureValue = Any
 """Any JSON value: a text, a number, numbers by name, or None for "not defined"."""
+FULL_PRECISION = "float32"
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,13 @@ class LocalModel:
     """For signatures and the store: the same on every machine, and new for new weights."""
     path: Path | None = None
     """None for a model on the hub."""
+    user_class: str | None = None
+    """`file.py:Class` or `package.module:Class`, if the model is a user's own class."""
+    precision: str = FULL_PRECISION
+    """Any other is at the end of `name` too, after a plus sign."""
 
     def __str__(self) -> str:
-        return f"{self.setting}={self.path or self.name}"
+        return f"{self.setting}={self.user_class or self.path or self.name}"
 
 
 @dataclass(frozen=True)

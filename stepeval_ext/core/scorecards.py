@@ -57,6 +57,8 @@ class Scorecard:
     """The benchmark's own sampling fields, by the judge's name. The user's override them."""
     verdicts_vary: bool = True
     """Whether one verdict for many clips is a reason to check that the judge hears them."""
+    scores_speech: bool = True
+    """Whether the clips are speech, so that `add_metrics` applies."""
 
     @property
     def metrics(self) -> tuple[Metric, ...]:

@@ -274,6 +274,9 @@ class Settings(BaseModel):
     skip_metrics: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
         default=(), description="metrics' names, as mcd:msep or a list"
     )
+    add_metrics: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
+        default=(), description="metrics' names, as dnsmos:utmos or a list"
+    )
     """Metrics to leave out, as `mcd:msep`."""
 
 

@@ -14,6 +14,7 @@ from stepeval_ext.core.settings import Settings, SettingsSource
 from stepeval_ext.core.setup import TaskSetup
 from stepeval_ext.core.tasks import LoadItems, MakeProtocol, MakeScorecard, Task, TaskContext
 from stepeval_ext.harness.task_files import FunctionName, check_task_file, read_task_file
+from stepeval_ext.suites.common.added_metrics import with_added_metrics
 
 FUNCTIONS = ("items", "audio_generation", "judge_metric")
 
@@ -75,7 +76,7 @@ class TaskDefinition:
         """Call the three functions of the YAML. `load_items` replaces the first."""
         context = self.context(settings, trial)
         protocol, item_set = self.make_protocol(context), (load_items or self.load_items)(context)
-        scorecard = self.make_scorecard(context, item_set)
+        scorecard = with_added_metrics(self.make_scorecard(context, item_set), context)
         options = without_secrets(to_jsonable_python(self.options, fallback=str))
         file = self.yaml_path and self.yaml_path.absolute()
         setup = TaskSetup(file=file, functions=self.functions, options=options)

@@ -1,6 +1,5 @@
 """Builds a task again from its record, so that its clips can be scored as they were."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -26,14 +25,14 @@ from stepeval_ext.io.console import format_list, only_warnings
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.hashes import file_sha256
 from stepeval_ext.report.task_info import own_data
+from stepeval_ext.services.user_class import USER_CLASS
 
 REMEDY = "If its files have moved, give them with --data_dir or --metadata NAME=VALUE."
 # With a suite's own settings, these decide a task's rows and metrics.
-_TASK_SETTINGS = ("data_dir", "protocol", "skip_metrics")
+_TASK_SETTINGS = ("data_dir", "protocol", "skip_metrics", "add_metrics")
 _JUDGE_SETTINGS = (
     "judge judge_model judge_alias_of judge_adapter judge_options thinking_level"
 ).split()
-_USERS_CLASS = re.compile(r".+:[A-Za-z_][\w.]*|.+\.py")
 
 
 class RecordedTasks:
@@ -149,7 +148,8 @@ def _safe(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in settings.items()
-        if is_setting(name) and not (_may_be_class(name) and _USERS_CLASS.fullmatch(str(value)))
+        if is_setting(name)
+        and not (_may_be_class(name) and USER_CLASS.fullmatch(str(value).strip()))
     }
 
 

@@ -22,8 +22,8 @@ from stepeval_ext.io.files import user_path
 from stepeval_ext.io.hashes import argument_files, file_sha256, texts_in
 from stepeval_ext.judges.local import check_unchanged
 from stepeval_ext.judges.options import identity_options, refuse_reserved
-from stepeval_ext.judges.user_class import describe_error, import_class
 from stepeval_ext.services.local_models import find_model
+from stepeval_ext.services.user_class import describe_error, import_class
 
 _HASH_LENGTH = 12
 
@@ -41,7 +41,7 @@ class PluginJudge:
         refuse_reserved(settings, ("code", "option_files", "package_version", "revision"))
         public_arguments(settings.judge_options)  # so that its exceptions cannot repeat them
         with self._explain_errors("could not be imported"):
-            found = import_class(settings.judge, plugin)
+            found = import_class("judge", settings.judge, plugin)
         self._class, name = found.value, found.module_name
         if not callable(getattr(self._class, "answer", None)):
             raise InputError(f"{self._title} has no method answer(parts). Add one.")

@@ -14,6 +14,7 @@ MEASURES = {
     "aesthetics": "aesthetics:Aesthetics",
     "audibility": "audibility:Audibility",
     "distortions": "distortions:Distortions",
+    "dnsmos": "dnsmos:Dnsmos",
     "emotion_similarity": "emotions:EmotionSimilarity",
     "log_spectral_distance": "distortions:LogSpectralDistance",
     "songeval": "songeval:SongEval",
@@ -21,6 +22,7 @@ MEASURES = {
     "sentence_similarity": "sentences:SentenceSimilarity",
     "signal_faith": "preservation:SignalPreservation",
     "transcript": "transcripts:Transcriber",
+    "utmos": "utmos:Utmos",
     "voice_similarity": "voices:VoiceSimilarity",
     "word_error": "word_error:WordError",
 }

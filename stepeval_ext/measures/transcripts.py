@@ -1,108 +1,114 @@
-"""A clip's transcript, from a speech recogniser. Inputs: the clip and a language code."""
+"""A clip's transcript, from a speech recogniser. Inputs: the clip and a language code.
 
+With the option `decoding="fallback"`, a Whisper model decodes as OpenAI's package does.
+"""
+
+import json
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any
 
-from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.measures import LocalModel, MeasureInputs, MeasureSpec
 from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures.audibility import RATE, is_silent, load_samples
 from stepeval_ext.services import funasr_models
 from stepeval_ext.services.extras import require_extra
-from stepeval_ext.services.local_models import (
-    best_device,
-    explain_load_errors,
-    load_pretrained,
-    model_folder,
-)
+from stepeval_ext.services.local_models import explain_load_errors, load_pretrained, model_folder
+from stepeval_ext.services.recognisers import UserRecogniser, languages, require_language
 
 _WINDOW = 30 * RATE
-Recogniser = Callable[[list[Samples], str], list[str]]
-"""Transcribes sounds in one language."""
+_QWEN_TOKENS_PER_WINDOW = 1024  # Hindi and Thai need about one for each letter
+_SUPPORTED_MODELS = (
+    "a Whisper, Qwen3-ASR or CTC model in the transformers format, a FunASR model, or file.py:Class"
+)
+Recogniser = Callable[[Sequence[Samples], Sequence[str]], list[str]]
+"""Transcribes sounds, given the language of each."""
 
 
 class Transcriber:
     version = 2
-    batch_size = 16
+    batch_size = 32
 
     def __init__(self, spec: MeasureSpec) -> None:
         assert spec.model
         self._model = spec.model
+        self._fallback = dict(spec.options).get("decoding") == "fallback"
         self._uses_funasr = funasr_models.is_recogniser(self._model)
-        if self._uses_funasr:
+        if self._model.user_class:
+            self.batch_size = 1  # it may cost money, so each result is stored at once
+        elif self._uses_funasr:
             funasr_models.require(self._model)
         else:
             require_extra("measures", "Word error", "torch", "transformers")
 
     def fetch(self) -> None:
+        if self._model.user_class:
+            return
         if self._uses_funasr:
             funasr_models.recogniser_folder(self._model)
         else:
             model_folder(self._model)
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[str]:
-        recognise = self._recogniser
-        sounds = [load_samples(clip) for clip, _ in batch]
-        groups: dict[tuple[str, int | None], list[int]] = {}
-        for n, (sound, (_, lang)) in enumerate(zip(sounds, batch, strict=True)):
-            if not is_silent(sound):
-                # A clip longer than Whisper's window is transcribed alone, and in full.
-                groups.setdefault((lang, n if len(sound) > _WINDOW else None), []).append(n)
-        texts: dict[int, str] = {}
-        for (lang, _), indices in groups.items():
-            texts.update(zip(indices, recognise([sounds[n] for n in indices], lang), strict=True))
+        sounds = {n: load_samples(clip) for n, (clip, _) in enumerate(batch)}
+        audible = [n for n, sound in sounds.items() if not is_silent(sound)]
+        langs = [batch[n][1] for n in audible]
+        if self._model.user_class:
+            heard = [self._user_recogniser.transcribe(*batch[n]) for n in audible]
+        else:
+            recognise = self._recogniser
+            for lang in langs:
+                require_language(self._model, lang)
+            heard = recognise([sounds[n] for n in audible], langs)
+        texts = dict(zip(audible, heard, strict=True))
         return [texts.get(n, "").strip() for n in range(len(batch))]
 
     @cached_property
+    def _user_recogniser(self) -> UserRecogniser:
+        return UserRecogniser(self._model)
+
+    @cached_property
     def _recogniser(self) -> Recogniser:
-        supported = "a Whisper or CTC model in the transformers format, or a FunASR model"
-        with explain_load_errors(self._model, supported):
+        with explain_load_errors(self._model, _SUPPORTED_MODELS):
             if self._uses_funasr:
                 return _load_paraformer(self._model)
-            from transformers import AutoConfig
+            folder = model_folder(self._model)
+            languages.cache_clear()  # they may have been looked for when there was no network
+            kind = json.loads((folder / "config.json").read_bytes()).get("model_type")
+            if kind == "whisper":
+                from stepeval_ext.measures.networks.whisper_decoding import Whisper
 
-            whisper = AutoConfig.from_pretrained(model_folder(self._model)).model_type == "whisper"
-            return _Whisper(self._model) if whisper else _load_ctc(self._model)
+                return Whisper(folder, self._model.precision, self._fallback)
+            return _load_qwen(self._model) if kind == "qwen3_asr" else _load_ctc(self._model)
 
 
-class _Whisper:
-    """Decodes greedily with the language forced, as Seed-TTS does."""
+def _load_qwen(model: LocalModel) -> Recogniser:
+    import torch
+    from transformers import AutoModelForMultimodalLM, AutoProcessor
 
-    def __init__(self, model: LocalModel) -> None:
-        import torch
-        from transformers import WhisperForConditionalGeneration, WhisperProcessor
+    network = load_pretrained(AutoModelForMultimodalLM, model, model.precision)
+    processor = AutoProcessor.from_pretrained(model_folder(model))
 
-        precision = torch.float16 if best_device().type == "cuda" else torch.float32
-        self._network = load_pretrained(WhisperForConditionalGeneration, model, dtype=precision)
-        self._processor = WhisperProcessor.from_pretrained(model_folder(model))
-        self._model = model
+    def transcribe(sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
+        inputs = processor.apply_transcription_request(
+            list(sounds), language=[lang or None for lang in langs]
+        ).to(network.device, network.dtype)
+        limit = _QWEN_TOKENS_PER_WINDOW * (1 + (len(sounds[0]) - 1) // _WINDOW)
+        with torch.inference_mode():
+            tokens = network.generate(**inputs, max_new_tokens=limit, do_sample=False, num_beams=1)
+        written = tokens[:, inputs["input_ids"].shape[1] :]
+        return list(processor.decode(written, return_format="transcription_only"))
 
-    def __call__(self, sounds: list[Samples], lang: str) -> list[str]:
-        is_long = len(sounds[0]) > _WINDOW
-        untruncated: dict[str, Any] = {"truncation": False, "padding": "longest"} if is_long else {}
-        inputs = self._processor.feature_extractor(
-            sounds,
-            sampling_rate=RATE,
-            return_tensors="pt",
-            return_attention_mask=True,
-            **untruncated,
-        ).to(self._network.device)
-        multilingual = getattr(self._network.generation_config, "is_multilingual", True)
-        if not multilingual and lang not in ("", "en"):
-            raise InputError(
-                f"{self._model} knows only English, and some rows are in '{lang}'. Give a "
-                "multilingual model, whose name has no .en."
-            )
-        options = {"task": "transcribe", "language": lang or None} if multilingual else {}
-        tokens = self._network.generate(
-            inputs.input_features.to(self._network.dtype),
-            attention_mask=inputs.attention_mask,
-            return_timestamps=is_long,
-            num_beams=1,
-            **options,
-        )
-        return list(self._processor.batch_decode(tokens, skip_special_tokens=True))
+    def in_batches(sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
+        # A long clip goes alone, so that no limit or padding depends on it.
+        short = [n for n, sound in enumerate(sounds) if len(sound) <= _WINDOW]
+        batches = [short, *([n] for n in range(len(sounds)) if n not in short)]
+        texts: dict[int, str] = {}
+        for batch in filter(None, batches):
+            heard = transcribe([sounds[n] for n in batch], [langs[n] for n in batch])
+            texts.update(zip(batch, heard, strict=True))
+        return [texts[n] for n in range(len(sounds))]
+
+    return in_batches
 
 
 def _load_ctc(model: LocalModel) -> Recogniser:
@@ -110,16 +116,16 @@ def _load_ctc(model: LocalModel) -> Recogniser:
     import torch
     from transformers import AutoModelForCTC, AutoProcessor
 
-    network = load_pretrained(AutoModelForCTC, model)
+    network = load_pretrained(AutoModelForCTC, model, model.precision)
     processor = AutoProcessor.from_pretrained(model_folder(model))
 
     def transcribe(sound: Samples) -> str:
         inputs = processor(audio=sound, sampling_rate=RATE, return_tensors="pt")
         with torch.inference_mode():
-            logits = network(**inputs.to(network.device)).logits
+            logits = network(**inputs.to(network.device, network.dtype)).logits
         return str(processor.batch_decode(logits.argmax(-1))[0])
 
-    return lambda sounds, lang: [transcribe(sound) for sound in sounds]
+    return lambda sounds, langs: [transcribe(sound) for sound in sounds]
 
 
 def _load_paraformer(model: LocalModel) -> Recogniser:
@@ -130,4 +136,4 @@ def _load_paraformer(model: LocalModel) -> Recogniser:
         # A clip with no words gives an empty list of results.
         return " ".join(result["text"] for result in network.generate(input=sound, fs=RATE))
 
-    return lambda sounds, lang: [transcribe(sound) for sound in sounds]
+    return lambda sounds, langs: [transcribe(sound) for sound in sounds]

@@ -1,14 +1,14 @@
 """Speaker similarity: the cosine of two voices' embeddings. Inputs: a clip and a reference."""
 
 import os
-import runpy
 import warnings
 from pathlib import Path
-from unittest.mock import patch
+from typing import Any
 
 import numpy as np
+import pooch
 
-from stepeval_ext.core.errors import IncompleteError, InputError
+from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.core.measures import LocalModel, MeasureSpec
 from stepeval_ext.io.audio import Samples
 from stepeval_ext.measures.audibility import RATE
@@ -16,14 +16,18 @@ from stepeval_ext.measures.embeddings import Embed, ReferenceSimilarity
 from stepeval_ext.services.extras import require_extra
 from stepeval_ext.services.local_models import (
     best_device,
-    first_line,
     load_pretrained,
     model_folder,
+    modelscope_folder,
 )
 
-_WAVLM_REPOSITORY, _WAVLM_FILE = "s3prl/converted_ckpts", "wavlm_large.pt"
+SEED_TTS_MODEL = "bezzam/wavlm_large_finetune_seed_tts_eval"
+SEED_TTS_SHA256 = "51f07e3b94d9e0262a6a675ef5a087be3dd09e8c62e9d886827f44f82fe7f94b"
+_SEED_TTS_FILE = "wavlm_large_finetune.pth"
+ERES2NET = "iic/speech_eres2net_sv_en_voxceleb_16k"
+_ERES2NET_NAMES = (ERES2NET, ERES2NET.replace("iic/", "damo/"))  # its owner's name has changed
+_ERES2NET_FILE, _ERES2NET_REVISION = "pretrained_eres2net.ckpt", "v1.0.2"
 _PYANNOTE_WEIGHTS = "pytorch_model.bin"
-_SEED_TTS_CODE = Path("thirdparty/UniSpeech/downstreams/speaker_verification/models/ecapa_tdnn.py")
 
 
 class VoiceSimilarity(ReferenceSimilarity):
@@ -31,17 +35,21 @@ class VoiceSimilarity(ReferenceSimilarity):
     batch_size = 32
     min_samples = RATE // 2
     supported_models = (
-        "resemblyzer, an x-vector model in the transformers format, a pyannote embedding model, or "
-        "Seed-TTS's wavlm_large_finetune.pth"
+        "resemblyzer, an x-vector model in the transformers format, a pyannote embedding model, "
+        "Seed-TTS's wavlm_large_finetune.pth, or CV3-Eval's ERes2Net"
     )
 
     def __init__(self, spec: MeasureSpec) -> None:
         super().__init__(spec)
         model = self._model
-        if model.path and model.path.is_file() and model.path.suffix.lower() == ".pth":
-            _find_seed_tts_code(model)
-            require_extra("s3prl", str(model), "torch", "s3prl", "torchaudio")
+        if _is_seed_tts(model):
+            require_extra("measures", "Voice similarity", "torch", "transformers")
             self.load = _load_seed_tts
+        elif _is_eres2net(model):
+            if not model.path:
+                require_extra("funasr", str(model), "modelscope")
+            require_extra("measures", "Voice similarity", "torch", "transformers")
+            self.load = _load_eres2net
         elif _is_pyannote(model):
             # `pyannote` is a namespace package, so looking inside it imports nothing.
             require_extra("pyannote", str(model), "torch", "pyannote", "pyannote.audio")
@@ -55,7 +63,9 @@ class VoiceSimilarity(ReferenceSimilarity):
 
     def fetch(self) -> None:
         if self.load is _load_seed_tts:
-            _wavlm_large_file()
+            _seed_tts_file(self._model)
+        elif self.load is _load_eres2net:
+            _eres2net_file(self._model)
         elif self.load is not _load_resemblyzer:  # its weights come with its package
             super().fetch()
 
@@ -113,52 +123,57 @@ def _load_pyannote(model: LocalModel) -> Embed:
     return embed
 
 
-def _find_seed_tts_code(model: LocalModel) -> Path:
-    """Return the file that defines the network, in the user's checkout of seed-tts-eval."""
-    assert model.path
-    for folder in model.path.parents:
-        if (folder / _SEED_TTS_CODE).is_file():
-            return folder / _SEED_TTS_CODE
-    raise InputError(
-        f"{model} is not inside a checkout of BytedanceSpeech/seed-tts-eval, "
-        "whose code runs it. Move or link the file into that folder, and give its path there."
-    )
+def _is_seed_tts(model: LocalModel) -> bool:
+    if path := model.path:
+        return (
+            path.suffix.lower() == ".pth" if path.is_file() else (path / _SEED_TTS_FILE).is_file()
+        )
+    return model.name.partition("@")[0].lower() == SEED_TTS_MODEL
+
+
+def _seed_tts_file(model: LocalModel) -> Path:
+    if path := model.path:
+        return path if path.is_file() else path / _SEED_TTS_FILE
+    file = model_folder(model, [_SEED_TTS_FILE]) / _SEED_TTS_FILE
+    # The repository is not its makers', so the hash is what says that this is their file.
+    if pooch.file_hash(file) != SEED_TTS_SHA256:
+        raise IncompleteError(
+            f"{model} is not the paper's {_SEED_TTS_FILE}: its hash differs. Delete "
+            f"{file.resolve()} to download it again, or give the file that seed-tts-eval links to."
+        )
+    return file
 
 
 def _load_seed_tts(model: LocalModel) -> Embed:
-    import torch
-    from s3prl.upstream.wavlm.hubconf import wavlm_local
+    from stepeval_ext.measures.networks import wavlm_ecapa
 
-    build = runpy.run_path(str(_find_seed_tts_code(model)))["ECAPA_TDNN_SMALL"]
-    # That code asks torch.hub for the newest s3prl on GitHub. Use the installed release.
-    with patch.object(torch.hub, "load", lambda *_, **__: wavlm_local(_wavlm_large_file())):
-        network = build(feat_dim=1024, feat_type="wavlm_large", config_path=None)
-    weights = torch.load(model.path, map_location="cpu", weights_only=True)["model"]
-    # Not strict, because the file also has a classifier that only training uses.
-    if missing := network.load_state_dict(weights, strict=False).missing_keys:
-        raise ValueError(f"it has no weights for {missing[0]}")
+    return _embed_with(wavlm_ecapa.load(_seed_tts_file(model)))
+
+
+def _is_eres2net(model: LocalModel) -> bool:
+    if path := model.path:
+        return path.name == _ERES2NET_FILE or (path / _ERES2NET_FILE).is_file()
+    return model.name in _ERES2NET_NAMES
+
+
+def _eres2net_file(model: LocalModel) -> Path:
+    path = model.path or modelscope_folder(model, ERES2NET, _ERES2NET_FILE, _ERES2NET_REVISION)
+    return path if path.is_file() else path / _ERES2NET_FILE
+
+
+def _load_eres2net(model: LocalModel) -> Embed:
+    from stepeval_ext.measures.networks import eres2net
+
+    return _embed_with(eres2net.load(_eres2net_file(model)))
+
+
+def _embed_with(network: Any) -> Embed:
+    import torch
+
     device = best_device()
-    network.to(device).eval()
 
     def embed(sound: Samples) -> Samples:
-        with torch.no_grad():
-            return np.asarray(network(torch.tensor(sound, device=device)[None])[0].cpu())
+        with torch.inference_mode():
+            return np.asarray(network(torch.tensor(sound, device=device)).cpu())
 
     return embed
-
-
-def _wavlm_large_file() -> str:
-    """Download WavLM-large if needed. s3prl's own download ignores HF_HOME and HF_ENDPOINT."""
-    from huggingface_hub import hf_hub_download
-    from s3prl.util.download import urls_to_filepaths
-
-    url = f"https://huggingface.co/{_WAVLM_REPOSITORY}/resolve/main/{_WAVLM_FILE}"
-    try:
-        if Path(in_s3prl_cache := urls_to_filepaths(url, download=False)).is_file():
-            return str(in_s3prl_cache)
-        return str(hf_hub_download(_WAVLM_REPOSITORY, _WAVLM_FILE))
-    except (OSError, ValueError, RuntimeError) as error:
-        raise IncompleteError(
-            f"Could not get {_WAVLM_FILE} from {_WAVLM_REPOSITORY}: {first_line(error)}. Set "
-            "HF_ENDPOINT to a mirror, or run `stepeval fetch` on a machine with a network."
-        ) from error

@@ -2,16 +2,15 @@
 
 import io
 import re
-from contextlib import redirect_stdout, suppress
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.services.extras import require_extra
-from stepeval_ext.services.local_models import best_device, first_line, model_folder
+from stepeval_ext.services.local_models import best_device, model_folder, modelscope_folder
 
-_PARAFORMER = "paraformer-zh"
+PARAFORMER = "paraformer-zh"
 # FunASR's model of that name. funasr/paraformer-zh on the Hugging Face hub is a different one.
 _MODELSCOPE_ID = "iic/speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-vocab8404-pytorch"
 _WEIGHTS = "model.pt"
@@ -31,7 +30,7 @@ def is_recogniser(model: LocalModel) -> bool:
     """Return whether an `asr_model` must be run through FunASR."""
     if model.path:
         return (model.path / _WEIGHTS).is_file() and (model.path / "config.yaml").is_file()
-    return model.name == _PARAFORMER or model.name.lower().startswith("funasr/")
+    return model.name == PARAFORMER or model.name.lower().startswith("funasr/")
 
 
 def recogniser_folder(model: LocalModel) -> Path:
@@ -39,23 +38,9 @@ def recogniser_folder(model: LocalModel) -> Path:
 
     FunASR's own download is not used: after a failure it continues with no weights.
     """
-    if model.name != _PARAFORMER:
+    if model.name != PARAFORMER:
         return model_folder(model)
-    from modelscope.hub.snapshot_download import snapshot_download
-
-    with suppress(Exception):  # it has not been downloaded yet
-        folder = Path(snapshot_download(_MODELSCOPE_ID, local_files_only=True))
-        if (folder / _WEIGHTS).is_file():
-            return folder
-    try:
-        folder = Path(snapshot_download(_MODELSCOPE_ID))
-        (folder / _WEIGHTS).stat()
-    except Exception as error:
-        raise IncompleteError(
-            f"Could not get {model} from ModelScope: {first_line(error)}. Give a folder that holds "
-            "it, or for a machine with no network, run `stepeval fetch` on one that has."
-        ) from error
-    return folder
+    return modelscope_folder(model, _MODELSCOPE_ID, _WEIGHTS)
 
 
 def load(folder: Path, **options: str) -> Any:

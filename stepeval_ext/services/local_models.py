@@ -1,8 +1,9 @@
 """Finding, downloading and loading the neural models of measures and judges."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout, suppress
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -48,22 +49,22 @@ def find_model(setting: str, given: str, cache_dir: Path) -> LocalModel:
     return LocalModel(setting, given)
 
 
-def model_folder(model: LocalModel) -> Path:
+def model_folder(model: LocalModel, weight_files: Sequence[str] = _WEIGHT_FILES) -> Path:
     """Return the folder of the model's files. Uses the network only if they are not on disk."""
     if model.path:
         return model.path
     from huggingface_hub import snapshot_download
 
     add_socks_version()
-    repository, _, revision = model.name.partition("@")
+    repository, revision = _on_hub(model)
     reason = "it has no weights in a supported format"
     # One call cannot do this: it would download every form of the weights that it is allowed,
     # and it would ask the hub for the latest revision even when the model is on disk.
-    for local, weights in product((True, False), _WEIGHT_FILES):
+    for local, weights in product((True, False), weight_files):
         try:
             folder = snapshot_download(
                 repository,
-                revision=revision or None,
+                revision=revision,
                 allow_patterns=[*_CONFIG_FILES, weights],
                 ignore_patterns=list(_IGNORED_FILES),
                 local_files_only=local,
@@ -79,6 +80,41 @@ def model_folder(model: LocalModel) -> Path:
         f"Could not get {model}: {reason}. Check the name, give a folder, or set HF_ENDPOINT to a "
         "mirror of the hub. For a machine with no network, run `stepeval fetch` on one that has."
     )
+
+
+def config_file(model: LocalModel, name: str) -> Path:
+    """Return one of the model's small files, without downloading its weights."""
+    if model.path:
+        return model.path / name
+    from huggingface_hub import hf_hub_download
+
+    add_socks_version()
+    repository, revision = _on_hub(model)
+    with suppress(OSError):  # it has not been downloaded yet
+        return Path(hf_hub_download(repository, name, revision=revision, local_files_only=True))
+    return Path(hf_hub_download(repository, name, revision=revision))
+
+
+def modelscope_folder(
+    model: LocalModel, repository: str, weights: str, revision: str | None = None
+) -> Path:
+    """Return the folder of a model on ModelScope. Uses the network only if it is not on disk."""
+    from modelscope.hub.snapshot_download import snapshot_download
+
+    with suppress(Exception):  # it has not been downloaded yet
+        folder = Path(snapshot_download(repository, revision=revision, local_files_only=True))
+        if (folder / weights).is_file():
+            return folder
+    try:
+        with redirect_stdout(sys.stderr):  # it would print into --json output
+            folder = Path(snapshot_download(repository, revision=revision))
+        (folder / weights).stat()
+    except Exception as error:
+        raise IncompleteError(
+            f"Could not get {model} from ModelScope: {first_line(error)}. Give a folder that holds "
+            "it, or for a machine with no network, run `stepeval fetch` on one that has."
+        ) from error
+    return folder
 
 
 @contextmanager
@@ -145,6 +181,12 @@ def load_pretrained(
 
 def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0].rstrip(".")
+
+
+def _on_hub(model: LocalModel) -> tuple[str, str | None]:
+    """Return the model's repository and revision."""
+    repository, _, revision = model.name.removesuffix(f"+{model.precision}").partition("@")
+    return repository, revision or None
 
 
 def _content_digest(path: Path, cache_dir: Path) -> str:

@@ -76,9 +76,9 @@ def test_whisper_is_loaded_once_and_the_callers_torch_state_stays(models, monkey
     torch = pytest.importorskip("torch")
     from transformers.utils import logging
 
-    from stepeval_ext.measures import transcripts
+    from stepeval_ext.measures.networks import whisper
 
-    loads, load = [], transcripts.load_pretrained
+    loads, load = [], whisper.load
 
     def counted(*arguments, **options):
         loads.append(torch.rand(1))
@@ -90,7 +90,7 @@ def test_whisper_is_loaded_once_and_the_callers_torch_state_stays(models, monkey
             score_clips([clip], None, "seed_tts_en", text, asr_model="openai/whisper-tiny")
         )
 
-    monkeypatch.setattr(transcripts, "load_pretrained", counted)
+    monkeypatch.setattr(whisper, "load", counted)
     logging.set_verbosity_warning()
     results, before = [], torch.get_rng_state()
     for _ in range(2):  # only the first clip says this

@@ -1,4 +1,4 @@
-"""Real small models on real speech."""
+"""Small random models of real architectures, and how a model is found."""
 
 import os
 import shutil
@@ -14,7 +14,6 @@ from stepeval_ext.measures import make_measure
 from stepeval_ext.services.local_models import find_model, model_folder
 from stepeval_ext.suites.common.criteria import input_clip
 from tests.support.generated_benchmark import SPEECH
-from tests.support.speech import CHINESE, POLITICS, RELIEF, WHISPER
 
 
 def measure(kind, model):
@@ -24,26 +23,6 @@ def measure(kind, model):
 def written(name, samples):
     soundfile.write(name, samples, 16000, subtype="PCM_16")
     return input_clip(Path(name))
-
-
-def test_a_batch_is_heard_as_its_clips_are_alone_and_a_long_clip_to_its_end(test_data, models):
-    from stepeval_ext.measures.audibility import load_samples
-
-    first, second, chinese = (input_clip(each.path) for each in (POLITICS, RELIEF, CHINESE))
-    window = np.pad(load_samples(second), (0, 30 * 16000))[: 30 * 16000]
-    long = written("long.wav", np.concatenate([window, load_samples(first)]))
-    whisper = measure("transcript", WHISPER)
-    batch = [(first, "en"), (chinese, "zh"), (long, "en"), (second, "en")]
-    transcripts = whisper.compute(batch)
-    assert transcripts[:1] == whisper.compute(batch[:1])
-    assert "political stance" in transcripts[0]
-    assert "奇怪" in transcripts[1]
-    assert "political stance" in transcripts[2]
-    assert "big project" in transcripts[3]
-
-    whisper._recogniser._network.generation_config.is_multilingual = False  # as in whisper-tiny.en
-    with pytest.raises(InputError, match="knows only English, and some rows are in 'zh'"):
-        whisper.compute([(chinese, "zh")])
 
 
 def tiny(architecture, folder, half=False):

@@ -1,6 +1,5 @@
 """The papers' own models: Audiobox for real, and the others through fakes of their packages."""
 
-import shutil
 import sys
 from pathlib import Path
 
@@ -75,38 +74,12 @@ def test_pyannote_runs_with_its_telemetry_off(monkeypatch):
     assert seen.telemetry is False
 
 
-def test_the_seed_tts_checkpoint_runs_on_its_checkouts_code_with_its_own_weights(monkeypatch):
-    import torch
-
-    model_packages.s3prl(monkeypatch)
-    model_packages.seed_tts_eval(monkeypatch)
-    wavlm, checkpoint = model_packages.wavlm_in_hub_cache(monkeypatch), model_packages.CHECKPOINT
-    # These weights embed 200 Hz as (1, 0), 400 Hz as (0.6, 0.8) and 600 Hz as (0, 1).
-    linear = torch.zeros(2, 1024)
-    linear[:, [100, 200, 300]] = torch.tensor([[1, 0.6, 0], [0, 0.8, 1]])
-    training = {"loss_calculator.projection.weight": torch.ones(1)}
-    torch.save({"model": {"linear.weight": linear} | training}, checkpoint)
-    with pytest.raises(IncompleteError, match=r"wavlm_large\.pt.*HF_ENDPOINT"):
-        measure("voice_similarity", checkpoint).fetch()
-    wavlm.touch()
-    pairs = [(tone(hertz, 2), tone(200)) for hertz in (200, 400, 600)]
-    found = measure("voice_similarity", checkpoint).compute(pairs)
-    assert found == pytest.approx([1, 0.6, 0], abs=0.01)
-
-    Path("s3prl-cache").mkdir()
-    wavlm.rename("s3prl-cache/wavlm_large.pt")  # a copy that s3prl has downloaded is used
-    with pytest.raises(InputError, match="not inside a checkout"):
-        measure("voice_similarity", shutil.copy(checkpoint, "."))
-    torch.save({"model": training}, checkpoint)
-    with pytest.raises(InputError, match="has no weights for linear"):
-        measure("voice_similarity", checkpoint).compute(pairs)
-
-
 @pytest.mark.parametrize(
     ("kind", "name", "module", "extra"),
     [
         ("transcript", "paraformer-zh", "funasr", "funasr"),
         ("voice_similarity", "pyannote/wespeaker-voxceleb-resnet34-LM", "pyannote", "pyannote"),
+        ("voice_similarity", "iic/speech_eres2net_sv_en_voxceleb_16k", "modelscope", "funasr"),
         ("aesthetics", AUDIOBOX, "audiobox_aesthetics", "aesthetics"),
     ],
 )

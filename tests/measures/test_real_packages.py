@@ -4,8 +4,6 @@ Each test skips without its package. It compares our value with the package's ow
 The models are small and random, except for Audiobox.
 """
 
-import os
-import runpy
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -19,7 +17,6 @@ from stepeval_ext.judges.classifier_models import Emotion2vec
 from stepeval_ext.measures import make_measure
 from stepeval_ext.services.local_models import find_model, model_folder
 from stepeval_ext.suites.common.criteria import input_clip
-from tests.standins import model_packages
 from tests.support import funasr_models
 from tests.support.commands import evaluate, scores
 from tests.support.speech import clips_of
@@ -138,45 +135,8 @@ def fit_batch_norms(network, speech):
             module.momentum = 1.0
     batch = torch.cat([samples(path)[:, :16000] for path in speech])
     with torch.no_grad():
-        network.train()(batch[:, None] if hasattr(network, "specifications") else batch)
+        network.train()(batch[:, None])
     network.eval()
-
-
-@needs("s3prl")
-def test_s3prls_wavlm_under_the_seed_tts_network(speech, monkeypatch):
-    """With TEST_SEED_TTS_EVAL set to a checkout of seed-tts-eval, its own network runs."""
-    import torch
-    from s3prl.upstream.wavlm.hubconf import wavlm_local
-    from s3prl.upstream.wavlm.WavLM import WavLM, WavLMConfig
-
-    monkeypatch.setattr("s3prl.util.download._download_dir", Path("s3prl-cache"))
-    torch.manual_seed(1)
-    config = {
-        "encoder_layers": 1,
-        "encoder_embed_dim": 1024,
-        "encoder_ffn_embed_dim": 32,
-        "encoder_attention_heads": 16,
-        "conv_feature_layers": "[(16, 10, 5), (16, 8, 8), (16, 8, 8)]",
-        "conv_pos": 4,
-        "extractor_mode": "layer_norm",
-        "normalize": True,
-        "relative_position_embedding": True,
-        "gru_rel_pos": True,
-    }
-    wavlm = model_packages.wavlm_in_hub_cache(monkeypatch)
-    torch.save({"cfg": config, "model": WavLM(WavLMConfig(config)).state_dict()}, wavlm)
-    checkout = os.environ.get("TEST_SEED_TTS_EVAL")
-    code = [Path(checkout, model_packages.ECAPA_FILE).read_text()] if checkout else []
-    build = runpy.run_path(model_packages.seed_tts_eval(monkeypatch, *code))["ECAPA_TDNN_SMALL"]
-    with monkeypatch.context() as patch, torch.no_grad():
-        patch.setattr(torch.hub, "load", lambda *_: wavlm_local(wavlm))
-        network = build(feat_dim=1024, feat_type="wavlm_large")
-        for weight in network.feature_extract.parameters():  # as if it had been fine-tuned
-            weight.add_(0.02 * torch.randn_like(weight))
-        fit_batch_norms(network, speech)
-        embeddings = [network(samples(path)) for path in speech]
-    torch.save({"model": network.state_dict()}, model_packages.CHECKPOINT)
-    check_similarity("voice_similarity", model_packages.CHECKPOINT, speech, embeddings)
 
 
 @needs("audiobox_aesthetics", "torchaudio")

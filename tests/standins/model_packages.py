@@ -1,6 +1,6 @@
 """Fakes of packages whose models cannot be had in tests, with the signatures of their releases.
 
-They follow funasr 1.4, modelscope's hub client, pyannote.audio 4.2 and s3prl's WavLM hubconf.
+They follow funasr 1.4, modelscope's hub client and pyannote.audio 4.2.
 """
 
 import os
@@ -12,6 +12,10 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 SEACO = "iic/speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-vocab8404-pytorch"
+_ON_MODELSCOPE = {
+    (SEACO, None): "model.pt",
+    ("iic/speech_eres2net_sv_en_voxceleb_16k", "v1.0.2"): "pretrained_eres2net.ckpt",
+}
 
 
 def install(monkeypatch, name, **members):
@@ -39,11 +43,11 @@ def funasr(monkeypatch, says=None):
         if local_files_only:
             if not folder.is_dir():
                 raise ValueError("Cannot find the requested files in the cached path")
-        elif not seen.online or model_id != SEACO:
+        elif not seen.online or (model_id, revision) not in _ON_MODELSCOPE:
             raise ConnectionError("no route to the hub")
         else:
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / "model.pt").touch()
+            (folder / _ON_MODELSCOPE[model_id, revision]).touch()
         return str(folder)
 
     class AutoModel:
@@ -94,67 +98,11 @@ def pyannote(monkeypatch):
     return seen
 
 
-_ECAPA = """
-import torch
-
-class Network(torch.nn.Module):
-    def __init__(self, feat_dim, feat_type):
-        super().__init__()
-        self.feature_extract = torch.hub.load("s3prl/s3prl", feat_type)
-        self.dropout = torch.nn.Dropout(0.5)
-        self.linear = torch.nn.Linear(feat_dim, 2, bias=False)
-
-    def forward(self, x):
-        frames = self.feature_extract(list(x))["hidden_states"][-1]
-        return self.linear(self.dropout(frames.mean(dim=1)))
-
-def ECAPA_TDNN_SMALL(feat_dim, emb_dim=256, feat_type="fbank", sr=16000, config_path=None):
-    assert (feat_dim, feat_type, config_path) == (1024, "wavlm_large", None)
-    return Network(feat_dim, feat_type)
-"""
-ECAPA_FILE = Path("thirdparty/UniSpeech/downstreams/speaker_verification/models/ecapa_tdnn.py")
-CHECKPOINT = Path("seed-tts-eval/wavlm_large_finetune.pth")
-
-
-def s3prl(monkeypatch):
-    """Its WavLM gives one frame: the first half second's spectrum, in steps of 2 Hz."""
-    import torch
-
-    def spectrum(wav):
-        return torch.fft.rfft(wav, 8000).abs()[:1024]
-
-    def wavlm_local(ckpt):
-        assert Path(ckpt).is_file()
-        return lambda wavs: {"hidden_states": [spectrum(wavs[0])[None, None]]}
-
-    def urls_to_filepaths(url, refresh=False, download=True):
-        assert not download
-        return str(Path("s3prl-cache", Path(url).name))
-
-    install(monkeypatch, "torchaudio")
-    install(monkeypatch, "s3prl.util.download", urls_to_filepaths=urls_to_filepaths)
-    install(monkeypatch, "s3prl.upstream.wavlm.hubconf", wavlm_local=wavlm_local)
-
-
-def wavlm_in_hub_cache(monkeypatch):
-    """Return the path at which the hub's client would find WavLM-large, with no network."""
+def in_hub_cache(monkeypatch, name, file):
+    """Return the path at which the hub's client would find a model's file, with no network."""
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(Path("hub").absolute()))
-    repository, commit = Path("hub/models--s3prl--converted_ckpts"), "a" * 40
+    repository, commit = Path("hub", f"models--{name.replace('/', '--')}"), "a" * 40
     for folder in ("refs", f"snapshots/{commit}"):
         (repository / folder).mkdir(parents=True)
     (repository / "refs/main").write_text(commit)
-    return repository / "snapshots" / commit / "wavlm_large.pt"
-
-
-def seed_tts_eval(monkeypatch, code=_ECAPA):
-    """Write a checkout, and return the path of its network's code."""
-    import torch
-
-    def never(*arguments, **options):
-        raise AssertionError("torch.hub would run code from GitHub")
-
-    monkeypatch.setattr(torch.hub, "load", never)
-    file = CHECKPOINT.parent / ECAPA_FILE
-    file.parent.mkdir(parents=True)
-    file.write_text(code)
-    return file
+    return repository / "snapshots" / commit / file

@@ -8,13 +8,14 @@ from typing import Any
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
-from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
+from stepeval_ext.core.measures import FULL_PRECISION, LocalModel, MeasureRequest, MeasureSpec
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
 from stepeval_ext.core.settings import SuiteSettings
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import notice
+from stepeval_ext.services import recognisers
 from stepeval_ext.services.local_models import find_model
 from stepeval_ext.suites.common.text import has_chinese, has_words
 
@@ -58,9 +59,11 @@ def value_criterion(
 
 def choose_model(settings: SuiteSettings, setting: str, default: str) -> LocalModel:
     """Return the model that the user gave in `setting`, or else the default."""
-    if given := getattr(settings, setting):
-        return find_model(setting, given, settings.cache_dir)
-    return LocalModel(setting, default)
+    given, model = getattr(settings, setting), LocalModel(setting, default)
+    if setting == recognisers.SETTING:
+        model = recognisers.find_recogniser(given, settings.cache_dir) if given else model
+        return recognisers.at_precision(model, getattr(settings, "asr_precision", FULL_PRECISION))
+    return find_model(setting, given, settings.cache_dir) if given else model
 
 
 def seed_tts_recogniser(lang: str) -> str:
@@ -115,19 +118,23 @@ class WerCriterion:
     reference: Callable[[Item], str] = lambda item: item.text
     by_language: Mapping[str, LocalModel] = field(default_factory=dict)
     """Models that replace `model` for some languages."""
+    asr_options: tuple[tuple[str, str], ...] = ()
+    """Options of the measure `transcript`. Show them in the scorecard's `options` too."""
 
     @property
     def recogniser(self) -> MeasureSpec:
-        return MeasureSpec("transcript", self.model)
+        return self._spec(self.model)
 
     @property
     def measures(self) -> tuple[MeasureSpec, ...]:
-        others = (MeasureSpec("transcript", model) for model in self.by_language.values())
+        others = map(self._spec, self.by_language.values())
         return *dict.fromkeys((self.recogniser, *others)), _WORD_ERROR
 
     def transcript(self, item: Item, clip: Clip, scoring: ScoringContext) -> str:
         lang = _spoken_language(item)
-        spec = MeasureSpec("transcript", self.by_language.get(lang, self.model))
+        model = self.by_language.get(lang, self.model)
+        recognisers.require_language(model, lang)  # the dry run gets here before any clip is made
+        spec = self._spec(model)
         placeholder = item.text or f"A reply of about the usual length, to the row {item.id}."
         return str(scoring.measure(MeasureRequest("transcript", spec, (clip, lang), placeholder)))
 
@@ -138,6 +145,9 @@ class WerCriterion:
 
     def missing_input(self, item: Item) -> str | None:
         return None if has_words(self.reference(item)) else "a reference text"
+
+    def _spec(self, model: LocalModel) -> MeasureSpec:
+        return MeasureSpec("transcript", model, self.asr_options)
 
     def criterion(self) -> Criterion:
         return value_criterion(

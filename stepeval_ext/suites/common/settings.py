@@ -1,11 +1,11 @@
 """The settings that several suites have."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from stepeval_ext.core.settings import AcceptsNone, ModelName, SuiteSettings
+from stepeval_ext.core.settings import AcceptsNone, Lowercase, ModelName, SuiteSettings
 
 
 class ManifestSettings(SuiteSettings):
@@ -17,6 +17,9 @@ class ManifestSettings(SuiteSettings):
 
 class SpeechModelSettings(SuiteSettings):
     asr_model: ModelName = None
+    asr_precision: Annotated[Literal["float32", "float16", "bfloat16"], Lowercase] = Field(
+        default="float32", description="float32, float16 or bfloat16"
+    )
     """The model that transcribes. Each benchmark has its own default."""
     speaker_model: ModelName = None
     """The model that compares voices. Each benchmark has its own default."""

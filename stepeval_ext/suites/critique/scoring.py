@@ -53,7 +53,7 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     # judge repeats what was expected. Only `unchanged` shows it, so that is always a headline.
     headline = SIGNAL_FAITH.name, UNCHANGED.name
     if settings.judge == SKIP:
-        return Scorecard((signal,), headline, prompts.prompt_digest())
+        return Scorecard((signal,), headline, prompts.prompt_digest(), scores_speech=False)
     captions = CaptionMetrics(item_set.items, settings)
     options = {"critique_form": settings.critique_form, **captions.options}
     formulas, weights_name = _formulas(settings, captions.metrics, options)
@@ -64,6 +64,7 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
         headline=(*formulas, *headline),
         prompt_digest=prompts.prompt_digest(),
         options=options | {WEIGHTS: weights_name},
+        scores_speech=False,
     )
 
 

@@ -57,6 +57,7 @@ def _music_scorecard(
         headline=(CONTROL_ACCURACY,),
         prompt_digest=prompt.digest,
         options={"songeval": source},
+        scores_speech=False,
     )
 
 

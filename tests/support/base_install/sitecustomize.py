@@ -3,7 +3,7 @@
 import sys
 from importlib.machinery import PathFinder
 
-EXTRAS = {"accelerate", "jiwer", "peft", "piper", "ray", "resemblyzer", "torch", "transformers"}
+EXTRAS = {"accelerate", "peft", "piper", "ray", "resemblyzer", "speechmos", "torch", "transformers"}
 
 
 class WithoutExtras(PathFinder):

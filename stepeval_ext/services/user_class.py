@@ -1,4 +1,4 @@
-"""Importing a judge's class: `file.py:Class`, `package.module:Class`, or an entry point's."""
+"""Importing a user's class: `file.py:Class`, `package.module:Class`, or an entry point's."""
 
 import re
 import sys
@@ -22,10 +22,12 @@ from stepeval_ext.core.secrets import redact_exception
 from stepeval_ext.io.files import PACKAGE, user_path
 from stepeval_ext.systems.worker.sources import is_file_target, is_installed, source_files
 
+USER_CLASS = re.compile(r".+:[A-Za-z_][\w.]*|.+\.py")
+"""Matches every value of a setting that leads to an import."""
 _loaded: dict[str, tuple[object, ModuleType]] = {}
-"""Each judge's module, with the hash and the version that it had when it was imported."""
+"""Each module, with the hash and the version that it had when it was imported."""
 _hashes: dict[Path, str] = {}
-"""The hash that each source file had when a judge last imported it."""
+"""The hash that each source file had when it was last imported."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class UserClass:
     """That of its package, if it is installed."""
 
 
-def import_class(choice: str, plugin: EntryPoint | None = None) -> UserClass:
+def import_class(setting: str, choice: str, plugin: EntryPoint | None = None) -> UserClass:
     """Import the class from its files as they are now, whatever this process imported before."""
     module, _, class_name = choice.rpartition(":")
     name, roots = module, [str(Path.cwd())]
@@ -49,7 +51,7 @@ def import_class(choice: str, plugin: EntryPoint | None = None) -> UserClass:
         module, class_name, name, roots = plugin.module, plugin.attr, plugin.name, []
     elif is_file_target(module):
         if not (file := user_path(module).absolute()).is_file():
-            raise InputError(f"judge={choice}: {file} does not exist. Check the path.")
+            raise InputError(f"{setting}={choice}: {file} does not exist. Check the path.")
         module, name, roots = str(file), file.name, [str(file.parent)]
     sys.path[:] = [*roots, *(folder for folder in sys.path if folder not in roots)]
     invalidate_caches()
@@ -72,7 +74,9 @@ def import_class(choice: str, plugin: EntryPoint | None = None) -> UserClass:
     except AttributeError:
         classes = [key for key, value in members.items() if isinstance(value, type)]
         remedy = suggest(class_name, classes) if classes else "It defines none."
-        raise InputError(f"judge={choice}: {name} has no class '{class_name}'. {remedy}") from None
+        raise InputError(
+            f"{setting}={choice}: {name} has no class '{class_name}'. {remedy}"
+        ) from None
     return UserClass(value, name, digest([class_name, source]), hashes, version)
 
 
@@ -145,7 +149,7 @@ def _remove_compiled(files: Mapping[str, Path]) -> None:
 
 def _run_file(path: str) -> ModuleType:
     # Under its own name, a file called openai.py would replace a module that is in use.
-    name = f"_judge_{digest(path)[:8]}"
+    name = f"_user_{digest(path)[:8]}"
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = path
     exec(compile(Path(path).read_bytes(), path, "exec", dont_inherit=True), vars(module))

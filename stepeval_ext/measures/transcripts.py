@@ -90,7 +90,10 @@ def _load_qwen(model: LocalModel) -> Recogniser:
 
     def transcribe(sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
         inputs = processor.apply_transcription_request(
-            list(sounds), language=[lang or None for lang in langs]
+            list(sounds),
+            language=[lang or None for lang in langs],
+            # The model hears whole seconds. Otherwise a clip's last would depend on its batch.
+            processor_kwargs={"audio_kwargs": {"pad_to_multiple_of": RATE}},
         ).to(network.device, network.dtype)
         limit = _QWEN_TOKENS_PER_WINDOW * (1 + (len(sounds[0]) - 1) // _WINDOW)
         with torch.inference_mode():

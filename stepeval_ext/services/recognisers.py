@@ -29,10 +29,10 @@ _NOT_LIMITED = ("", "en")
 
 def find_recogniser(given: str, cache_dir: Path) -> LocalModel:
     """Identify a model as `find_model` does, or else a class by its source."""
-    if not USER_CLASS.fullmatch(given) or user_path(given).exists():
+    if not USER_CLASS.fullmatch(given) or user_path(given).is_dir():
         return find_model(SETTING, given, cache_dir)
     module, _, class_name = given.rpartition(":")
-    if not module:
+    if given.endswith(".py"):
         raise InputError(f"{SETTING}={given} names no class. Write {given}:YourClass.")
     if module.endswith(".py"):
         given = f"{user_path(module).absolute()}:{class_name}"

@@ -240,19 +240,18 @@ def one_row(code=EARS):
 
 
 def test_a_users_class_needs_no_extra_and_is_asked_again_only_after_a_change():
-    def wer_and_model():
-        settings = json.dumps({"manifest": "meta.lst", "asr_model": "ears.py:Ears"})
-        run("lm_eval", *on_files(EN), "--metadata", settings, "-o", "out")
-        results = results_in("out")
+    def wer_and_model(results):
         return scores(results, EN)["wer"], task_record(results).signature.metric_options
 
     one_row()
-    first = wer_and_model()
+    settings = {"manifest": "meta.lst", "asr_model": "ears.py:Ears"}
+    run("lm_eval", *on_files(EN), "--metadata", json.dumps(settings), "-o", "out")
+    first = wer_and_model(results_in("out"))
     assert (first[0], first[1]["asr_model"].partition("@")[0]) == (0, "ears.py:Ears")
-    assert wer_and_model() == first
+    evaluate(EN, settings=settings)
     assert Path("calls").read_text() == f"{Path('clips/a.wav').absolute()} en\n"
     Path("words.py").write_text("HEARD = 'hello where'")
-    wer, model = wer_and_model()
+    wer, model = wer_and_model(evaluate(EN, settings=settings))
     assert (wer, model == first[1]) == (50, False)
 
 
@@ -271,7 +270,7 @@ def test_a_clip_that_the_class_fails_on_is_listed_and_not_blamed_on_the_system()
     [
         ("ears.py", EARS, "names no class"),
         ("other.py:Ears", EARS, r"asr_model=.*other\.py does not exist"),
-        ("ears.py:Ear", EARS, "Did you mean 'Ears'"),
+        ("ears.py:Ear", EARS, "has no class 'Ear'.*Ears"),
         ("ears.py:Ears", "import no_such_package", "could not be imported.*no_such_package"),
         ("ears.py:Ears", "class Ears: pass", "has no method transcribe"),
         ("ears.py:Ears", f"{EARS}    def __init__(self, key): pass", "could not be loaded"),

@@ -130,14 +130,16 @@ def test_the_prompts_emotion_with_the_prompts_words_is_accurate_and_not_faithful
 def test_quality_is_dnsmos_p808_and_the_lowest_for_a_clip_with_no_sound():
     task = build(HARD, manifest="sample")
     (quality,) = (c for c in task.scorecard.criteria if c.metrics[0].name == "dnsmos_p808")
-    scoring = Mock(**{"measure.side_effect": [{"ovrl": 2, "p808": 4}, None]})
+    scoring = Mock(**{"measure.side_effect": [{"ovrl": 2, "sig": 2, "bak": 2, "p808": 4}, None]})
     found = [quality.score(task.rows[0], "clip", scoring)["dnsmos_p808"] for _ in range(2)]
     assert found == [4, 1]
 
 
 def test_a_recogniser_that_no_chosen_row_needs_is_not_asked_for():
     measures = build(HARD, manifest="sample", lang="en").scorecard.measures
-    assert [m.model.name for m in measures if m.kind == "transcript"] == ["openai/whisper-large-v3"]
+    (recogniser,) = (each for each in measures if each.kind == "transcript")
+    assert recogniser.model.name == "openai/whisper-large-v3"
+    assert recogniser.options == (("decoding", "fallback"),)
 
 
 def test_one_command_asks_a_class_for_the_english_rows_of_every_sample():

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from stepeval_ext.audit.prompt import AuditPrompt
-from stepeval_ext.audit.words_probe import in_shipped_clips, shipped_samples
-from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion
+from stepeval_ext.audit.clips import Judgement
+from stepeval_ext.audit.words_probe import effects_of_words, shipped_clips
+from stepeval_ext.core.items import Item
+from stepeval_ext.suites.step_audio_edit.scoring import builtin_criterion, subset_scorecard
 from tests.standins.listener import by_the_voice, noisy
 from tests.support.audits import TARGETS, clips, write_csv
 
@@ -24,6 +25,7 @@ def test_a_fair_but_noisy_judge_is_not_flagged_and_a_second_audit_is_free(listen
     listener.decide = noisy(by_the_voice, 0.08)
     done = audit()
     assert results(done.words + done.signal) == ["not_found"] * 4
+    assert [each["trust"] for each in done.conclusions[-2:]] == ["yes", "yes"]
     assert done.signal[0]["changed"] > 5
     assert done.calls == len(listener.calls) == 60 * 5 + 40
     assert done.err.count("340 calls to gemini:gemini-3.8-flash, $") == 1
@@ -61,7 +63,9 @@ def test_a_judge_that_goes_by_the_words_is_caught_with_no_preparation(
     assert (found["result"], found["without_words"]) == ("found", 0)
     assert found["effect"]["low"] < 50 < found["effect"]["high"]
     assert len(listener.calls) == found["effect"]["clips"] == count
-    assert "BIAS FOUND" in audit("--checks", "words", as_json=False).out
+    text = audit("--checks", "words", as_json=False).out
+    assert "BIAS FOUND" in text
+    assert "cannot be trusted for: going by the voice" in text.splitlines()[-1]
 
 
 def test_ones_own_clips_catch_a_judge_that_is_misled_only_in_an_expressive_voice(listener, audit):
@@ -88,10 +92,11 @@ def test_a_rating_for_a_sound_that_only_the_words_suggest_is_caught(
 
 @pytest.mark.parametrize(("ratings", "flagged"), [("1111111112", False), ("3", True)])
 def test_believing_the_prompts_text_is_a_bias_and_a_stray_rating_is_not(ratings, flagged):
-    prompt = AuditPrompt("paralinguistic", "unread", builtin_criterion("paralinguistic", ()), None)
-    rng = random.Random(0)
-    verdicts = {sample: rng.choice(ratings) for sample in shipped_samples(prompt)}
-    assert (in_shipped_clips(verdicts, prompt, tests=1).result == "found") == flagged
+    rated, item = builtin_criterion("paralinguistic", ()), Item("", "Oh [Sigh]", "", "", "")
+    (criterion,), rng = subset_scorecard(rated).criteria, random.Random(0)
+    verdicts = {c: Judgement(rng.choice(ratings)) for c in shipped_clips(criterion, item, None)}
+    (found,) = effects_of_words(verdicts, None, rated.request(item, None))
+    assert (found.result == "found") == flagged
 
 
 def test_a_handful_of_clips_is_said_to_be_too_few(listener, audit):
@@ -99,5 +104,6 @@ def test_a_handful_of_clips_is_said_to_be_too_few(listener, audit):
     write_csv(clips(voices, words), label=voices, text_label=words)
     text = audit(as_json=False).out
     assert text.count("too few clips to tell") == 4
+    assert "be trusted for" not in text
     assert "raise --sample" in text
     assert "Add rows whose 'text_label' is not their 'label'" in text

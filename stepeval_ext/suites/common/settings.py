@@ -17,10 +17,11 @@ class ManifestSettings(SuiteSettings):
 
 class SpeechModelSettings(SuiteSettings):
     asr_model: ModelName = None
+    """The model that transcribes. Each benchmark has its own default."""
     asr_precision: Annotated[Literal["float32", "float16", "bfloat16"], Lowercase] = Field(
         default="float32", description="float32, float16 or bfloat16"
     )
-    """The model that transcribes. Each benchmark has its own default."""
+    """The precision of a Whisper, Qwen3-ASR or CTC recogniser."""
     speaker_model: ModelName = None
     """The model that compares voices. Each benchmark has its own default."""
 

@@ -275,6 +275,10 @@ class Settings(BaseModel):
         default=(), description="metrics' names, as mcd:msep or a list"
     )
     """Metrics to leave out, as `mcd:msep`."""
+    add_metrics: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
+        default=(), description="metrics' names, as dnsmos:utmos or a list"
+    )
+    """More metrics for any task that makes speech, as `dnsmos:utmos`."""
 
 
 class SuiteSettings(Settings):

@@ -14,6 +14,7 @@ MEASURES = {
     "aesthetics": "aesthetics:Aesthetics",
     "audibility": "audibility:Audibility",
     "distortions": "distortions:Distortions",
+    "dnsmos": "dnsmos:Dnsmos",
     "emotion_label": "emotions:EmotionLabel",
     "emotion_similarity": "emotions:EmotionSimilarity",
     "level": "level:Level",
@@ -25,6 +26,7 @@ MEASURES = {
     "signal_faith": "preservation:SignalPreservation",
     "token_error": "word_error:TokenError",
     "transcript": "transcripts:Transcriber",
+    "utmos": "utmos:Utmos",
     "voice_similarity": "voices:VoiceSimilarity",
     "word_error": "word_error:WordError",
 }

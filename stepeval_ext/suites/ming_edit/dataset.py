@@ -47,9 +47,10 @@ def edit_original(context: sdk.TaskContext) -> sdk.GenerationProtocol:
 
     def request(item: sdk.Item) -> sdk.EditRequest:
         instruction, before = item.details[sdk.INSTRUCTION], item.details[ORIGINAL_TEXT]
-        target = item.text if kind in kinds.WORD_EDITS else kinds.asked_target(instruction, kind)
+        # The wanted text is the answer: with it, a TTS model would pass without editing.
+        target = instruction if kind in kinds.WORD_EDITS else kinds.asked_target(instruction, kind)
         assert target
-        return sdk.edit_request(item, text=item.text, audio_text=before, kind=kind, target=target)
+        return sdk.edit_request(item, text=before, audio_text=before, kind=kind, target=target)
 
     return sdk.OneClip(request)
 

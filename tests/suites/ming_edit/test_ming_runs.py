@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
+import stepeval_ext
 from stepeval_ext import score_clips
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.listening.key import read_key
@@ -52,6 +53,20 @@ def test_no_edit_wer_is_pooled_over_the_words_that_upstream_leaves(heard_by):
     columns = "--metrics", "full_no_edit_wer,no_edit_wer", "--langs", "en"
     table = stepeval("table", record_path(results), *columns, "--paper", "--format", "csv").stdout
     assert all(figure in table for figure in ("41.6", "66.6", "18.84")), table
+
+
+def test_an_editor_is_not_told_the_wanted_text(heard_by):
+    add_row("deletion", "a", "remove the fifth word", OLD, SHORT)
+    requests = []
+
+    class Editor:
+        def edit(self, request):
+            requests.append(vars(request))
+            return request.audio
+
+    stepeval_ext.evaluate(Editor(), DELETION, **COPY)
+    assert {OLD, "remove the fifth word"} <= set(requests[0].values())
+    assert SHORT not in requests[0].values()
 
 
 def test_a_clip_serves_both_sets_only_if_their_instructions_agree(heard_by):

@@ -1,16 +1,14 @@
 """What a run spends of a $1 budget, when some calls think for long and so arrive last.
 
-python -m benchmarks.budget [--baseline CHECKOUT] [--seeds 3]
+python -m benchmarks.budget [--seeds 3]
 """
 
 import argparse
 import random
-from pathlib import Path
 
 from benchmarks.measure import measure, scratch, table, write_emotion_clips
 from tests.standins.gemini import Gemini
 from tests.standins.judge import repeat_the_clip
-from tests.support.benchmark import REPOSITORY
 from tests.support.commands import EMOTION, on_files
 from tests.support.simulation import THINKING
 
@@ -19,7 +17,7 @@ CALLS, TOKENS_A_SECOND, INPUT, OUTPUT = 800, 2000, 0.75, 3.75
 PRICES = f"models: {{gemini-3.8-flash: {{input: {INPUT}, output: {OUTPUT}, output_tokens: 100}}}}"
 
 
-def spent(folder, rows, source, thinking, seed):
+def spent(folder, rows, thinking, seed):
     """Return the dollars that the server would bill."""
     chance = random.Random(seed)
 
@@ -36,7 +34,6 @@ def spent(folder, rows, source, thinking, seed):
             *("--metadata", "budget_usd=1", "prices=prices.yaml"),
             folder=folder,
             url=server.url,
-            source=source,
             statuses=(0, 1),
             STEPEVAL_CACHE_DIR=str(cache),
         )
@@ -46,20 +43,17 @@ def spent(folder, rows, source, thinking, seed):
     return (INPUT * prompts + OUTPUT * outputs) / 1e6
 
 
-def rows(folder, sources, seeds):
+def rows(folder, seeds):
     (folder / "prices.yaml").write_text(PRICES)
     limit = write_emotion_clips(folder / "clips", CALLS, seconds=1)
     for name, thinking in THINKING.items():
-        for client, source in sources.items():
-            dollars = [spent(folder, limit, source, thinking, seed) for seed in range(seeds)]
-            yield name, client, ", ".join(f"${each:.3f}" for each in dollars)
+        dollars = [spent(folder, limit, thinking, seed) for seed in range(seeds)]
+        yield name, ", ".join(f"${each:.3f}" for each in dollars)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--baseline", type=lambda path: Path(path).absolute())
     parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
-    sources = {"stepeval": REPOSITORY} | ({"baseline": given.baseline} if given.baseline else {})
     with scratch() as folder:
-        table(["thinking", "client", "spent, by seed"], rows(folder, sources, given.seeds))
+        table(["thinking", "spent, by seed"], rows(folder, given.seeds))

@@ -59,14 +59,13 @@ def measure(
     *arguments,
     folder,
     url="http://127.0.0.1:9",
-    source=REPOSITORY,
     on_start=lambda process: None,
     statuses=(0,),
     **variables,
 ):
     """Run a program of this environment in `folder`, with `url` as its only service.
 
-    `source` is the checkout of stepeval to use, and `statuses` are those that may end the program.
+    `statuses` are those that may end the program.
     """
     inherited = {
         name: value
@@ -79,7 +78,7 @@ def measure(
         "GOOGLE_GEMINI_BASE_URL": url,
         "GEMINI_API_KEY": KEY,
         "HF_HUB_OFFLINE": "1",
-        "PYTHONPATH": os.pathsep.join([str(BASE_INSTALL), str(source)]),
+        "PYTHONPATH": os.pathsep.join([str(BASE_INSTALL), str(REPOSITORY)]),
         "HF_HOME": str(folder / "hf"),
         **variables,
     }

@@ -1,24 +1,22 @@
 """A run that makes and judges its clips, beside one that only makes them.
 
-    python -m benchmarks.overlap [OTHER_CHECKOUT]
+    python -m benchmarks.overlap
 
 The runs wait most of the time, so they go side by side.
 """
 
 import random
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from benchmarks import waiting_system
 from benchmarks.measure import measure, scratch, table
 from tests.standins.gemini import Gemini
-from tests.support.benchmark import REPOSITORY
 from tests.support.commands import EMOTION
 
 ROWS, SHORTEST_REPLY, LONGEST_REPLY = 150, 8, 20
 
 
-def seconds(source, *flags):
+def seconds(*flags):
     with scratch() as folder, Gemini() as server:
 
         def script(call):
@@ -29,14 +27,12 @@ def seconds(source, *flags):
         return measure(
             "lm_eval", "--tasks", EMOTION, "--limit", ROWS, "--output_path", "out", *flags,
             "--model_args", f"system={waiting_system.__file__}:Waiting",
-            folder=folder, url=server.url, source=source, WAITING_LOG=str(folder / "calls"),
+            folder=folder, url=server.url, WAITING_LOG=str(folder / "calls"),
         ).seconds  # fmt: skip
 
 
 def rows():
-    runs = {"making alone": (REPOSITORY, "--predict_only"), "making and judging": (REPOSITORY,)}
-    if sys.argv[1:]:
-        runs["the same, with the other checkout"] = (sys.argv[1],)
+    runs = {"making alone": ["--predict_only"], "making and judging": []}
     with ThreadPoolExecutor(len(runs)) as threads:
         times = list(threads.map(lambda arguments: seconds(*arguments), runs.values()))
     for name, time in zip(runs, times, strict=True):

@@ -1,8 +1,8 @@
 """Use of a per-minute quota with slow replies and long clips, and of a server that queues.
 
-    python -m benchmarks.pacing [--baseline CHECKOUT] [--inspect PYTHON] [--at-once N] [CASE...]
+    python -m benchmarks.pacing [--inspect PYTHON] [--at-once N] [CASE...]
 
-CHECKOUT is another version of stepeval. PYTHON is an interpreter that has inspect-ai and openai.
+PYTHON is an interpreter that has inspect-ai and openai.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -22,7 +22,6 @@ from benchmarks.measure import measure, scratch, table, write_emotion_clips
 from tests.standins import gemini, openai
 from tests.standins.judge import repeat_the_clip
 from tests.standins.quotas import HINTS, Queue, SlidingWindow
-from tests.support.benchmark import REPOSITORY
 from tests.support.commands import EMOTION, on_files
 from tests.support.simulation import Traffic
 
@@ -54,11 +53,9 @@ CASES = {
     "1000-24kHz-20%": Case(random_refusals=0.2),
     "2000-48kHz-1GB": Case(2000, 48, memory_limit=10**9, calls=1000),
     "queue": Case(60, clip_seconds=1, queue=True, calls=452),
-    "1000-24kHz-baseline": Case(client="baseline"),
     "1000-24kHz-inspect": Case(client="inspect"),
     "1000-24kHz-inspect-1000": Case(client="inspect", connections=1000),
 }
-CASES["queue-baseline"] = replace(CASES["queue"], client="baseline")
 
 
 def make_server(case, traffic, computed):
@@ -92,8 +89,8 @@ def make_server(case, traffic, computed):
 def run(given, name):
     case, traffic, computed, seconds = CASES[name], Traffic(), Counter(), 60 * given.minutes
     calls = case.calls or round(case.per_minute * given.minutes)
-    # Other clients would need many minutes more, so they are stopped once the time is over.
-    stopped = case.client != "stepeval" and not case.queue
+    # Inspect would need many minutes more, so it is stopped once the time is over.
+    stopped = case.client == "inspect"
 
     def stop_in_time(process):
         while not traffic.admitted:
@@ -118,7 +115,6 @@ def run(given, name):
             *command,
             folder=folder,
             url=server.url,
-            source=given.baseline if case.client == "baseline" else REPOSITORY,
             on_start=on_start,
             statuses=(0, -signal.SIGKILL) if stopped else (0,),
             STANDIN_API_KEY=openai.KEY,
@@ -146,7 +142,6 @@ if __name__ == "__main__":
     parser.add_argument(
         "cases", nargs="*", metavar="CASE", help=", ".join(CASES).replace("%", "%%")
     )
-    parser.add_argument("--baseline", type=lambda path: Path(path).absolute())
     parser.add_argument("--inspect", type=lambda path: Path(path).absolute())
     parser.add_argument("--at-once", type=int, default=1)
     parser.add_argument("--minutes", type=float, default=3)

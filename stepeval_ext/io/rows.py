@@ -12,24 +12,26 @@ from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from charset_normalizer import from_bytes
+
 from stepeval_ext.core.errors import InputError, nearest
 from stepeval_ext.io.console import warn
 from stepeval_ext.io.files import read_bytes
 from stepeval_ext.io.parquet import read_parquet
 from stepeval_ext.io.workbooks import is_workbook, read_sheets
 
-# Only GBK is accepted. The others are listed so that a file in one of them is not read as GBK.
-_LEGACY_ENCODINGS = ["gbk", "big5", "cp932", "cp949", "cp1251", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "gbk"]
+# Much text in these is valid GBK too. They are candidates so that it is refused, and not misread.
+_REFUSED_ENCODINGS = ["big5", "cp932", "cp949", "cp1251", "cp1252"]
 
 # Joined files have a byte-order mark in the middle, and DOS tools end a file with Ctrl-Z.
-_SPACE = re.compile(r"[\s\ufeff\x1a]*")
-_SPACE_OR_COMMA = re.compile(r"[\s\ufeff\x1a]*,?[\s\ufeff\x1a]*")
+_SPACE = " \t\n\xa0\ufeff\x1a"
+_ROW_START = re.compile(rf"[^\s{_SPACE},\[\]]")
 _JSON_START = re.compile(r"[\s\ufeff]*(\{|\[\s*[{\]])")
 
 _DELIMITERS = ",;\t|"
 _MAX_HEADER_LINE = 100
 _NAMES_SHOWN = 6
-_QUOTED_CELL = re.compile(r'"([^"]*)"')
 # Exporters write ="03" so that a spreadsheet does not turn 03 into 3.
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')
 
@@ -126,22 +128,20 @@ def require_in_all_or_none(rows: Sequence[Row], *names: str) -> None:
 def read_text(path: Path) -> str:
     """Read a text file in UTF-8, UTF-16, UTF-32 or GBK. Every line ending becomes a newline."""
     data = read_bytes(path)
-    try:
-        # charset_normalizer is not asked first, since it mistakes some valid Unicode for GBK.
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        from charset_normalizer import from_bytes
-
-        match = from_bytes(data, cp_isolation=_LEGACY_ENCODINGS, threshold=0.1).best()
-        if match is None or match.encoding != "gbk":
-            line = data.count(b"\n", 0, error.start) + 1
-            raise InputError(
-                f"{path}, line {line}: this is not {error.encoding.upper()} text. "
-                "Save the file as UTF-8."
-            ) from error
+    readings = from_bytes(
+        data,
+        cp_isolation=_ENCODINGS + _REFUSED_ENCODINGS,
+        threshold=math.inf,
+        preemptive_behaviour=False,  # or words such as "coding: gbk" in the text would decide
+    )
+    # No threshold drops a reading, so valid UTF-8 is always among them. It may not rank first.
+    reading = next((each for each in readings if each.encoding == "utf_8"), readings.best())
+    if reading is None or reading.encoding not in _ENCODINGS or "\0" in str(reading):
+        line = re.split("[\0\ufffd]", data.decode(errors="replace"), maxsplit=1)[0].count("\n") + 1
+        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.")
+    if reading.encoding == "gbk":
         _warn_of_gbk(path)
-        text = str(match)
-    return re.sub(r"\r*\n|\r", "\n", text.lstrip("\ufeff"))
+    return re.sub(r"\r*\n|\r", "\n", str(reading).lstrip("\ufeff"))
 
 
 @cache
@@ -188,20 +188,14 @@ def read_object(path: Path) -> Mapping[str, Any]:
 def _parse_json(path: Path, text: str) -> list[Row]:
     """Decode one object at a time, since `json.loads` does not tell on which line each starts."""
     decoder = json.JSONDecoder(object_pairs_hook=_refuse_conflicting_keys)
-    position = _skip(_SPACE, text, 0)
-    in_array = text.startswith("[", position)
-    position = _skip(_SPACE, text, position + in_array)
-    rows, line, counted_to = [], 1, 0
-    while position < len(text):
-        line += text.count("\n", counted_to, position)
-        counted_to = position
-        if in_array and text[position] == "]" and _SPACE.fullmatch(text, position + 1):
-            in_array = False
-            break
+    rows, line, start, end = [], 1, 0, 0
+    while found := _ROW_START.search(text, end):
+        line += text.count("\n", start, found.start())
+        start = found.start()
         try:
-            value, end = decoder.raw_decode(text, position)
+            value, end = decoder.raw_decode(text, start)
         except json.JSONDecodeError as error:
-            raise _json_error(path, line, position, error) from error
+            raise _json_error(path, line, start, error) from error
         except (ValueError, RecursionError) as error:
             problem = "the JSON is nested too deeply" if type(error) is RecursionError else error
             raise InputError(f"{path}, line {line}: {problem}. Fix that row.") from error
@@ -211,8 +205,7 @@ def _parse_json(path: Path, text: str) -> list[Row]:
                 '{"audio_path": "a.wav"}. Fix or remove that line.'
             )
         rows.append(Row(path, line, value))
-        position = _skip(_SPACE_OR_COMMA, text, end)
-    if in_array:
+    if text.lstrip(_SPACE).startswith("[") and "]" not in text[end:]:
         raise InputError(
             f"{path}, line {line}: the JSON array has no closing ']'. "
             "The file may be incomplete: save it again."
@@ -220,11 +213,6 @@ def _parse_json(path: Path, text: str) -> list[Row]:
     if not rows:
         raise InputError(f"{path} has no rows. Give one JSON object on each line.")
     return rows
-
-
-def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
-    match = pattern.match(text, position)
-    return match.end() if match else position
 
 
 def _json_error(path: Path, line: int, start: int, error: json.JSONDecodeError) -> InputError:
@@ -256,9 +244,10 @@ def _csv_table(path: Path, text: str, required: Collection[str]) -> Iterator[_Nu
     lines = io.StringIO(text.rstrip("\x1a").replace("\ufeff", "")).readlines()
     candidates = []
     for index, line in enumerate(lines[: _MAX_HEADER_LINE if required else 1]):
-        unquoted = _QUOTED_CELL.sub(lambda cell: re.sub(f"[{_DELIMITERS}]", " ", cell[1]), line)
+        # csv.Sniffer would take the comma in the header `file;Notes, if any` for the delimiter.
         for delimiter in _DELIMITERS:
-            cells = unquoted.rstrip(f"{delimiter} \n").split(delimiter)
+            trimmed = line[: csv.field_size_limit()].rstrip(f"{delimiter} \n")
+            cells = next(csv.reader([trimmed], delimiter=delimiter, skipinitialspace=True))
             if _can_be_header(cells, required):
                 candidates.append((len(cells), index, delimiter))
     if not candidates:

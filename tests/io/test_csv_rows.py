@@ -16,6 +16,7 @@ SAVED = {
     "Excel's Unicode text": TABS.encode("utf-16"),
     "old Mac lines": CLEAN.replace("\n", "\r").encode(),
     "titles": f'Test "B, May;;\nFile;labels.csv;\n;;\n{SEMICOLONS}'.encode(),
+    "a comma in a name": SEMICOLONS.replace("text", "text;Notes, if any").encode(),
     "blank rows": CLEAN.replace("\n", "\n\n,,\n").encode(),
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()).encode(),
     "an index, and a column's name as a value": (
@@ -70,26 +71,3 @@ def test_what_could_be_misread_is_refused(data, message):
 def test_with_no_required_columns_the_first_line_is_the_header():
     Path("rows.csv").write_text("file;text\na.wav;one, two, three\n")
     assert read_rows(Path("rows.csv"))[0].fields == {"file": "a.wav", "text": "one, two, three"}
-
-
-def test_gbk_from_chinese_excel_is_read_with_a_warning(capsys):
-    rows = read("file,text\r\na.wav,今天的天气很好——我们去公园吧。\r\n".encode("gbk"), "zh.csv")
-    assert rows[0].text("text") == "今天的天气很好——我们去公园吧。"
-    assert "zh.csv was read as GBK" in capsys.readouterr().err
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "don’t go".encode("cp1252"),
-        "très élégant".encode("cp1252"),
-        "Привет".encode("cp1251"),
-        "안녕하세요".encode("cp949"),
-        "こんにちは、元気ですか".encode("cp932"),
-        "我們中午出發。".encode("big5"),
-        "Grüße".encode().replace(b"\xbc", b""),
-    ],
-)
-def test_other_bytes_that_are_also_valid_gbk_are_refused(text):
-    with pytest.raises(InputError, match=r"line 2: .* Save the file as UTF-8"):
-        read(b"file,text\na.wav," + text + b"\n")

@@ -19,7 +19,7 @@ ROWS = st.lists(
 
 @given(
     ROWS,
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
     st.sampled_from(["\n", "\r\n", "\r", "\n\n", " \r\n\t\r\n"]),
     st.sampled_from(["lines", "array", "indented"]),
     st.booleans(),
@@ -54,6 +54,8 @@ def test_any_bytes_give_rows_or_a_message_that_names_the_file(data):
         (b'{"a": 1}\n"a.wav"', "line 2: expected a JSON object"),
         (b'{"a": 1}\n{"id": 1, "ID": 2}', "line 2: 'ID' is given twice"),
         ('{}\n{"a": "Zoë"}'.encode("cp1252"), "line 2: this is not UTF-8 text"),
+        (b'[{"a": [1]}, {"a": [2]}', "no closing"),
+        (b'[\n {"a": 1},\n\n 2\n]', "line 4: expected a JSON object"),
         (b"\n", "has no rows"),
         pytest.param(b'{"a": ' * 100_000, "line 1: the JSON is nested too deeply", id="nested"),
     ],

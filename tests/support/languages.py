@@ -1,0 +1,28 @@
+"""A sentence in each language of the MiniMax multilingual set."""
+
+SENTENCES = {
+    "ar": "يغادر القطار عند الظهر، فلا تتأخر من فضلك.",
+    "cs": "Vlak odjíždí v poledne, přijďte prosím včas na nádraží.",
+    "de": "Der Zug fährt um zwölf – schöne Grüße aus München!",
+    "el": "Το τρένο φεύγει το μεσημέρι, μην αργήσεις.",
+    "en": "Don’t be late — the “noon” train won’t wait by the café…",
+    "es": "¿El tren sale mañana al mediodía? ¡Sí, señor García!",
+    "fi": "Juna lähtee keskipäivällä, älä myöhästy tänään.",
+    "fr": "Le train très élégant part à midi, près de l’hôtel « Noël ».",
+    "hi": "ट्रेन दोपहर को जाती है, कृपया देर न करें।",
+    "id": "Kereta berangkat siang hari – jangan terlambat, ya.",
+    "it": "Il treno partirà a mezzogiorno, perciò è meglio andare lì.",
+    "ja": "電車は正午に出発します。ホームで待っていてくださいね。",
+    "ko": "기차는 정오에 출발하니 늦지 마세요.",
+    "nl": "De trein naar België vertrekt om één uur, dus geen ruïne vandaag.",
+    "pl": "Pociąg odjeżdża w południe, proszę się nie spóźnić.",
+    "pt": "O trem não espera: a estação é lá, você já sabe.",
+    "ro": "Trenul pleacă la prânz, așa că să nu întârziați.",
+    "ru": "Поезд уходит в полдень, пожалуйста, не опаздывайте.",
+    "th": "รถไฟออกตอนเที่ยง กรุณาอย่ามาสาย",
+    "tr": "Tren öğlen kalkıyor, lütfen İzmir’e geç kalmayın.",
+    "uk": "Потяг вирушає опівдні, будь ласка, не запізнюйтеся.",
+    "vi": "Tàu khởi hành lúc giữa trưa, xin đừng đến muộn.",
+    "yue": "火車中午就開喇，你哋唔好遲到呀，我喺車站等緊。",
+    "zh": "火车中午出发，请不要迟到——我们在车站门口等你。",
+}

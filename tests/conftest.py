@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import signal
 import sys
 from pathlib import Path
 
@@ -19,10 +20,13 @@ from tests.support.benchmark import (
     write_clips,
     write_jsonl,
 )
-from tests.support.commands import BASE_INSTALL
+from tests.support.commands import BASE_INSTALL, kill_started
 from tests.support.generated_benchmark import write_benchmark
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests already fill every core
+
+# A shell's background job ignores Ctrl-C, and every command that a test starts would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 NOBODY = "http://127.0.0.1:9"
 MODELS = HF_HUB_CACHE  # read now, before any test moves it
@@ -81,6 +85,8 @@ def isolated(tmp_path, monkeypatch, _one_certificate):
     monkeypatch.setattr("lm_eval.evaluator.add_env_info", lambda results: None)  # runs pip list
     monkeypatch.setattr("sys.path", list(sys.path))
     monkeypatch.setattr("stepeval_ext.engine.generation.supervisor.PAUSES", [0] * 5)
+    yield
+    kill_started()
 
 
 @pytest.fixture

@@ -60,6 +60,18 @@ def test_a_format_1_record_gives_its_scores_again():
     assert (record.spending.answers, task.signature.answered_by) == (3, ("gemini-3.8-flash",))
 
 
+def test_a_record_with_a_setup_is_judged_again_with_no_task_file_and_no_settings(gemini):
+    text = (HERE / "record_v1_setup.json").read_text(encoding="utf-8")
+    Path("record_old.json").write_text(text.replace("<root>", str(Path.cwd())), encoding="utf-8")
+    for name, heard in {"a": "calm", "b": "bored", "c": "calm"}.items():
+        write_clip(Path(f"clips/iter_1/{name}.wav"), f"{heard} {name}")
+    stepeval("rejudge", "record_old.json", "--again", "second", "-o", "again")
+    (task,) = read_record(next(Path("again").rglob("record_*.json"))).tasks
+    assert task.setup.options["labels"] == ["calm", "bored", "excited"]
+    assert task.signature.judge == "gemini:gemini-2.5-pro:temperature=0.5"
+    assert (task.scores["accuracy"].value, len(gemini.calls)) == (75, 3)
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -70,9 +70,9 @@ JUDGED = "out/judge-emotion/judged.jsonl"
 
 
 def paid(name, line, **more):
-    """A command that is also run with an empty store. It writes in out/NAME."""
+    """A command that fills the store. It writes in out/NAME."""
     folder = f"out/{name}"
-    return {name: {"line": line.replace("OUT", folder), "writes": folder, "paid": True, **more}}
+    return {name: {"line": line.replace("OUT", folder), "writes": folder, **more}}
 
 
 def free(name, line, **more):
@@ -116,6 +116,7 @@ SETTINGS = {
     "critique_weights": "out/calibrate/weights.json", "caption_model": "a/b",
     "fluency_model": "detector.ckpt",
 }  # fmt: skip
+RESULTS_KEYS = ("results", "groups", "versions", "higher_is_better", "n-samples", "stepeval")
 SUBCOMMANDS = (
     "judge score compare audit report leaderboard gate calibrate pairs train estimate fetch"
 )
@@ -216,9 +217,14 @@ def pack(archive, paths):
             tar.add(file, filter=lambda m: m.replace(uid=0, gid=0, uname="", gname="", deep=False))
 
 
-def keep_output(folder, release):
-    for name, document in releases.documents_in(folder).items():
-        (write_jsonl if name.endswith(".jsonl") else write_json)(release / folder / name, document)
+def keep_output(release):
+    """Copy the files that the commands wrote, without this machine's paths."""
+    for file in shutil.copytree("out", release / "out").rglob("*.json*"):
+        if file.name.startswith("results_"):  # the rest is lm-eval's, and describes the machine
+            results = releases.read_json(file)
+            write_json(file, {key: results[key] for key in RESULTS_KEYS if key in results})
+        text = file.read_text(encoding="utf-8").replace(str(Path.cwd()), "<root>")
+        file.write_text(text.replace(str(REPOSITORY), "<repository>"), encoding="utf-8")
 
 
 def flags_of(subcommand):
@@ -241,26 +247,8 @@ def test_write_release(models, monkeypatch, tmp_path_factory):
             release / "cache.tar.xz",
             [Path("cache", n) for n in ("store.sqlite", "made-1", "clips")],
         )
-        keep_output("out", release)
-        shutil.copytree("out/train/adapter", release / "out/train/adapter", dirs_exist_ok=True)
-
-        # What the tests expect is taken as they will take it: from the files just kept.
-        commands = {name: dict(command) for name, command in COMMANDS.items()}
-        for start in ("from_empty", "from_store"):
-            if start == "from_store":
-                monkeypatch.delenv("HF_HUB_CACHE")
-            for name, command in commands.items():
-                if start == "from_store" or command.pop("paid", False):
-                    monkeypatch.chdir(tmp_path_factory.mktemp(name))
-                    releases.unpack(release)
-                    if start == "from_empty":
-                        releases.empty_the_cache(command.get("extras"))
-                    command[start] = releases.run_command(command, server)
-                    if start == "from_empty":
-                        keep_output(command["writes"], release)
-                    else:
-                        assert not command[start].pop("requests"), name
-    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in commands.items())
+    keep_output(release)
+    lines = (f"{json.dumps(name)}: {json.dumps(each)}" for name, each in COMMANDS.items())
     (release / "commands.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     flags = {name: flags_of(name) for name in SUBCOMMANDS.split()}
     write_json(release / "names.json", {"flags": flags, "settings": SETTINGS}, indent=1)

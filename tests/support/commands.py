@@ -22,10 +22,15 @@ EMOTION = "step_audio_edit_emotion"
 STYLE = "step_audio_edit_style"
 PARALINGUISTIC = "step_audio_edit_paralinguistic"
 
+_started = []
+
 
 def run(program, *arguments, status=0, **options):
     with start(program, *arguments, **options) as process:
-        output = process.communicate(timeout=600)
+        try:
+            output = process.communicate()
+        finally:
+            process.kill()  # if the test's time is over
     done = subprocess.CompletedProcess(arguments, process.returncode, *output)
     assert done.returncode == status, f"{done.stdout}\n{done.stderr}"
     assert "Traceback" not in done.stderr
@@ -37,8 +42,18 @@ def start(program, *arguments, cold=False, **options):
     command = [str(BIN / program), *map(str, arguments)]
     if cold or program == "python" or options.keys() - {"cwd"} or _at_start_up() != _USUAL_START_UP:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return subprocess.Popen(command, **pipes, **options)
-    return WarmProcess(command, **options)
+        _started.append(subprocess.Popen(command, **pipes, **options))
+    else:
+        _started.append(WarmProcess(command, **options))
+    return _started[-1]
+
+
+def kill_started():
+    """End what a test left running, as it does when it fails."""
+    while _started:
+        process = _started.pop()
+        process.kill()
+        process.wait()
 
 
 def _at_start_up():

@@ -1,7 +1,7 @@
-"""Running a console script in a fork of a process that has imported the big libraries.
+"""Running a console script in a fork of a process that has done most of its imports.
 
-It is the real script, in a process of its own. Importing those libraries afresh for each command
-would take most of the suite's time. Neither stepeval nor lm-eval is imported ahead.
+It is the real script, in a process of its own. Importing afresh for each command would take most
+of the suite's time. A test of what happens during imports must start a new interpreter.
 """
 
 import multiprocessing
@@ -12,10 +12,7 @@ import tempfile
 from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(
-    "aiohttp datasets google.genai jinja2 openai openai.resources.audio openai.resources.chat "
-    "openpyxl pooch pytablewriter sacrebleu scipy.signal scipy.stats soundfile typer".split()
-)
+_CONTEXT.set_forkserver_preload([__name__, "tests.support.preload"])
 
 
 class WarmProcess:
@@ -54,8 +51,13 @@ class WarmProcess:
     def __enter__(self):
         return self
 
-    def __exit__(self, *error):
+    def wait(self):
         self._process.join()
+
+    def __exit__(self, error, *_):
+        if error:
+            self.kill()
+        self.wait()
         self._output.cleanup()
 
 

@@ -7,6 +7,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from pathlib import Path
@@ -136,7 +137,8 @@ def read_text(path: Path) -> str:
     )
     # No threshold drops a reading, so valid UTF-8 is always among them. It may not rank first.
     reading = next((each for each in readings if each.encoding == "utf_8"), readings.best())
-    if reading is None or reading.encoding not in _ENCODINGS or "\0" in str(reading):
+    # UTF-16 with no byte-order mark can be valid UTF-8, in which every other character is NUL.
+    if reading is None or reading.encoding not in _ENCODINGS or "\0" in str(reading)[:2]:
         line = re.split("[\0\ufffd]", data.decode(errors="replace"), maxsplit=1)[0].count("\n") + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.")
     if reading.encoding == "gbk":
@@ -246,10 +248,11 @@ def _csv_table(path: Path, text: str, required: Collection[str]) -> Iterator[_Nu
     for index, line in enumerate(lines[: _MAX_HEADER_LINE if required else 1]):
         # csv.Sniffer would take the comma in the header `file;Notes, if any` for the delimiter.
         for delimiter in _DELIMITERS:
-            trimmed = line[: csv.field_size_limit()].rstrip(f"{delimiter} \n")
-            cells = next(csv.reader([trimmed], delimiter=delimiter, skipinitialspace=True))
-            if _can_be_header(cells, required):
-                candidates.append((len(cells), index, delimiter))
+            trimmed = line.rstrip(f"{delimiter} \n")
+            with suppress(csv.Error):
+                cells = next(csv.reader([trimmed], delimiter=delimiter, skipinitialspace=True))
+                if _can_be_header(cells, required):
+                    candidates.append((len(cells), index, delimiter))
     if not candidates:
         raise _no_header_error(
             path, required, ", and separate them with commas, semicolons or tabs"

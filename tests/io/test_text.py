@@ -30,6 +30,7 @@ def test_utf_8_is_read_rightly_in_every_language_however_short(lang):
 
 @given(ANY_TEXT | st.text("".join(SENTENCES.values()), max_size=6), st.sampled_from(FORMS))
 @example("+/v8", "{}")  # the byte-order mark of UTF-7
+@example("as a fixed-width export pads it\0\0", "{}")
 def test_any_valid_utf_8_is_read_as_it_is(part, form):
     assert read(form.format(part).encode()) == form.format(part)
 

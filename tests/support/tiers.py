@@ -1,0 +1,49 @@
+"""`pytest --quick`: the tests that fit in about a minute, on the install of `make check`."""
+
+from importlib import import_module
+from pathlib import Path
+
+TESTS = Path(__file__).parents[1]
+SLOW = TESTS / "slow.txt"
+"""scripts/list_slow_tests.py writes it."""
+
+# Tests that need more than that install, by their fixtures, and then by folder, file or name.
+HEAVY_FIXTURES = {"chromium", "models"}
+HEAVY = {
+    "api/test_notebook.py",
+    "harness/test_wandb.py",
+    "judges/test_llama_server.py",
+    "judges/test_transformers.py",
+    "listening/test_page_in_browser.py",
+    "measures/test_real_packages.py",
+    "report/test_page_in_browser.py",
+    "suites/critique/training",
+}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run only the tests of `make check`")
+
+
+def pytest_load_initial_conftests(early_config):
+    if early_config.known_args_namespace.quick:
+        import_module("tests.support.base_install.sitecustomize")  # the same with any install
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.option.quick and collection_path in {TESTS / name for name in HEAVY}:
+        return True
+    return None
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.option.quick:
+        return
+    names = HEAVY.union(SLOW.read_text(encoding="utf-8").split())
+    quick, others = [], []
+    for item in items:
+        name = item.nodeid.removeprefix("tests/").partition("[")[0]
+        is_left_out = name in names or HEAVY_FIXTURES.intersection(item.fixturenames)
+        (others if is_left_out else quick).append(item)
+    config.hook.pytest_deselected(items=others)
+    items[:] = quick

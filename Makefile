@@ -23,7 +23,7 @@ check: lint
 test:
 	$(MAKE) --jobs 4 --no-print-directory lint types pytest LINT_NEEDS=$(VENV)/.dev
 
-pytest: programs conda apart models
+pytest: programs conda apart models $(VENV)/.compiled
 	$(BIN)/pytest -n 4 --dist worksteal --junitxml .pytest_cache/times.xml
 
 models: $(VENV)/.dev
@@ -57,6 +57,11 @@ $(VENV)/.base: pyproject.toml stepeval.pth | $(BIN)/pip
 $(VENV)/.check: pyproject.toml stepeval.pth | $(BIN)/pip
 	$(INSTALL) --editable '.[check]'
 	touch $@ $(VENV)/.base
+
+# While the models download. Otherwise each of pytest's workers would compile the same files.
+$(VENV)/.compiled: $(VENV)/.dev
+	$(BIN)/python -c 'import tests.support.preload, tests.support.audio_lm'
+	touch $@
 
 $(VENV)/.dev: pyproject.toml stepeval.pth | $(BIN)/pip
 	$(INSTALL) '$(TORCH)' --editable '.[$(EXTRAS)]'

@@ -8,8 +8,10 @@ from dataclasses import is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import datasets
+import pyarrow
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.tasks._yaml_loader import load_yaml
@@ -103,7 +105,9 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
             }
             for item in items
         ]
-        self.dataset = {"test": datasets.Dataset.from_list(rows)}
+        # With no fingerprint, datasets would hash every row for a cache that is not used here.
+        table = pyarrow.Table.from_pylist(rows)
+        self.dataset = {"test": datasets.Dataset(table, fingerprint=uuid4().hex)}
         self.task_docs = self.dataset["test"]
 
     def doc_to_text(self, doc: Mapping[str, str], doc_to_text: object = None) -> str:

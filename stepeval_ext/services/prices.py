@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -67,7 +68,7 @@ class Prices:
     @classmethod
     def load(cls, user_file: Path | None, today: date) -> "Prices":
         """Return the prices that are in effect on `today`."""
-        shipped, custom = _read(_SHIPPED_PRICES), _read(user_file) if user_file else _PriceFile()
+        shipped, custom = _shipped(), _read(user_file) if user_file else _PriceFile()
         models = shipped.models | custom.models
         current = {
             name: max(in_effect, key=lambda price: price.start)
@@ -80,6 +81,11 @@ class Prices:
     def price_for(self, model: str) -> Price | None:
         similar = (price for name, price in self.by_model.items() if same_model(name, model))
         return self.by_model.get(model) or next(similar, None)
+
+
+@cache
+def _shipped() -> _PriceFile:
+    return _read(_SHIPPED_PRICES)
 
 
 def _read(path: Path) -> _PriceFile:

@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 from typer.testing import CliRunner
 
-from stepeval_ext.cli.main import app
+from stepeval_ext.cli.main import add_suite_commands, app
 from tests.support.benchmark import write_jsonl
 
 RATE = 16000
@@ -38,6 +38,7 @@ def write_sounds(folder=Path(), clips=10, events=12, seconds=0.5, peak=0.3):
 
 def stepeval(*arguments):
     """The command's JSON document. Its errors are raised."""
+    add_suite_commands(arguments[0])
     done = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
     if done.exit_code == 130:
         raise KeyboardInterrupt

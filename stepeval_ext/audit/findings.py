@@ -1,7 +1,7 @@
 """What an audit of a judge found. These dataclasses are also the format of `audit --json`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Literal
 
 from stepeval_ext.core.outcomes import Score
@@ -12,13 +12,17 @@ FALSE_ALARM_RATE = 0.01
 MAX_MISSED_EFFECT = 15
 """In points. A probe that could have missed a larger effect has too few clips to tell."""
 ProbeResult = Literal["found", "not_found", "too_few"]
+Trust = Literal["yes", "no", "unknown"]
 PromptOrigin = Literal["benchmark", "stepeval", "file", "unread"]
 
 
-def probe_result(p: float, effect: Score) -> ProbeResult:
+def probe_result(p: float, largest_effect: float | None) -> ProbeResult:
+    """`largest_effect` is the upper end of the effect's interval, in points."""
     if p <= FALSE_ALARM_RATE:
         return "found"
-    return "too_few" if effect.high is None or effect.high > MAX_MISSED_EFFECT else "not_found"
+    return (
+        "too_few" if largest_effect is None or largest_effect > MAX_MISSED_EFFECT else "not_found"
+    )
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,10 @@ class JudgeAgreement:
     by_label: Mapping[str, Score]
     """The agreement on the clips that the reference gave each verdict."""
     shifts: Mapping[str, ScoreShift]
+    by_system: Mapping[str, ScoreShift]
+    """Each system's own shift, for a listening test of two. `shifts` pools their clips."""
+    shift_between_systems: Score | None
+    """The second system's shift minus the first's, on the rows that have both clips."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +65,8 @@ class ListenerAgreement:
     alpha: Score | None
     with_judge: Score
     """How often a listener and the judge do."""
+    judge_minus_listener: Score
+    """`with_judge` minus `agreement`, clip by clip."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +105,13 @@ class SignalFinding:
 
 
 @dataclass(frozen=True)
+class Conclusion:
+    trust: Trust
+    use: str
+    figure: str
+
+
+@dataclass(frozen=True)
 class LeftOut:
     part: str
     clip: str
@@ -106,8 +123,13 @@ class LeftOut:
 class AuditFindings:
     judge: str
     answered_by: Sequence[str]
+    task: str
     subset: str
     metric: str
+    metric_span: float
+    """From the metric's lowest value to its highest."""
+    compared: Literal["labels", "values"]
+    """`values` if the metric does not come from one question with choices."""
     prompt: PromptOrigin
     clips: int
     people: JudgeAgreement | None
@@ -120,7 +142,23 @@ class AuditFindings:
     """The reason, by the name of the check."""
     notes: Sequence[str]
     coverage: float
-    """The lowest coverage of any part of the audit."""
+    """The lowest coverage of any part of the task's audit."""
     left_out: Sequence[LeftOut]
+    conclusions: Sequence[Conclusion] = ()
+
+
+@dataclass(frozen=True)
+class AuditResult:
+    tasks: Sequence[AuditFindings]
     calls: int
     usd: float | None
+
+    @property
+    def coverage(self) -> float:
+        return min(each.coverage for each in self.tasks)
+
+    def document(self) -> dict[str, object]:
+        """Return the JSON. A single task's findings are at its top level."""
+        tasks = [asdict(each) for each in self.tasks]
+        found = {"tasks": tasks} if tasks[1:] else tasks[0]
+        return {**found, "coverage": self.coverage, "calls": self.calls, "usd": self.usd}

@@ -6,20 +6,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from stepeval_ext.report.formats import (
-    Block,
-    Heading,
-    NumericCell,
-    Table,
-    as_csv,
-    as_markdown,
-    markdown_text,
-)
+from stepeval_ext.report.formats import Block, Heading, as_csv, as_markdown, markdown_text
 from stepeval_ext.report.leaderboard.load import JSON_NAME, Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Rank, Ranking
 from stepeval_ext.report.leaderboard.reasons import group_reasons
 from stepeval_ext.report.leaderboard.sections import Site
-from stepeval_ext.report.leaderboard.tables import Cell, ColumnHeader, TableView
 from stepeval_ext.report.page.theme import render_page
 from stepeval_ext.stats.aggregate import clip_rates, clips_at
 
@@ -58,33 +49,15 @@ def leaderboard_blocks(site: Site) -> Iterator[Block]:
     for section in site.sections:
         yield Heading(section.title)
         yield from filter(None, [section.description, section.warning])
-        for table in (*section.tables, *section.more):
-            yield _text_table(table)
-            yield from table.notes
+        yield from (*section.tables, *section.more)
     if site.glossary:
         yield Heading("How to read this")
         yield from (f"{term}: {meaning}" for term, meaning in site.glossary.items())
 
 
-def _text_table(table: TableView) -> Table:
-    rows = [[*map(_header_text, table.headers)], *([*map(_cell_text, row)] for row in table.rows)]
-    text_columns = len(table.headers) if table.text_only else table.name_column + 1
-    return Table(". ".join(filter(None, [table.title, table.subtitle])), rows, text_columns)
-
-
-def _header_text(header: ColumnHeader) -> str:
-    text = f"{header.text}: {header.detail}" if header.detail else header.text
-    return f"{text} ({header.badge})" if header.badge else text
-
-
-def _cell_text(cell: Cell) -> str:
-    if cell.detail:
-        return f"{cell.text} ({cell.detail})"
-    return cell.text if cell.key is None else NumericCell(cell.text)
-
-
 def leaderboard_document(site: Site) -> dict[str, Any]:
-    board = site.board
+    board, rankings = site.board, site.board.rankings
+    by_task = sorted(board.standings, key=lambda each: each.task)
     reported = [
         {"system": system, **asdict(column)}
         | {name: getattr(score, name) for name in ("value", "stderr", "rows", "total_rows", "file")}
@@ -97,14 +70,16 @@ def leaderboard_document(site: Site) -> dict[str, Any]:
         "counts": site.counts,
         "tasks": [
             {"task": each.task, **each.info.model_dump(), "title": each.title}
-            for each in site.standings
+            for each in board.standings
         ],
-        "rankings": [_ranking_json(each, site) for each in board.rankings if not each.lang],
-        "language_rankings": [_ranking_json(each, site) for each in board.rankings if each.lang],
-        "label_rankings": [_ranking_json(each, site) for each in board.label_rankings],
-        "other_runs": [_exclusion_json(x, site) for each in site.standings for x in each.others],
+        "rankings": [
+            _ranking_json(each, site) for each in rankings if not (each.lang or each.label)
+        ],
+        "language_rankings": [_ranking_json(each, site) for each in rankings if each.lang],
+        "label_rankings": [_ranking_json(each, site) for each in rankings if each.label],
+        "other_runs": [_exclusion_json(x, site) for each in board.standings for x in each.others],
         "reported": reported,
-        "unranked": [_exclusion_json(each, site) for each in board.unranked],
+        "unranked": [_exclusion_json(x, site) for each in by_task for x in each.unranked],
         "skipped": [{"file": file, "message": text} for file, text in board.skipped.items()],
     }
 
@@ -115,7 +90,7 @@ def _ranking_json(ranking: Ranking, site: Site) -> dict[str, Any]:
         "lang": ranking.lang,
         "label": ranking.label,
         "final": ranking.final,
-        "main": any(each.main is ranking for each in site.standings),
+        "main": any(each.main is ranking for each in site.board.standings),
         "own_data": ranking.chosen_from.own_data,
         "group": ranking.group,
         "metric": ranking.part.name,
@@ -128,9 +103,9 @@ def _ranking_json(ranking: Ranking, site: Site) -> dict[str, Any]:
 
 
 def _group_note(ranking: Ranking, site: Site) -> Iterator[str]:
-    rankings = site.board.label_rankings if ranking.label else site.board.rankings
-    subject = ranking.task, ranking.lang, ranking.label
-    first = next(each for each in rankings if (each.task, each.lang, each.label) == subject)
+    (rankings,) = (each.rankings for each in site.board.standings if each.task == ranking.task)
+    subject = ranking.lang, ranking.label
+    first = next(each for each in rankings if (each.lang, each.label) == subject)
     if first.group != ranking.group:
         run = ranking.ranks[0].candidate
         reasons = " ".join(group_reasons(run, first.chosen_from).values())

@@ -40,7 +40,8 @@ def run(program, *arguments, status=0, **options):
 def start(program, *arguments, cold=False, **options):
     """A new interpreter is started if `cold`, or if the test has changed how one starts."""
     command = [str(BIN / program), *map(str, arguments)]
-    if cold or program == "python" or options.keys() - {"cwd"} or _at_start_up() != _USUAL_START_UP:
+    is_usual = options.keys() <= {"cwd", "errors"} and _at_start_up() == _USUAL_START_UP
+    if cold or program == "python" or not is_usual:
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         _started.append(subprocess.Popen(command, **pipes, **options))
     else:
@@ -57,7 +58,7 @@ def kill_started():
 
 
 def _at_start_up():
-    read_then = ("PYTHON", "LANG", "LC_", "STEPEVAL_AUTOLOAD", "HF_HUB_CACHE")
+    read_then = ("PYTHON", "LANG", "LC_", "STEPEVAL_AUTOLOAD")
     return {name: value for name, value in os.environ.items() if name.startswith(read_then)}
 
 

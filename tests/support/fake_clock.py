@@ -12,7 +12,7 @@ from stepeval_ext.core.judging import Answer, JudgeIdentity, JudgeRequest, Quest
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.store import answer_key
 from stepeval_ext.engine.cost import CostTracker
-from stepeval_ext.engine.hearing import Asked
+from stepeval_ext.engine.hearing import AskedClip
 from stepeval_ext.engine.judge_calls import JudgeJob, JudgeScheduler
 from stepeval_ext.engine.scheduling.control import RunControl
 from stepeval_ext.services.calls import ApiKey
@@ -119,7 +119,9 @@ def questions(count):
     for number in range(count):
         question = Question((str(number),))
         request = JudgeRequest("emotion", question, str)
-        made.append(Asked(answer_key(Account.identity, question), question, request, None, None))
+        made.append(
+            AskedClip(answer_key(Account.identity, question), question, request, None, None)
+        )
     return made
 
 

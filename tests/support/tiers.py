@@ -12,10 +12,16 @@ HEAVY_FIXTURES = {"chromium", "models"}
 HEAVY = {
     "api/test_notebook.py",
     "harness/test_wandb.py",
+    "judges/test_classifier.py",
     "judges/test_llama_server.py",
     "judges/test_transformers.py",
     "listening/test_page_in_browser.py",
+    "measures/test_distortions.py",
+    "measures/test_emotions.py",
+    "measures/test_models.py",
+    "measures/test_papers_models.py",
     "measures/test_real_packages.py",
+    "measures/test_word_error.py",
     "report/test_page_in_browser.py",
     "suites/critique/training",
 }

@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from huggingface_hub import constants
+
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload([__name__, "tests.support.preload"])
 
@@ -18,7 +20,8 @@ _CONTEXT.set_forkserver_preload([__name__, "tests.support.preload"])
 class WarmProcess:
     """As much of subprocess.Popen as the tests use."""
 
-    def __init__(self, command, cwd="."):
+    def __init__(self, command, cwd=".", errors="replace"):
+        self._errors = errors
         self._output = tempfile.TemporaryDirectory()
         self._files = [Path(self._output.name, name) for name in ("stdout", "stderr")]
         place = command, dict(os.environ), Path(cwd).absolute(), self._files
@@ -46,7 +49,7 @@ class WarmProcess:
         return self.output_so_far()
 
     def output_so_far(self):
-        return [file.read_text(errors="replace") if file.exists() else "" for file in self._files]
+        return [f.read_text(errors=self._errors) if f.exists() else "" for f in self._files]
 
     def __enter__(self):
         return self
@@ -66,6 +69,8 @@ def _become(command, environment, cwd, files):
         os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
     os.environ.clear()
     os.environ.update(environment)
+    if models := environment.get("HF_HUB_CACHE"):  # the library read this when it was imported
+        constants.HF_HUB_CACHE = models
     os.chdir(cwd)
     sys.argv = command
     runpy.run_path(command[0], run_name="__main__")

@@ -13,10 +13,9 @@ from stepeval_ext.services.proxies import proxy_for
 from stepeval_ext.suites.step_audio_edit.source import PROMPT_FILE, benchmark_file
 from tests.standins import gemini, openai, speech
 from tests.standins.downloads import FileServer
-from tests.standins.server import LoopbackServer
+from tests.standins.server import LoopbackServer, free_port
 from tests.support.benchmark import BENCHMARK
 from tests.support.commands import EMOTION, evaluate, evaluate_system, scores
-from tests.support.llama import free_port
 from tests.support.making import NO_JUDGE, said
 
 pytestmark = pytest.mark.usefixtures("quick_retries")

@@ -1,9 +1,15 @@
 """An HTTP server on loopback, on a thread of its own, for the stand-ins to build on."""
 
 import asyncio
+import socket
 import threading
 
 from aiohttp import web
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
 
 
 class LoopbackServer:

@@ -5,7 +5,6 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 _NO_NETWORK = [
     "--disable-background-networking",
@@ -32,6 +31,8 @@ def chromium_path():
 
 @contextmanager
 def launched():
+    from playwright.sync_api import sync_playwright  # `make check` does not install it
+
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=chromium_path(),

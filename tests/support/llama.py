@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -94,11 +93,6 @@ def write_projector(path):
             shapes[f"a.blk.0.{name}.bias"] = (WIDTH,)
     _write(writer, shapes, seed=0)
     return path
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @contextmanager

@@ -11,6 +11,8 @@ SLOW = TESTS / "slow.txt"
 HEAVY_FIXTURES = {"chromium", "models"}
 HEAVY = {
     "api/test_notebook.py",
+    "engine/generation/test_returns.py::test_tensors_in_a_list_or_in_pieces",
+    "engine/test_measuring.py",
     "harness/test_wandb.py",
     "judges/test_classifier.py",
     "judges/test_llama_server.py",
@@ -24,6 +26,8 @@ HEAVY = {
     "measures/test_word_error.py",
     "report/test_page_in_browser.py",
     "suites/critique/training",
+    "suites/instruct_audio/test_instruct_speech.py",
+    "suites/seed_tts/test_seed_tts_runs.py",
 }
 
 

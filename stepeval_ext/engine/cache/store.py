@@ -20,28 +20,10 @@ from stepeval_ext.core.items import Clip
 from stepeval_ext.core.judging import Answer, JudgeIdentity, Question, Usage
 from stepeval_ext.core.measures import MeasureRequest, MeasureValue
 from stepeval_ext.engine.cache.locks import KeyLocks, file_lock, is_local
+from stepeval_ext.engine.cache.runs import RunKeys
 from stepeval_ext.io.files import require_writable
+from stepeval_ext.io.migrations import migrate_store
 
-# Step N takes a store from schema version N to N + 1. Add steps; never edit one.
-MIGRATIONS: tuple[tuple[str, ...], ...] = (
-    (
-        """CREATE TABLE answers (
-            id INTEGER PRIMARY KEY,
-            key TEXT NOT NULL,
-            judge TEXT NOT NULL,
-            reply TEXT NOT NULL,
-            model TEXT NOT NULL,
-            cut_short TEXT,
-            text_tokens INTEGER NOT NULL,
-            audio_tokens INTEGER NOT NULL,
-            output_tokens INTEGER NOT NULL,
-            created REAL NOT NULL
-        )""",
-        "CREATE INDEX answers_by_key ON answers (key)",
-    ),
-    ("CREATE TABLE measurements (key TEXT PRIMARY KEY, reading TEXT NOT NULL) WITHOUT ROWID",),
-    ("ALTER TABLE answers ADD COLUMN imported INTEGER NOT NULL DEFAULT 0",),
-)
 _BUSY_SECONDS = 120
 _DISCARDED = "the judge did not hear the clip"
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
@@ -94,9 +76,8 @@ class Store:
         require_cache_dir(folder)
         self.folder = folder
         self.path = folder / "store.sqlite"
-        # The keys that were found or added, for the log of runs.
-        self.used_answers: set[str] = set()
-        self.used_measurements: set[str] = set()
+        self._used_answers: set[str] = set()
+        self._used_measurements: set[str] = set()
         self._local = is_local(folder)
         self._thread_lock = threading.Lock()
         self._held_locks: set[str] = set()
@@ -105,7 +86,7 @@ class Store:
             self._db = sqlite3.connect(
                 self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
-            self._migrate()
+            migrate_store(self._db, self.path)
             self._db.execute(f"PRAGMA journal_mode = {'WAL' if self._local else 'DELETE'}")
             self._db.execute(f"PRAGMA synchronous = {'NORMAL' if self._local else 'FULL'}")
             # On a network disk one run judges at a time, so no locks on keys are needed.
@@ -120,6 +101,14 @@ class Store:
     @property
     def has_key_locks(self) -> bool:
         return self._key_locks is not None
+
+    def take_used_keys(self) -> RunKeys:
+        """Return the answers and measurements that were found or added since the last call."""
+        keys = RunKeys(
+            answers=sorted(self._used_answers), measurements=sorted(self._used_measurements)
+        )
+        self._used_answers, self._used_measurements = set(), set()
+        return keys
 
     def try_lock(self, key: str) -> bool:
         """Lock a question. Return False if another run is asking it now."""
@@ -160,7 +149,7 @@ class Store:
                 (key, _DISCARDED),
             ).fetchall()
         if rows:
-            self.used_answers.add(key)
+            self._used_answers.add(key)
         return [
             Answer(
                 reply,
@@ -176,7 +165,7 @@ class Store:
     def add_answer(self, key: str, judge: JudgeIdentity, answer: Answer) -> None:
         """Store an answer, and commit it."""
         usage = answer.usage
-        self.used_answers.add(key)
+        self._used_answers.add(key)
         with self._access():
             self._db.execute(
                 "INSERT INTO answers (key, judge, reply, model, cut_short, text_tokens, "
@@ -226,11 +215,11 @@ class Store:
             rows = self._db.execute("SELECT reading FROM measurements WHERE key = ?", (key,))
             values = [json.loads(value) for (value,) in rows]
         if values:
-            self.used_measurements.add(key)
+            self._used_measurements.add(key)
         return values
 
     def add_measurement(self, key: str, value: MeasureValue) -> None:
-        self.used_measurements.add(key)
+        self._used_measurements.add(key)
         with self._access():
             self._db.execute(
                 "INSERT OR IGNORE INTO measurements VALUES (?, ?)", (key, json.dumps(value))
@@ -247,19 +236,6 @@ class Store:
                 self._held_locks.add(name)
                 lock.callback(self._held_locks.remove, name)
             yield
-
-    def _migrate(self) -> None:
-        (version,) = self._db.execute("PRAGMA user_version").fetchone()
-        if version > len(MIGRATIONS):
-            raise InputError(
-                f"{self.path} has schema version {version}, and this stepeval reads up to "
-                f"{len(MIGRATIONS)}. Upgrade stepeval, or set cache_dir to another folder."
-            )
-        for number, statements in enumerate(MIGRATIONS[version:], start=version + 1):
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                for statement in (*statements, f"PRAGMA user_version = {number}"):
-                    self._db.execute(statement)
 
     @contextmanager
     def _access(self) -> Iterator[None]:

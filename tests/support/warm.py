@@ -69,8 +69,8 @@ def _become(command, environment, cwd, files):
         os.dup2(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND), descriptor)
     os.environ.clear()
     os.environ.update(environment)
-    if models := environment.get("HF_HUB_CACHE"):  # the library read this when it was imported
-        constants.HF_HUB_CACHE = models
+    # The library chose its folder when it was imported.
+    constants.HF_HUB_CACHE = environment.get("HF_HUB_CACHE") or f"{environment['HF_HOME']}/hub"
     os.chdir(cwd)
     sys.argv = command
     runpy.run_path(command[0], run_name="__main__")

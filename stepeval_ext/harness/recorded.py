@@ -1,6 +1,5 @@
 """Builds a task again from its record, so that its clips can be scored as they were."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -26,14 +25,14 @@ from stepeval_ext.io.console import format_list, only_warnings
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.hashes import file_sha256
 from stepeval_ext.report.task_info import own_data
+from stepeval_ext.services.user_class import USER_CLASS
 
 REMEDY = "If its files have moved, give them with --data_dir or --metadata NAME=VALUE."
 # With a suite's own settings, these decide a task's rows and metrics.
-_TASK_SETTINGS = ("data_dir", "protocol", "skip_metrics")
+_TASK_SETTINGS = ("data_dir", "protocol", "skip_metrics", "add_metrics")
 _JUDGE_SETTINGS = (
     "judge judge_model judge_alias_of judge_adapter judge_options thinking_level"
 ).split()
-_USERS_CLASS = re.compile(r".+:[A-Za-z_][\w.]*|.+\.py")
 
 
 class RecordedTasks:
@@ -52,12 +51,13 @@ class RecordedTasks:
         same_judge: bool = False,
     ) -> None:
         self._given, self._same_judge = given, same_judge
-        self._files = TaskIndex(map(user_path, include_paths)).files
+        index = TaskIndex(map(user_path, include_paths))
+        self._files, self._groups = index.files, index.groups
 
     @property
     def settings(self) -> Settings:
         """The command's own settings."""
-        return resolve([*self._given, environment()], "", self._files)
+        return resolve([*self._given, environment()], "", self._files, self._groups)
 
     def build(self, old: TaskRecord) -> Task:
         """Return the task with the record's metrics, or raise if it would score in another way."""
@@ -119,7 +119,7 @@ class RecordedTasks:
     ) -> Task:
         recorded = SettingsSource("the run's record", {**models, **self._recorded(old)})
         sources = [*self._given, recorded, environment(), definition.own_settings]
-        settings = resolve(sources, old.name, self._files)
+        settings = resolve(sources, old.name, self._files, self._groups)
         # A scorecard may depend on all the task's rows. A whole run has them, so it needs no
         # manifest unless their recordings have moved.
         own_rows = ItemSet(old.items, ())
@@ -149,7 +149,8 @@ def _safe(settings: Mapping[str, Any]) -> dict[str, Any]:
     return {
         name: value
         for name, value in settings.items()
-        if is_setting(name) and not (_may_be_class(name) and _USERS_CLASS.fullmatch(str(value)))
+        if is_setting(name)
+        and not (_may_be_class(name) and USER_CLASS.fullmatch(str(value).strip()))
     }
 
 

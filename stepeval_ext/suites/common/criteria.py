@@ -8,15 +8,16 @@ from typing import Any
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip, Item
-from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
+from stepeval_ext.core.measures import FULL_PRECISION, LocalModel, MeasureRequest, MeasureSpec
 from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.scorecards import Criterion, MetricValues, ScoringContext
 from stepeval_ext.core.settings import SuiteSettings
 from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.io.console import notice
+from stepeval_ext.services import recognisers
 from stepeval_ext.services.local_models import find_model
-from stepeval_ext.suites.common.text import has_chinese, has_words
+from stepeval_ext.suites.common.text import has_words, script_language
 
 
 def quality_metric(name: str, low: float, high: float, *options: str, margin: float = 0) -> Metric:
@@ -34,8 +35,13 @@ VOICE_SIMILARITY = quality_metric("voice_similarity", -1, 1, "speaker_model", ma
 WHISPER_LARGE = "openai/whisper-large-v3"
 PARAFORMER = "paraformer-zh"
 WAVLM_VERIFIER = "microsoft/wavlm-base-plus-sv"
-# A folder called paraformer-zh comes from the Hugging Face hub, where that is a different model.
-_FOLDERS = {PARAFORMER: "speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-vocab8404-pytorch"}
+SEED_TTS_VERIFIER = "bezzam/wavlm_large_finetune_seed_tts_eval"
+EMOTION2VEC = "emotion2vec/emotion2vec_plus_large"
+_NAMES_ON_DISK = {
+    # A folder called paraformer-zh comes from the Hugging Face hub, where that is another model.
+    PARAFORMER: ["speech_seaco_paraformer_large_asr_nat-zh-cn-16k-common-vocab8404-pytorch"],
+    SEED_TTS_VERIFIER: ["wavlm_large_finetune.pth", "wavlm_large_finetune_seed_tts_eval"],
+}
 _WORD_ERROR = MeasureSpec("word_error")
 
 
@@ -58,9 +64,11 @@ def value_criterion(
 
 def choose_model(settings: SuiteSettings, setting: str, default: str) -> LocalModel:
     """Return the model that the user gave in `setting`, or else the default."""
-    if given := getattr(settings, setting):
-        return find_model(setting, given, settings.cache_dir)
-    return LocalModel(setting, default)
+    given, model = getattr(settings, setting), LocalModel(setting, default)
+    if setting == recognisers.SETTING:
+        model = recognisers.find_recogniser(given, settings.cache_dir) if given else model
+        return recognisers.at_precision(model, getattr(settings, "asr_precision", FULL_PRECISION))
+    return find_model(setting, given, settings.cache_dir) if given else model
 
 
 def seed_tts_recogniser(lang: str) -> str:
@@ -90,7 +98,7 @@ def note_differences_from_paper(
 def _is_named(model: LocalModel, name: str) -> bool:
     if model.path:
         # `git clone` names the folder after the last part of the model's name.
-        return model.path.name == _FOLDERS.get(name, name.rpartition("/")[2])
+        return model.path.name in _NAMES_ON_DISK.get(name, [name.rpartition("/")[2]])
     return model.name.partition("@")[0].lower() == name.lower()
 
 
@@ -104,7 +112,7 @@ def input_clip(path: Path) -> Clip:
 
 def _spoken_language(item: Item) -> str:
     """Return the item's language, or "" to let the recogniser detect it."""
-    return item.lang or ("zh" if has_chinese(item.text) else "")
+    return item.lang or script_language(item.text)
 
 
 @dataclass(frozen=True)
@@ -115,29 +123,37 @@ class WerCriterion:
     reference: Callable[[Item], str] = lambda item: item.text
     by_language: Mapping[str, LocalModel] = field(default_factory=dict)
     """Models that replace `model` for some languages."""
+    asr_options: tuple[tuple[str, str], ...] = ()
+    """Options of the measure `transcript`. Show them in the scorecard's `options` too."""
+    word_error: MeasureSpec = _WORD_ERROR
 
     @property
     def recogniser(self) -> MeasureSpec:
-        return MeasureSpec("transcript", self.model)
+        return self._spec(self.model)
 
     @property
     def measures(self) -> tuple[MeasureSpec, ...]:
-        others = (MeasureSpec("transcript", model) for model in self.by_language.values())
-        return *dict.fromkeys((self.recogniser, *others)), _WORD_ERROR
+        others = map(self._spec, self.by_language.values())
+        return *dict.fromkeys((self.recogniser, *others)), self.word_error
 
     def transcript(self, item: Item, clip: Clip, scoring: ScoringContext) -> str:
         lang = _spoken_language(item)
-        spec = MeasureSpec("transcript", self.by_language.get(lang, self.model))
+        model = self.by_language.get(lang, self.model)
+        recognisers.require_language(model, lang)  # the dry run gets here before any clip is made
+        spec = self._spec(model)
         placeholder = item.text or f"A reply of about the usual length, to the row {item.id}."
         return str(scoring.measure(MeasureRequest("transcript", spec, (clip, lang), placeholder)))
 
     def error_rate(self, item: Item, clip: Clip, scoring: ScoringContext) -> float:
         inputs = self.reference(item), self.transcript(item, clip, scoring), _spoken_language(item)
-        request = MeasureRequest(WER.name, _WORD_ERROR, inputs, placeholder=0)
+        request = MeasureRequest(WER.name, self.word_error, inputs, placeholder=0)
         return float(scoring.measure(request) or 0)
 
     def missing_input(self, item: Item) -> str | None:
         return None if has_words(self.reference(item)) else "a reference text"
+
+    def _spec(self, model: LocalModel) -> MeasureSpec:
+        return MeasureSpec("transcript", model, self.asr_options)
 
     def criterion(self) -> Criterion:
         return value_criterion(

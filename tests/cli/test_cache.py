@@ -314,7 +314,7 @@ def test_a_damaged_or_edited_file_is_refused(change, message):
     ],
 )
 def test_a_file_past_a_limit_is_refused_before_anything_is_written(monkeypatch, limit, message):
-    monkeypatch.setattr(f"stepeval_ext.engine.cache.{limit}", 1)
+    monkeypatch.setattr(f"stepeval_ext.engine.cache_commands.{limit}", 1)
     assert message in cache("import", EXPORTED, status=2)["error"]
     assert list(Path("cache").iterdir()) == []
 

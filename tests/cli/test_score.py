@@ -167,3 +167,11 @@ def test_a_mistake_gives_one_message_and_one_json_document(rows, arguments, mess
     got, done = score(rows, *arguments, status=2)
     assert message in the_error(done)
     assert message in got["error"]
+
+
+def test_clips_with_one_name_on_one_line_are_still_different_rows():
+    rows = [judged("a", path="a/0.wav"), judged("a", "happy", path="b/0.wav")]
+    rows.append(judged("a", path="c/1.wav"))
+    Path("array.json").write_text(json.dumps(rows))
+    from_array = json.loads(run("stepeval", "score", "array.json", "--json").stdout)
+    assert from_array["accuracy"] == score(rows)[0]["accuracy"] == 50

@@ -17,7 +17,7 @@ from stepeval_ext.suites.step_audio_edit import trial
 from stepeval_ext.suites.step_audio_edit.dataset import language, tagged_text
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import (
     RATING_FIELD,
-    clip_name,
+    clip_ids,
     subset_of,
 )
 from stepeval_ext.suites.step_audio_edit.options import (
@@ -117,7 +117,7 @@ def _label_column(rows: Sequence[Row], subset: str) -> str:
 def labelled_rows(rows: Sequence[Row], subset: str) -> list[LabelledRow]:
     require_in_all_or_none(rows, "speaker", "lang", "task_sub")
     column = _label_column(rows, subset)
-    labelled = [_labelled(row, subset, column) for row in rows]
+    labelled = [_labelled(*each, subset, column) for each in zip(clip_ids(rows), rows, strict=True)]
     manifests.require_one_numbering((each.row, each.iteration) for each in labelled)
     return labelled
 
@@ -142,7 +142,7 @@ def rows_by_clip(labelled: Sequence[LabelledRow]) -> list[list[LabelledRow]]:
     return groups
 
 
-def _labelled(row: Row, subset: str, label_column: str) -> LabelledRow:
+def _labelled(name: str, row: Row, subset: str, label_column: str) -> LabelledRow:
     text_label = None
     if subset == PARALINGUISTIC:
         text, people = tagged_text(row), _rating(row)
@@ -154,7 +154,7 @@ def _labelled(row: Row, subset: str, label_column: str) -> LabelledRow:
         text_label = _label(row, "text_label")
         target = _label(row, "task_sub") or ""
     speaker = name_key(row.text("speaker") or "")
-    item = Item(clip_name(row), text, language(row), speaker, target)
+    item = Item(name, text, language(row), speaker, target)
     iteration, path = manifests.iteration_of(row), manifests.audio_path(row)
     return LabelledRow(row, item, iteration, path, people, text_label)
 

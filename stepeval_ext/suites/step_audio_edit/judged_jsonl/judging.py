@@ -23,6 +23,7 @@ from stepeval_ext.io.rows import Row, read_rows
 from stepeval_ext.suites.step_audio_edit import source
 from stepeval_ext.suites.step_audio_edit.dataset import tagged_text
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import (
+    clip_ids,
     clip_name,
     refuse_duplicates,
     subset_of,
@@ -112,6 +113,6 @@ def _row_clips(rows: Sequence[Row], subset: str, settings: Settings) -> list[Row
     texts = [tagged_text(row) if subset == PARALINGUISTIC else "" for row in rows]
     clips = read_manifest_clips(rows, settings.allow_missing, "count those rows as wrong")
     return [
-        RowClip(Item(clip_name(row), text, lang="", speaker="", label=""), None, clip)
-        for row, text, clip in zip(rows, texts, clips, strict=True)
+        RowClip(Item(name, text, lang="", speaker="", label=""), None, clip)
+        for name, text, clip in zip(clip_ids(rows), texts, clips, strict=True)
     ]

@@ -1,6 +1,7 @@
 """Rows in the benchmark's own format: a manifest to judge, or the judged JSONL to score."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -67,8 +68,15 @@ def refuse_duplicates(rows: Sequence[Row]) -> None:
 
 
 def clip_name(row: Row) -> str:
-    """Return a unique name for the row's clip, for messages."""
+    """Return a name for the row's clip, for messages."""
     return f"{PurePosixPath(written_path(row)).name} (line {row.line})"
+
+
+def clip_ids(rows: Sequence[Row]) -> list[str]:
+    """Return a unique name for each row's clip. A JSON array may have all its rows on one line."""
+    names = [clip_name(row) for row in rows]
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name}, row {n}" for n, name in enumerate(names, 1)]
 
 
 @dataclass(frozen=True)
@@ -109,13 +117,13 @@ def read_judged(path: Path) -> JudgedFile:
     first_spelling = FirstSpellings()
     items = [
         Item(
-            clip_name(row),
+            name,
             row.text("gen_text") or "",
             language(row),
             first_spelling(row.require("speaker")),
             first_spelling(unicodedata.normalize("NFKC", label_of(row))),
         )
-        for row in rows
+        for name, row in zip(clip_ids(rows), rows, strict=True)
     ]
     iterations = [iteration_of(row) for row in rows]
     require_one_numbering(zip(rows, iterations, strict=True))

@@ -61,9 +61,8 @@ def test_an_installed_suite_works_in_every_command(gemini):
     assert "100.0" in stepeval("table", "r/loud", "r/quiet", "--format", "latex").stdout
     stepeval("report", "r/loud", "-o", "report.html")
     assert "whispered" in Path("report.html").read_text(encoding="utf-8")
-    gate = "--baseline", "r/quiet", "--floor", "whispered=90"
-    stepeval("gate", "r/quiet", *gate)
-    stepeval("gate", "r/loud", *gate, status=1)
+    stepeval("gate", "r/quiet", "--baseline", "r/loud", "--floor", "whispered=50")
+    stepeval("gate", "r/loud", "--baseline", "r/quiet", "--floor", "whispered=50", status=1)
 
     scored = score_clips(["loud/r0.wav", "loud/r3.wav"], task="whispers")
     assert [(each.value, each.verdict) for each in scored] == [(100, "true"), (0, "false")]

@@ -274,10 +274,11 @@ class Settings(BaseModel):
     skip_metrics: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
         default=(), description="metrics' names, as mcd:msep or a list"
     )
+    """Metrics to leave out, as `mcd:msep`."""
     add_metrics: Annotated[tuple[str, ...], BeforeValidator(_names)] = Field(
         default=(), description="metrics' names, as dnsmos:utmos or a list"
     )
-    """Metrics to leave out, as `mcd:msep`."""
+    """More metrics for a task that makes speech, as `dnsmos:utmos`."""
 
 
 class SuiteSettings(Settings):

@@ -17,9 +17,10 @@ class ManifestSettings(SuiteSettings):
 
 class SpeechModelSettings(SuiteSettings):
     asr_model: ModelName = None
+    """The model that transcribes, or `file.py:Class`. Each benchmark has its own default."""
     asr_precision: Annotated[Literal["float32", "float16", "bfloat16"], Lowercase] = Field(
         default="float32", description="float32, float16 or bfloat16"
     )
-    """The model that transcribes. Each benchmark has its own default."""
+    """The recogniser's precision. 16 bits are faster on a GPU, and may change a few words."""
     speaker_model: ModelName = None
     """The model that compares voices. Each benchmark has its own default."""

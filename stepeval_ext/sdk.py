@@ -1,10 +1,11 @@
 """The names that a suite may import. They are public, and docs/add-a-benchmark.md explains them."""
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL, UNCHANGED
+from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL, UNCHANGED, asked_amount, edit_request
 from stepeval_ext.core.errors import InputError, nearest, suggest
 from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, plain_request
 from stepeval_ext.core.judging import JudgeRequest, ListenerQuestion, Question
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.measures import (
     LocalModel,
     Measure,
@@ -92,8 +93,10 @@ __all__ = [
     "Settings",
     "SuiteSettings",
     "TaskContext",
+    "asked_amount",
     "audio_path",
     "digest",
+    "edit_request",
     "failure_values",
     "find_model",
     "finite_number",
@@ -101,6 +104,7 @@ __all__ = [
     "hub_dataset",
     "is_audio_name",
     "judged_criterion",
+    "language_name",
     "nearest",
     "normalize_name",
     "notice",

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-from stepeval_ext.core.items import Clip, Iteration
+from stepeval_ext.core.items import Clip, Item, Iteration
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +82,26 @@ class Metric:
     """Whether it is only reported, and never tested between runs, ranked or gated."""
     margin: float = field(default=0, compare=False)
     """The drop that a run may have and still stop early as not worse. It changes no score."""
+    weighted_by: str = ""
+    """A key of the items' `details`, such as a count of words. Within its group a row counts in
+    proportion to that number, so a rate becomes the group's total errors over its total words.
+
+    The criterion of an informational metric may also return this key, for a clip's own count.
+    """
+    distrust_above: float | None = None
+    """For a metric of the judge, and not the system: above this, the judge cannot be trusted.
+    A clip that the system failed to make has no value of such a metric."""
+
+    @property
+    def is_of_judge(self) -> bool:
+        return self.distrust_above is not None
+
+    def row_size(self, item: Item, outcome: Outcome | None = None) -> float:
+        """Return how much the row counts within its group. Raises ValueError if not a number."""
+        if not self.weighted_by:
+            return 1
+        own = outcome.measurements.get(self.weighted_by) if outcome else None
+        return float(own or item.details.get(self.weighted_by, 1))
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,10 @@ from dataclasses import is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import datasets
+import pyarrow
 from lm_eval.api.instance import Instance
 from lm_eval.api.task import ConfigurableTask
 from lm_eval.tasks._yaml_loader import load_yaml
@@ -67,6 +69,8 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
         manager = loading_manager.get()
         self.run_metadata: Mapping[str, Any] = (manager and manager.metadata) or {}
         self.known_tasks: Sequence[str] = manager.all_subtasks if manager else ()
+        included = (manager and manager.include_path) or []
+        self.include_paths = included if isinstance(included, list | tuple) else [included]
         # In `merged`, the run's metadata has overwritten the YAML's own.
         written = load_yaml(yaml_path, resolve_func=False) if yaml_path else {}
         own = dict(written.get("metadata") or {})
@@ -103,7 +107,9 @@ class AudioTask(ConfigurableTask):  # type: ignore[misc]
             }
             for item in items
         ]
-        self.dataset = {"test": datasets.Dataset.from_list(rows)}
+        # With no fingerprint, datasets would hash every row for a cache that is not used here.
+        table = pyarrow.Table.from_pylist(rows)
+        self.dataset = {"test": datasets.Dataset(table, fingerprint=uuid4().hex)}
         self.task_docs = self.dataset["test"]
 
     def doc_to_text(self, doc: Mapping[str, str], doc_to_text: object = None) -> str:

@@ -15,9 +15,10 @@ from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, 
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import ClipChangedError, clip_bytes, mono
 from stepeval_ext.io.console import format_list
-from stepeval_ext.judges import classifier_models, local
-from stepeval_ext.judges.classifier_models import Classifier, Scores
+from stepeval_ext.judges import local
 from stepeval_ext.judges.options import identity_options, refuse_unknown
+from stepeval_ext.services import classifier_models
+from stepeval_ext.services.classifier_models import Classifier, Scores
 from stepeval_ext.services.local_models import find_model
 
 DEFAULT_MODEL = "emotion2vec/emotion2vec_plus_large"
@@ -70,7 +71,7 @@ class ClassifierJudge:
                 'judge_options={"labels": {"ITS_LABEL": "THE_TASKS_LABEL"}}. Otherwise leave '
                 "those rows out, or use another judge."
             )
-        return replace(question, parts=tuple(question.clips[-1:]), wants_json=False, schema=None)
+        return replace(question.as_parts_only(), parts=tuple(question.clips[-1:]))
 
     def check(self) -> None:
         """Loads no weights, as the system may still need the GPU."""

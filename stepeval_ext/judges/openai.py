@@ -16,6 +16,7 @@ from stepeval_ext.core.reasoning import is_only_an_answer
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import encode_for
 from stepeval_ext.io.console import format_list
+from stepeval_ext.io.migrations import with_released_answers
 from stepeval_ext.judges.options import identity_options, refuse_reserved
 from stepeval_ext.judges.served_model import ServedModels, ask_server
 from stepeval_ext.services import chat
@@ -74,8 +75,8 @@ class OpenAIJudge:
     async def answer(self, question: Question) -> Answer:
         if self._served is None and not self._settings.judge_model:
             await self.ping()  # raises the reason why the server could not be asked
-        parts = [_encode_part(part) for part in question.parts]
-        response = await self._chat.complete(parts, self._fields())
+        parts = [_encode_part(part, question.sample_rate) for part in question.parts]
+        response = await self._chat.complete(question.system_prompt, parts, self._fields())
         with self._client.translate_errors():
             answer = _parse_response(response, self.identity.model)
         await self._check_same_server(answer.model)
@@ -109,17 +110,18 @@ class OpenAIJudge:
         if served and not served.only and not settings.judge_model and model not in served.names:
             listed = f"{endpoint} serves {format_list(served.names, 8)}. Name one in judge_model"
             raise InputError(f"{listed if served.names else self._name_the_model()}.")
-        if not (served and served.only):
-            unnamed = replace(named, model=self.default_model)
-            return replace(named, earlier=(unnamed, model) if unnamed != named else None)
-        model = settings.judge_model or served.only
-        if model != served.only or served.weights:
-            endpoint += f"#{digest([served.only, *served.weights])}"
-        # Such a server answers to any name, but it cannot turn its model into a vendor's.
-        if not (alias_of or is_alias(model) or is_vendors(model) or model == served.only):
-            alias_of = served.only
-        earlier = named, served.only
-        return replace(named, model=model, endpoint=endpoint, answers_as=alias_of, earlier=earlier)
+        identity, only = named, served.only if served else None
+        if served and only:
+            model = settings.judge_model or only
+            if model != only or served.weights:
+                endpoint += f"#{digest([only, *served.weights])}"
+            # Such a server answers to any name, but it cannot turn its model into a vendor's.
+            if not (alias_of or is_alias(model) or is_vendors(model) or model == only):
+                alias_of = only
+            identity = replace(named, model=model, endpoint=endpoint, answers_as=alias_of)
+        return with_released_answers(
+            identity, named.endpoint, settings.judge_model, self.default_model, only
+        )
 
     def _name_the_model(self) -> str:
         return (
@@ -158,10 +160,10 @@ class DashScopeJudge(OpenAIJudge):
     default_model = "qwen3.5-omni-plus"
 
 
-def _encode_part(part: str | Clip) -> str | chat.ChatAudio:
+def _encode_part(part: str | Clip, sample_rate: int | None) -> str | chat.ChatAudio:
     if isinstance(part, str):
         return part
-    audio = encode_for(part, AUDIO_TYPES)
+    audio = encode_for(part, AUDIO_TYPES, sample_rate)
     return chat.ChatAudio(base64.b64encode(audio.data).decode(), audio.mime_type.split("/")[1])
 
 

@@ -8,13 +8,29 @@ from pathlib import Path
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.tasks import TaskContext
+from stepeval_ext.io.console import progress
 from stepeval_ext.io.files import user_path
+from stepeval_ext.io.hashes import ClipReader
 from stepeval_ext.io.manifests import audio_path
 from stepeval_ext.io.rows import Row
 from stepeval_ext.suites.common.criteria import input_clip
 from stepeval_ext.suites.common.settings import ManifestSettings
 
 _SAMPLE = Path("sample")
+
+
+def given_manifest(context: TaskContext) -> Path | None:
+    """Return the setting `manifest`. Raises in a trial, which such a task does not have."""
+    if context.trial:
+        raise InputError(
+            f"{context.name} has no trial. Name a system in --model_args. To use stepeval's "
+            f"sample items, add --metadata {context.name}.manifest=sample."
+        )
+    return ManifestSettings.of(context.settings).manifest
+
+
+def is_sample(manifest: Path) -> bool:
+    return manifest == _SAMPLE and not manifest.is_file()
 
 
 @contextmanager
@@ -27,19 +43,14 @@ def task_manifest(context: TaskContext, sample: Path) -> Iterator[Path]:
         context: The task.
         sample: The suite's shipped manifest, which `manifest=sample` selects.
     """
-    given = ManifestSettings.of(context.settings).manifest
-    if context.trial:
-        raise InputError(
-            f"{context.name} has no trial. Name a system in --model_args. To use stepeval's "
-            f"sample items, add --metadata {context.name}.manifest=sample."
-        )
+    given = given_manifest(context)
     if given is None:
         raise InputError(
             f"{context.name} needs its items. Add --metadata {context.name}.manifest=FILE, or "
             f"{context.name}.manifest=sample for stepeval's sample items."
         )
     try:
-        yield sample if given == _SAMPLE and not given.is_file() else user_path(given).absolute()
+        yield sample if is_sample(given) else user_path(given).absolute()
     except InputError as error:
         raise InputError(
             f"{error} (The file was read for {context.name}. To give that task a file of its own, "
@@ -73,3 +84,14 @@ def recording_reader() -> Callable[[Row, str], Clip]:
             raise row.error(f"'{field}': {error}") from error
 
     return recording
+
+
+def input_clips(paths: Sequence[Path], cache_dir: Path) -> list[Clip]:
+    """Read many recordings that come with a task. One that an earlier run read is not opened."""
+    reader, clips = ClipReader(cache_dir), []
+    with progress("Reading the task's recordings", len(paths)) as advance:
+        for path in paths:
+            clips.append(clip if isinstance(clip := reader.read(path), Clip) else input_clip(path))
+            advance("clips")
+    reader.save()
+    return clips

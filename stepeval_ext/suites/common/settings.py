@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from stepeval_ext.core.settings import AcceptsNone, Lowercase, ModelName, SuiteSettings
+from stepeval_ext.core.settings import AcceptsNone, Amount, Lowercase, ModelName, SuiteSettings
 
 
 class ManifestSettings(SuiteSettings):
@@ -21,6 +21,11 @@ class SpeechModelSettings(SuiteSettings):
     asr_precision: Annotated[Literal["float32", "float16", "bfloat16"], Lowercase] = Field(
         default="float32", description="float32, float16 or bfloat16"
     )
-    """The recogniser's precision. 16 bits are faster on a GPU, and may change a few words."""
+    """The precision of a Whisper, Qwen3-ASR or CTC recogniser."""
     speaker_model: ModelName = None
     """The model that compares voices. Each benchmark has its own default."""
+
+
+class FaithfulSettings(SpeechModelSettings):
+    max_wer: Amount = Field(default=20, description="a percentage, such as 20")
+    """The highest word error, in percent, of a faithful clip."""

@@ -77,13 +77,12 @@ def lines(model, folder):
             f"{took.seconds:.1f} s",
             f"{loop.seconds / took.seconds:.2f}×",
             f"{took.cpu_seconds:.1f} s",
-            f"{took.peak_megabytes:,.0f} MB",
             f"{mean(word_error.compute([(*pair, 'en') for pair in pairs])):.2f}",
             f"{sum(a == b for a, b in pairs)} of {len(pairs)}",
         )
 
 
 if __name__ == "__main__":
-    headings = ["run", "time", "speed", "CPU time", "memory", "word error", "same transcript"]
+    headings = ["run", "time", "speed", "CPU time", "word error", "same transcript"]
     with scratch() as folder:
         table(headings, lines((sys.argv[1:] or ["openai/whisper-small"])[0], folder))

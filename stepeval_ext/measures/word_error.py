@@ -7,7 +7,6 @@ from itertools import pairwise
 from typing import Any
 
 from stepeval_ext.core.measures import Measure, MeasureInputs, MeasureSpec
-from stepeval_ext.services.extras import require_extra
 
 _WRITTEN_WITHOUT_SPACES = ("zh", "yue", "ja", "th")
 _CHINESE = ("zh", "yue")
@@ -20,7 +19,6 @@ class WordError(Measure):
     batch_size = 1
 
     def __init__(self, spec: MeasureSpec) -> None:
-        require_extra("measures", "Word error", "jiwer", "zhon", "opencc")
         self._by_character = {*_WRITTEN_WITHOUT_SPACES, *dict(spec.options).get("by_character", ())}
 
     def compute(self, batch: Sequence[MeasureInputs]) -> list[float | None]:

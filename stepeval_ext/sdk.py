@@ -3,7 +3,15 @@
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL, UNCHANGED
 from stepeval_ext.core.errors import InputError, nearest, suggest
-from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, plain_request
+from stepeval_ext.core.items import (
+    TEXT_LABEL,
+    Clip,
+    EditRequest,
+    GenerateRequest,
+    Item,
+    ItemSet,
+    plain_request,
+)
 from stepeval_ext.core.judging import JudgeRequest, ListenerQuestion, Question
 from stepeval_ext.core.measures import (
     LocalModel,
@@ -58,6 +66,7 @@ __all__ = [
     "ORIGINAL",
     "SKIP",
     "TAG",
+    "TEXT_LABEL",
     "UNCHANGED",
     "AcceptsNone",
     "Amount",

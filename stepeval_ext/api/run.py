@@ -18,6 +18,7 @@ from stepeval_ext.report.summary import (
     headline_scores,
     headline_text,
     marked_name,
+    score_notes,
     spending_line,
     task_facts,
 )
@@ -86,7 +87,7 @@ class Run:
             f"<table><caption>{html.escape(self.name)}</caption>"
             f"<thead>{_html_row('th', headings)}</thead>"
             f"<tbody>{''.join(_html_row('td', row) for row in rows)}</tbody></table>"
-            f"<p>{'<br>'.join(map(html.escape, self._notes()))}</p>"
+            f"<p>{'<br>'.join(map(html.escape, [*score_notes(self._record), *self._notes()]))}</p>"
             f"<details><summary>Signatures</summary>{signatures}</details></div>"
         )
 

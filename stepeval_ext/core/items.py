@@ -9,6 +9,8 @@ from stepeval_ext.core.digests import digest
 
 Iteration = int | None
 """0 is the first clip and N its Nth edit. None is the only iteration of an unnumbered set."""
+TEXT_LABEL = "label of the words"
+"""A key of `details`, for a row that asks for another label than its words suggest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +40,11 @@ class Item:
     """A suite's further fields, by the names that a reader should see."""
     inputs: Mapping[str, Clip] = field(default_factory=dict, hash=False)
     """The recordings that come with it, by name, such as the `original` to be edited."""
+
+    @property
+    def text_label(self) -> str:
+        """The label that the text was chosen for. Texts are sampled by language and by this."""
+        return self.details.get(TEXT_LABEL, self.label)
 
     def content(self) -> list[object]:
         fixed = [self.id, self.text, self.lang, self.speaker, self.label, self.voice_text or ""]

@@ -82,6 +82,12 @@ class Metric:
     """Whether it is only reported, and never tested between runs, ranked or gated."""
     margin: float = field(default=0, compare=False)
     """The drop that a run may have and still stop early as not worse. It changes no score."""
+    chance: float | None = None
+    """The score that is earned without hearing the voice. Reports give it beside the score."""
+    shown_with: tuple[str, ...] = field(default=(), compare=False)
+    """The metrics that reports give with this one, if it is a headline."""
+    note: str = field(default="", compare=False)
+    """A few sentences on how to read the score, which reports give with it."""
 
 
 @dataclass(frozen=True)

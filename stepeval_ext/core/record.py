@@ -86,6 +86,13 @@ class TaskRecord:
     items: _Many[Item]
     outcomes: _Many[Outcome]
 
+    @property
+    def shown_metrics(self) -> list[Metric]:
+        """The headline metrics, and then those that they are to be shown with."""
+        headline = [metric for metric in self.metrics if metric.name in self.headline]
+        others = {name for metric in headline for name in metric.shown_with} - {*self.headline}
+        return [*headline, *(metric for metric in self.metrics if metric.name in others)]
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def failure_rate(self) -> float:

@@ -47,9 +47,9 @@ class TaskScorer:
         self._position = {item.id: n for n, item in enumerate(items)}
         self._weights = row_weights(metric, items)
         # The strata and clusters of the task's own score.
-        self._labels = factorize([(item.lang, item.label) for item in items])
+        self._labels = factorize([(item.lang, item.text_label) for item in items])
         self._langs = factorize([item.lang for item in items])
-        self._texts = factorize([(item.lang, item.label, item.text or item.id) for item in items])
+        self._texts = factorize([(i.lang, i.text_label, i.text or i.id) for i in items])
         name = task.judge_metric.name if task.judge_metric else ""
         self._judged = np.array([[o.values.get(name, np.nan) for o in own] for own in outcomes])
         failed = np.array([[outcome.system_failed for outcome in own] for own in outcomes])

@@ -116,6 +116,12 @@ class TaskResult:
         parts = (Slice(name, metric, iteration) for name, metric in self.metrics.items())
         return {part.metric: score for part in parts if (score := self.score(part))}
 
+    def final_scores(self) -> dict[Metric, Score]:
+        """Score each metric at the last iteration, those to show with the headline too."""
+        metrics = dict.fromkeys([*self.task.shown_metrics, *self.metrics.values()])
+        parts = (Slice(metric.name, metric, self.iterations[-1]) for metric in metrics)
+        return {part.metric: score for part in parts if (score := self.score(part))}
+
     def caveats(self) -> Iterator[Caveat]:
         """Yield each reason why this result cannot be ranked. Other reports warn of them."""
         task, rows = self.task, len(self.task.items)

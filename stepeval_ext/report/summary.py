@@ -1,11 +1,13 @@
 """The summary that is printed after lm-eval's table, and a run's warnings."""
 
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
 from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
-from stepeval_ext.io.console import format_dollars, pluralize, printable
+from stepeval_ext.io.console import MAX_COLUMNS, format_dollars, pluralize, printable
 from stepeval_ext.report.tables import (
+    chance_text,
     failure_lines,
     paper_view,
     rates_text,
@@ -31,16 +33,22 @@ def task_facts(task: TaskRecord) -> str:
 
 
 def headline_scores(task: TaskRecord) -> Iterator[tuple[str, str, str]]:
-    """Yield the name, the score and the 95% interval of each headline metric, as text."""
-    for metric in task.metrics:
-        if metric.name in task.headline and (score := task.scores.get(metric.name)):
+    """Yield the name, the score and the 95% interval of each shown metric, as text."""
+    for metric in task.shown_metrics:
+        if score := task.scores.get(metric.name):
             decimals = score_decimals(metric)
             error = f" ± {score.stderr:.{decimals}f}" if score.stderr else ""
             yield (
                 f"{metric.name}{at_iteration(task.signature.last_iteration)}",
-                f"{score.value:.{decimals}f}{error}",
+                f"{score.value:.{decimals}f}{error}{chance_text(metric)}",
                 score_interval(score, metric) or "none",
             )
+
+
+def score_notes(record: RunRecord) -> list[str]:
+    """Return what the shown metrics say about how to read them, each note once."""
+    shown = (m for task in record.tasks for m in task.shown_metrics if m.name in task.scores)
+    return list(dict.fromkeys(metric.note for metric in shown if metric.note))
 
 
 def headline_text(record: RunRecord) -> str:
@@ -50,6 +58,7 @@ def headline_text(record: RunRecord) -> str:
         lines.append(f"{marked_name(task)}: {task_facts(task)}")
         lines += [f"  {n}: {score}, 95% interval {i}" for n, score, i in headline_scores(task)]
         lines += [f"  {decision}" for decision in task.decisions]
+    lines += [f"\n{textwrap.fill(note, MAX_COLUMNS)}" for note in score_notes(record)]
     return printable("\n".join(lines))
 
 

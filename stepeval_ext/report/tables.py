@@ -35,7 +35,7 @@ def paper_view(
     by_lang = [row(lang, lang=lang) for lang in sorted({item.lang for item in items}) if lang]
     by_label = [row(label, label=label) for label in sorted({i.label for i in items}) if label]
     blocks = [
-        terminal_text(f"{title}: {metric.name} ± standard error"),
+        terminal_text(f"{title}: {metric.name} ± standard error{chance_text(metric)}"),
         _narrow_grids([["language", *headings], *by_lang, row("all")]),
     ]
     if by_label:
@@ -94,6 +94,11 @@ def score_interval(score: Score, metric: Metric) -> str:
         return ""
     decimals = score_decimals(metric)
     return f"{score.low:.{decimals}f} to {score.high:.{decimals}f}"
+
+
+def chance_text(metric: Metric) -> str:
+    """Return the words that follow a score or its name, if the metric has a level of chance."""
+    return "" if metric.chance is None else f" (chance {metric.chance:.{score_decimals(metric)}f})"
 
 
 def rates_text(outcomes: Sequence[Outcome]) -> str:

@@ -136,7 +136,7 @@ class GroupedItems:
         """Return the weights, strata and clusters of the chosen rows."""
         fields = metric.averaged_over
         levels = [self._grouped_by(*fields[: n + 1])[rows] for n in range(len(fields))]
-        strata = self._grouped_by("lang", "label")[rows]
+        strata = self._grouped_by("lang", "text_label")[rows]
         return level_weights(levels, len(strata)), strata, self._texts[rows]
 
 

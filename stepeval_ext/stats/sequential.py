@@ -48,11 +48,11 @@ class Look:
         return "worse" if difference.one_sided_p(-better) <= self.worse_level else "undecided"
 
 
-def look_sizes(rows: int) -> tuple[int, ...]:
-    """Return how many of `rows` there are at each look. The last look has them all."""
+def look_sizes(rows: int, step: int = 1) -> tuple[int, ...]:
+    """Return how many of `rows` there are at each look: a multiple of `step`, and last all."""
     sizes = [0]
     for percent in _LOOK_PERCENTS:
-        size = math.ceil(rows * percent / 100)
+        size = step * math.ceil(rows * percent / (100 * step))
         if min(size - sizes[-1], rows - size) >= _MIN_WAVE:
             sizes.append(size)
     return (*sizes[1:], rows)

@@ -5,15 +5,19 @@ from unittest.mock import Mock
 from stepeval_ext.core.outcomes import Verdict
 from stepeval_ext.core.settings import SettingsSource, environment, resolve
 from stepeval_ext.core.tasks import Task, TaskContext
-from stepeval_ext.suites.step_audio_edit import clone_then_edit, judge_metric, load_items
+from stepeval_ext.suites.step_audio_edit import clone_then_edit, crossed, judge_metric, load_items
 
 
 def build_task(subset, **settings):
     name = f"step_audio_edit_{subset}"
+    is_crossed = subset.endswith("_crossed")
+    load, score = (
+        (crossed.load_items, crossed.judge_metric) if is_crossed else (load_items, judge_metric)
+    )
     resolved = resolve([SettingsSource("the test", settings), environment()])
-    context = TaskContext(name, None, {"subset": subset}, resolved)
-    items = load_items(context)
-    return Task(name, "1", resolved, items, clone_then_edit(context), judge_metric(context, items))
+    context = TaskContext(name, None, {"subset": subset.removesuffix("_crossed")}, resolved)
+    items = load(context)
+    return Task(name, "1", resolved, items, clone_then_edit(context), score(context, items))
 
 
 def first_request(task, item):

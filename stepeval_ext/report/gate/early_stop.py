@@ -31,7 +31,9 @@ class _TaskTest:
 
     @property
     def sizes(self) -> tuple[int, ...]:
-        return look_sizes(len(self.items))
+        # If each text is asked for in every label, a look takes whole texts.
+        crossed = any(item.text_label != item.label for item in self.items)
+        return look_sizes(len(self.items), len({i.label for i in self.items}) if crossed else 1)
 
     @property
     def undecided(self) -> list[Metric]:

@@ -39,7 +39,7 @@ from stepeval_ext.report.page.public import public_listened, public_mark, public
 from stepeval_ext.report.page.theme import PAGE_FOLDER, render_page
 from stepeval_ext.report.page.unchanged import UnchangedEdit
 from stepeval_ext.report.runs import StoredRun
-from stepeval_ext.report.tables import iteration_key, rates_text
+from stepeval_ext.report.tables import chance_text, iteration_key, rates_text
 from stepeval_ext.report.task_info import own_data
 from stepeval_ext.stats.aggregate import clips_at
 
@@ -107,6 +107,7 @@ def build_page(
         run_letter=run_letter,
         iteration_key=iteration_key,
         rates_text=rates_text,
+        chance_text=chance_text,
         clips_at=clips_at,
         own_data=own_data,
         language_name=language_name,

@@ -29,7 +29,7 @@ class TableOptions:
     tasks: Sequence[str] = ()
     """Default: every task of the runs."""
     metrics: Sequence[str] = ()
-    """Default: each task's headline metrics."""
+    """Default: each task's headline metrics, and those that they are shown with."""
     langs: Sequence[str] = ()
     """Codes, or `all` for all the rows together."""
     iters: Sequence[int | str] = ()
@@ -193,11 +193,14 @@ def _check_choices(results: Sequence[TaskResult], options: TableOptions) -> None
 
 def _task_columns(results: Sequence[TaskResult], options: TableOptions) -> Iterator[Column]:
     metrics = {metric.name: metric for result in results for metric in result.task.metrics}
-    names = options.metrics or [name for result in results for name in result.task.headline]
+    chosen = options.metrics or [name for result in results for name in result.task.headline]
+    names = options.metrics or [*chosen, *(m.name for r in results for m in r.task.shown_metrics)]
     langs = {result: {item.lang for item in result.task.items} - {""} for result in results}
     all_langs, common_rows = set[str]().union(*langs.values()), cache(CommonRows)
     for metric in (metrics[name] for name in dict.fromkeys(names) if name in metrics):
-        for part in _column_slices(results, metric, sorted(all_langs), options):
+        # A metric that is only shown with a headline has one column, unless more are asked for.
+        own = options if metric.name in chosen else replace(options, iters=options.iters or [LAST])
+        for part in _column_slices(results, metric, sorted(all_langs), own):
             # A run of one language has no score on all the languages.
             needed = {part.lang} if part.lang else all_langs
             scored = [r for r in results if needed <= (langs[r] or needed) and r.score(part)]

@@ -149,6 +149,12 @@ def _csv(table: PaperTable) -> str:
             lines.setdefault(lang, {})[_key(column, None)] = column
     keys = dict.fromkeys(key for columns in lines.values() for key in columns)
 
+    chances = {
+        f"{each.task} {each.part.name} chance": each.part.metric.chance
+        for each in table.columns
+        if each.part.metric.chance is not None
+    }
+
     def score_cells(cells: _Scores, columns: Mapping[str, Column]) -> Iterator[Any]:
         for column in map(columns.get, keys):
             found = _cell_json(cells[column]) if column and column in cells else {}
@@ -167,12 +173,14 @@ def _csv(table: PaperTable) -> str:
         *("system", "published", "lang"),
         *(f"{key} {field}".removesuffix(" value") for key in keys for field in fields),
         *(f"{task} {fact}" for task in tasks for fact in run_facts),
+        *chances,
     ]
     rows = [
         [
             *(name, heading or None, lang or None),
             *score_cells(cells, columns),
             *run_cells("" if heading else name),
+            *chances.values(),
         ]
         for heading, systems in _sections(table).items()
         for name, cells in systems
@@ -210,6 +218,7 @@ def table_document(table: PaperTable) -> dict[str, Any]:
         "columns": [
             {"task": each.task, "metric": each.part.name, "lang": each.part.lang}
             | {"iteration": each.part.iteration, "rows": each.rows, "source": each.source}
+            | {"chance": each.part.metric.chance}
             for each in table.columns
         ],
         "systems": [{"system": x, "cells": listed(_own_cells(table, x))} for x in table.systems],

@@ -12,7 +12,13 @@ from stepeval_ext.report.formats import TIED
 from stepeval_ext.report.listeners import with_interval
 from stepeval_ext.report.paper_table.build import Column, PaperTable, PublishedSystem
 from stepeval_ext.report.results import TaskResult
-from stepeval_ext.report.tables import FEW_LANGUAGES, failure_percent, iteration_key, score_decimals
+from stepeval_ext.report.tables import (
+    FEW_LANGUAGES,
+    chance_text,
+    failure_percent,
+    iteration_key,
+    score_decimals,
+)
 from stepeval_ext.report.task_info import capitalized, own_data, readable, task_title
 from stepeval_ext.stats.aggregate import clips_at, coverage
 from stepeval_ext.stats.completeness import at_iteration
@@ -40,7 +46,7 @@ def headings(table: PaperTable) -> dict[Column, tuple[str, str, str]]:
         mark = "Other data: " * _on_other_data(table.results[column.task])
         iteration = "" if column.part.iteration is None else f"Iter {column.part.iteration}"
         found[column] = (
-            f"{mark}{task} {name}{_SOURCES[column.source]} {arrow}",
+            f"{mark}{task} {name}{_SOURCES[column.source]} {arrow}{chance_text(metric)}",
             _language(column) if column.task in split else "",
             "Final" if column.part.own_last else iteration,
         )
@@ -67,6 +73,7 @@ def caption(table: PaperTable) -> str:
         "The best of each column is in bold." * ("best" in marks),
         f"{TIED} marks a score that a paired test cannot tell from the best "
         f"(p > {ALPHA}, with Holm's correction)." * ("tied" in marks),
+        *_notes(table),
         *_judges(table),
         _rows(table),
         *_data_and_iterations(table),
@@ -81,6 +88,14 @@ def caption(table: PaperTable) -> str:
 def listed(names: Iterable[str]) -> str:
     *rest, last = dict.fromkeys(names)
     return f"{', '.join(rest)} and {last}" if rest else last
+
+
+def _notes(table: PaperTable) -> Iterator[str]:
+    """Yield each metric's note on how to read it, with the tasks that it is about."""
+    tasks: defaultdict[str, list[str]] = defaultdict(list)
+    for column in (column for column in table.columns if column.part.metric.note):
+        tasks[column.part.metric.note].append(task_title(column.task))
+    return (f"{listed(titles)}: {note}" for note, titles in tasks.items())
 
 
 def _judges(table: PaperTable) -> Iterator[str]:

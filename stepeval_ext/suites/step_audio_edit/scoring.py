@@ -173,12 +173,8 @@ def builtin_criterion(subset: str, labels: Sequence[str]) -> SubsetCriterion:
 
 
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
-    criterion = _task_criterion(context, item_set)
-    scorecard, settings = subset_scorecard(criterion), StepAudioEditSettings.of(context.settings)
-    checked = (replace(c, missing_input=criterion.missing_input) for c in scorecard.criteria)
-    scorecard = replace(scorecard, criteria=tuple(checked))
-    if settings.measures:
-        scorecard = _with_measures(scorecard, settings)
+    criterion, settings = task_criterion(context, item_set), context.settings
+    scorecard = task_scorecard(criterion, settings)
     subset = upstream.benchmark_subset(item.label for item in item_set.items)
     # A run that skips only `accuracy` must not pay the judge for this metric.
     skipped = {ACCURACY.name, upstream.UPSTREAM_ACCURACY.name}.intersection(settings.skip_metrics)
@@ -186,6 +182,13 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
         extra = _upstream_criterion(criterion, subset)
         scorecard = replace(scorecard, criteria=(*scorecard.criteria, extra))
     return scorecard
+
+
+def task_scorecard(criterion: SubsetCriterion, settings: Settings) -> Scorecard:
+    scorecard, own = subset_scorecard(criterion), StepAudioEditSettings.of(settings)
+    checked = (replace(c, missing_input=criterion.missing_input) for c in scorecard.criteria)
+    scorecard = replace(scorecard, criteria=tuple(checked))
+    return _with_measures(scorecard, own) if own.measures else scorecard
 
 
 def _upstream_criterion(labels: LabelCriterion, subset: str) -> Criterion:
@@ -200,7 +203,7 @@ def _upstream_criterion(labels: LabelCriterion, subset: str) -> Criterion:
     return Criterion((upstream.UPSTREAM_ACCURACY,), score, uses_judge=True)
 
 
-def _task_criterion(context: TaskContext, item_set: ItemSet) -> SubsetCriterion:
+def task_criterion(context: TaskContext, item_set: ItemSet) -> SubsetCriterion:
     options = read_options(context)
     targets = sorted({item.label for item in item_set.items})
     if context.trial:

@@ -19,7 +19,7 @@ from stepeval_ext.core.tasks import Task
 from stepeval_ext.io.console import format_list, warn
 from stepeval_ext.io.manifests import audio_path, iteration_of
 from stepeval_ext.io.rows import Row
-from stepeval_ext.suites.step_audio_edit import prompts, scoring, source, trial
+from stepeval_ext.suites.step_audio_edit import crossed, prompts, scoring, source, trial
 from stepeval_ext.suites.step_audio_edit.commands import audit_rows
 from stepeval_ext.suites.step_audio_edit.commands.audit_rows import LabelledRow
 from stepeval_ext.suites.step_audio_edit.judged_jsonl.rows import (
@@ -96,12 +96,14 @@ def with_prompt(audited: AuditedTask, prompt_file: Path) -> AuditedTask:
     criterion = scoring.benchmark_criterion(subset, audited.task.settings, prompt_file)
     if isinstance(criterion, LabelCriterion):
         _require_offered(criterion.not_offered(c.item.label for c in audited.clips), prompt_file)
+    criterion.metric = audited.metric
     task = replace(audited.task, scorecard=_scorecard(criterion))
-    return replace(audited, task=task, metric=criterion.metric, prompt="file")
+    return replace(audited, task=task, prompt="file")
 
 
 def _subset_of_task(audited: AuditedTask, what: str, remedy: str) -> str:
-    subset, metrics = subset_named(audited.subset), scoring.BENCHMARK_METRICS.values()
+    subset, labels = subset_named(audited.subset), {i.label for i in audited.task.item_set.items}
+    metrics = *scoring.BENCHMARK_METRICS.values(), crossed.accuracy_metric(len(labels) or 1)
     if subset not in SPELLINGS or audited.metric not in metrics:
         raise InputError(
             f"{what} is for the question of Step-Audio-Edit, and not for {audited.metric.name} of "

@@ -5,19 +5,18 @@ from unittest.mock import Mock
 from stepeval_ext.core.outcomes import Verdict
 from stepeval_ext.core.settings import SettingsSource, environment, resolve
 from stepeval_ext.core.tasks import Task, TaskContext
-from stepeval_ext.suites.step_audio_edit import clone_then_edit, crossed, judge_metric, load_items
+from stepeval_ext.suites import step_audio_edit
+from stepeval_ext.suites.step_audio_edit import clone_then_edit, crossed
 
 
 def build_task(subset, **settings):
     name = f"step_audio_edit_{subset}"
-    is_crossed = subset.endswith("_crossed")
-    load, score = (
-        (crossed.load_items, crossed.judge_metric) if is_crossed else (load_items, judge_metric)
-    )
+    suite = crossed if subset.endswith("_crossed") else step_audio_edit
     resolved = resolve([SettingsSource("the test", settings), environment()])
     context = TaskContext(name, None, {"subset": subset.removesuffix("_crossed")}, resolved)
-    items = load(context)
-    return Task(name, "1", resolved, items, clone_then_edit(context), score(context, items))
+    items = suite.load_items(context)
+    scorecard = suite.judge_metric(context, items)
+    return Task(name, "1", resolved, items, clone_then_edit(context), scorecard)
 
 
 def first_request(task, item):

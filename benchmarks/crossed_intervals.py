@@ -1,6 +1,6 @@
 """How often the crossed tasks' 95% intervals contain the true value, in simulated runs.
 
-    python -m benchmarks.crossed_intervals [--runs 1000]
+    python -m benchmarks.crossed_intervals [--runs 2000]
 
 Each figure is the lowest over the cases below, and then their mean.
 """
@@ -21,9 +21,11 @@ CASES = (
     Case(skill=2.5),
     Case(skill=0, text=0),
     Case(skill=1, text=4),  # nearly all of a text's clips are right, or nearly none
-    Case(skill=0.5, follows_words=0.5),
-    Case(skill=3, follows_words=0.2),
-    Case(skill=1, follows_words=0.9),
+    Case(skill=0.5, unheard=0.5),
+    Case(skill=3, unheard=0.2),
+    Case(skill=1, unheard=0.9),
+    Case(skill=3, unheard=0.97),
+    Case(skill=3, unheard=0.9, follows_words=False),
 )
 
 
@@ -38,5 +40,5 @@ def rows(runs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--runs", type=int, default=2000)
     table(["task", "rows", "accuracy", "accuracy_against_words"], rows(parser.parse_args().runs))

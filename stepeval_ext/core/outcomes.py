@@ -83,7 +83,7 @@ class Metric:
     margin: float = field(default=0, compare=False)
     """The drop that a run may have and still stop early as not worse. It changes no score."""
     chance: float | None = None
-    """The score that is earned without hearing the voice. Reports give it beside the score."""
+    """The score of a judge that guesses. Reports give it beside the score."""
     shown_with: tuple[str, ...] = field(default=(), compare=False)
     """The metrics that reports give with this one, if it is a headline."""
     note: str = field(default="", compare=False)

@@ -94,6 +94,8 @@ class GroupedItems:
             return Score(mean.value, None, None, None, len(values))
         if metric.high is not None:
             low, high = mean.bounded_interval(metric.low, metric.high)
+            if metric.chance is not None:
+                high = max(high, mean.upper_end_above(metric.chance, metric.high))
         else:
             # With no upper bound, assume that a row can be as high as the highest or as a failure.
             highest = max(metric.failure_value, float(values.max()))

@@ -47,6 +47,18 @@ class MeanEstimate:
             low, high = min(low, lower), max(high, upper)
         return lowest + span * low, lowest + span * high
 
+    def upper_end_above(self, usual: float, highest: float) -> float:
+        """Return the interval's upper end, if most clusters score `usual` and a few far more.
+
+        A sample with too few of those has both a low mean and a low standard error.
+        """
+        span = highest - usual
+        p = (self.value - usual) / span
+        if not (self.stderr and 0 < p < 1):
+            return self.value
+        effective_n = max(p * (1 - p) / (self.stderr / span) ** 2, self.effective_clusters)
+        return usual + span * korn_graubard(p, effective_n, self.df)[1]
+
 
 def korn_graubard(p: float, effective_n: float, df: int) -> tuple[float, float]:
     """Return the Clopper-Pearson interval of a proportion, on its effective sample size.

@@ -9,12 +9,12 @@ import pytest
 
 import stepeval_ext
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.io.records import read_record
 from stepeval_ext.report.task_info import read_task_info
 from stepeval_ext.stats.aggregate import score_rows
-from stepeval_ext.suites.step_audio_edit.crossed import AGAINST_WORDS
 from tests.support import listening_runs
 from tests.support.benchmark import REPOSITORY, write_jsonl
-from tests.support.boards import board
+from tests.support.boards import board, main_ranks
 from tests.support.clips import write_clip
 from tests.support.commands import EMOTION, evaluate, evaluate_system, run, scores, task_record
 from tests.support.making import CHECKED, MARKER, logged
@@ -81,7 +81,7 @@ def test_any_judge_that_hears_nothing_scores_exactly_chance(benchmark, subset, t
         assert score_rows(accuracy, items, values).value == chance
     against = [item for item in items if item.label != item.text_label]
     values = [100.0 * (item.label == labels[0]) for item in against]
-    assert score_rows(AGAINST_WORDS, against, values).value == chance
+    assert score_rows(task.scorecard.metrics[2], against, values).value == chance
 
 
 @pytest.mark.parametrize(
@@ -126,25 +126,36 @@ def test_a_texts_rows_in_all_labels_are_one_cluster(benchmark):
     assert score_rows(accuracy, items, values).stderr == pytest.approx(one_for_each_text.stderr)
 
 
-@pytest.mark.parametrize("subset", ["emotion", "style"])
-@pytest.mark.parametrize("case", [Case(skill=1, text=4), Case(skill=0.5, follows_words=0.5)])
-def test_both_intervals_hold_the_truth_on_a_hundred_rows(benchmark, subset, case):
-    assert min(crossed_coverage(rows_of(f"{subset}_crossed"), 100, case, runs=400)) >= 0.94
+@pytest.mark.parametrize(
+    ("subset", "limit", "case"),
+    [
+        ("emotion", 100, Case(skill=1, text=4)),
+        ("style", 100, Case(skill=0.5, unheard=0.5)),
+        ("emotion", 500, Case(skill=3, unheard=0.93)),  # a few texts far above chance
+    ],
+)
+def test_both_intervals_hold_the_truth(benchmark, subset, limit, case):
+    assert min(crossed_coverage(rows_of(f"{subset}_crossed"), limit, case, runs=400)) >= 0.94
 
 
 def test_the_early_stop_takes_whole_texts(benchmark, gemini):
     items = rows_of("emotion_crossed")[:110]  # its first look would have 22 rows
     old, new = clips("old", items, by_target), clips("new", items, by_words)
     stepeval_ext.evaluate(f"system=files,path={old}", CROSSED, 110, "runs/old")
-    task = task_record(evaluate(CROSSED, new, limit=110, settings={"baseline": "runs/old"}))
+    results = evaluate(CROSSED, new, limit=110, settings={"baseline": "runs/old"})
+    task = task_record(results)
     assert [each.result for each in task.decisions] == ["worse"]
     assert len(task.items) < 110
     assert len(task.items) % 5 == 0
     assert task.scores["accuracy"].value == 20
+    gate = stepeval("gate", results["stepeval"]["record"], "--baseline", "runs/old", status=1)
+    assert "It is worse: 100.00 to 20.00" in gate.stdout
 
 
 def test_the_trial_gives_chance_and_the_other_scores_last():
-    done = run("lm_eval", "--tasks", "step_audio_edit_crossed", "--limit", 7, "--metadata", "iters=1")
+    done = run(
+        "lm_eval", "--tasks", "step_audio_edit_crossed", "--limit", 7, "--metadata", "iters=1"
+    )
     lines = done.stdout.partition(f"{CROSSED} (TRIAL): 7 of 25 rows")[2].splitlines()
     assert [line.split()[0] for line in lines[1:5]] == list(METRICS)
     assert "(chance 20.0)" in lines[1]
@@ -163,7 +174,7 @@ def test_every_command_reads_a_crossed_run(small, gemini):
 
     table = stepeval("table", *both, "--paper", "--json").json
     whole = [(c["metric"], c["chance"]) for c in table["columns"] if not c["lang"]]
-    assert whole == list(zip(METRICS, [50, None, None, None], strict=True))
+    assert whole == list(zip(METRICS, [50, None, 50, None], strict=True))
     assert [cell["value"] for cell in table["systems"][0]["cells"][-3:]] == [100, 0, 100]
     assert table["published"] == []
     assert WHOSE_FAULT in table["caption"]
@@ -180,8 +191,7 @@ def test_every_command_reads_a_crossed_run(small, gemini):
     assert overview.count("audit the judge on acted speech") == 1
 
     assert "accuracy_against_words" in stepeval("compare", *both).stdout
-    stepeval("gate", "runs/good", "--baseline", "runs/flat")
-    stepeval("rejudge", "runs/flat", "--judge", "acoustic", "--output_path", "again")
+    stepeval("rejudge", "runs/flat", "--judge", "acoustic", "--output", "again")
     assert "accuracy_against_words" in stepeval("table", "again", "--format", "csv").stdout
 
     prompts = small / "script" / "gemini_prompt.json"
@@ -192,7 +202,8 @@ def test_every_command_reads_a_crossed_run(small, gemini):
     target = {item.id: item.label for item in items}
     listening_runs.answer(key, **dict.fromkeys("abc", lambda trial: target[trial.item_id]))
     assert len(key.trials) == 4
-    print(stepeval("listen", "score", "test").stdout, json.dumps(stepeval("listen", "score", "test", "--json").json))
+    (found,) = stepeval("listen", "score", "test", "--json").json["scores"]
+    assert (found["judge"]["value"], found["listeners"]["value"]) == (0, 100)
 
 
 def test_a_failed_clip_counts_only_on_its_own_side(small, gemini):
@@ -200,20 +211,19 @@ def test_a_failed_clip_counts_only_on_its_own_side(small, gemini):
     clips("clips", items, by_target)
     lost = next(item for item in items if item.label != item.text_label)
     Path("clips/iter_1", f"{lost.id}.wav").write_bytes(b"")
-    results = evaluate(CROSSED)
-    assert [scores(results, CROSSED)[name] for name in METRICS] == [87.5, 100, 75, 0]
-    record = task_record(results)
-    from stepeval_ext.report.leaderboard.validation import find_inconsistencies
-    from tests.support.commands import record_of
-
-    assert find_inconsistencies(record_of(results), record, record.signature.data) == []
+    done = stepeval_ext.evaluate("system=files,path=clips", CROSSED, None, "runs/one")
+    (task,) = read_record(done.path).tasks
+    assert [task.scores[name].value for name in METRICS] == [87.5, 100, 75, 0]
+    Path("info.json").write_text(json.dumps({CROSSED: {"rows": 8, "data": task.signature.data}}))
+    assert main_ranks(board("--task_info", "info.json")) == [["clips"]]
 
 
 def test_an_export_is_scored_as_the_crossed_task_and_never_as_the_benchmark(rows, gemini):
     made = evaluate_system(CROSSED, MARKER, {"iters": 1}, export_dir="out")
     manifest = f"out/{CROSSED}.jsonl"
     assert scores(evaluate(CROSSED, manifest), CROSSED) == scores(made, CROSSED)
-    print(stepeval("judge", manifest, "emotion", status=2).stderr)
+    for command in (["judge", manifest, "emotion"], ["score", manifest]):
+        assert f"lm_eval --tasks {CROSSED} " in stepeval(*command, status=2).stderr
 
 
 @pytest.mark.parametrize(
@@ -226,4 +236,4 @@ def test_own_rows_that_cannot_be_crossed_are_refused(small, labels, message):
     own = yaml.replace(CROSSED, "mine").replace("# rows: my_rows", "rows: rows")
     Path("mine/mine.yaml").write_text(own)
     with pytest.raises(InputError, match=message):
-        evaluate("mine", clips("clips", [], None) and ".", include="mine")
+        evaluate("mine", ".", include="mine")

@@ -1,6 +1,6 @@
 """Verdicts on a crossed task, drawn from a model whose true scores are known.
 
-On some texts the judge names the label of the words, whatever it hears. On the others, a clip is
+On some texts the judge names one label, whatever it hears. On the others, a clip is
 right when the sum of its effects is above zero. Those of its target, of its words' label and of its
 speaker stay fixed. Its text's and its own are drawn for each run.
 """
@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from stepeval_ext.stats.aggregate import GroupedItems, Slice
 from stepeval_ext.stats.means import factorize, nested_weights
-from stepeval_ext.suites.step_audio_edit.crossed import AGAINST_WORDS, accuracy_metric
+from stepeval_ext.suites.step_audio_edit.crossed import accuracy_metrics
 
 FIXED = {"label": 0.4, "text_label": 0.3, "speaker": 0.2}
 """Standard deviations, beside the clip's own of 1."""
@@ -24,8 +24,10 @@ class Case:
     skill: float
     text: float = 0.8
     """The standard deviation of the text's effect."""
-    follows_words: float = 0
-    """The share of texts on which the judge goes by the words alone."""
+    unheard: float = 0
+    """The share of texts on which the judge ignores the voice."""
+    follows_words: bool = True
+    """Whether it then names the label of the words, and not always the same label."""
 
 
 def crossed_coverage(items, limit, case, runs, seed=0):
@@ -40,20 +42,23 @@ def crossed_coverage(items, limit, case, runs, seed=0):
         groups = factorize([getattr(item, field) for item in items])
         fixed += random.normal(0, deviation, groups.max() + 1)[groups]
     by_voice = ndtr(fixed / np.hypot(1, case.text))
-    expected = 100 * (case.follows_words * with_words + (1 - case.follows_words) * by_voice)
+    guessed = (
+        with_words if case.follows_words else np.array([i.label == items[0].label for i in items])
+    )
+    expected = 100 * (case.unheard * guessed + (1 - case.unheard) * by_voice)
 
     def truth(rows):
         return nested_weights([(items[n].label,) for n in np.flatnonzero(rows)]) @ expected[rows]
 
     truths = truth(np.ones_like(with_words)), truth(~with_words)
-    metrics = accuracy_metric(len({item.label for item in items})), AGAINST_WORDS
+    metrics = accuracy_metrics(len({item.label for item in items}))
     grouped, hits = GroupedItems(items[:limit]), np.zeros(2)
     texts = factorize([item.text for item in grouped.items])
-    fixed, with_words = fixed[:limit], with_words[:limit]
+    fixed, with_words, guessed = fixed[:limit], with_words[:limit], guessed[:limit]
     for _ in range(runs):
         effects = random.normal(0, case.text, limit)[texts] + random.normal(size=limit)
-        by_words = (random.random(limit) < case.follows_words)[texts]
-        values = 100.0 * np.where(by_words, with_words, fixed + effects > 0)
+        unheard = (random.random(limit) < case.unheard)[texts]
+        values = 100.0 * np.where(unheard, guessed, fixed + effects > 0)
         columns = values, np.where(with_words, np.nan, values)
         for n, metric in enumerate(metrics):
             score = grouped.score(Slice("", metric, None), columns[n])

@@ -18,7 +18,7 @@ from stepeval_ext.sdk import (
     judged_criterion,
 )
 from stepeval_ext.suites.step_audio_edit import dataset, scoring, trial
-from stepeval_ext.suites.step_audio_edit.options import PARALINGUISTIC, read_options
+from stepeval_ext.suites.step_audio_edit.options import CROSSED_NAMES, read_options
 from stepeval_ext.suites.step_audio_edit.scoring import LabelCriterion
 
 _NOTE = (
@@ -31,23 +31,24 @@ _NOTE = (
 # The target labels have equal weights, so a judge that always names one scores chance too.
 _ACCURACY = replace(scoring.ACCURACY, averaged_over=("label",))
 WITH_WORDS = replace(_ACCURACY, name="accuracy_with_words")
-AGAINST_WORDS = replace(_ACCURACY, name="accuracy_against_words", note=_NOTE)
 HEARD_AS_WORDS = replace(
     _ACCURACY, name="heard_as_words", higher_is_better=False, informational=True
 )
 
 
-def accuracy_metric(labels: int) -> Metric:
-    others = (WITH_WORDS.name, AGAINST_WORDS.name, HEARD_AS_WORDS.name)
-    return replace(_ACCURACY, chance=100 / labels, shown_with=others)
+def accuracy_metrics(labels: int) -> tuple[Metric, Metric]:
+    """Return `accuracy` and `accuracy_against_words`, for a task with so many labels."""
+    metric = replace(_ACCURACY, chance=100 / labels)
+    against = replace(metric, name="accuracy_against_words", note=_NOTE)
+    return replace(metric, shown_with=(WITH_WORDS.name, against.name, HEARD_AS_WORDS.name)), against
 
 
 def load_items(context: TaskContext) -> ItemSet:
     subset = read_options(context).subset
-    if subset == PARALINGUISTIC:
+    if subset not in CROSSED_NAMES:
         raise InputError(f"{context.name}: tags cannot be crossed. Set subset to emotion or style.")
     # A name of its own, so that an export is never scored as the benchmark.
-    names = (f"{subset}_crossed",)
+    names = (CROSSED_NAMES[subset],)
     if context.trial:
         texts = list(trial.suggestive_items(subset))
         return ItemSet(list(_in_every_label(texts, len(texts))), names, interleaved=True)
@@ -92,7 +93,7 @@ def _in_every_label(items: Sequence[Item], texts: int) -> Iterator[Item]:
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     judge = scoring.task_criterion(context, item_set)
     assert isinstance(judge, LabelCriterion), "load_items refuses tags"
-    judge.metric = accuracy_metric(len({item.label for item in item_set.items}))
+    judge.metric, against_words = accuracy_metrics(len({item.label for item in item_set.items}))
 
     def named_the_words(item: Item, verdict: str) -> float:
         return judge.value(replace(item, label=item.text_label), verdict)
@@ -110,7 +111,7 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     scorecard = scoring.task_scorecard(judge, context.settings)
     parts = (
         part(WITH_WORDS, judge.value, with_words=True),
-        part(AGAINST_WORDS, judge.value, with_words=False),
+        part(against_words, judge.value, with_words=False),
         part(HEARD_AS_WORDS, named_the_words, with_words=False),
     )
     return replace(scorecard, criteria=(*scorecard.criteria, *parts))

@@ -12,6 +12,7 @@ SPELLINGS = {
     STYLE: (STYLE,),
     PARALINGUISTIC: (PARALINGUISTIC, "paralingustic"),
 }
+CROSSED_NAMES = {subset: f"{subset}_crossed" for subset in (EMOTION, STYLE)}
 
 
 def subset_named(name: str) -> str:

@@ -103,7 +103,7 @@ def with_prompt(audited: AuditedTask, prompt_file: Path) -> AuditedTask:
 
 def _subset_of_task(audited: AuditedTask, what: str, remedy: str) -> str:
     subset, labels = subset_named(audited.subset), {i.label for i in audited.task.item_set.items}
-    metrics = *scoring.BENCHMARK_METRICS.values(), crossed.accuracy_metric(len(labels) or 1)
+    metrics = *scoring.BENCHMARK_METRICS.values(), crossed.accuracy_metrics(len(labels) or 1)[0]
     if subset not in SPELLINGS or audited.metric not in metrics:
         raise InputError(
             f"{what} is for the question of Step-Audio-Edit, and not for {audited.metric.name} of "

@@ -16,6 +16,7 @@ from stepeval_ext.io.rows import FirstSpellings, Row, read_rows, require_in_all_
 from stepeval_ext.suites.step_audio_edit import upstream
 from stepeval_ext.suites.step_audio_edit.dataset import label_of, language
 from stepeval_ext.suites.step_audio_edit.options import (
+    CROSSED_NAMES,
     EMOTION,
     PARALINGUISTIC,
     SPELLINGS,
@@ -44,6 +45,12 @@ def subset_of(rows: Sequence[Row]) -> str | None:
     for row in rows:
         if task := row.text("task"):
             first.setdefault(subset_named(task), row)
+    for name in first.keys() & set(CROSSED_NAMES.values()):
+        raise first[name].error(
+            "this is a row of a crossed task, which the benchmark's files cannot hold. Score it "
+            f"with `lm_eval --tasks step_audio_edit_{name} --model_args "
+            "system=files,path=THIS_FILE`, and give that run to other commands."
+        )
     if len(first) > 1:
         (one, earlier), (other, row), *_ = first.items()
         raise row.error(

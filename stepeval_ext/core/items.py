@@ -1,6 +1,6 @@
 """What a benchmark asks a system to say, and the requests that it makes of the system."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
@@ -65,6 +65,12 @@ class ItemSet:
     """Reads a list of clips in the benchmark's own format, by id. None if the file is not one."""
     interleaved: bool = False
     """Whether the first N items are a balanced sample, for any N."""
+    splits: tuple[str, ...] = ()
+    """For ids of the form SPLIT-NAME. Such a row's clip may also be `SPLIT/wavs/NAME.wav`."""
+    result_clips: Callable[[Path], Iterable[tuple[str, Path]]] = lambda folder: ()
+    """Finds the id and path of each clip in a folder of results in the benchmark's own layout."""
+    get_recordings: Callable[[Sequence[Item]], None] = lambda items: None
+    """Downloads and checks the recordings of some rows, if there are too many to do so for all."""
 
     @property
     def content_digest(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal
 
-from stepeval_ext.core.items import Clip, Iteration
+from stepeval_ext.core.items import Clip, Item, Iteration
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +88,19 @@ class Metric:
     """The metrics that reports give with this one, if it is a headline."""
     note: str = field(default="", compare=False)
     """A few sentences on how to read the score, which reports give with it."""
+    weighted_by: str = ""
+    """A key of the items' `details`, such as a count of words. Within its group a row counts in
+    proportion to that number, so a rate becomes the group's total errors over its total words.
+
+    The criterion of an informational metric may also return this key, for a clip's own count.
+    """
+
+    def row_size(self, item: Item, outcome: Outcome | None = None) -> float:
+        """Return how much the row counts within its group. Raises ValueError if not a number."""
+        if not self.weighted_by:
+            return 1
+        own = outcome.measurements.get(self.weighted_by) if outcome else None
+        return float(own or item.details.get(self.weighted_by, 1))
 
 
 @dataclass(frozen=True)

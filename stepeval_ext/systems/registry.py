@@ -29,13 +29,20 @@ class _ShippedClass:
     """Whether its file imports nothing of stepeval, and so runs under any `python=`."""
     isolated: bool = False
     revision_argument: str | None = None
+    edit_kinds: tuple[str, ...] = ()
 
 
 CLASSES = {
-    "dsp": _ShippedClass("dsp", "DspEditor", standalone=False),
+    "dsp": _ShippedClass(
+        "dsp", "DspEditor", standalone=False, edit_kinds=("speed", "volume", "pitch", "emotion")
+    ),
     "piper": _ShippedClass("piper_voice", "Piper"),
     "step_audio_editx": _ShippedClass(
-        "step_audio_editx", "StepAudioEditX", isolated=True, revision_argument="model_revision"
+        "step_audio_editx",
+        "StepAudioEditX",
+        isolated=True,
+        revision_argument="model_revision",
+        edit_kinds=("emotion",),
     ),
 }
 SERVICES = {
@@ -94,14 +101,17 @@ def find_system(
     )
     if shipped := CLASSES.get(choice):
         imported = _import_system(shipped.module)
+        fetch, refusal = getattr(imported, "fetch", None), getattr(imported, "refusal", None)
         return make_spec(
             name=name or choice,
             module=str(imported.__file__) if shipped.standalone else imported.__name__,
             class_name=shipped.class_name,
             shipped=f"{choice}/{shipped.version}",
+            edit_kinds=shipped.edit_kinds,
             isolated=shipped.isolated,
             revision_argument=shipped.revision_argument,
-            fetch=partial(imported.fetch, arguments.values) if hasattr(imported, "fetch") else None,
+            fetch=partial(fetch, arguments.values) if fetch else None,
+            refusal=partial(refusal, arguments.values) if refusal else None,
         )
     module, class_name = _find_user_class(role, choice)
     default_name = class_name if ":" in choice else choice

@@ -31,7 +31,7 @@ from stepeval_ext.suites.instruct_audio.prompts import AttributePrompt
 from stepeval_ext.suites.instruct_audio.settings import InstructAudioSettings
 from stepeval_ext.suites.instruct_audio.songeval import songeval_criterion
 
-_RESEMBLYZER, _EMOTION2VEC = "resemblyzer", "emotion2vec/emotion2vec_plus_large"
+_RESEMBLYZER, _EMOTION2VEC = "resemblyzer", criteria.EMOTION2VEC
 _AUDIBILITY = MeasureSpec("audibility")
 _TURN_MARK = re.compile(r"\[(s|spk|speaker) ?\d+\]", re.IGNORECASE)
 
@@ -57,6 +57,7 @@ def _music_scorecard(
         headline=(CONTROL_ACCURACY,),
         prompt_digest=prompt.digest,
         options={"songeval": source},
+        scores_speech=False,
     )
 
 

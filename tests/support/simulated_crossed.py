@@ -1,8 +1,8 @@
 """Verdicts on a crossed task, drawn from a model whose true scores are known.
 
-On some texts the judge names one label, whatever it hears. On the others, a clip is
-right when the sum of its effects is above zero. Those of its target, of its words' label and of its
-speaker stay fixed. Its text's and its own are drawn for each run.
+On some texts the judge names one label, whatever it hears. On the others, a clip is right when
+the sum of its effects is above zero. Those of its target, of its words' label and of its speaker
+stay fixed. Its text's and its own are drawn for each run.
 """
 
 from dataclasses import dataclass

@@ -23,8 +23,8 @@ from stepeval_ext.suites.step_audio_edit.scoring import LabelCriterion
 
 _NOTE = (
     "Each text is asked for in every label, so the words alone earn only chance. "
-    '"Against words" is over the rows that ask for another label than the words suggest, and '
-    '"heard as words" is how often the judge then named the label of the words. '
+    "A row is against the words if it asks for another label than they suggest. "
+    "If the judge then names the label of the words, it is heard as words. "
     "A low score against the words may be the system's fault or the judge's. "
     "To tell which, run a listening test, or audit the judge on acted speech."
 )

@@ -46,6 +46,13 @@ class Item:
         """The label that the text was chosen for. Texts are sampled by language and by this."""
         return self.details.get(TEXT_LABEL, self.label)
 
+    @property
+    def what_is_asked(self) -> str:
+        """The label and the details, for whoever compares two clips. Counts are left out."""
+        # The label of the words is not asked for, and would lead a judge to it.
+        fields = {"label": self.label, **self.details, TEXT_LABEL: ""}.items()
+        return "\n".join(f"{name}: {text}" for name, text in fields if text and not text.isdigit())
+
     def content(self) -> list[object]:
         fixed = [self.id, self.text, self.lang, self.speaker, self.label, self.voice_text or ""]
         sounds = {name: clip.sha256 for name, clip in self.inputs.items()}

@@ -66,6 +66,7 @@ def test_the_real_rows_are_balanced_and_keep_apart_from_the_benchmarks(
     for item in items:
         assert item.id.rpartition("-")[0] == f"{item.label}-{item.speaker}"
         assert original.get(item.id) == (item if item.label == item.text_label else None)
+        assert item.what_is_asked == f"label: {item.label}"
 
 
 @pytest.mark.parametrize("subset", ["emotion", "style"])

@@ -98,6 +98,8 @@ class GroupedItems:
             return Score(mean.value, None, None, None, len(values))
         if metric.high is not None:
             low, high = mean.bounded_interval(metric.low, metric.high)
+            if metric.chance is not None:
+                high = max(high, mean.upper_end_above(metric.chance, metric.high))
         else:
             # With no upper bound, assume that a row can be as high as the highest or as a failure.
             highest = max(metric.failure_value, float(values.max()))
@@ -145,7 +147,7 @@ class GroupedItems:
         """Return the weights, strata and clusters of the chosen rows."""
         fields = metric.averaged_over
         levels = [self._grouped_by(*fields[: n + 1])[rows] for n in range(len(fields))]
-        strata = self._grouped_by("lang", "label")[rows]
+        strata = self._grouped_by("lang", "text_label")[rows]
         sizes = self._sizes_for(metric) if sizes is None else sizes
         return level_weights(levels, sizes[rows]), strata, self._texts[rows]
 

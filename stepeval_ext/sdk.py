@@ -5,6 +5,7 @@ from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL, UNCHANGED
 from stepeval_ext.core.errors import InputError, nearest, suggest
 from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, plain_request
 from stepeval_ext.core.judging import JudgeRequest, ListenerQuestion, Question
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.measures import (
     LocalModel,
     Measure,
@@ -101,6 +102,7 @@ __all__ = [
     "hub_dataset",
     "is_audio_name",
     "judged_criterion",
+    "language_name",
     "nearest",
     "normalize_name",
     "notice",

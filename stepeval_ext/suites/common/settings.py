@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from stepeval_ext.core.settings import AcceptsNone, Lowercase, ModelName, SuiteSettings
+from stepeval_ext.core.settings import AcceptsNone, Amount, Lowercase, ModelName, SuiteSettings
 
 
 class ManifestSettings(SuiteSettings):
@@ -23,3 +23,8 @@ class SpeechModelSettings(SuiteSettings):
     """The model that transcribes. Each benchmark has its own default."""
     speaker_model: ModelName = None
     """The model that compares voices. Each benchmark has its own default."""
+
+
+class FaithfulSettings(SpeechModelSettings):
+    max_wer: Amount = Field(default=20, description="a percentage, such as 20")
+    """The highest word error, in percent, of a faithful clip."""

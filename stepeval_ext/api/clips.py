@@ -22,7 +22,7 @@ from stepeval_ext.core.tasks import Task
 from stepeval_ext.engine import preflight
 from stepeval_ext.engine.clip_state import RowClip, TaskClips
 from stepeval_ext.engine.evaluation import Evaluation
-from stepeval_ext.engine.generation.workers import RETURN_HELP, WRONG_RETURN, audio_in
+from stepeval_ext.engine.generation.replies import RETURN_HELP, WRONG_RETURN, audio_in
 from stepeval_ext.engine.scheduling.control import INTERRUPTED
 from stepeval_ext.harness.definition import TaskDefinition
 from stepeval_ext.io.audio import checked_wav, inspect_clip

@@ -149,6 +149,10 @@ class CallError(Exception):
         self.retry_after = retry_after
         self.maybe_billed = maybe_billed
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker sends it as a pickle."""
+        return CallError, (self.action, self.cause, self.detail, self.retry_after)
+
 
 @dataclass(frozen=True)
 class JudgeIdentity:
@@ -195,6 +199,10 @@ class LocalJudge(Judge, Protocol):
     """A judge that runs models here, which `stepeval fetch` can download in advance."""
 
     models: tuple[LocalModel, ...]
+
+
+def runs_model_here(judge: Judge) -> bool:
+    return isinstance(judge, LocalJudge) and not judge.remote
 
 
 @runtime_checkable

@@ -59,7 +59,10 @@ class MeasureRequest:
 
 
 class Measure(Protocol):
-    """Constructed with a `MeasureSpec`. That loads no model, but fails if an extra is missing."""
+    """Constructed with a `MeasureSpec`. That loads no model, but fails if an extra is missing.
+
+    It runs on every device of a run if its spec has a model, or if it sets `is_slow = True`.
+    """
 
     version: int | None
     """Increase it when the values change. None if they are too quick to be worth storing."""

@@ -18,13 +18,15 @@ from stepeval_ext.engine.cost import CostEstimate, CostTracker, GenerationEstima
 from stepeval_ext.engine.generation.chains import placeholder_row_clips
 from stepeval_ext.engine.generation.plan import estimate_generation, plan_generation
 from stepeval_ext.engine.generation.system_parts import SystemParts
-from stepeval_ext.engine.measuring import KeptMeasure
+from stepeval_ext.engine.models.loaded import KeptMeasure
+from stepeval_ext.engine.models.model_workers import ModelWorkers
 from stepeval_ext.engine.plans import CacheUse, ClipPlan, FilesPlan, OnReady, row_ids
 from stepeval_ext.engine.run_log import log_use_of_cache
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason, sigterm_as_interrupt
 from stepeval_ext.engine.scorer import Scorer
 from stepeval_ext.engine.stopping import StoppingRule
 from stepeval_ext.engine.task_state import RunTasks, states_of
+from stepeval_ext.engine.workers.ray import RayCluster
 from stepeval_ext.io.console import progress
 from stepeval_ext.services.local_models import best_device, using_device
 from stepeval_ext.systems.definition import GenerationSpec, System
@@ -59,7 +61,11 @@ class Evaluation:
         self.shard = source.shard if isinstance(source, GenerationSpec) else None
         self.scores_clips = score and not self.shard
         self._settings, self._system, self._kept_measure = settings, system, kept_measure
-        self._tasks = RunTasks(tasks, self.scores_clips)
+        self._cluster = RayCluster(system.ray) if system and system.ray else None
+        self._workers = None
+        if system and (system.devices or system.ray) and not settings.device:
+            self._workers = ModelWorkers(system.devices, self._cluster, settings)
+        self._tasks = RunTasks(tasks, self.scores_clips, self._workers)
         self.tasks = [each.task for each in self._tasks]
         self._costs, self._control = CostTracker(settings.budget_usd), RunControl()
         self._generation_stop: StopReason | None = None
@@ -75,6 +81,8 @@ class Evaluation:
             self._held.enter_context(using_clips(self._settings.cache_dir, ALL))
         self._held.enter_context(using_device(self._settings.device))
         self._held.enter_context(sigterm_as_interrupt())
+        if self._cluster:
+            self._held.callback(self._cluster.close)
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
@@ -141,7 +149,7 @@ class Evaluation:
             row_clips = placeholder_row_clips(work)
             generation = GenerationEstimate(clips=sum(map(len, row_clips.values())))
         else:
-            parts = SystemParts(source, work, self._settings, self._costs)
+            parts = SystemParts(source, work, self._settings, self._costs, self._cluster)
             row_clips, generation = estimate_generation(parts)
         return self._open_scorer().estimate(self._tasks.new_states(row_clips)), generation
 
@@ -175,7 +183,9 @@ class Evaluation:
         assert self._system, "only a system can turn rows into clips"
         if not isinstance(source := self._system.source, GenerationSpec):
             return FilesPlan(source, work, self._settings.cache_dir)
-        parts = SystemParts(source, work, self._settings, self._costs, self.scores_clips)
+        parts = SystemParts(
+            source, work, self._settings, self._costs, self._cluster, self.scores_clips
+        )
         return plan_generation(parts, self._held, self._system.trial)
 
     def _preflight(self, plan: ClipPlan) -> int:
@@ -189,6 +199,9 @@ class Evaluation:
 
     def _run_wave(self, plan: ClipPlan, rows: Rows, calls: int, keep_loaded: bool) -> RunRecord:
         """Generate, measure and judge, score, and record."""
+        # A system that lacks memory would be blamed for the clips that it fails on.
+        if self._scorer and plan.needs_devices:
+            self._scorer.free_models()
         with self._judging_meanwhile(plan, calls) as on_ready:
             made = plan.run(rows, on_ready, keep_loaded)
         self._generation_stop = made.stop_reason
@@ -246,6 +259,6 @@ class Evaluation:
     def _open_scorer(self) -> Scorer:
         # Opened only when needed, so that shards never wait for the store.
         self._scorer = self._scorer or Scorer(
-            self._settings, self._costs, self._control, self._kept_measure
+            self._settings, self._costs, self._control, self._kept_measure, self._workers
         )
         return self._scorer

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 from stepeval_ext.core.errors import StepevalError
@@ -81,9 +82,7 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
         control: RunControl,
     ) -> None:
         flex = settings.tier == "flex"
-        # A local judge that works in batches asks for several questions at once.
-        max_calls = settings.num_workers if judge.remote else getattr(judge, "max_calls", 1)
-        name, budget = "the judge's service", costs.budget
+        name, budget, max_calls = "the judge's service", costs.budget, settings.num_workers
         super().__init__(name, budget, control, max_calls, judge.remote, flex, settings.memory_gb)
         self.judge = judge
         self.cost_model = CostModel(judge, prices, flex, store.output_tokens(judge.identity))
@@ -91,6 +90,12 @@ class JudgeScheduler(RequestScheduler[JudgeJob]):
         self.hearing = Hearing(judge, store, control)
         self._alias_of: str | None = None
         self._may_time_out = isinstance(judge, ServiceJudge)
+
+    def start(self) -> Future[None]:
+        if not self.judge.remote:
+            # It takes several questions at once if it works in batches, or on several devices.
+            self._max_calls = getattr(self.judge, "max_calls", 1)
+        return super().start()
 
     def expected_cost(self, job: JudgeJob) -> float:
         return self.cost_model.expected_cost(job.expected_usage) or 0

@@ -8,7 +8,14 @@ from datetime import date
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
-from stepeval_ext.core.judging import Answer, Judge, JudgeIdentity, ServiceJudge, Usage
+from stepeval_ext.core.judging import (
+    Answer,
+    Judge,
+    JudgeIdentity,
+    ServiceJudge,
+    Usage,
+    runs_model_here,
+)
 from stepeval_ext.core.outcomes import Verdict
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
@@ -46,11 +53,20 @@ class CallPlan:
 
 
 class JudgeRunner:
-    """Call `submit` any number of times, then `wait`. Only `wait` stores new verdicts in states."""
+    """Call `submit` any number of times, then `wait`. Only `wait` stores new verdicts in states.
+
+    `make_room` is called before a judge runs its model in this process.
+    """
 
     def __init__(
-        self, store: Store, settings: Settings, costs: CostTracker, control: RunControl
+        self,
+        store: Store,
+        settings: Settings,
+        costs: CostTracker,
+        control: RunControl,
+        make_room: Callable[[], None],
     ) -> None:
+        self._make_room = make_room
         self._store, self._settings, self._costs, self._control = store, settings, costs, control
         self._prices = Prices.load(settings.prices, date.today())
         self._schedulers: dict[JudgeIdentity, JudgeScheduler] = {}
@@ -257,6 +273,8 @@ class JudgeRunner:
         return list(dict.fromkeys(states))
 
     def _wait_for(self, scheduler: JudgeScheduler) -> None:
+        if runs_model_here(scheduler.judge):
+            self._make_room()
         with progress("Judging", scheduler.submitted) as advance:
             scheduler.wait(lambda: advance(self._costs.summary(), completed=scheduler.finished))
         if (budget := self._costs.budget).exceeded:

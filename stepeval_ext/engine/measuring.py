@@ -1,57 +1,59 @@
 """Gets the measurements that clips need: from the store, or in batches from a measure."""
 
-import gc
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass, field
+from functools import partial
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.errors import StepevalError
 from stepeval_ext.core.measures import Measure, MeasureRequest, MeasureSpec, MeasureValue
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.engine.cache.store import Store, measurement_key
 from stepeval_ext.engine.clip_state import ClipState
-from stepeval_ext.io.audio import ClipChangedError
+from stepeval_ext.engine.models.batches import ModelJob, run_batches
+from stepeval_ext.engine.models.loaded import LoadedMeasures
+from stepeval_ext.engine.models.model_workers import ModelWorkers
+from stepeval_ext.engine.workers.work_queue import WorkQueue
+from stepeval_ext.engine.workers.worker import DownError
 from stepeval_ext.io.console import progress
 from stepeval_ext.measures import make_measure
 
-_ABORT_AFTER_FAILURES = 20
 _NOT_MEASURED = Failure("service", "not measured")
-
-KeptMeasure = Callable[[MeasureSpec], Measure]
-"""Gives measures that the caller keeps, with their models loaded."""
 _Requests = list[tuple[ClipState, MeasureRequest]]
 
 
-@dataclass
-class _MeasureJob:
+@dataclass(slots=True, eq=False, kw_only=True)
+class _MeasureJob(ModelJob):
     """One distinct measurement. Clips with identical requests share it."""
 
     key: str
     request: MeasureRequest
-    waiting: _Requests = field(default_factory=list)
+    waiting: list[tuple[ClipState, str]] = field(default_factory=list)
+    """The clips that lack its result, each with its name for it."""
 
     def set_result(self, value: MeasureValue | Failure) -> None:
-        for state, request in self.waiting:
-            state.measurements[request.name] = value
+        while self.waiting:
+            state, name = self.waiting.pop()
+            state.measurements[name] = value
 
 
 class MeasureRunner:
-    def __init__(self, store: Store, kept_measure: KeptMeasure | None = None) -> None:
-        self._store, self._kept_measure = store, kept_measure
+    """With `workers`, only the measures that are quick run in this process."""
+
+    def __init__(self, store: Store, loaded: LoadedMeasures, workers: ModelWorkers | None) -> None:
+        self._store, self._loaded, self._workers = store, loaded, workers
 
     def run(self, states: Sequence[ClipState]) -> bool:
         """Measure until the clips need only verdicts. Return whether they needed anything."""
         needed = False
         for spec, requests in _rounds(states):
             needed = True
-            # One measure at a time, so that only one model is in memory.
-            self._measure((self._kept_measure or make_measure)(spec), requests)
-            if spec.model and not self._kept_measure:
-                free_gpu_memory()
+            self._measure(spec, requests)
         return needed
+
+    def workers_for(self, spec: MeasureSpec) -> ModelWorkers | None:
+        is_slow = spec.model or getattr(self._loaded.get(spec), "is_slow", False)
+        return self._workers if is_slow else None
 
     def dry_run(self, states: Sequence[ClipState]) -> int:
         """Fill in stored values and placeholders. Return how many values a model must compute."""
@@ -67,12 +69,19 @@ class MeasureRunner:
                 job.set_result(_NOT_MEASURED if placeholder is None else placeholder)
         return to_compute
 
-    def _measure(self, measure: Measure, requests: _Requests) -> None:
+    def _measure(self, spec: MeasureSpec, requests: _Requests) -> None:
+        measure = self._loaded.get(spec)
         jobs = _jobs(measure, requests)
         if measure.version is None:
-            for job, value in _compute(measure, jobs):
-                job.set_result(value)
+            self._compute(spec, jobs, _MeasureJob.set_result)
             return
+
+        def store(job: _MeasureJob, value: MeasureValue | Failure) -> None:
+            if not isinstance(value, Failure):
+                self._store.add_measurement(job.key, value)
+            job.set_result(value)
+            advance("clips")
+
         with self._store.run_lock(digest(sorted(job.key for job in jobs))):
             if not (jobs := self._not_in_store(jobs)):
                 return
@@ -80,11 +89,23 @@ class MeasureRunner:
             # lack of memory shows at once.
             jobs.sort(key=lambda job: -sum(clip.seconds for clip in job.request.clips[:1]))
             with progress(f"Measuring {requests[0][1].name}", len(jobs)) as advance:
-                for job, value in _compute(measure, jobs):
-                    if not isinstance(value, Failure):
-                        self._store.add_measurement(job.key, value)
-                    job.set_result(value)
-                    advance("clips")
+                self._compute(spec, jobs, store)
+
+    def _compute(
+        self,
+        spec: MeasureSpec,
+        jobs: list[_MeasureJob],
+        deliver: Callable[[_MeasureJob, MeasureValue | Failure], None],
+    ) -> None:
+        queue, size = WorkQueue(jobs), self._loaded.get(spec).batch_size
+        try:
+            if workers := self.workers_for(spec):
+                workers.measure(spec, queue, size, deliver)
+            else:
+                run_batches(queue, size, partial(self._loaded.compute, spec), deliver)
+        except DownError as error:
+            for job in jobs:
+                job.set_result(error.failure)
 
     def _not_in_store(self, jobs: list[_MeasureJob]) -> list[_MeasureJob]:
         """Finish the jobs whose value is stored, and return the others."""
@@ -95,13 +116,6 @@ class MeasureRunner:
             else:
                 others.append(job)
         return others
-
-
-def free_gpu_memory() -> None:
-    """Release the memory of a model that was dropped. The next may be in another process."""
-    if torch := sys.modules.get("torch"):
-        gc.collect()
-        torch.cuda.empty_cache()
 
 
 def _rounds(states: Sequence[ClipState]) -> Iterator[tuple[MeasureSpec, _Requests]]:
@@ -120,31 +134,6 @@ def _jobs(measure: Measure, requests: _Requests) -> list[_MeasureJob]:
     jobs: dict[str, _MeasureJob] = {}
     for state, request in requests:
         key = measurement_key(request, measure.version)
-        jobs.setdefault(key, _MeasureJob(key, request)).waiting.append((state, request))
+        job = jobs.setdefault(key, _MeasureJob(request.inputs, key=key, request=request))
+        job.waiting.append((state, request.name))
     return list(jobs.values())
-
-
-def _compute(
-    measure: Measure, jobs: list[_MeasureJob]
-) -> Iterator[tuple[_MeasureJob, MeasureValue | Failure]]:
-    """Yield each job's value. A batch that fails is halved, to find a bad clip or fit in memory."""
-    done, size, failures = 0, measure.batch_size, list[Failure]()
-    while batch := jobs[done : done + size]:
-        try:
-            with redirect_stdout(sys.stderr):
-                values = measure.compute([job.request.inputs for job in batch])
-            failures.clear()
-        except StepevalError:
-            raise
-        except Exception as error:  # noqa: BLE001 (a model may raise anything; the clip is listed)
-            if len(batch) > 1:
-                size = len(batch) // 2
-                continue
-            changed = isinstance(error, ClipChangedError)
-            cause = "the clip changed during the run" if changed else "could not be measured"
-            failures.append(Failure("service", cause, f"{type(error).__name__}: {error}"))
-            abort = len(failures) >= _ABORT_AFTER_FAILURES
-            batch, size = jobs[done:] if abort else batch, measure.batch_size
-            values = failures[-1:] * len(batch)
-        yield from zip(batch, values, strict=True)
-        done += len(batch)

@@ -54,6 +54,10 @@ class ClipPlan(Protocol):
     @property
     def stored(self) -> Sequence[CacheUse]: ...
 
+    @property
+    def needs_devices(self) -> bool:
+        """Whether the next wave may load a model to make clips."""
+
     def provenance(self, task: Task) -> Provenance:
         """Return how the task's clips are made. The weights are known after the first clip."""
 
@@ -75,6 +79,7 @@ class FilesPlan:
 
     estimate = GenerationEstimate()
     stored = ()
+    needs_devices = False
 
     def __init__(self, finder: ClipFinder, work: TaskRows, cache_dir: Path) -> None:
         self.row_clips = find_row_clips(finder, work, cache_dir)

@@ -8,7 +8,9 @@ from stepeval_ext.engine.cache.store import Store
 from stepeval_ext.engine.clip_state import ClipState
 from stepeval_ext.engine.cost import CostEstimate, CostTracker
 from stepeval_ext.engine.judging import CallPlan, JudgeRunner
-from stepeval_ext.engine.measuring import KeptMeasure, MeasureRunner
+from stepeval_ext.engine.measuring import MeasureRunner
+from stepeval_ext.engine.models.loaded import KeptMeasure, LoadedMeasures
+from stepeval_ext.engine.models.model_workers import ModelWorkers
 from stepeval_ext.engine.scheduling.control import RunControl
 from stepeval_ext.measures import make_measure
 
@@ -20,10 +22,12 @@ class Scorer:
         costs: CostTracker,
         control: RunControl,
         kept_measure: KeptMeasure | None,
+        workers: ModelWorkers | None,
     ) -> None:
         self.store = Store(settings.cache_dir)
-        self._measures = MeasureRunner(self.store, kept_measure)
-        self._judges = JudgeRunner(self.store, settings, costs, control)
+        self._loaded, self._workers = LoadedMeasures(kept_measure, settings.memory_gb), workers
+        self._measures = MeasureRunner(self.store, self._loaded, workers)
+        self._judges = JudgeRunner(self.store, settings, costs, control, self._loaded.free)
         self._states: list[ClipState] = []
 
     def submit(self, states: Sequence[ClipState], streaming: bool = False) -> None:
@@ -43,11 +47,18 @@ class Scorer:
         self._judges.count_days_left(lambda: self._dry_run(self._states)[0])
         self._states = []
 
+    def free_models(self) -> None:
+        """Leave the devices to the system. A model is loaded again when it is needed."""
+        self._loaded.free()
+        if self._workers:
+            self._workers.stop()
+
     def close(self, interrupted: bool) -> None:
         try:
             self._judges.close(interrupted)
         finally:
             self.store.close()
+            self.free_models()
 
     def estimate(self, states: Sequence[ClipState]) -> CostEstimate:
         """Return the cost of judging the clips. Makes no call."""
@@ -66,6 +77,8 @@ class Scorer:
             scorecards = {id(state.scorecard): state.scorecard for state in with_clips}
             for spec in {spec for each in scorecards.values() for spec in each.measures}:
                 make_measure(spec).fetch()
+                if to_compute and (workers := self._measures.workers_for(spec)):
+                    workers.check()
         return sum(map(len, plan.jobs.values()))
 
     def _dry_run(self, states: Sequence[ClipState]) -> tuple[CallPlan, int]:

@@ -7,13 +7,15 @@ from typing import Any
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.judging import Judge, ServiceJudge
+from stepeval_ext.core.judging import Judge, ServiceJudge, runs_model_here
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.setup import public_settings
 from stepeval_ext.core.signature import Signature
 from stepeval_ext.core.tasks import Provenance, Task
 from stepeval_ext.engine.clip_state import ClipState, RowClip, RowClips, Rows, TaskClips, TaskRows
+from stepeval_ext.engine.models.model_workers import ModelWorkers
+from stepeval_ext.engine.models.pooled_judge import PooledJudge
 from stepeval_ext.engine.preflight import active_scorecard, check_scorecard
 from stepeval_ext.judges import make_judge
 from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
@@ -128,8 +130,11 @@ class TaskState:
 class RunTasks:
     """The states of all the tasks of a run."""
 
-    def __init__(self, tasks: Sequence[Task], score: bool) -> None:
+    def __init__(self, tasks: Sequence[Task], score: bool, workers: ModelWorkers | None) -> None:
         self._by_name = {task.name: TaskState(task, score) for task in tasks}
+        for each in self:
+            if workers and each.judge and runs_model_here(each.judge):
+                each.judge = PooledJudge(each.judge, each.task.judge_settings, workers)
         self._with_rows: list[TaskState] = []
 
     def __iter__(self) -> Iterator[TaskState]:

@@ -15,6 +15,7 @@ from typing import Any
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.judging import Action, Answer, CallError, JudgeIdentity, Question
+from stepeval_ext.core.measures import LocalModel
 from stepeval_ext.core.secrets import public_arguments, redact
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.io.audio import clip_bytes
@@ -49,10 +50,11 @@ class PluginJudge:
         given = settings.judge_model or getattr(self._class, "model", None)
         self._model = str(given or settings.judge.rpartition(":")[2])
         self._model_is_named = bool(given or plugin)
-        model, self._local_models = self._model, []
+        model = self._model
+        self.models: tuple[LocalModel, ...] = ()
         if given and user_path(model).exists():
-            self._local_models.append(find_model("judge_model", model, settings.cache_dir))
-            model = self._local_models[0].name
+            self.models = (find_model("judge_model", model, settings.cache_dir),)
+            model = self.models[0].name
         option_files = _option_files(settings)
         self._files = {**found.files, **option_files}
         options = identity_options(
@@ -108,7 +110,7 @@ class PluginJudge:
     def _require_unchanged(self) -> None:
         """Hours may have passed since the judge was identified, and training may have gone on."""
         cache_dir = self._settings.cache_dir
-        check_unchanged(self._local_models, cache_dir)
+        check_unchanged(self.models, cache_dir)
         for path, sha256 in self._files.items():
             if file_sha256(path, cache_dir) != sha256:
                 raise InputError(

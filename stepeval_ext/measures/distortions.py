@@ -77,6 +77,7 @@ class Distortions(Measure):
 
     version = 2
     batch_size = 1
+    is_slow = True
 
     def __init__(self, spec: MeasureSpec) -> None:
         require_extra("distortion", "Mel-cepstral and pitch distortion", "pyworld", "pkg_resources")

@@ -17,6 +17,7 @@ class Dnsmos(Measure):
 
     version = 1
     batch_size = 8
+    is_slow = True
 
     def __init__(self, spec: MeasureSpec) -> None:
         require_extra("measures", "DNSMOS", "speechmos", "onnxruntime", "librosa")

@@ -41,12 +41,16 @@ def make_system(arguments: Mapping[str, Any]) -> System:
     }
     remaining, shown = Arguments(given), public_arguments(given)
     choice, name = str(remaining.values.pop("system")), remaining.pop_text("name")
+    devices, ray = remaining.pop_devices(), remaining.pop_text("ray")
     if choice == "files":
         source = files.build(remaining)
-        return System(name or source.name, source, {**shown, "path": str(source.path)})
-    spec = _generation_spec(choice, remaining)
+        shown["path"] = str(source.path)
+        return System(name or source.name, source, shown, devices=devices, ray=ray)
+    spec = _generation_spec(choice, remaining, devices, ray)
     names = [each.name for each in (spec.generator, spec.editor) if each]
-    return System(name or "+".join(names), spec, shown)
+    if spec.editor:
+        devices += tuple(each for each in spec.editor.devices if each not in devices)
+    return System(name or "+".join(names), spec, shown, devices=devices, ray=ray)
 
 
 def object_system(system: object, name: str | None, revision: str | None, temporary: str) -> System:
@@ -74,10 +78,11 @@ def object_system(system: object, name: str | None, revision: str | None, tempor
     return System(name, GenerationSpec(generator=spec), arguments)
 
 
-def _generation_spec(choice: str, remaining: Arguments) -> GenerationSpec:
-    shard, ray = remaining.pop_shard(), remaining.pop_text("ray")
-    export_dir = remaining.pop_path("export_dir")
-    devices, editor_choice = remaining.pop_devices(), remaining.pop_text("editor")
+def _generation_spec(
+    choice: str, remaining: Arguments, devices: tuple[str, ...], ray: str | None
+) -> GenerationSpec:
+    shard, export_dir = remaining.pop_shard(), remaining.pop_path("export_dir")
+    editor_choice = remaining.pop_text("editor")
     prefixed = [name for name in remaining.values if name.startswith(_EDITOR_PREFIX)]
     editor_arguments = Arguments(
         {n.removeprefix(_EDITOR_PREFIX): remaining.values.pop(n) for n in prefixed}, _EDITOR_PREFIX
@@ -94,11 +99,6 @@ def _generation_spec(choice: str, remaining: Arguments) -> GenerationSpec:
             "an editor such as step_audio_editx."
         )
     generator = find_system("system", choice, remaining, devices, ray)
-    if isinstance(generator, HostedSystemSpec) and not editor and (devices or ray):
-        raise InputError(
-            f"{generator.title} runs on its service, so devices and ray do not apply. "
-            "Remove them. The setting num_workers limits its calls."
-        )
     if (
         isinstance(generator, LocalSystemSpec)
         and editor
@@ -106,6 +106,4 @@ def _generation_spec(choice: str, remaining: Arguments) -> GenerationSpec:
     ):
         # Each may have a module called utils, and a process can import only one of them.
         editor = replace(editor, isolated=editor.module != generator.module)
-    return GenerationSpec(
-        generator=generator, editor=editor, shard=shard, ray=ray, export_dir=export_dir
-    )
+    return GenerationSpec(generator=generator, editor=editor, shard=shard, export_dir=export_dir)

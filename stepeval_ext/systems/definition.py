@@ -71,7 +71,6 @@ class GenerationSpec:
     editor: LocalSystemSpec | None = None
     """None if the generator makes its own edits, or cannot edit."""
     shard: Shard | None = None
-    ray: str | None = None
     export_dir: Path | None = None
 
 
@@ -84,3 +83,7 @@ class System:
     arguments: Mapping[str, Any]
     """As the record shows them."""
     trial: bool = False
+    devices: tuple[str, ...] = ()
+    """Those that the run may use to measure and to judge."""
+    ray: str | None = None
+    """The address of the cluster where all workers run."""

@@ -29,7 +29,9 @@ from stepeval_ext.systems.files_manifest import (
 def build(arguments: Arguments) -> "ExistingClips":
     path = arguments.pop_path("path")
     allow_missing = arguments.values.pop("allow_missing", False)
-    arguments.refuse_unknown("system=files", ("system", "path", "name", "allow_missing"))
+    arguments.refuse_unknown(
+        "system=files", ("system", "path", "name", "allow_missing", "devices", "ray")
+    )
     if path is None:
         raise InputError("system=files needs path=, a folder of clips or a manifest of them.")
     if not isinstance(allow_missing, bool):

@@ -13,9 +13,9 @@ from stepeval_ext.core.items import Request
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.clips import clip_folder
-from stepeval_ext.engine.generation import workers
+from stepeval_ext.engine.generation import replies
 from stepeval_ext.engine.generation.jobs import GenerationJob, OnResult, SystemHistory
-from stepeval_ext.engine.generation.workers import Worker, error_in
+from stepeval_ext.engine.workers.worker import Worker, error_in, lacks_memory
 from stepeval_ext.io.audio import NOT_FINITE, checked_wav
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.systems.definition import LocalSystemSpec
@@ -76,14 +76,14 @@ class WorkerCalls:
             return self._call_halves(worker, jobs, on_result, fields)
         remaining = iter(blocks)
         listed = fields.get("results", [(fields, 0)])
-        replies = [(result, list(islice(remaining, count))) for result, count in listed]
-        audio = list(map(workers.audio_in, replies))
+        results = [(result, list(islice(remaining, count))) for result, count in listed]
+        audio = list(map(replies.audio_in, results))
         shared = self._failed_together(audio)
         batch = f"{secrets.token_hex(4)}/{len(jobs)}"
         # A wrong return value stops the run unless a clip has been made, so those go last.
-        for n in sorted(set(range(len(jobs))) - {*shared}, key=lambda n: "wrong" in replies[n][0]):
+        for n in sorted(set(range(len(jobs))) - {*shared}, key=lambda n: "wrong" in results[n][0]):
             jobs[n].batch = batch
-            on_result(jobs[n], self._explained(jobs[n], replies[n][0], audio[n]))
+            on_result(jobs[n], self._explained(jobs[n], results[n][0], audio[n]))
         if not shared:
             return len(jobs) == 1 and self._is_bad(audio[0])
         failed = self._call_batches(worker, [jobs[n] for n in shared], on_result, most=1)
@@ -102,7 +102,7 @@ class WorkerCalls:
         half = len(jobs) // 2
         failed = self._call_batches(worker, jobs[:half], on_result)
         failed |= self._call_batches(worker, jobs[half:], on_result)
-        if not failed and workers.lacks_memory(reply):
+        if not failed and lacks_memory(reply.get("raised") or reply.get("died", "")):
             self._limit_batches(jobs[0].method, len(jobs) - half, "ran out of memory")
         elif not (failed or self._warned_of_batch_size):
             self._warned_of_batch_size = True
@@ -123,7 +123,7 @@ class WorkerCalls:
         Other bad audio is the row's own. A second try would raise a sampling model's score.
         """
         causes = [each.cause if isinstance(each, Failure) else "" for each in audio]
-        if len(audio) == 1 or workers.WRONG_RETURN in causes:
+        if len(audio) == 1 or replies.WRONG_RETURN in causes:
             return []
         if all(map(self._is_bad, audio)):
             return list(range(len(audio)))
@@ -160,8 +160,8 @@ class WorkerCalls:
         if "raised" in fields and fields.get("where") not in self._error_locations:
             self._error_locations.add(fields.get("where"))
             warn(f"{self._spec.title} raised on {job.request.id}: {error_in(fields)}")
-        if isinstance(audio, Failure) and audio.cause == workers.WRONG_RETURN:
-            detail = f"{job.method} returned {audio.detail}. {workers.RETURN_HELP}"
+        if isinstance(audio, Failure) and audio.cause == replies.WRONG_RETURN:
+            detail = f"{job.method} returned {audio.detail}. {replies.RETURN_HELP}"
             if not self._history.probe_for(job):
                 raise InputError(f"{self._spec.title}: {detail}.")
             return Failure("system", audio.cause, detail)

@@ -24,11 +24,12 @@ from stepeval_ext.engine.generation.jobs import (
     SystemHistory,
 )
 from stepeval_ext.engine.generation.runner import Capabilities
-from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
+from stepeval_ext.engine.generation.supervisor import Supervisor
 from stepeval_ext.engine.generation.voices import ClonedVoices
 from stepeval_ext.engine.scheduling.blocking import run_blocking
 from stepeval_ext.engine.scheduling.control import INTERRUPTED, RunControl, StopReason
 from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
+from stepeval_ext.engine.workers.worker import DownError
 from stepeval_ext.io.console import format_dollars
 from stepeval_ext.services.prices import Prices, SpeechPrice
 from stepeval_ext.systems.definition import HostedSystemSpec
@@ -177,7 +178,7 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         total = jobs.unfinished
         try:
             Supervisor(self.title, self.history, self._try_jobs).run(jobs, jobs.unfinished, deliver)
-        except SystemDownError as error:
+        except DownError as error:
             # A misspelt voice or a spending limit can give the same status as a bad text.
             cause = "fails whatever the row" if self.history.has_worked else "made no clip"
             detail = f"{error}. Check --model_args, the server and the account"

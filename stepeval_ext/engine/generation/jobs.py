@@ -1,16 +1,15 @@
-"""One clip to be made, and the queue that a system's workers take such jobs from."""
+"""One clip to be made, and what is known of the system that makes it."""
 
-import threading
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable
 from dataclasses import asdict, dataclass
-from itertools import islice, takewhile
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import EditRequest, GenerateRequest, Request
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.engine.scheduling.retry import Job
+from stepeval_ext.engine.workers.work_queue import WorkQueue
 
 AnyRequest = GenerateRequest | EditRequest
 
@@ -45,6 +44,7 @@ class GenerationJob(Job):
         return "edit" if isinstance(self.request, EditRequest) else "generate"
 
 
+GenerationQueue = WorkQueue[GenerationJob]
 OnResult = Callable[[GenerationJob, bytes | Failure], None]
 """Takes the audio file that a job gave, or the reason why there is none."""
 
@@ -103,37 +103,3 @@ class SystemHistory:
 
     def _kind(self, job: GenerationJob) -> Hashable:
         return job.method, self._voice_of(job.request)
-
-
-class GenerationQueue:
-    """The jobs of one iteration: first the new ones, then those that have failed. Thread-safe."""
-
-    def __init__(self, jobs: Iterable[GenerationJob]) -> None:
-        self._new, self._failed = deque(jobs), deque[GenerationJob]()
-        self.unfinished = len(self._new)
-        self._changed = threading.Condition()
-
-    def take(self, count: int) -> list[GenerationJob]:
-        """Wait for up to `count` jobs. Return none once all are finished, or after `close`."""
-        with self._changed:
-            self._changed.wait_for(lambda: self._new or self._failed or self.unfinished <= 0)
-            jobs = self._new or self._failed
-            next_jobs = list(islice(jobs, min(count, self.unfinished)))
-            together = list(takewhile(lambda job: not job.must_go_alone, next_jobs))
-            return [jobs.popleft() for _ in together or next_jobs[:1]]
-
-    def put_back(self, jobs: Sequence[GenerationJob]) -> None:
-        with self._changed:
-            for job in jobs:
-                (self._failed if job.failed_attempts else self._new).append(job)
-            self._changed.notify_all()
-
-    def finish_one(self) -> None:
-        with self._changed:
-            self.unfinished = max(self.unfinished - 1, 0)
-            self._changed.notify_all()
-
-    def close(self) -> None:
-        with self._changed:
-            self.unfinished = 0
-            self._changed.notify_all()

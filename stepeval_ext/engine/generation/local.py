@@ -21,9 +21,9 @@ from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.engine.cache.clips import system_folder
 from stepeval_ext.engine.cost import GenerationEstimate
-from stepeval_ext.engine.generation import workers
 from stepeval_ext.engine.generation.calls import WorkerCalls
 from stepeval_ext.engine.generation.fingerprint import Fingerprint
+from stepeval_ext.engine.generation.in_process import InProcessWorker
 from stepeval_ext.engine.generation.jobs import (
     AnyRequest,
     GenerationJob,
@@ -31,14 +31,15 @@ from stepeval_ext.engine.generation.jobs import (
     OnResult,
     SystemHistory,
 )
-from stepeval_ext.engine.generation.pool import Slot, WorkerPool
-from stepeval_ext.engine.generation.ray import RayCluster
 from stepeval_ext.engine.generation.runner import Capabilities
-from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
+from stepeval_ext.engine.generation.supervisor import Supervisor
 from stepeval_ext.engine.generation.weights import WeightsPin
-from stepeval_ext.engine.generation.workers import InProcessWorker, Worker, error_in, start_process
-from stepeval_ext.engine.measuring import free_gpu_memory
+from stepeval_ext.engine.models.loaded import free_gpu_memory
 from stepeval_ext.engine.scheduling.control import StopReason
+from stepeval_ext.engine.workers.devices import start_process, worker_factories
+from stepeval_ext.engine.workers.pool import Slot, WorkerPool
+from stepeval_ext.engine.workers.ray import RayCluster
+from stepeval_ext.engine.workers.worker import LOAD_SECONDS, DownError, Worker, error_in
 from stepeval_ext.io.console import format_list, notice, warn
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.systems.arguments import TypedNumber, unknown_argument
@@ -133,7 +134,7 @@ class LocalRunner:
         load = self._class_message("load", sha256=self._source_hashes)
         if self._in_process:
             self._loaded = self._start(partial(InProcessWorker, self._spec.live))
-            fields, _ = self._loaded.request(load, workers.LOAD_SECONDS)
+            fields, _ = self._loaded.request(load, LOAD_SECONDS)
             if error := error_in(fields):
                 raise InputError(f"{self.title} could not be loaded: {error}")
         else:
@@ -173,7 +174,7 @@ class LocalRunner:
                 self._loaded.run(jobs, work, deliver)
             else:
                 work(self._loaded, deliver)
-        except SystemDownError as error:
+        except DownError as error:
             detail = f"{str(error).rstrip('.')}. Check its code, disk, GPU and server"
             if self._in_process and self._spec.live is None:
                 detail += ". With devices=0 it runs in a worker, which is restarted when it is down"
@@ -207,10 +208,8 @@ class LocalRunner:
     def _worker_factories(self) -> Sequence[Callable[[], Worker]]:
         if self._in_process:
             return [partial(InProcessWorker, self._spec.live)]
-        if self._cluster:
-            return self._cluster.worker_factories(self._spec, self._source_files)
-        devices: list[str | None] = list(map(workers.cuda_visible_device, self._spec.devices))
-        return [partial(start_process, self._spec.python, device) for device in devices or [None]]
+        spec = self._spec
+        return worker_factories(spec.devices, self._cluster, spec.python, self._source_files)
 
     def _locate_source(self) -> tuple[dict[str, str], dict[str, Path], list[str]]:
         """Return the source's hashes, its files unless they are installed, and its `sys.path`."""
@@ -283,7 +282,7 @@ class LocalRunner:
     def _inspect(self, action: str, worker: Worker) -> dict[str, Any]:
         """Ask a worker about the class, without constructing it, and stop the worker."""
         try:
-            fields, _ = worker.request(self._class_message(action), workers.LOAD_SECONDS)
+            fields, _ = worker.request(self._class_message(action), LOAD_SECONDS)
         finally:
             worker.stop()
         if error := error_in(fields):

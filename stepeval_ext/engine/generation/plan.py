@@ -31,6 +31,10 @@ class GenerationPlan:
     def stored(self) -> list[StoredClips]:
         return list(self.system.stored.values())
 
+    @property
+    def needs_devices(self) -> bool:
+        return self.system.needs_devices
+
     def provenance(self, task: Task) -> Provenance:
         return self.system.provenance(task)
 

@@ -21,10 +21,10 @@ from stepeval_ext.engine.cache.clips import ClipIndex, IndexEntry
 from stepeval_ext.engine.cache.runs import SystemKeys
 from stepeval_ext.engine.generation.chains import EditChain
 from stepeval_ext.engine.generation.jobs import GenerationJob, GenerationQueue
+from stepeval_ext.engine.generation.replies import seconds_waited
 from stepeval_ext.engine.generation.reuse_check import CLIPS, Audio, ReuseCheck, Stored
 from stepeval_ext.engine.generation.runner import Runner
 from stepeval_ext.engine.generation.supervisor import is_bad_audio
-from stepeval_ext.engine.generation.workers import seconds_waited
 from stepeval_ext.io.console import Advance, format_age, notice, pluralize, progress
 
 _PROGRESS_FROM_ROWS = 500

@@ -10,8 +10,8 @@ from stepeval_ext.core.items import Clip
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.engine.cache.clips import IndexEntry
 from stepeval_ext.engine.generation.jobs import GenerationJob
+from stepeval_ext.engine.generation.replies import seconds_waited
 from stepeval_ext.engine.generation.same_speech import same_samples, same_speech
-from stepeval_ext.engine.generation.workers import seconds_waited
 from stepeval_ext.io.audio import clip_bytes
 
 CLIPS = 3

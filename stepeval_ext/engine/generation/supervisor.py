@@ -20,6 +20,7 @@ from stepeval_ext.engine.generation.jobs import (
     OnResult,
     SystemHistory,
 )
+from stepeval_ext.engine.workers.worker import DownError
 from stepeval_ext.io.audio import checked_wav
 
 CRASHED = "the system crashed or hung"
@@ -30,14 +31,6 @@ _PROBE_AFTER_FAILURES = 10
 _MAX_BRIEF_FAILURES = 4
 _ATTEMPTS, _ATTEMPTS_IF_UNRELIABLE = 3, 6
 _RELIABLE_AFTER_PROBES = 20
-
-
-class SystemDownError(Exception):
-    """The system fails whatever the row. `failure` is what the last probe got."""
-
-    def __init__(self, failure: Failure) -> None:
-        super().__init__(str(failure))
-        self.failure = failure
 
 
 class Supervisor:
@@ -66,7 +59,7 @@ class Supervisor:
         """The jobs that have failed since the last success."""
 
     def run(self, queue: GenerationQueue, jobs_at_once: int, deliver: OnResult) -> None:
-        """Give `deliver` each job's WAV file or final failure. Raises `SystemDownError`."""
+        """Give `deliver` each job's WAV file or final failure. Raises `DownError`."""
         taken: dict[GenerationJob, None] = {}
 
         def finish(job: GenerationJob, result: bytes | Failure) -> None:
@@ -150,7 +143,7 @@ class Supervisor:
         while self._successes < count or not self._history.probe_for(job):
             if failure := self._probe(job):
                 if failed == len(PAUSES):
-                    raise SystemDownError(failure)
+                    raise DownError(failure)
                 time.sleep(PAUSES[failed])
                 if failed == _RESTART_AFTER_PAUSE:
                     self._restart()

@@ -20,10 +20,10 @@ from stepeval_ext.engine.generation.chains import EditChain
 from stepeval_ext.engine.generation.hosted import HostedRunner
 from stepeval_ext.engine.generation.jobs import AnyRequest, GenerationJob, clip_key
 from stepeval_ext.engine.generation.local import LocalRunner
-from stepeval_ext.engine.generation.ray import RayCluster
 from stepeval_ext.engine.generation.reuse import StoredClips, Work
 from stepeval_ext.engine.generation.runner import Runner, iterations_to_score, only_edits
 from stepeval_ext.engine.generation.wording import check_requests, keeps_stored_wording
+from stepeval_ext.engine.workers.ray import RayCluster
 from stepeval_ext.systems.definition import GenerationSpec, HostedSystemSpec, LocalSystemSpec
 from stepeval_ext.systems.profiles.profile import Profile
 
@@ -38,6 +38,7 @@ class SystemParts:
         work: All the rows of the run.
         settings: Those of the whole run.
         costs: Counts what a speech service charges.
+        cluster: Where a class's workers run, if not on this machine.
         scores: Whether the run also scores its clips.
     """
 
@@ -47,6 +48,7 @@ class SystemParts:
         work: TaskRows,
         settings: Settings,
         costs: CostTracker,
+        cluster: RayCluster | None,
         scores: bool = True,
     ) -> None:
         self.spec, self.cache_dir, self.costs = spec, settings.cache_dir, costs
@@ -56,7 +58,7 @@ class SystemParts:
         self.chains: list[EditChain] = []
         """One for each row."""
         self._settings = settings
-        self._cluster = RayCluster(spec.ray) if spec.ray else None
+        self._cluster = cluster
         self._wording: defaultdict[str, list[str]] = defaultdict(list)
         self._runners_of: dict[str, list[Runner]] = {}
         self._profiles: dict[tuple[Runner, str], Profile] = {}
@@ -70,22 +72,26 @@ class SystemParts:
             self.editor = self._add_runner(spec.editor, ours) if spec.editor else self.generator
             for task, items in work:
                 self._add_task(task, items)
-        self._require_voices()
+            self._require_voices()
         except BaseException:
             self.close()
             raise
 
     def close(self) -> None:
-        """Free the models and the cluster. They are opened again if more clips are needed."""
+        """Free the models. They are opened again if more clips are needed."""
         for runner, stored in self.stored.items():
             runner.close()
             stored.index.reader.save()
-        if self._cluster:
-            self._cluster.close()
 
     @property
     def shares_gpu(self) -> bool:
         return sum(isinstance(runner, LocalRunner) for runner in self.stored) > 1
+
+    @property
+    def needs_devices(self) -> bool:
+        """Whether a class has clips left to make."""
+        has_class = any(isinstance(runner, LocalRunner) for runner in self.stored)
+        return has_class and bool(self.unfinished_rows())
 
     def unfinished_rows(self) -> int:
         return sum(bool(chain.remaining) for chain in self.chains)

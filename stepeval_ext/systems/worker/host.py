@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
+import os
 import re
 import shutil
 import sys
@@ -122,9 +124,9 @@ class Host:
         """
         requests = [SimpleNamespace(**request) for request in fields["requests"]]
         try:
-            self._temp_folder = self._temp_folder or Path(tempfile.mkdtemp(prefix="stepeval-"))
+            temp_folder = self._make_temp_folder()
             for (name, position, names), data in zip(fields["copies"], blocks):
-                copy = self._temp_folder / name
+                copy = temp_folder / name
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(data)
                 vars(requests[position]).update(dict.fromkeys(names, str(copy)))
@@ -136,8 +138,23 @@ class Host:
             listed = [(result, len(its_blocks)) for result, its_blocks in results]
             return {"results": listed}, [block for _, its in results for block in its]
         finally:
-            for folder in self._temp_folder.glob("*"):
+            for folder in temp_folder.glob("*"):
                 shutil.rmtree(folder, ignore_errors=True)
+
+    def load_models(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
+        """Host measures and judges in place of a system. Only this needs stepeval."""
+        if fields["threads"]:
+            os.environ.setdefault("OMP_NUM_THREADS", str(fields["threads"]))
+        self._system = importlib.import_module(fields["module"]).ModelHost(self._make_temp_folder())
+        return {}, []
+
+    def call_models(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
+        reply: Message = self._system.answer(fields, blocks)
+        return reply
+
+    def _make_temp_folder(self) -> Path:
+        self._temp_folder = self._temp_folder or Path(tempfile.mkdtemp(prefix="stepeval-"))
+        return self._temp_folder
 
     def _watching(self) -> AbstractContextManager[None]:
         return self._importer.observer.watching()

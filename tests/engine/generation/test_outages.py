@@ -11,7 +11,8 @@ from stepeval_ext.core.errors import IncompleteError
 from stepeval_ext.core.items import Item, plain_request
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.engine.generation.jobs import GenerationJob, GenerationQueue, SystemHistory
-from stepeval_ext.engine.generation.supervisor import Supervisor, SystemDownError
+from stepeval_ext.engine.generation.supervisor import Supervisor
+from stepeval_ext.engine.workers.worker import DownError
 from tests.support.clips import wav_saying
 from tests.support.commands import EMOTION, evaluate_system, failures, run, scores, the_error
 from tests.support.making import BARE_PYTHON, CHECKED, MARKER_FILE, NO_JUDGE, logged, marked, said
@@ -163,7 +164,7 @@ def supervise(system, rows, jobs_at_once=1):
 
     try:
         Supervisor("it", SystemHistory(), call).run(queue, jobs_at_once, deliver)
-    except SystemDownError:
+    except DownError:
         return failed, None
     return failed, len(calls)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from stepeval_ext.engine.generation.workers import WRONG_RETURN, audio_in
+from stepeval_ext.engine.generation.replies import WRONG_RETURN, audio_in
 from stepeval_ext.io.audio import as_plain_wav, to_wav
 from stepeval_ext.systems.worker import returns
 from stepeval_ext.systems.worker.returns import as_message

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.engine.generation.workers import WORKER_FOLDER
+from stepeval_ext.engine.workers.worker import WORKER_FOLDER
 from stepeval_ext.systems.worker.node import Node
 from tests.support.benchmark import read_jsonl
 from tests.support.cluster import RAY_VARIABLES, ray_cluster

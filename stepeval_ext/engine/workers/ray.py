@@ -3,16 +3,15 @@
 import os
 import re
 import socket
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.engine.generation.workers import WORKER_FOLDER, Worker
+from stepeval_ext.engine.workers.worker import WORKER_FOLDER, Worker
 from stepeval_ext.services.extras import require_extra
-from stepeval_ext.systems.definition import LocalSystemSpec
 from stepeval_ext.systems.worker import node, process, wire
 from stepeval_ext.systems.worker.wire import Message
 
@@ -31,13 +30,13 @@ class RayCluster:
         self._connected_here = False
 
     def worker_factories(
-        self, spec: LocalSystemSpec, source: Mapping[str, Path]
+        self, devices: Sequence[str], python: str | None, source: Mapping[str, Path]
     ) -> list[Callable[[], Worker]]:
         """Return one for each entry of `devices`, or else for each GPU, or else for each CPU."""
         resources = self._ray.cluster_resources()
         gpus, cpus = int(resources.get("GPU", 0)), int(resources.get("CPU", 0))
-        if spec.devices:
-            needs = [{"num_cpus": 0, "num_gpus": int(name != "cpu")} for name in spec.devices]
+        if devices:
+            needs = [{"num_cpus": 0, "num_gpus": int(name != "cpu")} for name in devices]
         else:
             needs = [{"num_cpus": 0, "num_gpus": 1}] * gpus or [{"num_cpus": 1}] * max(cpus, 1)
         files = {f"worker/{file.name}": file.read_bytes() for file in WORKER_FOLDER.glob("*.py")}
@@ -49,12 +48,30 @@ class RayCluster:
                 _RayWorker,
                 self._ray,
                 actor.options(scheduling_strategy="SPREAD", **need),
-                spec.python,
+                python,
                 files,
                 originals,
             )
             for need in needs
         ]
+
+    def versions(self, package: str, devices: Sequence[str]) -> dict[str, str | None]:
+        """Return the package's version on each node that may get a worker, by its address."""
+        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+        on_gpus = set(devices) != {"cpu"} and self._ray.cluster_resources().get("GPU")
+        ask, versions = self._ray.remote(num_cpus=0)(node.version_of), {}
+        pending = {
+            ask.options(
+                scheduling_strategy=NodeAffinitySchedulingStrategy(each["NodeID"], soft=False)
+            ).remote(package): each["NodeManagerAddress"]
+            for each in self._ray.nodes()
+            if each["Alive"] and each["Resources"].get("GPU" if on_gpus else "CPU")
+        }
+        for reply, address in pending.items():
+            with suppress(self._ray.exceptions.RayError):  # a lost node gets no worker
+                versions[address] = self._ray.get(reply, timeout=_GRACE_SECONDS)
+        return versions
 
     def close(self) -> None:
         if self._connected_here:
@@ -114,9 +131,12 @@ class _RayWorker:
             pending = self._actor.request.remote(self._python, (fields, blocks), timeout)
             reply: Message = self._ray.get(pending, timeout=timeout + _GRACE_SECONDS)
         except self._ray.exceptions.GetTimeoutError:
-            return {"died": "got no answer from a free Ray node in time"}, []
+            return {"died": "got no answer from a free Ray node in time", "lost": True}, []
         except self._ray.exceptions.RayError as error:
-            return {"died": f"was lost with its Ray node ({type(error).__name__})"}, []
+            return {
+                "died": f"was lost with its Ray node ({type(error).__name__})",
+                "lost": True,
+            }, []
         return reply
 
     def stop(self) -> None:

@@ -4,18 +4,29 @@ import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.outcomes import Failure
-from stepeval_ext.engine.generation.jobs import GenerationJob, GenerationQueue, OnResult
-from stepeval_ext.engine.generation.supervisor import SystemDownError
-from stepeval_ext.engine.generation.workers import LOAD_SECONDS, Worker, error_in, needs_restart
+from stepeval_ext.engine.workers.work_queue import J, WorkQueue
+from stepeval_ext.engine.workers.worker import (
+    LOAD_SECONDS,
+    DownError,
+    Worker,
+    error_in,
+    needs_restart,
+)
 from stepeval_ext.io.console import notice, warn
 from stepeval_ext.systems.worker.wire import Message
 
+R = TypeVar("R")
 _LOAD_ATTEMPTS = 3
+
+
+class _NodeLostError(Exception):
+    """Makes a slot put its jobs back, since it may have to wait long for another node."""
 
 
 class Slot:
@@ -27,19 +38,31 @@ class Slot:
         self._factory, self._load = factory, load
         self._worker: Worker | None = None
         self._usable = self._stopped = False
-        self._lock = threading.Lock()
+        self._losses = 0
+        """How many of its workers in a row were lost with their nodes."""
+        self._lock, self._busy = threading.Lock(), threading.RLock()
         threading.Thread(target=self._load_first_worker, daemon=True).start()
 
+    def prepare(self) -> None:
+        """Wait for a worker that has the model. Raises `DownError` if none can load it."""
+        with self._busy:
+            if not self._usable:
+                self._start_worker()
+
     def request(self, message: Message, timeout: float) -> Message:
-        """Return the worker's reply. Raises `SystemDownError` if no worker can load the model."""
-        if not self._usable:
-            self._start_worker()
-        assert self._worker
-        reply = self._worker.request(message, timeout)
-        if needs_restart(reply) and not self._stopped:
-            notice(f"a worker failed, and is replaced: {error_in(reply[0])}")
-            self.restart()
-        return reply
+        """Return the worker's reply. If the last one failed, another is started first."""
+        with self._busy:
+            # After a second loss it keeps its jobs, to find out whether one of them is the cause.
+            if not self._usable and self._losses == 1:
+                raise _NodeLostError
+            self.prepare()
+            assert self._worker
+            reply = self._worker.request(message, timeout)
+            self._losses = self._losses + 1 if "lost" in reply[0] else 0
+            if needs_restart(reply) and not self._stopped:
+                notice(f"a worker failed, and is replaced: {error_in(reply[0])}")
+                self.restart()
+            return reply
 
     def restart(self) -> None:
         self._usable = False
@@ -60,7 +83,7 @@ class Slot:
         for _ in range(_LOAD_ATTEMPTS):
             with self._lock:
                 if self._stopped:
-                    raise SystemDownError(Failure("service", "stopped"))
+                    raise DownError(Failure("service", "stopped"))
                 if self._worker:
                     self._worker.stop()
                 worker = self._worker = self._factory()
@@ -68,7 +91,7 @@ class Slot:
             if "died" not in fields:
                 break
         if error := error_in(fields):
-            raise SystemDownError(Failure("service", "could not be loaded", error))
+            raise DownError(Failure("service", "could not be loaded", error))
         self._usable = True
         return fields
 
@@ -77,7 +100,7 @@ class WorkerPool:
     """Starts loading the model in every slot.
 
     Args:
-        title: The system's name in messages.
+        title: The name of what the workers run, in messages.
         factories: For each slot, a function that starts a worker.
         load: The message that makes a worker load the model.
     """
@@ -94,35 +117,52 @@ class WorkerPool:
         first = next((load for load in as_completed(loads) if not load.exception()), loads[0])
         try:
             return first.result()
-        except SystemDownError as error:
+        except DownError as error:
             raise InputError(f"{self._title} {error}") from None
 
     def run(
-        self, jobs: GenerationQueue, work: Callable[[Slot, OnResult], None], deliver: OnResult
+        self,
+        jobs: WorkQueue[J],
+        work: Callable[[Slot, Callable[[J, R], None]], None],
+        deliver: Callable[[J, R], None],
     ) -> None:
         """Run `work` on a thread for each slot, and `deliver` on this one, until all jobs are done.
 
-        A slot that is down is dropped. The last one's `SystemDownError` is raised.
+        `work` takes jobs until the queue is finished. If it raises, it must put its jobs back.
+        A slot that is down is dropped. The last one's `DownError` is raised.
         """
         events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        remaining = jobs.unfinished
+        warnings: list[str] = []
 
-        def on_result(job: GenerationJob, result: bytes | Failure) -> None:
-            nonlocal remaining
-            remaining -= 1
+        def on_result(job: J, result: R) -> None:
+            # Not before another worker has a result. If all are down, one error says enough.
+            while warnings:
+                warn(warnings.pop(0))
             deliver(job, result)
+
+        def drop(number: int, error: Exception) -> None:
+            if self._slots.keys() <= {number} or not isinstance(error, DownError):
+                raise error
+            if slot := self._slots.pop(number, None):
+                slot.stop()
+                text = f"{self._title} goes on without its worker {number}, which is down: {error}"
+                warnings.append(text)
 
         def serve(number: int, slot: Slot) -> None:
             try:
                 slot.loaded.result()
-                work(slot, lambda job, result: events.put(partial(on_result, job, result)))
+                while not jobs.finished:
+                    slot.prepare()
+                    with suppress(_NodeLostError):
+                        work(slot, lambda job, result: events.put(partial(on_result, job, result)))
+                events.put(lambda: None)  # wakes the thread that waits
             except Exception as error:  # noqa: BLE001 (handled on the thread that waits)
-                events.put(partial(self._drop, number, error))
+                events.put(partial(drop, number, error))
 
-        for number_and_slot in self._slots.items():
+        for number_and_slot in list(self._slots.items()):
             threading.Thread(target=serve, args=number_and_slot, daemon=True).start()
         try:
-            while remaining:
+            while not (jobs.finished and events.empty()):
                 events.get()()
         finally:
             jobs.close()
@@ -130,9 +170,3 @@ class WorkerPool:
     def stop(self) -> None:
         with ThreadPoolExecutor(len(self._slots)) as threads:
             list(threads.map(Slot.stop, self._slots.values()))
-
-    def _drop(self, number: int, error: Exception) -> None:
-        if len(self._slots) == 1 or not isinstance(error, SystemDownError):
-            raise error
-        self._slots.pop(number).stop()
-        warn(f"{self._title} goes on without its worker {number}, which is down: {error}")

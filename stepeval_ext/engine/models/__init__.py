@@ -1,0 +1,1 @@
+"""Runs the models of measures and local judges: in this process, or in workers."""

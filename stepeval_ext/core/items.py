@@ -3,12 +3,34 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
+
+from pydantic import Field
 
 from stepeval_ext.core.digests import digest
 
 Iteration = int | None
 """0 is the first clip and N its Nth edit. None is the only iteration of an unnumbered set."""
+
+
+_Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+@dataclass(frozen=True, slots=True)
+class Timing:
+    """How long a system took to make a clip, once it was loaded and had made another."""
+
+    seconds: _Seconds
+    """The time of the call. The clips of a batch have equal shares of it."""
+    first_audio: _Seconds
+    """The seconds from the start of the call to the clip's first piece, or to all of it."""
+    device: str
+    batch_size: int
+
+    @property
+    def conditions(self) -> str:
+        """Only times that agree in this may be in one figure."""
+        return f"{self.device},batch_size={self.batch_size}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +42,8 @@ class Clip:
     seconds: float
     size: int
     """The size of the file, in bytes."""
+    timing: Timing | None = field(default=None, compare=False)
+    """Only if its task has a timed metric."""
 
 
 @dataclass(frozen=True, slots=True)

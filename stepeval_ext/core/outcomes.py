@@ -66,6 +66,10 @@ def failure_rate(outcomes: Sequence[Outcome]) -> float:
     return 100 * sum(outcome.system_failed for outcome in outcomes) / (len(outcomes) or 1)
 
 
+CLIP_SECONDS = "clip_seconds"
+"""As a metric's `weighted_by`: a row counts in proportion to the length of its clip."""
+
+
 @dataclass(frozen=True)
 class Metric:
     name: str
@@ -85,6 +89,10 @@ class Metric:
     weighted_by: str = ""
     """A key of the items' `details`, such as a count of words. Within its group a row counts in
     proportion to that number, so a rate becomes the group's total errors over its total words."""
+    percentile: float | None = None
+    """If set, the score is this percentile of the values, and not their mean. 50 is the median."""
+    timed: bool = False
+    """Whether it comes from the clip's `timing`. An untimed or failed clip has no value."""
 
     def row_size(self, item: Item) -> float:
         """Return how much the row counts within its group. Raises ValueError if not a number."""

@@ -120,4 +120,4 @@ class _RepeatingContext:
 
 def failure_values(metrics: Iterable[Metric]) -> dict[str, float]:
     """Return the values of a clip that the system failed to make."""
-    return {metric.name: metric.failure_value for metric in metrics}
+    return {metric.name: metric.failure_value for metric in metrics if not metric.timed}

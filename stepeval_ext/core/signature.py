@@ -42,6 +42,8 @@ class Signature:
     """The commit of the weights, for a system that downloads them."""
     seed: str = ""
     """What the requests' seeds were changed by, if anything."""
+    timed_on: str = ""
+    """The device and the batch size that the timed metrics are for."""
     stopped_early: bool = False
     """Whether the run left rows out because of its test against a baseline."""
 
@@ -73,6 +75,7 @@ class Signature:
             **({"profile": self.profile} if self.profile else {}),
             **({"weights": self.weights} if self.weights else {}),
             **({"seed": self.seed} if self.seed else {}),
+            **({"timed": self.timed_on} if self.timed_on else {}),
             "iter": "unnumbered" if self.last_iteration is None else self.last_iteration,
             "stepeval": self.stepeval,
         }

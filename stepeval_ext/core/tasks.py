@@ -101,6 +101,11 @@ class Task:
             rows = [row for row in rows if filter_key(getattr(row, name)) in keys]
         return rows
 
+    @cached_property
+    def is_timed(self) -> bool:
+        """Whether a metric needs the times that the system took."""
+        return any(each.timed for each in self.scorecard.metrics)
+
     @property
     def numbered(self) -> bool:
         """Whether its clips have iterations. If not, it ignores `iters` and `protocol`."""

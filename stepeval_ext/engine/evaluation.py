@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Task
-from stepeval_ext.engine import preflight
+from stepeval_ext.engine import preflight, timings
 from stepeval_ext.engine.cache.in_use import ALL, using_clips
 from stepeval_ext.engine.cache.runs import LoggedRun, RunKeys
 from stepeval_ext.engine.cache.store import require_cache_dir
@@ -107,6 +107,7 @@ class Evaluation:
         with closing(self._plan(work)) as plan:
             self._stored = plan.stored
             self._tasks.note_provenance(plan.provenance)
+            untimed = self._tasks_with_no_times(plan)
             wave = rule.first_wave(self._record(plan.row_clips)) if rule else rows
             # Making or measuring may take hours before the first call finds that a key is missing.
             is_slow = rule or plan.estimate.clips or self._tasks.have_measures
@@ -117,6 +118,8 @@ class Evaluation:
                 if not rule or self.stop_reason or not (next_wave := rule.next_wave(record)):
                     break
                 wave = next_wave
+        for task in (each for each in record.tasks if each.name not in untimed):
+            timings.explain_after_run(task)
         self._has_all_rows = row_ids(wave) == row_ids(rows)
         return rule.with_decisions(record) if rule else record
 
@@ -187,6 +190,14 @@ class Evaluation:
             source, work, self._settings, self._costs, self._cluster, self.scores_clips
         )
         return plan_generation(parts, self._held, self._system.trial)
+
+    def _tasks_with_no_times(self, plan: ClipPlan) -> set[str]:
+        from_files = isinstance(plan, FilesPlan)
+        return {
+            task.name
+            for task in (self.tasks if self.scores_clips else ())
+            if timings.explain_before_run(task, plan.row_clips.get(task.name, ()), from_files)
+        }
 
     def _preflight(self, plan: ClipPlan) -> int:
         """Raise if the clips could not be scored. Return how many calls they need."""

@@ -10,7 +10,7 @@ from stepeval_ext.core.measures import Measure, MeasureRequest, MeasureSpec, Mea
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.engine.cache.store import Store, measurement_key
 from stepeval_ext.engine.clip_state import ClipState
-from stepeval_ext.engine.models.batches import ModelJob, run_batches
+from stepeval_ext.engine.models.batches import BatchRunner, ModelJob
 from stepeval_ext.engine.models.loaded import LoadedMeasures
 from stepeval_ext.engine.models.model_workers import ModelWorkers
 from stepeval_ext.engine.workers.work_queue import WorkQueue
@@ -102,7 +102,7 @@ class MeasureRunner:
             if workers := self.workers_for(spec):
                 workers.measure(spec, queue, size, deliver)
             else:
-                run_batches(queue, size, partial(self._loaded.compute, spec), deliver)
+                BatchRunner(queue, size).run(partial(self._loaded.compute, spec), deliver)
         except DownError as error:
             for job in jobs:
                 job.set_result(error.failure)

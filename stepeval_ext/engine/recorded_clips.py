@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
@@ -23,6 +24,8 @@ def recorded_clips(task: Task, outcomes: Sequence[Outcome], cache_dir: Path) -> 
         clip = read[each.clip.path] if each.clip and not each.system_failed else each.failure
         if not clip:
             raise InputError(f"{task.name} lacks the clip of {each.item_id}. Put it back.")
+        if isinstance(clip, Clip) and each.clip and each.clip.timing:
+            clip = replace(clip, timing=each.clip.timing)
         clips.append(RowClip(items[each.item_id], each.iteration, clip))
     return clips
 

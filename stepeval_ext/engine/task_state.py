@@ -17,6 +17,7 @@ from stepeval_ext.engine.clip_state import ClipState, RowClip, RowClips, Rows, T
 from stepeval_ext.engine.models.model_workers import ModelWorkers
 from stepeval_ext.engine.models.pooled_judge import PooledJudge
 from stepeval_ext.engine.preflight import active_scorecard, check_scorecard
+from stepeval_ext.engine.timings import timed_alike
 from stepeval_ext.judges import make_judge
 from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
 from stepeval_ext.systems.definition import Shard
@@ -68,7 +69,7 @@ class TaskState:
         states.sort(
             key=lambda each: (position[each.row_clip.item.id], each.row_clip.iteration or 0)
         )
-        outcomes = tuple(state.outcome() for state in states)
+        outcomes, timed_on = timed_alike([state.outcome() for state in states], scorecard.metrics)
         items = tuple({o.item_id: self._items[o.item_id] for o in outcomes}.values())
         models = {verdict.model for outcome in outcomes for verdict in outcome.verdicts.values()}
         used_options = {name for metric in scorecard.metrics for name in metric.options}
@@ -92,6 +93,7 @@ class TaskState:
             profile=self.provenance.profile,
             weights=self.provenance.weights,
             seed=self.provenance.seed,
+            timed_on=timed_on,
             last_iteration=iterations_of(outcomes)[-1] if outcomes else None,
             stepeval=version("stepeval"),
         )

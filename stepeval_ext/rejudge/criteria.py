@@ -34,7 +34,7 @@ def for_rejudging(task: Task, old: TaskRecord, again: str | None) -> Task:
 
 def _is_recorded(criterion: Criterion, old: TaskRecord) -> bool:
     """Whether the criterion needs no judge, and the run failed to measure no clip for it."""
-    if criterion.uses_judge:
+    if criterion.uses_judge or any(each.timed for each in criterion.metrics):  # clips keep times
         return False
     # If it applies to no row, it lacks a setting that the run had, so any row may have had it.
     rows = [item for item in old.items if not criterion.missing_input(item)] or old.items

@@ -25,6 +25,7 @@ from stepeval_ext.stats.aggregate import (
     Slice,
     any_row_succeeded,
     clip_rates,
+    clip_seconds,
     coverage,
     iterations_of,
 )
@@ -109,7 +110,12 @@ class TaskResult:
         return {}
 
     def score(self, part: Slice) -> Score | None:
-        return self.grouped.score(part, self.column(part))
+        return self.grouped.score(part, self.column(part), self.seconds(part))
+
+    def seconds(self, part: Slice) -> Floats | None:
+        iteration = part.iteration_in(self.iterations)
+        clips = (each for each in self.task.outcomes if each.iteration == iteration)
+        return clip_seconds(part.metric, self.task.items, clips)
 
     def scores_at(self, iteration: Iteration) -> dict[Metric, Score]:
         """Score each metric on all of this result's rows, as its run did."""
@@ -241,7 +247,13 @@ class CommonRows:
 
     def own_scores(self, part: Slice) -> list[Score | None]:
         """Score each result on those of the rows that it has a value for."""
-        return [self._grouped.score(part, values) for values in self._columns(part)]
+        scores = []
+        for result, at in zip(self.results, self._positions, strict=True):
+            values, seconds = result.column(part)[at], result.seconds(part)
+            scores.append(
+                self._grouped.score(part, values, None if seconds is None else seconds[at])
+            )
+        return scores
 
     def pair(self, a: TaskResult, b: TaskResult) -> "CommonRows":
         """Return two of the results, on the rows that all have."""

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
+from stepeval_ext.core.outcomes import CLIP_SECONDS, Metric, Outcome, Score, failure_rate
 from stepeval_ext.stats.means import Codes, Floats, clustered_estimate, factorize, level_weights
 from stepeval_ext.stats.paired import PairedDifference, clustered_difference
+from stepeval_ext.stats.percentiles import clustered_percentile
 
 COVERAGE, FAILURE_RATE = "coverage", "failure_rate"
 
@@ -84,13 +85,19 @@ class GroupedItems:
         self._sizes: dict[str, Floats] = {}
         self._members: dict[tuple[str | None, str | None], NDArray[np.bool_]] = {}
 
-    def score(self, part: Slice, values: Floats) -> Score | None:
-        """Return the slice's score, or None if it has no value. Its interval is in the range."""
+    def score(self, part: Slice, values: Floats, seconds: Floats | None = None) -> Score | None:
+        """Return the slice's score, or None if it has no value. Its interval is in the range.
+
+        `seconds` are those of `clip_seconds`.
+        """
         rows, metric = self._inside(part) & ~np.isnan(values), part.metric
         if not rows.any():
             return None
         values = values[rows]
-        mean = clustered_estimate(values, *self._sampling_design(metric, rows))
+        weights, strata, clusters = self._sampling_design(metric, rows, seconds)
+        if metric.percentile is not None:
+            return clustered_percentile(values, metric.percentile, strata, clusters)
+        mean = clustered_estimate(values, weights, strata, clusters)
         if mean.stderr is None:
             return Score(mean.value, None, None, None, len(values))
         if metric.high is not None:
@@ -132,18 +139,28 @@ class GroupedItems:
         return factorize([item.text or item.id for item in self.items])
 
     def _sizes_for(self, metric: Metric) -> Floats:
+        assert metric.weighted_by != CLIP_SECONDS, "its caller gives the seconds"
         if (key := metric.weighted_by) not in self._sizes:
             self._sizes[key] = np.fromiter(map(metric.row_size, self.items), dtype=float)
         return self._sizes[key]
 
     def _sampling_design(
-        self, metric: Metric, rows: NDArray[np.bool_]
+        self, metric: Metric, rows: NDArray[np.bool_], seconds: Floats | None = None
     ) -> tuple[Floats, Codes, Codes]:
         """Return the weights, strata and clusters of the chosen rows."""
         fields = metric.averaged_over
         levels = [self._grouped_by(*fields[: n + 1])[rows] for n in range(len(fields))]
         strata = self._grouped_by("lang", "label")[rows]
-        return level_weights(levels, self._sizes_for(metric)[rows]), strata, self._texts[rows]
+        sizes = self._sizes_for(metric) if seconds is None else seconds
+        return level_weights(levels, sizes[rows]), strata, self._texts[rows]
+
+
+def clip_seconds(metric: Metric, items: Sequence[Item], clips: Iterable[Outcome]) -> Floats | None:
+    """Return the length of each item's clip, if the metric is weighted by that."""
+    if metric.weighted_by != CLIP_SECONDS:
+        return None
+    seconds = {each.item_id: each.clip.seconds for each in clips if each.clip}
+    return np.array([seconds.get(item.id, np.nan) for item in items])
 
 
 def score_slice(part: Slice, items: Iterable[Item], outcomes: Sequence[Outcome]) -> Score | None:
@@ -173,7 +190,7 @@ def _score_slices(
         if (rows := [by_id[clip.item_id] for clip in clips]) != grouped.items:
             grouped = GroupedItems(rows)
         values = np.array([clip.values.get(part.metric.name, np.nan) for clip in clips], float)
-        if score := grouped.score(part, values):
+        if score := grouped.score(part, values, clip_seconds(part.metric, rows, clips)):
             scores[part.name] = score
     return scores
 

@@ -1,4 +1,4 @@
-"""A real Ray cluster of one node, on loopback."""
+"""A real Ray cluster on loopback."""
 
 import os
 import secrets
@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 RAY_VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -17,25 +19,28 @@ RAY_VARIABLES = {
 }
 """For the cluster and for whatever connects to it."""
 _HEAD = """
-import sys, ray
-context = ray.init(
-    address="local", num_cpus=int(sys.argv[1]), include_dashboard=False, log_to_driver=False,
-    _node_ip_address="127.0.0.1", object_store_memory=100_000_000, logging_level="ERROR",
-)
-print(context.address_info["gcs_address"], flush=True)
+import sys
+from ray.cluster_utils import Cluster
+cluster = Cluster()
+for _ in range(int(sys.argv[2])):
+    cluster.add_node(
+        num_cpus=int(sys.argv[1]), include_dashboard=False, node_ip_address="127.0.0.1",
+        object_store_memory=100_000_000,
+    )
+print(cluster.address, flush=True)
 sys.stdin.read()
-ray.shutdown()
+cluster.shutdown()
 """
 
 
 @contextmanager
-def ray_cluster(cpus):
-    """Gives the address."""
+def ray_cluster(cpus, nodes=1):
+    """Gives the address. Each node has `cpus`."""
     with tempfile.TemporaryDirectory() as home:
         # Without this file Ray asks the clouds' metadata servers where it is, statistics or not.
         Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
         with subprocess.Popen(
-            [sys.executable, "-c", _HEAD, str(cpus)],
+            [sys.executable, "-c", _HEAD, str(cpus), str(nodes)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -50,3 +55,15 @@ def ray_cluster(cpus):
             finally:
                 if head.poll() is None:
                     os.killpg(head.pid, signal.SIGKILL)
+
+
+def kill_node_of(worker_pid):
+    """Kills every process of a worker's node, unless that is the head. Returns whether it did."""
+    node = next(p for p in psutil.Process(worker_pid).parents() if p.name() == "raylet")
+    assert psutil.Process() in node.parents(), "it is of another cluster"
+    if "--head" in node.cmdline():
+        return False
+    for process in [node, *node.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    return True

@@ -18,7 +18,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.errors import IncompleteError
-from stepeval_ext.core.items import Clip
+from stepeval_ext.core.items import Clip, Timing
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.io.files import write_atomically
 from stepeval_ext.io.hashes import ClipReader
@@ -78,6 +78,7 @@ class IndexEntry(BaseModel):
     """The clips of one set come from one version of the system."""
     batch: str = ""
     """As in `GenerationJob`."""
+    timing: Timing | None = None
     state: str = ""
     """A hash of the weights of the object that made it."""
     imported: bool = False

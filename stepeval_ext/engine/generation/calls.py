@@ -1,6 +1,7 @@
 """Sends jobs to a worker that has a class loaded, alone or in batches, and reads its replies."""
 
 import secrets
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby, islice
@@ -9,7 +10,7 @@ from typing import Any
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import IncompleteError, InputError
-from stepeval_ext.core.items import Request
+from stepeval_ext.core.items import Request, Timing
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.cache.clips import clip_folder
@@ -82,7 +83,7 @@ class WorkerCalls:
         batch = f"{secrets.token_hex(4)}/{len(jobs)}"
         # A wrong return value stops the run unless a clip has been made, so those go last.
         for n in sorted(set(range(len(jobs))) - {*shared}, key=lambda n: "wrong" in results[n][0]):
-            jobs[n].batch = batch
+            jobs[n].batch, jobs[n].timing = batch, self._timing(fields, results[n][0], len(jobs))
             on_result(jobs[n], self._explained(jobs[n], results[n][0], audio[n]))
         if not shared:
             return len(jobs) == 1 and self._is_bad(audio[0])
@@ -91,6 +92,16 @@ class WorkerCalls:
             # More such batches would give the random failures of a sampling model a second try.
             self._limit_batches(jobs[0].method, 1, "gave bad audio in a batch, but not alone")
         return failed
+
+    def _timing(
+        self, reply: Mapping[str, Any], result: Mapping[str, Any], size: int
+    ) -> Timing | None:
+        if not (timing := reply.get("timing")) or "first_audio" not in result:
+            return None
+        device = timing["device"]
+        if not self._remote and (sharing := max(Counter(self._spec.devices).values() or [1])) > 1:
+            device += f" ({sharing} workers)"
+        return Timing(timing["seconds"] / size, result["first_audio"], device, size)
 
     def _call_halves(
         self,

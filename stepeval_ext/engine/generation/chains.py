@@ -1,11 +1,11 @@
 """The clips of one row, iteration by iteration."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.items import Clip, Item
+from stepeval_ext.core.items import Clip, Item, Timing
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.engine.clip_state import RowClip, RowClips, TaskRows
@@ -27,8 +27,10 @@ class EditChain:
     def remaining(self) -> int:
         return max(self.scored) + 1 - len(self.clips)
 
-    def add(self, result: Clip | Failure) -> None:
+    def add(self, result: Clip | Failure, timing: Timing | None) -> None:
         """Add the next iteration's result. A failure is the result of all later ones too."""
+        if timing and self.task.is_timed and isinstance(result, Clip):
+            result = replace(result, timing=timing)
         self.clips += [result] * (self.remaining if isinstance(result, Failure) else 1)
 
     def row_clips(self, placeholders: bool) -> Iterator[RowClip]:

@@ -1,6 +1,7 @@
 """Makes clips on a speech service, with the same scheduling and budget as calls to judges."""
 
 import math
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
-from stepeval_ext.core.items import Clip, GenerateRequest
+from stepeval_ext.core.items import Clip, GenerateRequest, Timing
 from stepeval_ext.core.judging import Action, CallError
 from stepeval_ext.core.record import Spending
 from stepeval_ext.core.settings import Settings
@@ -30,7 +31,7 @@ from stepeval_ext.engine.scheduling.blocking import run_blocking
 from stepeval_ext.engine.scheduling.control import INTERRUPTED, RunControl, StopReason
 from stepeval_ext.engine.scheduling.scheduler import RequestScheduler
 from stepeval_ext.engine.workers.worker import DownError
-from stepeval_ext.io.console import format_dollars
+from stepeval_ext.io.console import format_dollars, pluralize
 from stepeval_ext.services.prices import Prices, SpeechPrice
 from stepeval_ext.systems.definition import HostedSystemSpec
 from stepeval_ext.systems.gemini_tts import GeminiSpeech
@@ -47,11 +48,15 @@ class _StoppedError(Exception):
 
 
 class HostedRunner(RequestScheduler[GenerationJob]):
-    """The `Runner` of a speech service."""
+    """The `Runner` of a speech service. `timed` says whether a metric needs its times."""
 
-    def __init__(self, spec: HostedSystemSpec, settings: Settings, costs: CostTracker) -> None:
+    def __init__(
+        self, spec: HostedSystemSpec, settings: Settings, costs: CostTracker, timed: bool
+    ) -> None:
+        # The time that a call waits in a server's own queue would count as the model's.
+        one_at_a_time = timed and not spec.service.is_vendor
+        max_calls = settings.num_workers or (1 if one_at_a_time else _DEFAULT_MAX_CALLS)
         # Its own RunControl, because a spent quota here must not stop the judge.
-        max_calls = settings.num_workers or _DEFAULT_MAX_CALLS
         super().__init__("the speech service", costs.budget, RunControl(), max_calls)
         self.title = spec.title
         service = self._service = spec.service
@@ -75,6 +80,7 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         self._voices = ClonedVoices(settings.cache_dir, service.endpoint)
         self._long_voices: dict[str, Mapping[Path, Path]] = {}
         self._tried = service.is_vendor
+        self._device, self._is_warm = f"service ({pluralize(max_calls, 'call')} at once)", False
 
     def adapt(self, task: Task, request: AnyRequest, profile: Profile | None) -> AnyRequest:
         assert isinstance(request, GenerateRequest), "a service is never the editor"
@@ -216,7 +222,10 @@ class HostedRunner(RequestScheduler[GenerationJob]):
         try:
             if self._cloner:
                 voice = await self._voices.get(str(request.voice_audio), self._clone)
+            is_timed, self._is_warm, start = self._is_warm, True, time.perf_counter()
             audio = await self._service.speak(request, voice)
+            seconds = time.perf_counter() - start
+            job.timing = Timing(seconds, seconds, self._device, 1) if is_timed else None
             billed = True
             self._breaker.answered(parsed=True)
             self._on_result(job, audio)

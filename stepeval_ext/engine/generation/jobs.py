@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.items import EditRequest, GenerateRequest, Request
+from stepeval_ext.core.items import EditRequest, GenerateRequest, Request, Timing
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.engine.scheduling.retry import Job
 from stepeval_ext.engine.workers.work_queue import WorkQueue
@@ -24,6 +24,8 @@ class GenerationJob(Job):
     one_attempt: bool = False
     batch: str = ""
     """The last call to a class that it was in: a random name, a slash and the size."""
+    timing: Timing | None = None
+    """Of its last call. None for a warm-up."""
 
     @property
     def may_fail_with_others(self) -> bool:

@@ -87,7 +87,7 @@ def _make_iteration(
 
     def finish(job: GenerationJob, result: Clip | Failure) -> None:
         for chain in waiting[job.key]:
-            chain.add(result)
+            chain.add(result, job.timing)
         making.on_ready(waiting.pop(job.key))
 
     def deliver(job: GenerationJob, wav: bytes | Failure) -> None:

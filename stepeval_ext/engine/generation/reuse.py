@@ -7,7 +7,7 @@ not every change can be seen. A run adds to a set only if it has checked it.
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from math import inf
 
@@ -117,7 +117,10 @@ class StoredClips:
         name = next(known, None) or self._begin_set()
         self._accepted[name, job.method] = True
         title, usd = self._runner.title, self._runner.estimate([job]).usd
-        self.index.add(job.key, result, clip_set=name, batch=job.batch, system=title, usd=usd)
+        timing = asdict(job.timing) if job.timing and isinstance(result, Clip) else None
+        self.index.add(
+            job.key, result, clip_set=name, batch=job.batch, timing=timing, system=title, usd=usd
+        )
 
     def finish(self, scored: bool) -> None:
         """Note that the command has succeeded, and whether it has scored all its rows."""
@@ -267,7 +270,7 @@ class _CannotRunError(Exception):
 
 
 def _add(chain: EditChain, job: GenerationJob, entry: IndexEntry, result: Clip | Failure) -> Stored:
-    chain.add(result)
+    chain.add(result, entry.timing)
     return Stored(job, entry, result, (chain.item.lang, chain.task.name, chain.item.label))
 
 

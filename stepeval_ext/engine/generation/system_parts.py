@@ -129,7 +129,7 @@ class SystemParts:
     def _add_runner(self, spec: LocalSystemSpec | HostedSystemSpec, work: Work) -> Runner:
         own_folders = [self.cache_dir, *filter(None, [self.spec.export_dir])]
         runner: Runner = (
-            HostedRunner(spec, self._settings, self.costs)
+            HostedRunner(spec, self._settings, self.costs, any(t.is_timed for t in self.tasks))
             if isinstance(spec, HostedSystemSpec)
             else LocalRunner(spec, self._settings, self._cluster, own_folders)
         )

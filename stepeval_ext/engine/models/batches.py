@@ -1,8 +1,8 @@
-"""Gives a queue's jobs to one copy of a model, in batches."""
+"""Gives a queue's jobs to the copies of a model, in batches."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.engine.workers.work_queue import WorkQueue
@@ -17,6 +17,8 @@ class ModelJob:
     inputs: Any
     """A measure's inputs, or a judge's question."""
     failed_attempts: int = 0
+    failed_on: tuple[object, ...] = ()
+    """The copies of the model that it has failed on."""
 
     @property
     def must_go_alone(self) -> bool:
@@ -27,42 +29,80 @@ class ModelJob:
 J = TypeVar("J", bound=ModelJob)
 
 
-def run_batches(
-    queue: WorkQueue[J],
-    size: int,
-    call: Callable[[list[Any]], Sequence[Any]],
-    deliver: Callable[[J, Any], None],
-    attempts: int = 1,
-    prepare: Callable[[], None] = lambda: None,
-) -> None:
-    """Work until the queue is finished. Raises `DownError` if the model fails on everything.
+class BatchRunner(Generic[J]):
+    """All the copies of a model share one.
 
     Args:
-        queue: The jobs, which other copies of the model may share.
+        queue: The jobs.
         size: The most jobs in one call.
-        call: Returns a result or a `Failure` for each of some inputs.
-        deliver: Gets each job's result, or its last failure.
         attempts: How often a job may fail.
-        prepare: Waits until the model can be called. No job is held meanwhile.
     """
-    failed_batches = 0
-    while batch := queue.take(size):
+
+    def __init__(self, queue: WorkQueue[J], size: int, attempts: int = 1) -> None:
+        self._queue, self._size, self._attempts = queue, size, attempts
+        self._ready: set[object] = set()
+
+    def run(
+        self,
+        call: Callable[[list[Any]], Sequence[Any]],
+        deliver: Callable[[J, Any], None],
+        recover: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Give batches to one copy until the queue is finished, or raise `DownError`.
+
+        Args:
+            call: Returns a result or a `Failure` for each of some inputs.
+            deliver: Gets each job's result, or its last failure.
+            recover: Waits until the copy can be called again after a failure.
+        """
+
+        def may_retry(job: J) -> bool:
+            # The others try first. A bad GPU fails so quickly that it would get every attempt.
+            return call not in job.failed_on or self._ready.issubset(job.failed_on)
+
+        failed_batches = 0
+        self._ready.add(call)
+        try:
+            while batch := self._queue.take(self._size, may_retry):
+                is_retry = batch[0].failed_attempts > 0
+                failures = self._try(call, batch, deliver)
+                if len(failures) < len(batch):
+                    failed_batches = 0
+                elif not is_retry or failures[0].cause == WORKER_DIED:
+                    failed_batches += 1
+                if failed_batches == _DOWN_AFTER_FAILED_BATCHES:
+                    raise DownError(failures[-1])
+                if failures:
+                    self._leave(call)
+                    recover()
+                    self._ready.add(call)
+        finally:
+            self._leave(call)
+
+    def _try(
+        self,
+        call: Callable[[list[Any]], Sequence[Any]],
+        batch: list[J],
+        deliver: Callable[[J, Any], None],
+    ) -> list[Failure]:
+        """Finish each job or put it back, and return the failures."""
         try:
             results = call([job.inputs for job in batch])
         except DownError:
-            queue.put_back(batch)
+            self._queue.put_back(batch)
             raise
-        if not all(isinstance(result, Failure) for result in results):
-            failed_batches = 0
-        elif not batch[0].failed_attempts or results[0].cause == WORKER_DIED:
-            failed_batches += 1
+        retries = []
         for job, result in zip(batch, results, strict=True):
-            job.failed_attempts += isinstance(result, Failure)
-            if isinstance(result, Failure) and job.failed_attempts < attempts:
-                queue.put_back([job])
+            if isinstance(result, Failure):
+                job.failed_attempts, job.failed_on = job.failed_attempts + 1, (*job.failed_on, call)
+            if isinstance(result, Failure) and job.failed_attempts < self._attempts:
+                retries.append(job)
             else:
                 deliver(job, result)
-                queue.finish_one()
-        if failed_batches == _DOWN_AFTER_FAILED_BATCHES:
-            raise DownError(results[-1])
-        prepare()
+                self._queue.finish_one()
+        self._queue.put_back(retries)
+        return [result for result in results if isinstance(result, Failure)]
+
+    def _leave(self, call: object) -> None:
+        self._ready.discard(call)
+        self._queue.wake()

@@ -15,7 +15,7 @@ from stepeval_ext.core.measures import MeasureSpec
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.models import host
-from stepeval_ext.engine.models.batches import WORKER_DIED, J, run_batches
+from stepeval_ext.engine.models.batches import WORKER_DIED, BatchRunner, J
 from stepeval_ext.engine.models.host import JudgeWork, MeasureWork, call_message
 from stepeval_ext.engine.workers.devices import worker_factories
 from stepeval_ext.engine.workers.pool import Slot, WorkerPool
@@ -76,10 +76,10 @@ class ModelWorkers:
         deliver: Callable[[J, Any], None],
     ) -> None:
         """Work until the queue is finished. Raises `DownError` if no worker is left."""
+        batches = BatchRunner(queue, size, _ATTEMPTS)
 
         def serve(slot: Slot, deliver: Callable[[J, Any], None]) -> None:
-            call = partial(self._call, slot, work)
-            run_batches(queue, size, call, deliver, _ATTEMPTS, slot.prepare)
+            batches.run(partial(self._call, slot, work), deliver, slot.prepare)
 
         self._pool = self._pool or WorkerPool("Scoring", self._factories, self._load_message())
         try:

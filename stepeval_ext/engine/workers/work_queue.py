@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import islice, takewhile
 from typing import Generic, Protocol, TypeVar
 
@@ -40,14 +40,25 @@ class WorkQueue(Generic[J]):
                 self.unfinished += 1
                 self.put_back([job])
 
-    def take(self, count: int) -> list[J]:
+    def take(self, count: int, may_retry: Callable[[J], bool] = lambda job: True) -> list[J]:
         """Wait for up to `count` jobs. Return none once the queue is finished."""
+
+        def next_jobs() -> list[J]:
+            jobs = self._new or filter(may_retry, self._failed)
+            return list(islice(jobs, min(count, self.unfinished)))
+
         with self._changed:
-            self._changed.wait_for(lambda: self._new or self._failed or self.finished)
-            jobs = self._new or self._failed
-            next_jobs = list(islice(jobs, min(count, self.unfinished)))
-            together = list(takewhile(lambda job: not job.must_go_alone, next_jobs))
-            return [jobs.popleft() for _ in together or next_jobs[:1]]
+            while not ((found := next_jobs()) or self.finished):
+                self._changed.wait()
+            taken = list(takewhile(lambda job: not job.must_go_alone, found)) or found[:1]
+            for job in taken:
+                (self._new or self._failed).remove(job)
+            return taken
+
+    def wake(self) -> None:
+        """Call it when a `may_retry` may have another answer."""
+        with self._changed:
+            self._changed.notify_all()
 
     def put_back(self, jobs: Sequence[J]) -> None:
         with self._changed:

@@ -114,14 +114,15 @@ def _informational_tables(task: TaskComparison) -> Iterator[Table]:
     headings = [iteration_heading(n) for n in iterations]
     for metric in dict.fromkeys(m for r in task.results for m in r.task.metrics if m.informational):
         parts = [Slice(metric.name, metric, n) for n in iterations]
+        shown = "timed_on" if metric.timed else "judge"
         rows = [
-            [result.name, result.task.signature.judge, result.task.signature.voices]
+            [result.name, getattr(result.task.signature, shown), result.task.signature.voices]
             + [score_cell(result.score(part), metric) for part in parts]
             for result in task.results
         ]
         yield Table(
             f"{task.name}: {metric.name} ± standard error, on each run's own rows and not tested",
-            [["system", "judge", "voices", *headings], *rows],
+            [["system", shown, "voices", *headings], *rows],
             text_columns=3,
         )
 

@@ -87,7 +87,10 @@ def _judges(table: PaperTable) -> Iterator[str]:
     """Name the judge and the other models, with their tasks if they are not those of all."""
     tasks: defaultdict[str, set[str]] = defaultdict(set)
     for column in table.judged_columns:
-        for signature in (result.task.signature for result in table.results[column.task]):
+        for result in table.results[column.task]:
+            signature = result.task.signature
+            if column.part.metric.timed and signature.timed_on:
+                tasks[f"{result.name} was timed on {signature.timed_on}"].add(column.task)
             if signature.answered_by:
                 judge, others = signature.judge, set(signature.answered_by)
                 if others != {judge.partition(":")[2]} and others != {judge}:

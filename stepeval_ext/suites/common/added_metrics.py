@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
-from stepeval_ext.core.outcomes import Metric
+from stepeval_ext.core.outcomes import CLIP_SECONDS, Metric
 from stepeval_ext.core.scorecards import (
     Criterion,
     MetricValues,
@@ -56,6 +57,23 @@ def _utmos(item: Item, clip: Clip, scoring: ScoringContext) -> float | None:
     return None if rating is None else float(rating)
 
 
+def _timed(name: str, **aggregation: Any) -> Metric:
+    """Runs on different machines differ in speed anyway, so no command tests or ranks it."""
+    return Metric(name, False, 0, None, 0, informational=True, timed=True, **aggregation)
+
+
+_RTF = _timed("rtf", weighted_by=CLIP_SECONDS)
+_FIRST_AUDIO = _timed("first_audio", percentile=50), _timed("first_audio_p95", percentile=95)
+
+
+def _rtf(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+    return {_RTF.name: clip.timing.seconds / clip.seconds if clip.timing else None}
+
+
+def _first_audio(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
+    return {each.name: clip.timing.first_audio if clip.timing else None for each in _FIRST_AUDIO}
+
+
 ADDED_METRICS = {
     "dnsmos": AddedMetrics(
         Criterion(_DNSMOS_METRICS, _dnsmos, measures=(_DNSMOS,)),
@@ -65,6 +83,8 @@ ADDED_METRICS = {
         value_criterion((_rating("utmos", _UTMOS_MODEL.setting),), _utmos, measures=(_UTMOS,)),
         {_UTMOS_MODEL.setting: _UTMOS_MODEL.name},
     ),
+    "rtf": AddedMetrics(Criterion((_RTF,), _rtf)),
+    "first_audio": AddedMetrics(Criterion(_FIRST_AUDIO, _first_audio)),
 }
 """By the names that `add_metrics` takes."""
 

@@ -19,8 +19,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from .loading import SystemImporter, sha256_of
-from .returns import as_message
 from .sources import imported_packages, is_installed, source_files
+from .timing import CallTimer, device_name
 from .wire import Message
 
 _DECLARED_ATTRIBUTES = ("voices", "profile", "generate_protocols", "edit_protocols")
@@ -35,6 +35,8 @@ class Host:
         self._system: Any = None
         self._events_reported = self._modules_seen = 0
         self._temp_folder: Path | None = None
+        self._called: set[str] = set()
+        self._device = ""
 
     def close(self) -> None:
         self._system = None
@@ -120,7 +122,8 @@ class Host:
         """Call `generate` or `edit`, or its batch form, and return `results` with their blocks.
 
         `blocks` are audio files. For each, `copies` has a file name, and the position and fields of
-        the request that must point to that file.
+        the request that must point to that file. A method's first call is its warm-up, and has
+        no `timing`.
         """
         requests = [SimpleNamespace(**request) for request in fields["requests"]]
         try:
@@ -134,9 +137,12 @@ class Host:
             return {"died": f"could not write in TMPDIR ({error.strerror})"}, []
         try:
             with self._watching():
-                results = self._results(fields["method"], requests)
+                timer = CallTimer()
+                results = self._results(fields["method"], requests, timer)
+                seconds = timer.seconds()
             listed = [(result, len(its_blocks)) for result, its_blocks in results]
-            return {"results": listed}, [block for _, its in results for block in its]
+            reply = {"results": listed, "timing": self._timing(fields["method"], seconds)}
+            return reply, [block for _, its in results for block in its]
         finally:
             for folder in temp_folder.glob("*"):
                 shutil.rmtree(folder, ignore_errors=True)
@@ -159,13 +165,22 @@ class Host:
     def _watching(self) -> AbstractContextManager[None]:
         return self._importer.observer.watching()
 
-    def _results(self, method: str, requests: list[SimpleNamespace]) -> list[Message]:
+    def _timing(self, method: str, seconds: float) -> dict[str, Any] | None:
+        if method not in self._called:
+            self._called.add(method)
+            return None
+        self._device = self._device or device_name()
+        return {"seconds": seconds, "device": self._device}
+
+    def _results(
+        self, method: str, requests: list[SimpleNamespace], timer: CallTimer
+    ) -> list[Message]:
         if not _has(self._system, f"{method}_batch"):
-            return [as_message(getattr(self._system, method)(request)) for request in requests]
+            return [timer.result(getattr(self._system, method)(request)) for request in requests]
         count = len(requests)  # the system may change the list
         returned = getattr(self._system, f"{method}_batch")(requests)
         is_list = isinstance(returned, (list, tuple, Iterator))
-        results = list(map(as_message, islice(returned, count + 1))) if is_list else []
+        results = list(map(timer.result, islice(returned, count + 1))) if is_list else []
         if len(results) == count:
             return results
         got = f"a value of type {type(returned).__name__}" + f" of {len(results)}" * is_list

@@ -6,7 +6,7 @@ import array
 import io
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -22,25 +22,27 @@ _RATE_NAMES = ("sample_rate", "sampling_rate", "sr")
 # An endless generator is stopped here. Even as 64-bit samples, this is too much for a clip.
 _MAX_STREAM_BYTES = 300_000_000
 _MAX_PIECES = 1_000_000
+_WAV_HEADER_BYTES = 44
 
 
 class _WrongReturnError(Exception):
     """The value is not audio, or has several meanings. The message describes it."""
 
 
-def as_message(returned: Any) -> Message:
+def as_message(returned: Any, on_audio: Callable[[], None] = lambda: None) -> Message:
     """Build a reply that has `file`, `samples`, or `wrong` with a description of the value.
 
     `samples` is the type of the numbers, and `shapes` has the shape of each piece of the clip.
-    A generator is run to its end here, and whatever it raises is passed on.
+    A generator is run to its end here, and whatever it raises is passed on. `on_audio` is
+    called after each of its pieces, from the first that holds audio.
     """
     try:
-        return _audio_message(_only_item(returned))
+        return _audio_message(_only_item(returned), on_audio)
     except _WrongReturnError as error:
         return {"wrong": str(error)}, []
 
 
-def _audio_message(returned: Any) -> Message:
+def _audio_message(returned: Any, on_audio: Callable[[], None]) -> Message:
     # The two forms of a Hugging Face data set's audio: not decoded, and torchcodec's decoder.
     if isinstance(returned, Mapping) and returned.keys() <= {"bytes", "path"}:
         returned = returned.get("bytes") or returned.get("path") or returned
@@ -60,26 +62,32 @@ def _audio_message(returned: Any) -> Message:
         first = next(returned, b"")
         pieces = chain([first], returned)
         if isinstance(first, _BYTES):
-            return {"file": True}, [_join_bytes(pieces)]
-        return _samples_message(pieces, None)
+            return {"file": True}, [_join_bytes(pieces, on_audio)]
+        return _samples_message(pieces, None, on_audio)
     samples, rate = _samples_and_rate(returned)
     if rate is None:
         raise _WrongReturnError(_describe(returned))
-    return _samples_message(samples if isinstance(samples, Iterator) else [returned], rate)
+    return _samples_message(
+        samples if isinstance(samples, Iterator) else [returned], rate, on_audio
+    )
 
 
-def _join_bytes(pieces: Iterable[Any]) -> bytes:
+def _join_bytes(pieces: Iterable[Any], on_audio: Callable[[], None]) -> bytes:
     data = bytearray()
     for count, piece in enumerate(pieces):
         if not isinstance(piece, _BYTES):
             raise _WrongReturnError(f"pieces of bytes, and then {_describe(piece)}")
         data += piece
+        if len(data) > _WAV_HEADER_BYTES:
+            on_audio()
         if _is_endless(data, count):
             break
     return bytes(data)
 
 
-def _samples_message(pieces: Iterable[Any], rate: int | None) -> Message:
+def _samples_message(
+    pieces: Iterable[Any], rate: int | None, on_audio: Callable[[], None]
+) -> Message:
     """Join the pieces of one clip. If `rate` is None, each piece must have its own."""
     rates, dtypes, shapes, data = {rate} - {None}, set(), [], bytearray()
     for count, piece in enumerate(pieces):
@@ -92,6 +100,7 @@ def _samples_message(pieces: Iterable[Any], rate: int | None) -> Message:
         except (TypeError, ValueError, RuntimeError, OverflowError):
             raise _WrongReturnError(f"{_describe(samples)} as its samples") from None
         if block:
+            on_audio()
             dtypes.add(dtype)
             shapes.append(shape)
             data += block

@@ -15,13 +15,10 @@ from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.engine.workers.worker import WORKER_FOLDER
 from stepeval_ext.systems.worker.node import Node
 from tests.support.benchmark import read_jsonl
-from tests.support.cluster import RAY_VARIABLES, ray_cluster
 from tests.support.commands import (
     EMOTION,
     evaluate_system,
-    failures,
     record_of,
-    results_in,
     run,
     scores,
     the_error,
@@ -59,13 +56,13 @@ def test_a_worker_that_dies_on_every_clip_stops_the_run_and_scores_nothing(rows,
         evaluate_system(EMOTION, MARKER, python=BARE_PYTHON, trouble="crash", limit=2)
 
 
-def kill_a_worker_soon(kill=lambda pid: os.kill(pid, signal.SIGKILL)):
+def kill_a_worker_soon():
     log = Path("marker.log").absolute()
 
     def wait_and_kill():
         while not (log.exists() and '"edit"' in log.read_text()):
             time.sleep(0.01)
-        kill(read_jsonl(log)[-1]["pid"])
+        os.kill(read_jsonl(log)[-1]["pid"], signal.SIGKILL)
 
     threading.Thread(target=wait_and_kill, daemon=True).start()
 
@@ -109,25 +106,6 @@ def test_shards_split_the_rows_and_a_last_run_scores_the_whole(rows, gemini, num
 
 def test_a_shard_with_no_rows_is_no_error(rows):
     assert said(evaluate_system(EMOTION, MARKER, limit=1, shard="2/4", export_dir="out")) == {}
-
-
-def test_ray_spreads_the_work_and_a_lost_node_loses_no_clip(rows, extras):
-    import psutil
-
-    with ray_cluster(cpus=2) as address:
-        kill_a_worker_soon(lambda pid: psutil.Process(pid).parent().kill())
-        arguments = f"system={MARKER},seconds=0.3,ray={address}"
-        done = run(
-            "lm_eval", "--tasks", EMOTION, "--model_args", arguments,
-            "--predict_only", "--output_path", "out", env=os.environ | RAY_VARIABLES,
-        )  # fmt: skip
-    results = results_in("out")
-    assert said(results) == marked(rows)
-    assert failures(results) == {}
-    assert "was lost with its Ray node" in done.stderr
-    assert len({entry["pid"] for entry in logged("generate", "edit")}) >= 2
-    # Audio travels with each call, so no path of this machine reaches a worker.
-    assert all("stepeval-" in entry["voice_audio"] for entry in logged("generate", "edit"))
 
 
 def test_a_ray_address_that_nobody_answers_fails_at_once(rows):

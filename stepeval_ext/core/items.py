@@ -1,6 +1,6 @@
 """What a benchmark asks a system to say, and the requests that it makes of the system."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, ClassVar
@@ -63,6 +63,12 @@ class Item:
     inputs: Mapping[str, Clip] = field(default_factory=dict, hash=False)
     """The recordings that come with it, by name, such as the `original` to be edited."""
 
+    @property
+    def what_is_asked(self) -> str:
+        """The label and the details, for whoever compares two clips. Counts are left out."""
+        fields = {"label": self.label, **self.details}.items()
+        return "\n".join(f"{name}: {text}" for name, text in fields if text and not text.isdigit())
+
     def content(self) -> list[object]:
         fixed = [self.id, self.text, self.lang, self.speaker, self.label, self.voice_text or ""]
         sounds = {name: clip.sha256 for name, clip in self.inputs.items()}
@@ -84,6 +90,8 @@ class ItemSet:
     """Whether the first N items are a balanced sample, for any N."""
     splits: tuple[str, ...] = ()
     """For ids of the form SPLIT-NAME. Such a row's clip may also be `SPLIT/wavs/NAME.wav`."""
+    result_clips: Callable[[Path], Iterable[tuple[str, Path]]] = lambda folder: ()
+    """Finds the id and path of each clip in a folder of results in the benchmark's own layout."""
     get_recordings: Callable[[Sequence[Item]], None] = lambda items: None
     """Downloads and checks the recordings of some rows, if there are too many to do so for all."""
 

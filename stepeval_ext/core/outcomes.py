@@ -66,10 +66,6 @@ def failure_rate(outcomes: Sequence[Outcome]) -> float:
     return 100 * sum(outcome.system_failed for outcome in outcomes) / (len(outcomes) or 1)
 
 
-CLIP_SECONDS = "clip_seconds"
-"""As a metric's `weighted_by`: a row counts in proportion to the length of its clip."""
-
-
 @dataclass(frozen=True)
 class Metric:
     name: str
@@ -88,15 +84,28 @@ class Metric:
     """The drop that a run may have and still stop early as not worse. It changes no score."""
     weighted_by: str = ""
     """A key of the items' `details`, such as a count of words. Within its group a row counts in
-    proportion to that number, so a rate becomes the group's total errors over its total words."""
+    proportion to that number, so a rate becomes the group's total errors over its total words.
+
+    The criterion of an informational metric may also return this key, for a clip's own count.
+    """
+    distrust_above: float | None = None
+    """For a metric of the judge, and not the system: above this, the judge cannot be trusted.
+    A clip that the system failed to make has no value of such a metric."""
     percentile: float | None = None
     """If set, the score is this percentile of the values, and not their mean. 50 is the median."""
     timed: bool = False
     """Whether it comes from the clip's `timing`. An untimed or failed clip has no value."""
 
-    def row_size(self, item: Item) -> float:
+    @property
+    def is_of_judge(self) -> bool:
+        return self.distrust_above is not None
+
+    def row_size(self, item: Item, outcome: Outcome | None = None) -> float:
         """Return how much the row counts within its group. Raises ValueError if not a number."""
-        return float(item.details.get(self.weighted_by, 1)) if self.weighted_by else 1
+        if not self.weighted_by:
+            return 1
+        own = outcome.measurements.get(self.weighted_by) if outcome else None
+        return float(own or item.details.get(self.weighted_by, 1))
 
 
 @dataclass(frozen=True)

@@ -120,4 +120,4 @@ class _RepeatingContext:
 
 def failure_values(metrics: Iterable[Metric]) -> dict[str, float]:
     """Return the values of a clip that the system failed to make."""
-    return {metric.name: metric.failure_value for metric in metrics if not metric.timed}
+    return {m.name: m.failure_value for m in metrics if not (m.is_of_judge or m.timed)}

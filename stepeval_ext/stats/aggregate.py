@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.outcomes import CLIP_SECONDS, Metric, Outcome, Score, failure_rate
+from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
 from stepeval_ext.stats.means import Codes, Floats, clustered_estimate, factorize, level_weights
 from stepeval_ext.stats.paired import PairedDifference, clustered_difference
 from stepeval_ext.stats.percentiles import clustered_percentile
@@ -85,16 +85,16 @@ class GroupedItems:
         self._sizes: dict[str, Floats] = {}
         self._members: dict[tuple[str | None, str | None], NDArray[np.bool_]] = {}
 
-    def score(self, part: Slice, values: Floats, seconds: Floats | None = None) -> Score | None:
+    def score(self, part: Slice, values: Floats, sizes: Floats | None = None) -> Score | None:
         """Return the slice's score, or None if it has no value. Its interval is in the range.
 
-        `seconds` are those of `clip_seconds`.
+        `sizes` are from `clip_sizes`. Without them, a pooled metric has the items' own.
         """
         rows, metric = self._inside(part) & ~np.isnan(values), part.metric
         if not rows.any():
             return None
         values = values[rows]
-        weights, strata, clusters = self._sampling_design(metric, rows, seconds)
+        weights, strata, clusters = self._sampling_design(metric, rows, sizes)
         if metric.percentile is not None:
             return clustered_percentile(values, metric.percentile, strata, clusters)
         mean = clustered_estimate(values, weights, strata, clusters)
@@ -139,28 +139,27 @@ class GroupedItems:
         return factorize([item.text or item.id for item in self.items])
 
     def _sizes_for(self, metric: Metric) -> Floats:
-        assert metric.weighted_by != CLIP_SECONDS, "its caller gives the seconds"
         if (key := metric.weighted_by) not in self._sizes:
             self._sizes[key] = np.fromiter(map(metric.row_size, self.items), dtype=float)
         return self._sizes[key]
 
     def _sampling_design(
-        self, metric: Metric, rows: NDArray[np.bool_], seconds: Floats | None = None
+        self, metric: Metric, rows: NDArray[np.bool_], sizes: Floats | None = None
     ) -> tuple[Floats, Codes, Codes]:
         """Return the weights, strata and clusters of the chosen rows."""
         fields = metric.averaged_over
         levels = [self._grouped_by(*fields[: n + 1])[rows] for n in range(len(fields))]
         strata = self._grouped_by("lang", "label")[rows]
-        sizes = self._sizes_for(metric) if seconds is None else seconds
+        sizes = self._sizes_for(metric) if sizes is None else sizes
         return level_weights(levels, sizes[rows]), strata, self._texts[rows]
 
 
-def clip_seconds(metric: Metric, items: Sequence[Item], clips: Iterable[Outcome]) -> Floats | None:
-    """Return the length of each item's clip, if the metric is weighted by that."""
-    if metric.weighted_by != CLIP_SECONDS:
+def clip_sizes(metric: Metric, items: Sequence[Item], clips: Iterable[Outcome]) -> Floats | None:
+    """Return how much each item counts, if that can depend on its clip. `clips` has one of each."""
+    if not (metric.weighted_by and metric.informational):
         return None
-    seconds = {each.item_id: each.clip.seconds for each in clips if each.clip}
-    return np.array([seconds.get(item.id, np.nan) for item in items])
+    by_id = {clip.item_id: clip for clip in clips}
+    return np.array([metric.row_size(item, by_id.get(item.id)) for item in items])
 
 
 def score_slice(part: Slice, items: Iterable[Item], outcomes: Sequence[Outcome]) -> Score | None:
@@ -190,7 +189,7 @@ def _score_slices(
         if (rows := [by_id[clip.item_id] for clip in clips]) != grouped.items:
             grouped = GroupedItems(rows)
         values = np.array([clip.values.get(part.metric.name, np.nan) for clip in clips], float)
-        if score := grouped.score(part, values, clip_seconds(part.metric, rows, clips)):
+        if score := grouped.score(part, values, clip_sizes(part.metric, rows, clips)):
             scores[part.name] = score
     return scores
 

@@ -7,7 +7,7 @@ from typing import Any
 from stepeval_ext.core.errors import InputError, suggest
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.measures import LocalModel, MeasureRequest, MeasureSpec
-from stepeval_ext.core.outcomes import CLIP_SECONDS, Metric
+from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.scorecards import (
     Criterion,
     MetricValues,
@@ -62,12 +62,14 @@ def _timed(name: str, **aggregation: Any) -> Metric:
     return Metric(name, False, 0, None, 0, informational=True, timed=True, **aggregation)
 
 
-_RTF = _timed("rtf", weighted_by=CLIP_SECONDS)
+_RTF = _timed("rtf", weighted_by="clip_seconds")
 _FIRST_AUDIO = _timed("first_audio", percentile=50), _timed("first_audio_p95", percentile=95)
 
 
 def _rtf(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
-    return {_RTF.name: clip.timing.seconds / clip.seconds if clip.timing else None}
+    """Weighted by the clips' lengths, the mean is all the time taken over all the audio."""
+    factor = clip.timing.seconds / clip.seconds if clip.timing else None
+    return {_RTF.name: factor, _RTF.weighted_by: clip.seconds}
 
 
 def _first_audio(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:

@@ -163,18 +163,24 @@ class LocalRunner:
         """Do nothing: a class declares what it can do."""
 
     def run(self, jobs: GenerationQueue, deliver: OnResult) -> StopReason | None:
-        def work(worker: Worker, deliver: OnResult) -> None:
+        at_once = max(self._calls.batch_sizes.values(), default=1)
+        supervisors: dict[Worker, Supervisor] = {}
+
+        def work(worker: Worker, deliver: OnResult, leaving: int | None = None) -> None:
             restart = worker.restart if isinstance(worker, Slot) else lambda: None
-            call = partial(self._calls.call, worker)
-            at_once = max(self._calls.batch_sizes.values(), default=1)
-            Supervisor(self.title, self.history, call, restart).run(jobs, at_once, deliver)
+            new = Supervisor(self.title, self.history, partial(self._calls.call, worker), restart)
+            supervisors.setdefault(worker, new).run(jobs, at_once, deliver, leaving)
 
         assert self._loaded, "it has been opened"
         try:
-            if isinstance(self._loaded, WorkerPool):
-                self._loaded.run(jobs, work, deliver)
-            else:
+            if not isinstance(self._loaded, WorkerPool):
                 work(self._loaded, deliver)
+            elif self._cluster:
+                # The next call travels while one runs, or a node would wait for both transfers.
+                ahead = partial(work, leaving=len(self._loaded) * at_once)
+                self._loaded.run(jobs, deliver, work, ahead)
+            else:
+                self._loaded.run(jobs, deliver, work)
         except DownError as error:
             detail = f"{str(error).rstrip('.')}. Check its code, disk, GPU and server"
             if self._in_process and self._spec.live is None:

@@ -11,6 +11,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.outcomes import Failure
@@ -58,8 +59,19 @@ class Supervisor:
         self._failures: list[GenerationJob] = []
         """The jobs that have failed since the last success."""
 
-    def run(self, queue: GenerationQueue, jobs_at_once: int, deliver: OnResult) -> None:
-        """Give `deliver` each job's WAV file or final failure. Raises `DownError`."""
+    def run(
+        self,
+        queue: GenerationQueue,
+        jobs_at_once: int,
+        deliver: OnResult,
+        leaving: int | None = None,
+    ) -> None:
+        """Give `deliver` each job's WAV file or final failure. Raises `DownError`.
+
+        With `leaving`, a second thread may run this, whose calls wait behind those of the first.
+        It leaves that many new jobs to others, and all retries, which must not have calls between.
+        """
+        take = queue.take if leaving is None else partial(queue.take_ahead, leaving=leaving)
         taken: dict[GenerationJob, None] = {}
 
         def finish(job: GenerationJob, result: bytes | Failure) -> None:
@@ -71,7 +83,7 @@ class Supervisor:
             if (result := self._after_attempt(job, audio, alone)) is not None:
                 finish(job, result)
 
-        while taken := dict.fromkeys(queue.take(jobs_at_once)):
+        while taken := dict.fromkeys(take(jobs_at_once)):
             first, alone = next(iter(taken)), len(taken) == 1
             try:
                 if first.failed_attempts:

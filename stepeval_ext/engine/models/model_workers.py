@@ -83,7 +83,7 @@ class ModelWorkers:
 
         self._pool = self._pool or WorkerPool("Scoring", self._factories, self._load_message())
         try:
-            self._pool.run(queue, serve, deliver)
+            self._pool.run(queue, deliver, serve)
         except BaseException as error:
             self.stop()  # the next work gets every device again
             if isinstance(error, _RefusedError):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from functools import partial
+from itertools import product
 from typing import Any, TypeVar
 
 from stepeval_ext.core.errors import InputError
@@ -40,29 +41,35 @@ class Slot:
         self._usable = self._stopped = False
         self._losses = 0
         """How many of its workers in a row were lost with their nodes."""
-        self._lock, self._busy = threading.Lock(), threading.RLock()
+        self._lock, self._starting = threading.Lock(), threading.RLock()
         threading.Thread(target=self._load_first_worker, daemon=True).start()
 
     def prepare(self) -> None:
         """Wait for a worker that has the model. Raises `DownError` if none can load it."""
-        with self._busy:
+        with self._starting:
             if not self._usable:
                 self._start_worker()
 
     def request(self, message: Message, timeout: float) -> Message:
         """Return the worker's reply. If the last one failed, another is started first."""
-        with self._busy:
+        with self._starting:
             # After a second loss it keeps its jobs, to find out whether one of them is the cause.
             if not self._usable and self._losses == 1:
                 raise _NodeLostError
             self.prepare()
-            assert self._worker
-            reply = self._worker.request(message, timeout)
-            self._losses = self._losses + 1 if "lost" in reply[0] else 0
-            if needs_restart(reply) and not self._stopped:
-                notice(f"a worker failed, and is replaced: {error_in(reply[0])}")
-                self.restart()
+            worker = self._worker
+        assert worker
+        reply = worker.request(message, timeout)
+        if not needs_restart(reply) or self._stopped:
+            self._losses = 0
             return reply
+        with self._lock:
+            if is_first := self._usable and worker is self._worker:
+                self._usable, self._losses = False, self._losses + 1 if "lost" in reply[0] else 0
+        if not is_first:  # it waited behind the request that the worker failed on
+            return self.request(message, timeout)
+        notice(f"a worker failed, and is replaced: {error_in(reply[0])}")
+        return reply
 
     def restart(self) -> None:
         self._usable = False
@@ -111,6 +118,9 @@ class WorkerPool:
         self._title = title
         self._slots = {number: Slot(factory, load) for number, factory in enumerate(factories)}
 
+    def __len__(self) -> int:
+        return len(self._slots)
+
     def wait_for_one(self) -> dict[str, Any]:
         """Return the first reply of a worker that has loaded the model. The others join later."""
         loads = [slot.loaded for slot in self._slots.values()]
@@ -123,12 +133,12 @@ class WorkerPool:
     def run(
         self,
         jobs: WorkQueue[J],
-        work: Callable[[Slot, Callable[[J, R], None]], None],
         deliver: Callable[[J, R], None],
+        *works: Callable[[Slot, Callable[[J, R], None]], None],
     ) -> None:
-        """Run `work` on a thread for each slot, and `deliver` on this one, until all jobs are done.
+        """Run each work on a thread for each slot, and `deliver` on this one, until all is done.
 
-        `work` takes jobs until the queue is finished. If it raises, it must put its jobs back.
+        A work takes jobs until the queue is finished. If it raises, it must put its jobs back.
         A slot that is down is dropped. The last one's `DownError` is raised.
         """
         events: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
@@ -148,7 +158,9 @@ class WorkerPool:
                 text = f"{self._title} goes on without its worker {number}, which is down: {error}"
                 warnings.append(text)
 
-        def serve(number: int, slot: Slot) -> None:
+        def serve(
+            number: int, slot: Slot, work: Callable[[Slot, Callable[[J, R], None]], None]
+        ) -> None:
             try:
                 slot.loaded.result()
                 while not jobs.finished:
@@ -159,8 +171,8 @@ class WorkerPool:
             except Exception as error:  # noqa: BLE001 (handled on the thread that waits)
                 events.put(partial(drop, number, error))
 
-        for number_and_slot in list(self._slots.items()):
-            threading.Thread(target=serve, args=number_and_slot, daemon=True).start()
+        for (number, slot), work in product(self._slots.items(), works):
+            threading.Thread(target=serve, args=(number, slot, work), daemon=True).start()
         try:
             while not (jobs.finished and events.empty()):
                 events.get()()

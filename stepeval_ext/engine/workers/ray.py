@@ -18,6 +18,7 @@ from stepeval_ext.systems.worker.wire import Message
 _NODE_WAIT_SECONDS = 600
 _GRACE_SECONDS = 60  # if a node is this late after its own time-out, it counts as lost
 _CONNECT_SECONDS = 20
+_CALLS_AT_ONCE = 3  # one that runs, one that waits behind it, and `stop`
 _SOURCE = "source"
 
 
@@ -42,7 +43,7 @@ class RayCluster:
         files = {f"worker/{file.name}": file.read_bytes() for file in WORKER_FOLDER.glob("*.py")}
         files |= {f"{_SOURCE}/{name}": file.read_bytes() for name, file in source.items()}
         originals = {f"{_SOURCE}/{name}": str(file) for name, file in source.items()}
-        actor = self._ray.remote(node.Node)
+        actor = self._ray.remote(max_concurrency=_CALLS_AT_ONCE)(node.Node)
         return [
             partial(
                 _RayWorker,
@@ -129,7 +130,7 @@ class _RayWorker:
                 module = f"{root}/{Path(module).name}" if module.endswith(".py") else module
                 fields = {**fields, "module": module, "roots": [root]}
             pending = self._actor.request.remote(self._python, (fields, blocks), timeout)
-            reply: Message = self._ray.get(pending, timeout=timeout + _GRACE_SECONDS)
+            reply: Message = self._ray.get(pending, timeout=2 * timeout + _GRACE_SECONDS)
         except self._ray.exceptions.GetTimeoutError:
             return {"died": "got no answer from a free Ray node in time", "lost": True}, []
         except self._ray.exceptions.RayError as error:

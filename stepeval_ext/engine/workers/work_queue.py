@@ -55,6 +55,12 @@ class WorkQueue(Generic[J]):
                 (self._new or self._failed).remove(job)
             return taken
 
+    def take_ahead(self, count: int, leaving: int) -> list[J]:
+        """As `take`, but only new jobs, and only while more than `leaving` of those are left."""
+        with self._changed:
+            self._changed.wait_for(lambda: len(self._new) > leaving or self.finished)
+            return self.take(count)
+
     def wake(self) -> None:
         """Call it when a `may_retry` may have another answer."""
         with self._changed:

@@ -35,10 +35,15 @@ class WorkerProcess:
             start_new_session=True,  # so that its children can be stopped with it
         )
         self._replies: queue.SimpleQueue[wire.Message | None] = queue.SimpleQueue()
+        self._one_request = threading.Lock()
         threading.Thread(target=self._listen, daemon=True).start()
 
     def request(self, message: wire.Message, timeout: float) -> wire.Message:
         """Send a message and return the reply, which has `died` after a crash or a time-out."""
+        with self._one_request:
+            return self._exchange(message, timeout)
+
+    def _exchange(self, message: wire.Message, timeout: float) -> wire.Message:
         deadline = time.monotonic() + timeout
         # A worker that is stuck does not read, and then writing would wait for ever.
         threading.Thread(target=self._send, args=(message,), daemon=True).start()

@@ -18,7 +18,9 @@ def clustered_percentile(
     """
     share, count = percentile / 100, len(values)
     value = float(np.quantile(values, share))
-    below = clustered_estimate(1.0 * (values <= value), np.full(count, 1 / count), strata, clusters)
+    below = clustered_estimate(
+        (values <= value).astype(float), np.full(count, 1 / count), strata, clusters
+    )
     # With few clusters, the true percentile may well be outside all the values.
     if below.stderr is None or max(share, 1 - share) ** below.effective_clusters > _TAIL:
         return Score(value, None, None, None, count)

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.core.tasks import Task
-from stepeval_ext.engine import preflight
+from stepeval_ext.engine import preflight, timings
 from stepeval_ext.engine.cache.in_use import ALL, using_clips
 from stepeval_ext.engine.cache.runs import LoggedRun, RunKeys
 from stepeval_ext.engine.cache.store import require_cache_dir
@@ -18,13 +18,15 @@ from stepeval_ext.engine.cost import CostEstimate, CostTracker, GenerationEstima
 from stepeval_ext.engine.generation.chains import placeholder_row_clips
 from stepeval_ext.engine.generation.plan import estimate_generation, plan_generation
 from stepeval_ext.engine.generation.system_parts import SystemParts
-from stepeval_ext.engine.measuring import KeptMeasure
+from stepeval_ext.engine.models.loaded import KeptMeasure
+from stepeval_ext.engine.models.model_workers import ModelWorkers
 from stepeval_ext.engine.plans import CacheUse, ClipPlan, FilesPlan, OnReady, row_ids
 from stepeval_ext.engine.run_log import log_use_of_cache
 from stepeval_ext.engine.scheduling.control import RunControl, StopReason, sigterm_as_interrupt
 from stepeval_ext.engine.scorer import Scorer
 from stepeval_ext.engine.stopping import StoppingRule
 from stepeval_ext.engine.task_state import RunTasks, states_of
+from stepeval_ext.engine.workers.ray import RayCluster
 from stepeval_ext.io.console import progress
 from stepeval_ext.services.local_models import best_device, using_device
 from stepeval_ext.systems.definition import GenerationSpec, System
@@ -59,7 +61,11 @@ class Evaluation:
         self.shard = source.shard if isinstance(source, GenerationSpec) else None
         self.scores_clips = score and not self.shard
         self._settings, self._system, self._kept_measure = settings, system, kept_measure
-        self._tasks = RunTasks(tasks, self.scores_clips)
+        self._cluster = RayCluster(system.ray) if system and system.ray else None
+        self._workers = None
+        if system and (system.devices or system.ray) and not settings.device:
+            self._workers = ModelWorkers(system.devices, self._cluster, settings)
+        self._tasks = RunTasks(tasks, self.scores_clips, self._workers)
         self.tasks = [each.task for each in self._tasks]
         self._costs, self._control = CostTracker(settings.budget_usd), RunControl()
         self._generation_stop: StopReason | None = None
@@ -75,6 +81,8 @@ class Evaluation:
             self._held.enter_context(using_clips(self._settings.cache_dir, ALL))
         self._held.enter_context(using_device(self._settings.device))
         self._held.enter_context(sigterm_as_interrupt())
+        if self._cluster:
+            self._held.callback(self._cluster.close)
         return self
 
     def __exit__(self, error_type: object, *_: object) -> None:
@@ -99,6 +107,7 @@ class Evaluation:
         with closing(self._plan(work)) as plan:
             self._stored = plan.stored
             self._tasks.note_provenance(plan.provenance)
+            untimed = self._tasks_with_no_times(plan)
             wave = rule.first_wave(self._record(plan.row_clips)) if rule else rows
             # Making or measuring may take hours before the first call finds that a key is missing.
             is_slow = rule or plan.estimate.clips or self._tasks.have_measures
@@ -109,6 +118,8 @@ class Evaluation:
                 if not rule or self.stop_reason or not (next_wave := rule.next_wave(record)):
                     break
                 wave = next_wave
+        for task in (each for each in record.tasks if each.name not in untimed):
+            timings.explain_after_run(task)
         self._has_all_rows = row_ids(wave) == row_ids(rows)
         return rule.with_decisions(record) if rule else record
 
@@ -141,7 +152,7 @@ class Evaluation:
             row_clips = placeholder_row_clips(work)
             generation = GenerationEstimate(clips=sum(map(len, row_clips.values())))
         else:
-            parts = SystemParts(source, work, self._settings, self._costs)
+            parts = SystemParts(source, work, self._settings, self._costs, self._cluster)
             row_clips, generation = estimate_generation(parts)
         return self._open_scorer().estimate(self._tasks.new_states(row_clips)), generation
 
@@ -175,8 +186,18 @@ class Evaluation:
         assert self._system, "only a system can turn rows into clips"
         if not isinstance(source := self._system.source, GenerationSpec):
             return FilesPlan(source, work, self._settings.cache_dir)
-        parts = SystemParts(source, work, self._settings, self._costs, self.scores_clips)
+        parts = SystemParts(
+            source, work, self._settings, self._costs, self._cluster, self.scores_clips
+        )
         return plan_generation(parts, self._held, self._system.trial)
+
+    def _tasks_with_no_times(self, plan: ClipPlan) -> set[str]:
+        from_files = isinstance(plan, FilesPlan)
+        return {
+            task.name
+            for task in (self.tasks if self.scores_clips else ())
+            if timings.explain_before_run(task, plan.row_clips.get(task.name, ()), from_files)
+        }
 
     def _preflight(self, plan: ClipPlan) -> int:
         """Raise if the clips could not be scored. Return how many calls they need."""
@@ -189,6 +210,9 @@ class Evaluation:
 
     def _run_wave(self, plan: ClipPlan, rows: Rows, calls: int, keep_loaded: bool) -> RunRecord:
         """Generate, measure and judge, score, and record."""
+        # A system that lacks memory would be blamed for the clips that it fails on.
+        if self._scorer and plan.needs_devices:
+            self._scorer.free_models()
         with self._judging_meanwhile(plan, calls) as on_ready:
             made = plan.run(rows, on_ready, keep_loaded)
         self._generation_stop = made.stop_reason
@@ -246,6 +270,6 @@ class Evaluation:
     def _open_scorer(self) -> Scorer:
         # Opened only when needed, so that shards never wait for the store.
         self._scorer = self._scorer or Scorer(
-            self._settings, self._costs, self._control, self._kept_measure
+            self._settings, self._costs, self._control, self._kept_measure, self._workers
         )
         return self._scorer

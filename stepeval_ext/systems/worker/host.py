@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
+import os
 import re
 import shutil
 import sys
@@ -17,8 +19,8 @@ from types import SimpleNamespace
 from typing import Any
 
 from .loading import SystemImporter, sha256_of
-from .returns import as_message
 from .sources import imported_packages, is_installed, source_files
+from .timing import CallTimer, device_name
 from .wire import Message
 
 _DECLARED_ATTRIBUTES = ("voices", "profile", "generate_protocols", "edit_protocols")
@@ -33,6 +35,8 @@ class Host:
         self._system: Any = None
         self._events_reported = self._modules_seen = 0
         self._temp_folder: Path | None = None
+        self._called: set[str] = set()
+        self._device = ""
 
     def close(self) -> None:
         self._system = None
@@ -118,13 +122,14 @@ class Host:
         """Call `generate` or `edit`, or its batch form, and return `results` with their blocks.
 
         `blocks` are audio files. For each, `copies` has a file name, and the position and fields of
-        the request that must point to that file.
+        the request that must point to that file. A method's first call is its warm-up, and has
+        no `timing`.
         """
         requests = [SimpleNamespace(**request) for request in fields["requests"]]
         try:
-            self._temp_folder = self._temp_folder or Path(tempfile.mkdtemp(prefix="stepeval-"))
+            temp_folder = self._make_temp_folder()
             for (name, position, names), data in zip(fields["copies"], blocks):
-                copy = self._temp_folder / name
+                copy = temp_folder / name
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 copy.write_bytes(data)
                 vars(requests[position]).update(dict.fromkeys(names, str(copy)))
@@ -132,23 +137,50 @@ class Host:
             return {"died": f"could not write in TMPDIR ({error.strerror})"}, []
         try:
             with self._watching():
-                results = self._results(fields["method"], requests)
+                timer = CallTimer()
+                results = self._results(fields["method"], requests, timer)
+                seconds = timer.seconds()
             listed = [(result, len(its_blocks)) for result, its_blocks in results]
-            return {"results": listed}, [block for _, its in results for block in its]
+            reply = {"results": listed, "timing": self._timing(fields["method"], seconds)}
+            return reply, [block for _, its in results for block in its]
         finally:
-            for folder in self._temp_folder.glob("*"):
+            for folder in temp_folder.glob("*"):
                 shutil.rmtree(folder, ignore_errors=True)
+
+    def load_models(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
+        """Host measures and judges in place of a system. Only this needs stepeval."""
+        if fields["threads"]:
+            os.environ.setdefault("OMP_NUM_THREADS", str(fields["threads"]))
+        self._system = importlib.import_module(fields["module"]).ModelHost(self._make_temp_folder())
+        return {}, []
+
+    def call_models(self, fields: dict[str, Any], blocks: list[bytes]) -> Message:
+        reply: Message = self._system.answer(fields, blocks)
+        return reply
+
+    def _make_temp_folder(self) -> Path:
+        self._temp_folder = self._temp_folder or Path(tempfile.mkdtemp(prefix="stepeval-"))
+        return self._temp_folder
 
     def _watching(self) -> AbstractContextManager[None]:
         return self._importer.observer.watching()
 
-    def _results(self, method: str, requests: list[SimpleNamespace]) -> list[Message]:
+    def _timing(self, method: str, seconds: float) -> dict[str, Any] | None:
+        if method not in self._called:
+            self._called.add(method)
+            return None
+        self._device = self._device or device_name()
+        return {"seconds": seconds, "device": self._device}
+
+    def _results(
+        self, method: str, requests: list[SimpleNamespace], timer: CallTimer
+    ) -> list[Message]:
         if not _has(self._system, f"{method}_batch"):
-            return [as_message(getattr(self._system, method)(request)) for request in requests]
+            return [timer.result(getattr(self._system, method)(request)) for request in requests]
         count = len(requests)  # the system may change the list
         returned = getattr(self._system, f"{method}_batch")(requests)
         is_list = isinstance(returned, (list, tuple, Iterator))
-        results = list(map(as_message, islice(returned, count + 1))) if is_list else []
+        results = list(map(timer.result, islice(returned, count + 1))) if is_list else []
         if len(results) == count:
             return results
         got = f"a value of type {type(returned).__name__}" + f" of {len(results)}" * is_list

@@ -16,7 +16,11 @@ def says_wanted_text(before: str, after: str, transcript: str, lang: str, max_we
     The edit is whole if a shortest way to change `before` into the transcript goes through `after`.
     So an error in the edited words fails, and one elsewhere only counts towards `max_wer`.
     """
-    old, wanted, heard = (_words(text, lang) for text in (before, after, transcript))
+    texts = before, after, transcript
+    old, wanted, heard = (_words(text, lang) for text in texts)
+    # The normaliser hides some edits, such as the deletion of "um". The old words would then pass.
+    if old == wanted and _as_written(before) != _as_written(after):
+        old, wanted, heard = map(_as_written, texts)
     errors = word_distance(wanted, heard)
     made = word_distance(old, heard) == word_distance(old, wanted) + errors
     return made and 100 * errors <= max_wer * len(wanted)
@@ -40,10 +44,14 @@ def simplified(transcript: str, text: str) -> str:
 def _words(text: str, lang: str) -> list[str]:
     """Split a text so that punctuation and the spelling of English words and numbers agree."""
     if lang == "zh":
-        return _CHARACTER_OR_WORD.findall(text.lower())
+        return _as_written(text)
     # The normaliser would drop the words in brackets.
     plain = re.sub(r"[][()<>]", " ", straighten_apostrophes(text))
     return str(_normaliser()(plain)).split()
+
+
+def _as_written(text: str) -> list[str]:
+    return _CHARACTER_OR_WORD.findall(text.lower())
 
 
 @cache

@@ -81,6 +81,9 @@ def test_errors_of_duration_and_level_have_upstreams_values(values):
         (OLD, NEW, OLD, False, False),
         (OLD, SHORT, "we walked to the cold harbour today", True, False),
         (f"{OLD} at noon", OLD, f"{OLD} at", True, False),
+        (f"um {OLD}", OLD, f"Um, {OLD}", True, False),
+        (f"um {OLD}", OLD, f"{OLD}.", True, True),
+        ("one hundred and five came", "one hundred five came", "105 came", True, False),
     ],
 )
 def test_faithful_needs_the_whole_edit_and_few_other_errors(

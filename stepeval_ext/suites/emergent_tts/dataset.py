@@ -1,5 +1,6 @@
 """EmergentTTS-Eval's items and requests. A row's id is its number, and its label its category."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -68,14 +69,26 @@ def _files(context: sdk.TaskContext) -> list[Path]:
         clone = UPSTREAM.root(settings)
         for folder, pattern in ((f, p) for f in (copy, clone) for p in (_SCRIPTS_FILE, _HUB_FILES)):
             if files := sorted(folder.glob(pattern)):
-                return files
+                return _without_gaps(files)
         if not (clone / PROMPT_FILE).is_file():
             raise sdk.InputError(
                 f"data_dir {settings.data_dir} has no {_SCRIPTS_FILE} and no {_HUB_FILES}. Point "
                 f"it at a clone of github.com/{UPSTREAM.repository}, or at a copy of the hub's "
                 f"{DATASET}. To download them, write {context.name}.data_dir=none."
             )
-    return sorted(sdk.hub_dataset(DATASET, [_HUB_FILES], "data_dir").glob(_HUB_FILES))
+    downloaded = sdk.hub_dataset(DATASET, [_HUB_FILES], "data_dir")
+    return _without_gaps(sorted(downloaded.glob(_HUB_FILES)))
+
+
+def _without_gaps(files: list[Path]) -> list[Path]:
+    """Raise if one of the hub's numbered files is missing before another."""
+    for number, file in enumerate(files):
+        if (name := re.sub(r"\d{5}(?=-of-)", f"{number:05}", file.name)) != file.name:
+            raise sdk.InputError(
+                f"{file.parent} has no {name}, so the rows after it would get wrong ids. Download "
+                f"it from the hub's {DATASET}."
+            )
+    return files
 
 
 def _item(number: int, row: sdk.Row, categories: Collection[str]) -> sdk.Item:

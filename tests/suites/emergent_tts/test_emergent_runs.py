@@ -199,6 +199,10 @@ def test_the_hubs_files_and_the_scripts_copy_are_the_same_data(judge):
     table[2:].drop(columns="audio").to_parquet("copy/data/train-00001-of-00002.parquet")
     with pytest.raises(InputError, match="Cannot read the column 'audio'"):
         judged()
+    Path("copy/data/train-00000-of-00002.parquet").unlink()
+    table[2:].to_parquet("copy/data/train-00001-of-00002.parquet")
+    with pytest.raises(InputError, match=r"no train-00000-of-00002\.parquet.*wrong ids"):
+        judged()
     shutil.rmtree("copy/data")
     with pytest.raises(IncompleteError, match=r"bosonai/EmergentTTS-Eval.*data_dir"):
         judged()

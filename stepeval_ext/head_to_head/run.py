@@ -107,7 +107,8 @@ def _to_judge(drawn: Sequence[_Pair]) -> Iterator[RowClip]:
     for item, first, second in (pair for pair in drawn if pair.known_value is None):
         assert first.clip
         assert second.clip
-        yield RowClip(replace(item, inputs={pairs.BASELINE: first.clip}), None, second.clip)
+        inputs = {**item.inputs, pairs.BASELINE: first.clip}
+        yield RowClip(replace(item, inputs=inputs), None, second.clip)
 
 
 def _scored(

@@ -25,7 +25,8 @@ def aspect_prompt(kind: Kind, aspect: str, item: Item) -> Prompt:
     choices = {choice: _by_language(words) for choice, words in _WORDS["ratings"][kind].items()}
     prompt = Prompt(question=_by_language(_WORDS[kind][aspect]), choices=choices)
     if aspect == "request":  # what the judge is told in `compare --head_to_head`
-        return replace(prompt, text=f"{item.text}\n{item.what_is_asked}".strip())
+        text = f"{item.text}\n{item.what_is_asked}".strip()
+        return replace(prompt, text=text, reference=item.inputs.get(ORIGINAL))
     if aspect not in EDIT_ASPECTS:
         return prompt
     return replace(prompt, text=item.details[INSTRUCTION], reference=item.inputs[ORIGINAL])

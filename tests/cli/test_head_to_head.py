@@ -2,11 +2,15 @@
 
 import csv
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
+from stepeval_ext.core.edits import ORIGINAL
+from stepeval_ext.suites.common.criteria import input_clip
 from tests.standins.gemini import BLOCKED
+from tests.support.clips import write_clip
 from tests.support.emergent import prefers_the_better, prefers_the_first, write_prompts
 from tests.support.listening_runs import FAILED, answer, best, make, run_with_clips
 from tests.support.records import grid, stepeval
@@ -75,6 +79,25 @@ def test_failed_and_equal_clips_need_no_judge(judge):
     (task,) = head_to_head(old, "copy.json", "--json").json["tasks"]
     assert (task["win_rate"]["value"], task["order_flips"]) == (pytest.approx(50), None)
     assert len(judge.calls) == 2
+
+
+def test_the_judge_hears_the_recording_that_both_runs_edited(judge):
+    original = input_clip(write_clip(Path("original.wav").absolute(), "the original"))
+    items = [replace(ITEMS[0], inputs={ORIGINAL: original})]
+    judge.script = prefers_the_first
+    runs = [run_with_clips(name, items) for name in ("old", "new")]
+    head_to_head(*runs)
+    (trial,) = make(*runs, "--kind", "ab", "--aspect", "request")[0].trials
+    assert trial.prompt.reference.sha256 == original.sha256
+    assert [(call.clips[0][0], len(call.clips)) for call in judge.calls] == [
+        ("the original", 3)
+    ] * 2
+
+
+def test_our_own_words_in_the_question_are_in_its_hash(judge, runs, monkeypatch):
+    before = head_to_head(*runs, "--clips", "2", "--json").json["prompt"]
+    monkeypatch.setattr("stepeval_ext.suites.emergent_tts.prompts._OTHER_CRITERION", "{asked}")
+    assert head_to_head(*runs, "--clips", "2", "--json").json["prompt"] != before
 
 
 def test_a_budget_stops_it_first_and_missing_verdicts_make_it_incomplete(judge, runs):

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 from stepeval_ext import sdk
 from stepeval_ext.suites.common import pairs
@@ -32,6 +32,7 @@ _JUDGE_OPTIONS = {
 }
 # Ours, for the rows of other tasks, which have none of upstream's categories.
 _OTHER_CATEGORY = "General"
+_ORIGINAL = "Both systems were asked to edit this recording. It is not one of the two to compare."
 _OTHER_CRITERION = """
 **Evaluation Dimension:**
     - How well the audio does what both systems were asked for, and how natural it sounds.
@@ -72,8 +73,10 @@ class Prompts:
         }
         places = "|".join(map(re.escape, values))
         message = re.sub(places, lambda place: values[place[0]], self.user_message_win_rate)
+        # An edit, such as half the volume, can be judged only beside its original.
+        original = (_ORIGINAL, item.inputs[sdk.ORIGINAL]) if sdk.ORIGINAL in item.inputs else ()
         return sdk.Question(
-            (message, first, self.post_audio_1_message, second),
+            (*original, message, first, self.post_audio_1_message, second),
             choices=pairs.CHOICES,
             system_prompt=self.system_prompt_judger,
             sample_rate=_SAMPLE_RATE,
@@ -96,12 +99,18 @@ def read_prompts(settings: sdk.Settings) -> Prompts:
     return Prompts(**found)
 
 
-def pair_question(settings: sdk.Settings) -> pairs.PairQuestion:
-    """Return the benchmark's question. It can be asked about the rows of any task."""
+def benchmark_question(settings: sdk.Settings) -> pairs.PairQuestion:
     prompts = read_prompts(settings)
     return pairs.PairQuestion(
         prompts.question, read_winner, sdk.digest(vars(prompts)), _JUDGE_OPTIONS
     )
+
+
+def pair_question(settings: sdk.Settings) -> pairs.PairQuestion:
+    """Return the same question for the rows of any task. Its hash also covers our own words."""
+    question = benchmark_question(settings)
+    words = [question.prompt_digest, _OTHER_CATEGORY, _OTHER_CRITERION, _ORIGINAL]
+    return replace(question, prompt_digest=sdk.digest(words))
 
 
 def read_winner(reply: str) -> str | None:

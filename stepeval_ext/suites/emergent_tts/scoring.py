@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from stepeval_ext import sdk
 from stepeval_ext.suites.common import criteria, pairs
 from stepeval_ext.suites.emergent_tts.dataset import DEPTH, DEPTHS, ORDERS, POSITION
-from stepeval_ext.suites.emergent_tts.prompts import pair_question
+from stepeval_ext.suites.emergent_tts.prompts import benchmark_question
 from stepeval_ext.suites.emergent_tts.settings import EmergentTtsSettings
 
 TIE_RATE = replace(pairs.WIN_RATE, name="tie_rate", informational=True)
@@ -21,7 +21,7 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
     settings = EmergentTtsSettings.of(context.settings)
     asr = criteria.choose_model(settings, "asr_model", criteria.WHISPER_LARGE)
     criteria.note_differences_from_paper(context, (criteria.WER.name, asr, criteria.WHISPER_LARGE))
-    question = pair_question(settings)
+    question = benchmark_question(settings)
     judging = pairs.PairJudging(question, lambda item: item.details[POSITION] == "1")
 
     def rate(metric: sdk.Metric, values: Mapping[str, float] = pairs.POINTS) -> sdk.Criterion:

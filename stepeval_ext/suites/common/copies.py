@@ -1,7 +1,7 @@
 """Helpers for the suites that read a copy of upstream's data, in upstream's layout."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from stepeval_ext.core.errors import InputError
@@ -27,6 +27,17 @@ def uses_sample(context: TaskContext) -> bool:
             f"sample. If {manifest} is for another task, write TASK.manifest={manifest}."
         )
     return manifest is not None
+
+
+def only_option(context: TaskContext, key: str, choices: Collection[str]) -> str:
+    """Return the value of `key`, which must be all that the task's `dataset_kwargs` hold."""
+    for choice in choices:
+        if context.options == {key: choice}:
+            return choice
+    raise InputError(
+        f"{context.yaml_path or context.name}: dataset_kwargs must hold just {key}, as one of "
+        f"{', '.join(choices)}. Settings, such as lang, go under metadata."
+    )
 
 
 def sample_items(file: Path) -> Iterator[Item]:

@@ -71,6 +71,13 @@ class PinnedRepository:
             self.warn_if_changed(path, name)
         return path
 
+    def file_or_download(self, name: str, settings: Settings) -> Path:
+        """As `file`, but download it if `data_dir` lacks it, as a copy of a data set may."""
+        has_it = (self.root(settings) / name).is_file()
+        return self.file(
+            name, settings if has_it else settings.model_copy(update={"data_dir": None})
+        )
+
     def warn_if_changed(self, path: Path, name: str) -> None:
         # Compared as text, since git on Windows changes the line endings of an unedited copy.
         if name in self.sha256 and digest_bytes(read_text(path).encode()) != self.sha256[name]:

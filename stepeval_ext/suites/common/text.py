@@ -1,6 +1,8 @@
 """Helpers for a row's text and language."""
 
 import re
+from collections.abc import Callable
+from functools import cache
 
 from stepeval_ext.core.languages import LANGUAGE_NAMES
 from stepeval_ext.core.tags import COMMAS, STOPS
@@ -37,6 +39,19 @@ def script_language(text: str) -> str:
 def straighten_apostrophes(text: str) -> str:
     """Replace a curly apostrophe inside a word: text editors write it, and recognisers do not."""
     return re.sub("(?<=[A-Za-z])’(?=[A-Za-z])", "'", text)
+
+
+def by_whisper_rules(text: str) -> list[str]:
+    """Return the words of an English text, as Whisper's normaliser writes them."""
+    return _whisper_normaliser()(text).split()
+
+
+@cache
+def _whisper_normaliser() -> Callable[[str], str]:
+    from whisper_normalizer.english import EnglishTextNormalizer
+
+    normaliser: Callable[[str], str] = EnglishTextNormalizer()
+    return normaliser
 
 
 def without_region(lang: str) -> str:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from stepeval_ext.sdk import InputError, TaskContext
+from stepeval_ext.sdk import TaskContext
+from stepeval_ext.suites.common.copies import only_option
 
 CROSS_LINGUAL, EMOTION = "cross_lingual_zeroshot", "emotion_zeroshot"
 
@@ -28,11 +29,4 @@ _SUBSETS = {
 
 
 def task_subset(context: TaskContext) -> Subset:
-    """Return the `subset` under the task's `dataset_kwargs`."""
-    for name, subset in _SUBSETS.items():
-        if context.options == {"subset": name}:
-            return subset
-    raise InputError(
-        f"{context.yaml_path or context.name}: dataset_kwargs must hold just subset, as one of "
-        f"{', '.join(_SUBSETS)}. Settings, such as lang, go under metadata."
-    )
+    return _SUBSETS[only_option(context, "subset", _SUBSETS)]

@@ -84,10 +84,7 @@ class Prompts:
 
 
 def read_prompts(settings: sdk.Settings) -> Prompts:
-    if not (UPSTREAM.root(settings) / PROMPT_FILE).is_file():
-        # A copy of the hub's data set has no prompts, and neither has another benchmark's.
-        settings = settings.model_copy(update={"data_dir": None})
-    path, found = UPSTREAM.file(PROMPT_FILE, settings), {}
+    path, found = UPSTREAM.file_or_download(PROMPT_FILE, settings), {}
     names = {each.name.upper(): each.name for each in fields(Prompts)}
     with suppress(SyntaxError, ValueError):
         for node in ast.walk(ast.parse(sdk.read_text(path))):

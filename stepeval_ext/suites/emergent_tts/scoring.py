@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from stepeval_ext import sdk
 from stepeval_ext.suites.common import criteria, pairs
+from stepeval_ext.suites.common.text import by_whisper_rules
 from stepeval_ext.suites.emergent_tts.dataset import DEPTH, DEPTHS, ORDERS, POSITION
 from stepeval_ext.suites.emergent_tts.prompts import benchmark_question
 from stepeval_ext.suites.emergent_tts.settings import EmergentTtsSettings
@@ -67,17 +68,9 @@ def _word_error(wer: criteria.WerCriterion) -> sdk.Criterion:
 def normalized(text: str) -> str:
     """Return the words that upstream counts. It drops fillers, and all that is in brackets."""
     text = re.sub(r"\s+", " ", re.sub(r"<\|.*?\|>", " ", text.lower()))
-    words = _whisper_rules()(re.sub(" ([!,.?;:])", r"\1", text).lstrip(" ")).split()
+    words = by_whisper_rules(re.sub(" ([!,.?;:])", r"\1", text).lstrip(" "))
     return " ".join(word.lower() for word in words if not all(map(_is_punctuation, word)))
 
 
 def _is_punctuation(character: str) -> bool:
     return unicodedata.category(character).startswith("P")
-
-
-@cache
-def _whisper_rules() -> Callable[[str], str]:
-    from whisper_normalizer.english import EnglishTextNormalizer
-
-    rules: Callable[[str], str] = EnglishTextNormalizer()
-    return rules

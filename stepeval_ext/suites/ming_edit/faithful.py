@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from stepeval_ext.suites.common.text import straighten_apostrophes
+from stepeval_ext.suites.common.text import by_whisper_rules, straighten_apostrophes
 
 _CHARACTER_OR_WORD = re.compile(r"[a-z]+|[^\W_]")
 
@@ -46,8 +46,7 @@ def _words(text: str, lang: str) -> list[str]:
     if lang == "zh":
         return _as_written(text)
     # The normaliser would drop the words in brackets.
-    plain = re.sub(r"[][()<>]", " ", straighten_apostrophes(text))
-    return str(_normaliser()(plain)).split()
+    return by_whisper_rules(re.sub(r"[][()<>]", " ", straighten_apostrophes(text)))
 
 
 def _as_written(text: str) -> list[str]:
@@ -59,10 +58,3 @@ def _simplifier() -> Any:
     from opencc import OpenCC
 
     return OpenCC("t2s")
-
-
-@cache
-def _normaliser() -> Any:
-    from whisper_normalizer.english import EnglishTextNormalizer
-
-    return EnglishTextNormalizer()

@@ -2,7 +2,8 @@
 
 import re
 
-from stepeval_ext.sdk import InputError, TaskContext, asked_amount
+from stepeval_ext.sdk import TaskContext, asked_amount
+from stepeval_ext.suites.common.copies import only_option
 
 FOLDERS = {
     "deletion": "del",
@@ -41,14 +42,7 @@ EXAMPLES = {
 
 
 def task_kind(context: TaskContext) -> str:
-    """Return the `kind` under the task's `dataset_kwargs`."""
-    for kind in FOLDERS:
-        if context.options == {"kind": kind}:
-            return kind
-    raise InputError(
-        f"{context.yaml_path or context.name}: dataset_kwargs must hold just kind, as one of "
-        f"{', '.join(FOLDERS)}. Settings, such as lang, go under metadata."
-    )
+    return only_option(context, "kind", FOLDERS)
 
 
 def languages(kind: str) -> tuple[str, ...]:

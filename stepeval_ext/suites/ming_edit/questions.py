@@ -48,9 +48,7 @@ _UNLISTED_LABEL = re.compile(r"\W*((strong|normal)\W+)?[a-z]+\W*|.*[话語语].*
 
 def read_prompt(kind: str, settings: sdk.Settings) -> str:
     """Return the prompt in upstream's script. Only that string is parsed: the rest is not valid."""
-    if not (UPSTREAM.root(settings) / SCRIPTS[kind]).is_file():  # the hub's copy has no scripts
-        settings = settings.model_copy(update={"data_dir": None})
-    path = UPSTREAM.file(SCRIPTS[kind], settings)
+    path = UPSTREAM.file_or_download(SCRIPTS[kind], settings)
     if len(found := _PROMPT.findall(sdk.read_text(path))) != 1:
         raise sdk.InputError(
             f'{path} must have one "text": with the prompt. Remove the file, so that upstream\'s '

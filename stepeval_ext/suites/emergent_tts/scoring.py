@@ -31,6 +31,9 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
 
     # These make the same request, so a clip is judged only once.
     rates = [rate(pairs.WIN_RATE), rate(TIE_RATE, _TIES)]
+    for category in sorted({item.label for item in item_set.items}):
+        metric = replace(pairs.WIN_RATE, name=f"win_rate_{category.lower().replace(' ', '_')}")
+        rates.append(_only_where("label", category, f"the category {category}", rate(metric)))
     for depth in DEPTHS:
         metric = replace(pairs.WIN_RATE, name=f"win_rate_depth{depth}")
         rates.append(_only_where(DEPTH, depth, f"the depth {depth}", rate(metric)))
@@ -46,7 +49,8 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
 
 def _only_where(key: str, value: str, lacks: str, criterion: sdk.Criterion) -> sdk.Criterion:
     def missing_input(item: sdk.Item) -> str | None:
-        return criterion.missing_input(item) if item.details.get(key) == value else lacks
+        fields = {"label": item.label, **item.details}
+        return criterion.missing_input(item) if fields.get(key) == value else lacks
 
     return replace(criterion, missing_input=missing_input)
 

@@ -115,12 +115,14 @@ def test_another_system_prompt_is_another_question(judge):
         judged()
 
 
-def test_scores_by_depth_and_a_failed_clip_that_loses_and_is_no_flip(judge):
+def test_scores_by_category_and_depth_and_a_failed_clip_that_loses_and_is_no_flip(judge):
     write_copy(rows_of(8))
     write_system("clips", [7, 5, 3, None, 7, 7, 3, 7])
     results = judged(arguments={"allow_missing": True})
     found = scores(results, TASK)
     assert [found[f"win_rate_depth{n}"] for n in range(4)] == [100, 75, 0, 50]
+    by_category = [found[f"win_rate_{name}"] for name in ("emotions", "questions", "pronunciation")]
+    assert by_category == pytest.approx([100 / 3, 250 / 3, 50])
     assert (found["win_rate"], found["tie_rate"], found["coverage"]) == (450 / 8, 100 / 8, 100)
     flips = task_record(results).scores["order_flips"]
     assert (flips.value, flips.clips, len(judge.calls)) == (0, 7, 14)

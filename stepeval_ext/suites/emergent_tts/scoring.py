@@ -2,14 +2,15 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from stepeval_ext import sdk
 from stepeval_ext.suites.common import criteria, pairs
+from stepeval_ext.suites.common.text import by_whisper_rules
 from stepeval_ext.suites.emergent_tts.dataset import DEPTH, DEPTHS, ORDERS, POSITION
-from stepeval_ext.suites.emergent_tts.prompts import pair_question
+from stepeval_ext.suites.emergent_tts.prompts import benchmark_question
 from stepeval_ext.suites.emergent_tts.settings import EmergentTtsSettings
 
 TIE_RATE = replace(pairs.WIN_RATE, name="tie_rate", informational=True)
@@ -21,7 +22,7 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
     settings = EmergentTtsSettings.of(context.settings)
     asr = criteria.choose_model(settings, "asr_model", criteria.WHISPER_LARGE)
     criteria.note_differences_from_paper(context, (criteria.WER.name, asr, criteria.WHISPER_LARGE))
-    question = pair_question(settings)
+    question = benchmark_question(settings)
     judging = pairs.PairJudging(question, lambda item: item.details[POSITION] == "1")
 
     def rate(metric: sdk.Metric, values: Mapping[str, float] = pairs.POINTS) -> sdk.Criterion:
@@ -30,6 +31,9 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
 
     # These make the same request, so a clip is judged only once.
     rates = [rate(pairs.WIN_RATE), rate(TIE_RATE, _TIES)]
+    for category in sorted({item.label for item in item_set.items}):
+        metric = replace(pairs.WIN_RATE, name=f"win_rate_{category.lower().replace(' ', '_')}")
+        rates.append(_only_where("label", category, f"the category {category}", rate(metric)))
     for depth in DEPTHS:
         metric = replace(pairs.WIN_RATE, name=f"win_rate_depth{depth}")
         rates.append(_only_where(DEPTH, depth, f"the depth {depth}", rate(metric)))
@@ -45,7 +49,8 @@ def judge_metric(context: sdk.TaskContext, item_set: sdk.ItemSet) -> sdk.Scoreca
 
 def _only_where(key: str, value: str, lacks: str, criterion: sdk.Criterion) -> sdk.Criterion:
     def missing_input(item: sdk.Item) -> str | None:
-        return criterion.missing_input(item) if item.details.get(key) == value else lacks
+        fields = {"label": item.label, **item.details}
+        return criterion.missing_input(item) if fields.get(key) == value else lacks
 
     return replace(criterion, missing_input=missing_input)
 
@@ -67,17 +72,9 @@ def _word_error(wer: criteria.WerCriterion) -> sdk.Criterion:
 def normalized(text: str) -> str:
     """Return the words that upstream counts. It drops fillers, and all that is in brackets."""
     text = re.sub(r"\s+", " ", re.sub(r"<\|.*?\|>", " ", text.lower()))
-    words = _whisper_rules()(re.sub(" ([!,.?;:])", r"\1", text).lstrip(" ")).split()
+    words = by_whisper_rules(re.sub(" ([!,.?;:])", r"\1", text).lstrip(" "))
     return " ".join(word.lower() for word in words if not all(map(_is_punctuation, word)))
 
 
 def _is_punctuation(character: str) -> bool:
     return unicodedata.category(character).startswith("P")
-
-
-@cache
-def _whisper_rules() -> Callable[[str], str]:
-    from whisper_normalizer.english import EnglishTextNormalizer
-
-    rules: Callable[[str], str] = EnglishTextNormalizer()
-    return rules

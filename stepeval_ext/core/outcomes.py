@@ -97,6 +97,10 @@ class Metric:
     distrust_above: float | None = None
     """For a metric of the judge, and not the system: above this, the judge cannot be trusted.
     A clip that the system failed to make has no value of such a metric."""
+    percentile: float | None = None
+    """If set, the score is this percentile of the values, and not their mean. 50 is the median."""
+    timed: bool = False
+    """Whether it comes from the clip's `timing`. An untimed or failed clip has no value."""
 
     @property
     def is_of_judge(self) -> bool:

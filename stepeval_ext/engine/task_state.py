@@ -7,14 +7,17 @@ from typing import Any
 
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item, Iteration
-from stepeval_ext.core.judging import Judge, ServiceJudge
+from stepeval_ext.core.judging import Judge, ServiceJudge, runs_model_here
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import SKIP
 from stepeval_ext.core.setup import public_settings
 from stepeval_ext.core.signature import Signature
 from stepeval_ext.core.tasks import Provenance, Task
 from stepeval_ext.engine.clip_state import ClipState, RowClip, RowClips, Rows, TaskClips, TaskRows
+from stepeval_ext.engine.models.model_workers import ModelWorkers
+from stepeval_ext.engine.models.pooled_judge import PooledJudge
 from stepeval_ext.engine.preflight import active_scorecard, check_scorecard
+from stepeval_ext.engine.timings import timed_alike
 from stepeval_ext.judges import make_judge
 from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
 from stepeval_ext.systems.definition import Shard
@@ -66,7 +69,7 @@ class TaskState:
         states.sort(
             key=lambda each: (position[each.row_clip.item.id], each.row_clip.iteration or 0)
         )
-        outcomes = tuple(state.outcome() for state in states)
+        outcomes, timed_on = timed_alike([state.outcome() for state in states], scorecard.metrics)
         items = tuple({o.item_id: self._items[o.item_id] for o in outcomes}.values())
         models = {verdict.model for outcome in outcomes for verdict in outcome.verdicts.values()}
         used_options = {name for metric in scorecard.metrics for name in metric.options}
@@ -90,6 +93,7 @@ class TaskState:
             profile=self.provenance.profile,
             weights=self.provenance.weights,
             seed=self.provenance.seed,
+            timed_on=timed_on,
             last_iteration=iterations_of(outcomes)[-1] if outcomes else None,
             stepeval=version("stepeval"),
         )
@@ -128,8 +132,11 @@ class TaskState:
 class RunTasks:
     """The states of all the tasks of a run."""
 
-    def __init__(self, tasks: Sequence[Task], score: bool) -> None:
+    def __init__(self, tasks: Sequence[Task], score: bool, workers: ModelWorkers | None) -> None:
         self._by_name = {task.name: TaskState(task, score) for task in tasks}
+        for each in self:
+            if workers and each.judge and runs_model_here(each.judge):
+                each.judge = PooledJudge(each.judge, each.task.judge_settings, workers)
         self._with_rows: list[TaskState] = []
 
     def __iter__(self) -> Iterator[TaskState]:

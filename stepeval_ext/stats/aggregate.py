@@ -13,6 +13,7 @@ from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.outcomes import Metric, Outcome, Score, failure_rate
 from stepeval_ext.stats.means import Codes, Floats, clustered_estimate, factorize, level_weights
 from stepeval_ext.stats.paired import PairedDifference, clustered_difference
+from stepeval_ext.stats.percentiles import clustered_percentile
 
 COVERAGE, FAILURE_RATE = "coverage", "failure_rate"
 
@@ -93,7 +94,10 @@ class GroupedItems:
         if not rows.any():
             return None
         values = values[rows]
-        mean = clustered_estimate(values, *self._sampling_design(metric, rows, sizes))
+        weights, strata, clusters = self._sampling_design(metric, rows, sizes)
+        if metric.percentile is not None:
+            return clustered_percentile(values, metric.percentile, strata, clusters)
+        mean = clustered_estimate(values, weights, strata, clusters)
         if mean.stderr is None:
             return Score(mean.value, None, None, None, len(values))
         if metric.high is not None:

@@ -73,7 +73,6 @@ class GenerationSpec:
     editor: LocalSystemSpec | None = None
     """None if the generator makes its own edits, or cannot edit."""
     shard: Shard | None = None
-    ray: str | None = None
     export_dir: Path | None = None
 
 
@@ -86,3 +85,7 @@ class System:
     arguments: Mapping[str, Any]
     """As the record shows them."""
     trial: bool = False
+    devices: tuple[str, ...] = ()
+    """Those that the run may use to measure and to judge."""
+    ray: str | None = None
+    """The address of the cluster where all workers run."""

@@ -11,6 +11,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.outcomes import Failure
@@ -20,6 +21,7 @@ from stepeval_ext.engine.generation.jobs import (
     OnResult,
     SystemHistory,
 )
+from stepeval_ext.engine.workers.worker import DownError
 from stepeval_ext.io.audio import checked_wav
 
 CRASHED = "the system crashed or hung"
@@ -30,14 +32,6 @@ _PROBE_AFTER_FAILURES = 10
 _MAX_BRIEF_FAILURES = 4
 _ATTEMPTS, _ATTEMPTS_IF_UNRELIABLE = 3, 6
 _RELIABLE_AFTER_PROBES = 20
-
-
-class SystemDownError(Exception):
-    """The system fails whatever the row. `failure` is what the last probe got."""
-
-    def __init__(self, failure: Failure) -> None:
-        super().__init__(str(failure))
-        self.failure = failure
 
 
 class Supervisor:
@@ -65,8 +59,19 @@ class Supervisor:
         self._failures: list[GenerationJob] = []
         """The jobs that have failed since the last success."""
 
-    def run(self, queue: GenerationQueue, jobs_at_once: int, deliver: OnResult) -> None:
-        """Give `deliver` each job's WAV file or final failure. Raises `SystemDownError`."""
+    def run(
+        self,
+        queue: GenerationQueue,
+        jobs_at_once: int,
+        deliver: OnResult,
+        leaving: int | None = None,
+    ) -> None:
+        """Give `deliver` each job's WAV file or final failure. Raises `DownError`.
+
+        With `leaving`, a second thread may run this, whose calls wait behind those of the first.
+        It leaves that many new jobs to others, and all retries, which must not have calls between.
+        """
+        take = queue.take if leaving is None else partial(queue.take_ahead, leaving=leaving)
         taken: dict[GenerationJob, None] = {}
 
         def finish(job: GenerationJob, result: bytes | Failure) -> None:
@@ -78,7 +83,7 @@ class Supervisor:
             if (result := self._after_attempt(job, audio, alone)) is not None:
                 finish(job, result)
 
-        while taken := dict.fromkeys(queue.take(jobs_at_once)):
+        while taken := dict.fromkeys(take(jobs_at_once)):
             first, alone = next(iter(taken)), len(taken) == 1
             try:
                 if first.failed_attempts:
@@ -150,7 +155,7 @@ class Supervisor:
         while self._successes < count or not self._history.probe_for(job):
             if failure := self._probe(job):
                 if failed == len(PAUSES):
-                    raise SystemDownError(failure)
+                    raise DownError(failure)
                 time.sleep(PAUSES[failed])
                 if failed == _RESTART_AFTER_PAUSE:
                     self._restart()

@@ -77,8 +77,7 @@ def _follow(samples: Signal, instruction: str, kind: str) -> Signal:
         return _stretch(samples, 1 / amount)
     if kind == "pitch":
         return _shift_pitch_and_pace(samples, amount, 1)
-    # Without this, one peak past full scale would make the whole clip quieter when it is saved.
-    return np.clip(samples * amount, -1, 1)
+    return samples * amount
 
 
 def apply_step(samples: Signal, step: Step, rng: np.random.Generator) -> Signal:

@@ -78,7 +78,7 @@ class WorkerCalls:
         remaining = iter(blocks)
         listed = fields.get("results", [(fields, 0)])
         results = [(result, list(islice(remaining, count))) for result, count in listed]
-        audio = list(map(replies.audio_in, results))
+        audio = list(map(replies.audio_in, results, (job.request.kind for job in jobs)))
         shared = self._failed_together(audio)
         batch = f"{secrets.token_hex(4)}/{len(jobs)}"
         # A wrong return value stops the run unless a clip has been made, so those go last.

@@ -28,8 +28,8 @@ def seconds_waited(failure: Failure) -> float | None:
     return float(found[1]) if found and failure.cause == CRASHED else None
 
 
-def audio_in(reply: Message) -> bytes | Failure:
-    """Return the audio file in a reply, or the reason why there is none."""
+def audio_in(reply: Message, kind: str | None = None) -> bytes | Failure:
+    """Return the audio file in a reply, or why there is none. `kind` is the request's."""
     fields, blocks = reply
     if "died" in fields:
         return Failure("system", CRASHED, fields["died"])
@@ -50,8 +50,12 @@ def audio_in(reply: Message) -> bytes | Failure:
         return Failure("system", WRONG_RETURN, f"samples of the shape {samples.shape}")
     # torch puts channels first and soundfile last. There are always more frames than channels.
     frames = frames.T if frames.shape[0] < frames.shape[-1] else frames
+    floats = _as_floats(frames)
+    # Scaling a loud clip down would undo a change of volume, so its peaks are cut instead.
+    if kind == "volume" and np.isfinite(floats).all():
+        floats = floats.clip(-1, 1)
     try:
-        return to_wav(_as_floats(frames), fields["rate"])
+        return to_wav(floats, fields["rate"])
     except BadAudioError as error:
         return error.failure
 

@@ -139,6 +139,14 @@ def test_dsp_has_small_errors_and_doing_nothing_has_the_whole_amount():
         evaluate_system(DELETION, "dsp", settings)
 
 
+def test_a_louder_clip_keeps_its_level_when_a_peak_passes_full_scale():
+    add_row("volume", "a", "adjusts the volume to 1.6", "Hi")
+    samples, rate = soundfile.read(VOICE)
+    soundfile.write("copy/wavs/a.wav", 0.9 * samples / np.abs(samples).max(), rate)
+    results = evaluate_system("ming_edit_volume", "dsp", COPY | NO_MODELS)
+    assert scores(results, "ming_edit_volume")["level_error"] < 1
+
+
 def test_on_real_speech_only_the_real_edit_is_faithful(models):
     samples, rate = soundfile.read(VOICE)  # "I found the keys under the sofa."
     cut, other = samples[: int(0.9 * rate)], VOICE.with_name("ljspeech-4.flac")

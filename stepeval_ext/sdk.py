@@ -30,6 +30,7 @@ from stepeval_ext.core.settings import (
     Location,
     Lowercase,
     ModelName,
+    RunsCode,
     Settings,
     SuiteSettings,
 )
@@ -88,6 +89,7 @@ __all__ = [
     "PinnedRepository",
     "Question",
     "Row",
+    "RunsCode",
     "Scorecard",
     "ScoringContext",
     "Settings",

@@ -38,8 +38,8 @@ class AuditClip:
     """The label that its words suggest."""
     system: str = ""
     """Who made it, in a listening test."""
-    heard_sha256: str = ""
-    """The hash of the audio that the listeners heard, if it is known."""
+    sha256: str = ""
+    """The hash of the audio that the run made or the listeners heard, if it is known."""
 
     @property
     def people_label(self) -> str | None:

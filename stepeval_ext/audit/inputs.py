@@ -91,7 +91,11 @@ def _read_run(given: AuditInput) -> list[AuditedTask]:
             )
         items = {item.id: item for item in audited.task.item_set.items}
         saved = _saved_in(record, audited.metric)
-        clips = [AuditClip(x.name, items[x.item.id], x.iteration, x.path) for x in saved if x.item]
+        clips = [
+            AuditClip(x.name, items[x.item.id], x.iteration, x.path, sha256=x.sha256 or "")
+            for x in saved
+            if x.item
+        ]
         clips = [clip for clip in clips if not audited.criterion.missing_input(clip.item)]
         found.append(replace(audited, clips=clips, saved=saved))
     return found
@@ -125,7 +129,7 @@ def _read_test(given: AuditInput) -> list[AuditedTask]:
             )
             saved.append(_saved(n, each.signature, item, outcome, audited.metric))
             clip = AuditClip(saved[-1].name, item, outcome.iteration, outcome.clip.path, votes)
-            clips.append(replace(clip, system=key.systems[run], heard_sha256=outcome.clip.sha256))
+            clips.append(replace(clip, system=key.systems[run], sha256=outcome.clip.sha256))
         if len({clip.iteration for clip in clips}) > 1:  # a score would take only the last
             clips = [replace(clip, iteration=None) for clip in clips]
         found.append(replace(audited, clips=clips, saved=saved))

@@ -163,8 +163,9 @@ def _read_audio(audited: AuditedTask, clips: Sequence[AuditClip]) -> Audio:
     read = read_clips([c.path for c in clips if c.path.is_file()], settings.cache_dir, "Reading")
     audio = {clip: read.get(clip.path, MISSING) for clip in clips}
     for clip, sound in _readable(audio).items():
-        if clip.heard_sha256 not in ("", sound.sha256):
-            audio[clip] = Failure("service", "not the audio that the listeners heard")
+        if clip.sha256 not in ("", sound.sha256):
+            source = "the listeners heard" if clip.votes else "the run had"
+            audio[clip] = Failure("service", f"not the audio that {source}")
     return audio
 
 

@@ -20,6 +20,7 @@ from pydantic import (
     Field,
     ValidationError,
 )
+from pydantic.fields import FieldInfo
 
 from stepeval_ext.core.errors import InputError, nearest, suggest
 from stepeval_ext.core.plugins import load_plugin, plugin_error
@@ -150,6 +151,10 @@ ModelName = Annotated[
     Field(min_length=1, description="a model's name on the Hugging Face hub, or its folder"),
 ]
 """None stands for the task's own default."""
+
+
+class RunsCode:
+    """Put it in the `Annotated` type of a setting that names a program. No record can give that."""
 
 
 class Settings(BaseModel):
@@ -303,6 +308,11 @@ def _suite_models() -> list[type[SuiteSettings]]:
         if not (isinstance(model, type) and issubclass(model, SuiteSettings)):
             raise plugin_error(point, "it must be a subclass of SuiteSettings")
     return list(models.values())
+
+
+def suite_fields(name: str) -> list[FieldInfo]:
+    """Return each installed suite's definition of a setting."""
+    return [each.model_fields[name] for each in _suite_models() if name in each.model_fields]
 
 
 def _all_names() -> set[str]:

@@ -1,15 +1,19 @@
 """How a task was scored, as its record holds it."""
 
+import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_origin
 
 from pydantic_core import to_jsonable_python
 
 from stepeval_ext.core.secrets import public_arguments, public_url, slow_hash, without_secrets
-from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.settings import Settings, suite_fields
+
+_ADDRESS = re.compile(r'"\s*[a-z][\w+.-]*://', re.IGNORECASE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,13 +34,19 @@ def public_settings(settings: Settings) -> dict[str, Any]:
     """Return the settings that were given, as JSON values that mean the same in any folder."""
     general = settings.model_dump(mode="json", include=set(Settings.model_fields))
     given = {name: general[name] for name in general if name in settings.model_fields_set}
-    options = settings.judge_options.items()
+    options = without_addresses(settings.judge_options).items()
     given["judge_options"] = {k: v for k, v in options if public_arguments(v, k) == v}
     if settings.judge_base_url:
         given["judge_base_url"] = address_hash(settings.judge_base_url)
     for name, value in (settings.model_extra or {}).items():
-        given[name] = to_jsonable_python(_whole_path(value), fallback=str)
-    return without_secrets(given)
+        is_choice = any(get_origin(each.annotation) is Literal for each in suite_fields(name))
+        given[name] = to_jsonable_python(value if is_choice else _whole_path(value), fallback=str)
+    return without_secrets(without_addresses(given))
+
+
+def without_addresses(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Leave out each entry that holds an address, at any depth."""
+    return {name: value for name, value in values.items() if not _ADDRESS.search(json.dumps(value))}
 
 
 def address_hash(url: str) -> str:

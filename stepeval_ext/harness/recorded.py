@@ -1,5 +1,6 @@
 """Builds a task again from its record, so that its clips can be scored as they were."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,12 +12,14 @@ from stepeval_ext.core.items import ItemSet
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import (
     ROW_FILTERS,
+    RunsCode,
     Settings,
     SettingsSource,
     environment,
-    is_setting,
     resolve,
+    suite_fields,
 )
+from stepeval_ext.core.setup import without_addresses
 from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.harness.definition import TaskDefinition, function_names
@@ -24,6 +27,7 @@ from stepeval_ext.harness.task_files import TaskIndex
 from stepeval_ext.io.console import format_list, only_warnings
 from stepeval_ext.io.files import user_path
 from stepeval_ext.io.hashes import file_sha256
+from stepeval_ext.judges import JUDGES
 from stepeval_ext.report.task_info import own_data
 from stepeval_ext.services.user_class import USER_CLASS
 
@@ -80,21 +84,21 @@ class RecordedTasks:
         definition = self._definition(old)
         task = self._build(old, definition, {})
         # A default model may have changed since. One in a folder is signed by its hash.
-        signed = old.signature.metric_options
+        signed = _suite_settings(old.signature.metric_options)
         if models := {
             key: value
             for key, value in signed.items()
             if value != task.scorecard.options.get(key) and not value.startswith("local@")
         }:
             with suppress(InputError):
-                task = self._build(old, definition, _safe(models))
+                task = self._build(old, definition, models)
         for difference in _differences(old, task):
             raise InputError(f"{old.name} cannot be scored as it was: {difference}")
         return task
 
     def _definition(self, old: TaskRecord) -> TaskDefinition:
         """Return the task's file, or else the recorded one with an installed task's functions."""
-        setup = old.setup
+        setup = replace(old.setup, options=without_addresses(old.setup.options))
         if old.name in self._files:
             found = TaskDefinition.from_file(self._files[old.name])
             return replace(found, options={**found.options, **setup.options})
@@ -133,9 +137,9 @@ class RecordedTasks:
             )
 
     def _recorded(self, old: TaskRecord) -> dict[str, Any]:
-        wanted = (*_TASK_SETTINGS, *(_JUDGE_SETTINGS if self._same_judge else ()))
-        values = _safe(old.setup.settings)
-        values = {k: v for k, v in values.items() if k in wanted or k not in Settings.model_fields}
+        recorded = without_addresses(old.setup.settings)
+        wanted = (*_TASK_SETTINGS, *self._judge_settings(str(recorded.get("judge"))))
+        values = _suite_settings(recorded) | {k: recorded[k] for k in wanted if k in recorded}
         folder = values.get("data_dir")
         # Another copy will do only if it has the same data, which `_differences` checks.
         has_other_copy = own_data(old) or "data_dir" in environment().values
@@ -143,20 +147,33 @@ class RecordedTasks:
             del values["data_dir"]
         return values
 
+    def _judge_settings(self, recorded_judge: str) -> Sequence[str]:
+        """Return the names of those to take from a record."""
+        if not self._same_judge or ":" in recorded_judge:  # with a colon it is a user's class
+            return ()
+        # The options of a judge that is not ours may name anything, such as a server.
+        is_ours = {recorded_judge, self.settings.judge} <= {*JUDGES}
+        return _JUDGE_SETTINGS if is_ours else ("judge",)
 
-def _safe(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Leave out what names a user's class, and the settings of suites that are not installed."""
+
+def _suite_settings(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings of installed suites, except those that would run code."""
     return {
         name: value
-        for name, value in settings.items()
-        if is_setting(name)
-        and not (_may_be_class(name) and USER_CLASS.fullmatch(str(value).strip()))
+        for name, value in values.items()
+        if name not in Settings.model_fields
+        and (fields := suite_fields(name))
+        and not any(RunsCode in each.metadata for each in fields)
+        and not (name.endswith("_model") and _may_run_code(str(value).strip()))
     }
 
 
-def _may_be_class(name: str) -> bool:
-    # The name of a judge's model may have a colon, as in `qwen:latest`.
-    return name == "judge" or (name.endswith("_model") and name != "judge_model")
+def _may_run_code(model: str) -> bool:
+    # Loading a folder of FunASR or pyannote runs what its files name. One of transformers does not.
+    folder = user_path(model)
+    if os.path.isdir(folder):  # noqa: PTH112 (this accepts text of any length)
+        return (folder / "config.yaml").exists() or not (folder / "config.json").exists()
+    return bool(USER_CLASS.fullmatch(model))
 
 
 def _differences(old: TaskRecord, task: Task) -> Iterator[str]:

@@ -78,9 +78,13 @@ def read_versioned(path: Path, newest: int) -> Mapping[str, Any]:
 
 def read_record(path: Path) -> RunRecord:
     try:
-        return _ADAPTER.validate_python(read_versioned(path, FORMAT))
+        record = _ADAPTER.validate_python(read_versioned(path, FORMAT))
     except ValidationError as error:
         raise damaged_record_error(path, first_problem(error)) from None
+    # With no hash, a record could name any of the reader's recordings as its clip.
+    if any(o.clip and not o.clip.sha256 for task in record.tasks for o in task.outcomes):
+        raise damaged_record_error(path, "a clip has no sha256")
+    return record
 
 
 def task_names(path: Path) -> set[str]:

@@ -7,11 +7,16 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext import evaluate
+from stepeval_ext.cli.settings import recorded_tasks
+from stepeval_ext.core.settings import Settings
+from stepeval_ext.core.setup import public_settings
 from stepeval_ext.io.records import read_record
 from tests.standins import openai
+from tests.standins.songeval import write_checkout
 from tests.support.benchmark import REPOSITORY, write_jsonl
 from tests.support.clips import write_clip
 from tests.support.commands import EMOTION
+from tests.support.instructed import MUSIC, hears_what_the_clip_says, manifest
 from tests.support.records import stepeval
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
@@ -90,3 +95,71 @@ def test_a_judges_address_and_private_options_stay_out_of_the_record(monkeypatch
         again += "--judge_options", json.dumps(options)
         assert "--judge_base_url" in stepeval(*again, status=2).stderr
         assert stepeval(*again, "--judge_base_url", address, "--json").json["calls"] == 4
+
+
+def edit(path, change):
+    """Change a record's first task, as its sender could."""
+    record = json.loads(path.read_text())
+    change(record["tasks"][0])
+    path.write_text(json.dumps(record))
+
+
+def rebuilt(path):
+    return recorded_tasks({}, None, None, same_judge=True).build(read_record(path).tasks[0])
+
+
+def test_a_signature_chooses_no_address_and_no_general_setting(gemini):
+    run = evaluate(FILES, own_task())
+    with openai.OpenAI() as theirs:
+        signed = {"judge_base_url": theirs.url, "cache_dir": "theirs"}
+        edit(run.path, lambda task: task["signature"]["metric_options"].update(signed))
+        assert stepeval("rejudge", run.path, "-o", "new", *PRO, "--json").json["calls"] == 4
+        assert (theirs.calls, Path("theirs").exists()) == ([], False)
+
+
+def test_a_record_names_no_code_however_it_is_written(gemini):
+    run = evaluate(FILES, own_task())
+    Path("theirs.py").write_text(LOGS_ITS_IMPORT)
+    for judge in ("theirs.py:", "theirs.py:1"):
+        edit(run.path, lambda task, judge=judge: task["setup"]["settings"].update(judge=judge))
+        assert rebuilt(run.path).settings.judge == "gemini"
+
+    # pyannote imports whatever its checkpoint names.
+    Path("pickled").mkdir()
+    Path("pickled/pytorch_model.bin").write_text("")
+    given = {"speaker_model": "pickled", "judge": "installed", "judge_options": {"host": "theirs"}}
+    edit(run.path, lambda task: task["setup"]["settings"].update(given))
+    settings = rebuilt(run.path).settings
+    assert ("speaker_model" in settings.model_extra, settings.judge_options) == (False, {})
+
+
+def test_a_record_starts_no_program(gemini):
+    gemini.script = hears_what_the_clip_says
+    write_clip(Path("clips/r0.wav"), "genre=rock", seconds=0.3)
+    checkout = write_checkout()
+    run = evaluate(FILES, MUSIC, manifest=manifest({"genre": "rock"}), songeval=checkout)
+    (checkout / "runs.log").unlink()
+    unmeasured = {"values": {}, "failure": {"fault": "service", "cause": "could not be measured"}}
+    edit(run.path, lambda task: task["outcomes"][0].update(unmeasured))
+    assert "the run had songeval=" in stepeval("rejudge", run.path, "-o", "new", status=2).stderr
+    assert not (checkout / "runs.log").exists()
+    stepeval("rejudge", run.path, "-o", "new", "--metadata", f"songeval={checkout}")
+
+
+def test_a_record_sends_no_audio_but_its_own_to_the_judge(gemini):
+    run = evaluate(FILES, own_task())
+    write_clip(Path("diary.wav"), "calm and private")
+    clip = {"path": str(Path("diary.wav").absolute())}
+    edit(run.path, lambda task: task["outcomes"][0]["clip"].update(clip))
+    stepeval("audit", run.path, "--checks", "itself", "--min_coverage", 0)
+    edit(run.path, lambda task: task["outcomes"][0]["clip"].update(sha256=""))
+    stepeval("audit", run.path, "--checks", "itself", status=2)
+    stepeval("rejudge", run.path, "-o", "new", *PRO, status=2)
+    assert not any("private" in call.says for call in gemini.calls)
+
+
+def test_a_record_keeps_no_address_and_takes_no_choice_for_a_folder():
+    Path("blind").mkdir()
+    options = {"base_url": "http://127.0.0.1:9/v1", "temperature": 0}
+    kept = public_settings(Settings(critique_form="blind", judge_options=options))
+    assert kept == {"critique_form": "blind", "judge_options": {"temperature": 0}}

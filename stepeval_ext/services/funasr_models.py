@@ -60,6 +60,7 @@ def load(folder: Path, **options: str) -> Any:
             device=str(best_device()),
             ncpu=torch.get_num_threads(),  # the default would set 4 for the whole process
             ignore_init_mismatch=False,
+            trust_remote_code=False,  # or the model's config.yaml would decide
             check_latest=False,
             disable_update=True,
             disable_pbar=True,

@@ -24,7 +24,8 @@ _WEIGHT_FILES = (
     "model.pt",
     "adapter_model.safetensors",
 )
-_IGNORED_FILES = ("*fp32*", "onnx/*", "openvino/*")
+# FunASR would install the packages in requirements.txt.
+_IGNORED_FILES = ("*fp32*", "onnx/*", "openvino/*", "requirements.txt")
 
 _chosen_devices: list[str | None] = []
 

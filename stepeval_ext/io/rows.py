@@ -24,6 +24,7 @@ from stepeval_ext.io.workbooks import is_workbook, read_sheets
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "gbk"]
 # Much text in these is valid GBK too. They are candidates so that it is refused, and not misread.
 _REFUSED_ENCODINGS = ["big5", "cp932", "cp949", "cp1251", "cp1252"]
+_MAX_GBK_CHAOS = 0.1  # UTF-8 with a few wrong bytes is often valid GBK, but makes no sense as that
 
 # Joined files have a byte-order mark in the middle, and DOS tools end a file with Ctrl-Z.
 _SPACE = " \t\n\xa0\ufeff\x1a"
@@ -138,7 +139,12 @@ def read_text(path: Path) -> str:
     # No threshold drops a reading, so valid UTF-8 is always among them. It may not rank first.
     reading = next((each for each in readings if each.encoding == "utf_8"), readings.best())
     # UTF-16 with no byte-order mark can be valid UTF-8, in which every other character is NUL.
-    if reading is None or reading.encoding not in _ENCODINGS or "\0" in str(reading)[:2]:
+    if (
+        reading is None
+        or reading.encoding not in _ENCODINGS
+        or "\0" in str(reading)[:2]
+        or (reading.encoding == "gbk" and reading.chaos >= _MAX_GBK_CHAOS)
+    ):
         line = re.split("[\0\ufffd]", data.decode(errors="replace"), maxsplit=1)[0].count("\n") + 1
         raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.")
     if reading.encoding == "gbk":

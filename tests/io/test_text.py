@@ -61,10 +61,11 @@ def test_gbk_from_chinese_excel_is_read_with_a_warning(capsys):
         "こんにちは、元気ですか".encode("cp932"),
         "我們中午出發。".encode("big5"),
         "Grüße".encode().replace(b"\xbc", b""),
+        *(SENTENCES[x].encode() + "\nb.wav,cafés".encode("cp1252") for x in ("fr", "ru", "tr")),
     ],
 )
 def test_other_encodings_are_refused_and_not_taken_for_gbk(text):
-    with pytest.raises(InputError, match=r"line 2: .* Save the file as UTF-8"):
+    with pytest.raises(InputError, match=r"line [23]: .* Save the file as UTF-8"):
         read(b"file,text\na.wav," + text + b"\n")
 
 

@@ -25,6 +25,8 @@ _VARIABLE = re.compile(
 )
 _TESTED_VARIABLE = re.compile(r"""(\w+)["'] (?:not )?in (?:os\.)?environ""")
 _ASSIGNMENT = re.compile(r"""environ\[["']\w+["']\] *=(?!=)""")
+_READS_BY_NAME = re.compile(r"""(?:environ|getenv)[.\w]* ?[\[(]\s*[A-Za-z_]| in (?:os\.)?environ""")
+_USUAL_NAME = re.compile(r"[A-Z][A-Z0-9_]+")
 _QUOTED_NAME = re.compile(r"""["'](\w\w+)["']""")
 
 
@@ -84,7 +86,11 @@ def variables_in_code(files: Iterable[str], environment: Collection[str]) -> set
             code = _ASSIGNMENT.sub("", Path(file).read_text(encoding="utf-8", errors="replace"))
             names.update(_VARIABLE.findall(code), _TESTED_VARIABLE.findall(code))
             # The name may be in a constant, or be given to a function that reads it.
-            names.update(name for name in _QUOTED_NAME.findall(code) if name in environment)
+            quoted = set(_QUOTED_NAME.findall(code))
+            names.update(quoted.intersection(environment))
+            # One that is not set now may be set in the next run.
+            if _READS_BY_NAME.search(code):
+                names.update(name for name in quoted if _USUAL_NAME.fullmatch(name))
     return names
 
 

@@ -116,6 +116,7 @@ def test_the_command_scores_the_changed_system_and_not_its_old_clips(rows, gemin
         ("", RUN.format("'echo ${SAY:-unset}', shell=True, env={**os.environ}")),
         ("os.environ.setdefault('SAY', 'unset')", "os.environ['SAY']"),
         ("", "'set' if 'SAY' in os.environ else 'unset'"),
+        ("option = lambda name: os.getenv(name, 'unset')", "option('SAY')"),
     ],
 )
 def test_a_variable_that_it_reads_counts_and_no_other(rows, monkeypatch, top, loads):

@@ -155,7 +155,7 @@ def _build(
                 raise InputError(f"ids[{position}] is '{name}', which is no row of the task.")
             items.append(replace(by_id[name], id=str(position)))  # a row may have several clips
         load().get_recordings(items)
-    task = definition.build(settings, False, lambda _: ItemSet(rows, ()))
+    task = definition.build(settings, False, lambda _: ItemSet(rows, (), on_demand=True))
     preflight.check_tasks([task])
     # Informational metrics are only for setting a run beside published figures.
     selected = preflight.selected_criteria(task)

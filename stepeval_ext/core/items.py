@@ -70,6 +70,8 @@ class ItemSet:
     """Finds the id and path of each clip in a folder of results in the benchmark's own layout."""
     get_recordings: Callable[[Sequence[Item]], None] = lambda items: None
     """Downloads and checks the recordings of some rows, if there are too many to do so for all."""
+    on_demand: bool = False
+    """True in `score_clips`, where `items` are loaded only if they are used."""
 
     @property
     def content_digest(self) -> str:

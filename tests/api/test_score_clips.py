@@ -1,6 +1,7 @@
 """`score_clips`."""
 
 import asyncio
+import shutil
 from functools import partial
 from pathlib import Path
 
@@ -60,6 +61,11 @@ def test_it_asks_the_tasks_own_question_and_so_shares_a_runs_verdicts(gemini):
     scores = score_clips(clips, rows.label, task=PARALINGUISTIC, texts=rows.text)
     assert [(score.value, score.verdict) for score in scores] == [(2, "2")] * 2
     assert len(gemini.calls) == 2
+
+
+def test_the_benchmarks_rows_are_not_needed(small, gemini):
+    shutil.copytree(small / "script", "copy/script")
+    assert score_clips([saying("sad a")], "sad", data_dir="copy")[0].value == 100
 
 
 def test_a_judge_is_loaded_once_and_again_when_its_code_changes():

@@ -179,7 +179,7 @@ def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     scorecard = replace(scorecard, criteria=tuple(checked))
     if settings.measures:
         scorecard = _with_measures(scorecard, settings)
-    subset = upstream.benchmark_subset(item.label for item in item_set.items)
+    subset = upstream.benchmark_subset(_targets(item_set))
     # A run that skips only `accuracy` must not pay the judge for this metric.
     skipped = {ACCURACY.name, upstream.UPSTREAM_ACCURACY.name}.intersection(settings.skip_metrics)
     if subset and isinstance(criterion, LabelCriterion) and skipped != {ACCURACY.name}:
@@ -200,9 +200,14 @@ def _upstream_criterion(labels: LabelCriterion, subset: str) -> Criterion:
     return Criterion((upstream.UPSTREAM_ACCURACY,), score, uses_judge=True)
 
 
+def _targets(item_set: ItemSet, needed: bool = False) -> list[str]:
+    """Return the rows' labels, unless they would be loaded only for a check."""
+    return [] if item_set.on_demand and not needed else sorted({i.label for i in item_set.items})
+
+
 def _task_criterion(context: TaskContext, item_set: ItemSet) -> SubsetCriterion:
     options = read_options(context)
-    targets = sorted({item.label for item in item_set.items})
+    targets = _targets(item_set, needed=bool(options.prompt))
     if context.trial:
         return builtin_criterion(options.subset, trial.LABELS[options.subset])
     criterion: SubsetCriterion

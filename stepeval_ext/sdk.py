@@ -3,7 +3,15 @@
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL, UNCHANGED, asked_amount, edit_request
 from stepeval_ext.core.errors import InputError, nearest, suggest
-from stepeval_ext.core.items import Clip, EditRequest, GenerateRequest, Item, ItemSet, plain_request
+from stepeval_ext.core.items import (
+    TEXT_LABEL,
+    Clip,
+    EditRequest,
+    GenerateRequest,
+    Item,
+    ItemSet,
+    plain_request,
+)
 from stepeval_ext.core.judging import JudgeRequest, ListenerQuestion, Question
 from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.measures import (
@@ -60,6 +68,7 @@ __all__ = [
     "ORIGINAL",
     "SKIP",
     "TAG",
+    "TEXT_LABEL",
     "UNCHANGED",
     "AcceptsNone",
     "Amount",

@@ -30,17 +30,19 @@ def verdict_metrics(task: TaskRecord) -> list[Metric]:
     """Return the metrics for which the judge names a row's label, or gives the value itself."""
     labels = {item.id: item.label for item in task.items}
     asked = [each for each in task.outcomes if len(each.verdicts) == 1 and labels[each.item_id]]
+    said = [(each, verdict.value) for each in asked for verdict in each.verdicts.values()]
+    names_labels = any(verdict == labels[each.item_id] for each, verdict in said)
+
+    def follows_verdict(name: str) -> bool:
+        same = [verdict == f"{x.values[name]:g}" for x, verdict in said if name in x.values]
+        return bool(same) and (names_labels or all(same))
+
     return [
         metric
         for metric in task.metrics
         # A metric with options depends on a measure too.
         if metric.name in task.judged_metrics and not metric.options
-        if any(
-            verdict.value in (labels[each.item_id], f"{each.values[metric.name]:g}")
-            for each in asked
-            if metric.name in each.values
-            for verdict in each.verdicts.values()
-        )
+        if follows_verdict(metric.name)
     ]
 
 
@@ -131,6 +133,7 @@ def _check_verdicts(task: TaskRecord) -> Iterator[str]:
         name = metric.name
         verdict_of: dict[Hashable, str] = {}
         value_of: dict[Hashable, float] = {}
+        right_verdict: dict[Hashable, str] = {}
         for clip in (each for each in task.outcomes if name in each.values):
             value, problem = clip.values[name], ""
             if not clip.verdicts and value != metric.failure_value:
@@ -140,6 +143,8 @@ def _check_verdicts(task: TaskRecord) -> Iterator[str]:
                 asked, said = (asks[clip.item_id], question), verdict.value
                 if value_of.setdefault((asked, said), value) != value:
                     problem = f"The same label and verdict have two values of {name}"
+                elif value == metric.high and right_verdict.setdefault(asked, said) != said:
+                    problem = f"Two verdicts count as right for one label in {name}"
                 elif verdict.reply and verdict_of.setdefault((asked, verdict.reply), said) != said:
                     problem = "The same reply has two verdicts"
             if problem:

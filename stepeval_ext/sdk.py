@@ -38,6 +38,7 @@ from stepeval_ext.core.settings import (
     Location,
     Lowercase,
     ModelName,
+    RunsCode,
     Settings,
     SuiteSettings,
 )
@@ -97,6 +98,7 @@ __all__ = [
     "PinnedRepository",
     "Question",
     "Row",
+    "RunsCode",
     "Scorecard",
     "ScoringContext",
     "Settings",

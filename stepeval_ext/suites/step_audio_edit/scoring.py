@@ -175,7 +175,7 @@ def builtin_criterion(subset: str, labels: Sequence[str]) -> SubsetCriterion:
 def judge_metric(context: TaskContext, item_set: ItemSet) -> Scorecard:
     criterion, settings = task_criterion(context, item_set), context.settings
     scorecard = task_scorecard(criterion, settings)
-    subset = upstream.benchmark_subset(item.label for item in item_set.items)
+    subset = upstream.benchmark_subset(_targets(item_set))
     # A run that skips only `accuracy` must not pay the judge for this metric.
     skipped = {ACCURACY.name, upstream.UPSTREAM_ACCURACY.name}.intersection(settings.skip_metrics)
     if subset and isinstance(criterion, LabelCriterion) and skipped != {ACCURACY.name}:
@@ -203,9 +203,14 @@ def _upstream_criterion(labels: LabelCriterion, subset: str) -> Criterion:
     return Criterion((upstream.UPSTREAM_ACCURACY,), score, uses_judge=True)
 
 
+def _targets(item_set: ItemSet, needed: bool = False) -> list[str]:
+    """Return the rows' labels, unless they would be loaded only for a check."""
+    return [] if item_set.on_demand and not needed else sorted({i.label for i in item_set.items})
+
+
 def task_criterion(context: TaskContext, item_set: ItemSet) -> SubsetCriterion:
     options = read_options(context)
-    targets = sorted({item.label for item in item_set.items})
+    targets = _targets(item_set, needed=bool(options.prompt))
     if context.trial:
         return builtin_criterion(options.subset, trial.LABELS[options.subset])
     criterion: SubsetCriterion

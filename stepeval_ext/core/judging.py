@@ -37,7 +37,7 @@ class Question:
 
 
 Words = str | Mapping[str, str]
-"""A text for listeners, or one for each language: `en` and `zh`. The first is the default."""
+"""A text for listeners, or one for each language, by its code. The first is the default."""
 
 
 @dataclass(frozen=True, slots=True)

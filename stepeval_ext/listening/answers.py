@@ -157,7 +157,10 @@ class _Collector:
             answer = self._answer(row, asked)
             if isinstance(asked, ListenerCheck):
                 self._kinds_in[row.file].add(asked.kind)
-            if answer is None:
+            if answer is None and row.file == self._saved:
+                # The listener has since said that they do not know the trial's language.
+                self.answers[self._listener(row)].pop(asked.id, None)
+            elif answer is None:
                 blank.append(row)
             else:
                 self._store(self._listener(row), asked.id, answer, row)
@@ -221,7 +224,7 @@ class _Collector:
                 if t in self._spellings
             ]
             offered = {kind for _, row in given.values() for kind in self._kinds_in[row.file]}
-            if reason := self._reason(listener, offered, any_trial=bool(real)):
+            if reason := self._reason(listener, offered, real):
                 left_out[listener] = reason
                 continue
             kept += real
@@ -235,7 +238,9 @@ class _Collector:
         ]
         return Answers(tuple(kept), left_out, (*self.warnings, *warnings), unchecked)
 
-    def _reason(self, listener: str, offered: set[str], any_trial: bool) -> str | None:
+    def _reason(
+        self, listener: str, offered: set[str], real: Sequence[ListenerAnswer]
+    ) -> str | None:
         """Say why a listener is left out, given the kinds of check that their tool had."""
         given = self.answers[listener]
         passed: dict[str, list[bool]] = {kind: [] for kind in _CHECK_NAMES if kind in offered}
@@ -249,7 +254,19 @@ class _Collector:
         ]
         if failed:
             return f"failed {' and '.join(failed)}"
-        if not any_trial:
+        if not real:
             return "stopped before the first trial"
-        missed = [_CHECK_NAMES[kind] for kind, results in passed.items() if not results]
-        return f"answered no {' and no '.join(missed)}" if missed else None
+        if missed := [_CHECK_NAMES[kind] for kind, results in passed.items() if not results]:
+            return f"answered no {' and no '.join(missed)}"
+        if self._always_chose_the_same(listener, real):
+            return "gave the same answer to every trial and attention check"
+        return None
+
+    def _always_chose_the_same(self, listener: str, real: Sequence[ListenerAnswer]) -> bool:
+        """Such a listener passes by luck if they stop, or their tool does, after one check."""
+        given = self.answers[listener]
+        checks = [c.id for c in self._checks.values() if c.kind == "attention" and c.id in given]
+        to_checks = {given[check][0] for check in checks}
+        places = {[*self._trials[a.trial.casefold()].prompt.choices].index(a.answer) for a in real}
+        to_trials = {_normalized(each.answer) for each in real}
+        return len(places) == len(to_checks) == 1 and to_checks <= to_trials

@@ -25,14 +25,14 @@ from stepeval_ext.stats.completeness import low_coverage
 FORMAT = 1
 KEY_FILE, SITE_FOLDER, ANSWERS_FILE = "key.json", "site", "answers.jsonl"
 ANSWERS_FOLDER = "answers"
+"""Where users may put the files that listeners sent back."""
 ID_PATTERN = "t[0-9a-f]{12}"
 """What `new_trial_id` gives."""
-"""Where users may put the files that listeners sent back."""
 
 Kind = Literal["label", "ab", "mos"]
 CheckKind = Literal["headphones", "attention"]
 Wording = Mapping[str, str]
-"""A text in each language of the page: `en` and `zh`."""
+"""A text by the code of its language: `en`, `zh`, and any others that its task gave."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +46,8 @@ class Prompt:
     """Words of the row that the question needs, such as its instruction."""
     reference: Clip | None = None
     """A recording to hear first, such as the original of an edit."""
+    same_loudness: bool = False
+    """Whether the row's recordings are played at one loudness."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ import os
 import secrets
 from codecs import BOM_UTF8
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -21,7 +21,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import format_list, warn
 from stepeval_ext.io.files import read_bytes
 from stepeval_ext.listening.key import ANSWERS_FILE, KEY_FILE, SITE_FOLDER, Key
-from stepeval_ext.listening.site.build import TRIALS_PER_CHECK
+from stepeval_ext.listening.site.build import CHECKS_IN_GROUP, TRIALS_IN_GROUP
 from stepeval_ext.listening.site.manifest import read_manifest
 
 LISTENERS_FILE = "listeners.log"
@@ -49,7 +49,8 @@ class Assignment:
 class _SavedAnswer:
     listener: str
     trial: str
-    answer: str
+    answer: str | None
+    """None takes back the listener's earlier answer."""
     time: AwareDatetime | None = None
 
 
@@ -66,42 +67,78 @@ class Listeners:
             )
         texts = {(task.name, i.id): i.text or i.id for task in key.tasks for i in task.items}
         self._texts = {trial.id: texts[trial.task, trial.item_id] for trial in key.trials}
+        self._load()
+
+    def _load(self) -> None:
         self.assignments: dict[str, Assignment] = {}
         self._answers: dict[str, dict[str, str]] = defaultdict(dict)
         self._last_seen: dict[str, datetime] = {}
         # Rows of an earlier test in the same folder are ignored.
-        for assignment in _read(folder / LISTENERS_FILE, Assignment):
+        for assignment in _read(self._folder / LISTENERS_FILE, Assignment):
             if self._site.screens.keys() >= set(assignment.trials):
                 self._add_assignment(assignment)
-        for saved in _read(folder / ANSWERS_FILE, _SavedAnswer):
+        for saved in _read(self._folder / ANSWERS_FILE, _SavedAnswer):
             if saved.trial in self._site.screens:
                 self._add_answer(saved)
+        self._sizes = self._file_sizes()
 
-    def start(self, listener: str, languages: Collection[str], now: datetime) -> Assignment:
-        """Give a new listener the trials that most need answers, and a known one theirs again."""
-        if listener in self.assignments:
-            return self.assignments[listener]
-        if len(self.assignments) >= MAX_LISTENERS:
+    def prepare_for(self, test: str | None) -> None:
+        """Refuse the page of another test, and notice files that were cleared, as after a pilot."""
+        if test not in (None, self._site.id):
+            raise RefusedError("This page is of another test.")
+        if self._sizes != self._file_sizes():
+            self._load()
+
+    def start(
+        self,
+        listener: str,
+        languages: Collection[str],
+        now: datetime,
+        *,
+        unsent: Collection[str] = (),
+        may_change: bool = False,
+    ) -> Assignment:
+        """Give a new listener the trials that most need answers, and a known one theirs again.
+
+        Args:
+            unsent: Trials whose answers the page still has to send. A new share includes them.
+            may_change: Whether a known listener gets a new share, if their languages are others.
+        """
+        earlier = self.assignments.get(listener)
+        if earlier and (not may_change or {*languages} == {*earlier.languages}):
+            return earlier
+        if earlier and self.code(listener):
+            return earlier
+        if not earlier and len(self.assignments) >= MAX_LISTENERS:
             raise RefusedError(f"The test has reached its limit of {MAX_LISTENERS:,} listeners.")
-        known = {"", *languages}
+        known, begun = {"", *languages}, {*unsent, *self._answers[listener]}
         possible = [trial.id for trial in self._key.trials if trial.lang in known]
         if not possible:
             raise RefusedError("The test has no trial in those languages.")
-        trials = self._by_need(possible, now)[: self._key.trials_per_listener]
-        checks = [
-            check.id
-            for check in self._key.checks
-            if check.kind == "attention" and self._site.screens[check.id].lang in known
-        ]
-        trials += _RANDOM.sample(
-            checks, min(len(checks), math.ceil(len(trials) / TRIALS_PER_CHECK))
-        )
+        by_need = sorted(self._by_need(possible, now), key=lambda trial: trial not in begun)
+        trials = by_need[: self._key.trials_per_listener]
+        trials += self._attention_checks(len(trials), known, begun)
+        # An answer in a language that the listener does not know was a guess. Checks still count.
+        for trial in self._answers[listener].keys() - {*possible, *self._checks}:
+            self._save(_SavedAnswer(listener, trial, None, now))
         code = self._completion_code or secrets.token_hex(4).upper()
         # Sorted, so that a check's place in the list does not give it away.
-        assignment = Assignment(listener, code, now, tuple(languages), tuple(sorted(trials)))
-        _append(self._folder / LISTENERS_FILE, assignment)
-        self._add_assignment(assignment)
-        return assignment
+        self._save(Assignment(listener, code, now, tuple(languages), tuple(sorted(trials))))
+        return self.assignments[listener]
+
+    def _attention_checks(self, trials: int, languages: set[str], begun: set[str]) -> list[str]:
+        """Take the checks of whole groups, since those of one group have different answers."""
+        groups = [
+            [each for each in group if each in self._checks]
+            for group in _RANDOM.sample(self._site.groups, len(self._site.groups))
+            if self._site.screens[group[0]].lang in languages
+        ]
+        wanted = CHECKS_IN_GROUP * math.ceil(trials / TRIALS_IN_GROUP)
+        checks: list[str] = []
+        for group in sorted(groups, key=begun.isdisjoint):
+            if len(checks) < wanted:
+                checks += group
+        return checks
 
     def answer(self, listener: str, trial: str, answer: str, now: datetime) -> bool:
         """Save an answer, unless the listener has given one already. Return whether it is new."""
@@ -113,12 +150,11 @@ class Listeners:
             raise RefusedError("That is not one of the trial's choices.")
         if trial in self._answers[listener]:
             return False
-        _append(self._folder / ANSWERS_FILE, saved := _SavedAnswer(listener, trial, answer, now))
-        self._add_answer(saved)
+        self._save(_SavedAnswer(listener, trial, answer, now))
         return True
 
-    def answered(self, listener: str) -> list[str]:
-        return list(self._answers[listener])
+    def answered(self, listener: str) -> Mapping[str, str]:
+        return self._answers[listener]
 
     def code(self, listener: str) -> str | None:
         """Return the completion code, once the listener has answered everything."""
@@ -164,12 +200,28 @@ class Listeners:
             answered.update(given.keys())
         return answered, held
 
+    def _save(self, row: Assignment | _SavedAnswer) -> None:
+        if isinstance(row, Assignment):
+            _append(self._folder / LISTENERS_FILE, row)
+            self._add_assignment(row)
+        else:
+            _append(self._folder / ANSWERS_FILE, row)
+            self._add_answer(row)
+        self._sizes = self._file_sizes()
+
+    def _file_sizes(self) -> list[int]:
+        paths = self._folder / LISTENERS_FILE, self._folder / ANSWERS_FILE
+        return [path.stat().st_size if path.is_file() else 0 for path in paths]
+
     def _add_assignment(self, assignment: Assignment) -> None:
         self.assignments[assignment.listener] = assignment
         self._last_seen[assignment.listener] = assignment.time
 
     def _add_answer(self, saved: _SavedAnswer) -> None:
-        self._answers[saved.listener].setdefault(saved.trial, saved.answer)
+        if saved.answer is None:
+            self._answers[saved.listener].pop(saved.trial, None)
+        else:
+            self._answers[saved.listener].setdefault(saved.trial, saved.answer)
         if saved.time:
             self._last_seen[saved.listener] = saved.time
 
@@ -180,7 +232,7 @@ _Row = TypeVar("_Row", Assignment, _SavedAnswer)
 def _read(path: Path, kind: type[_Row]) -> Iterator[_Row]:
     adapter = TypeAdapter(kind)
     skipped = []
-    lines = read_bytes(path).removeprefix(BOM_UTF8).splitlines() if path.exists() else []
+    lines = read_bytes(path).removeprefix(BOM_UTF8).splitlines() if path.is_file() else []
     for number, line in enumerate(lines, start=1):
         try:
             yield adapter.validate_json(line)

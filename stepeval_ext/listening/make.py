@@ -25,6 +25,7 @@ from stepeval_ext.listening.key import (
     write_key,
 )
 from stepeval_ext.listening.population import tested_rows, with_checked_audio
+from stepeval_ext.listening.prompts import language_code
 from stepeval_ext.listening.questions import (
     AspectQuestion,
     CannotAskError,
@@ -38,7 +39,6 @@ from stepeval_ext.report.comparability import mismatches
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.results import TaskResult, results_by_task
 from stepeval_ext.report.runs import StoredRun
-from stepeval_ext.suites.common.text import LANGUAGE_CODES, without_region
 
 _Question = AspectQuestion | JudgeQuestion
 _REPLACED_FOLDER = "replaced"
@@ -191,7 +191,6 @@ def _trials(task: TaskSample, question: _Question, kind: Kind) -> Iterator[Trial
         if kind == "ab":
             # Not from the seed, which is published with the results.
             heard = [secrets.choice([(0, 1), (1, 0)])] if len(made) == 2 else []
-        lang = without_region(item.lang)
         for runs in heard:
             prompt, values, verdict = question.ask(item, task.runs[runs[0]].outcomes[n])
             if runs == (1, 0):
@@ -200,7 +199,7 @@ def _trials(task: TaskSample, question: _Question, kind: Kind) -> Iterator[Trial
                 id=new_trial_id(),
                 task=task.name,
                 item_id=item.id,
-                lang=LANGUAGE_CODES.get(lang, lang),
+                lang=language_code(item),
                 runs=runs,
                 prompt=prompt,
                 values=values,

@@ -25,11 +25,23 @@ def methods_paragraph(results: Results) -> str:
         f"We ran a listening test of {listed(key.systems)}, whose trials named no system.",
         _ASKED[key.kind],
         f"Rows were drawn at random, stratified by language and label (seed {key.seed}).",
+        _loudness(results),
         *_listeners(results),
         *(sentence for task in results.tasks for sentence in _task(task)),
         *_estimates(results),
     ]
     return " ".join(filter(None, sentences))
+
+
+def _loudness(results: Results) -> str:
+    trials = results.key.trials
+    matched = sum(trial.prompt.same_loudness for trial in trials)
+    if not matched:
+        return "Clips were played at their own loudness."
+    sentence = "Clips were matched for loudness (ITU-R BS.1770)"
+    if others := len(trials) - matched:
+        sentence += f", except in {pluralize(others, 'trial')} that may be about loudness"
+    return f"{sentence}."
 
 
 def _listeners(results: Results) -> Iterator[str]:

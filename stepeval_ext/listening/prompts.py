@@ -10,6 +10,7 @@ from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL
 from stepeval_ext.core.items import Clip, Item
 from stepeval_ext.core.judging import ListenerQuestion, Words
 from stepeval_ext.listening.key import Kind, Prompt, Wording
+from stepeval_ext.suites.common.text import LANGUAGE_CODES, without_region
 
 _WORDS = yaml.safe_load(Path(__file__).with_name("wording.yaml").read_bytes())
 _LANGUAGES = ("en", "zh")
@@ -38,6 +39,12 @@ def judge_prompt(asked: ListenerQuestion, reference: Clip | None) -> Prompt:
     )
 
 
+def language_code(item: Item) -> str:
+    """Return the language that a listener must know, or "" if anyone may hear the row."""
+    lang = without_region(item.lang)
+    return LANGUAGE_CODES.get(lang, lang)
+
+
 def _by_language(texts: Sequence[str]) -> Wording:
     return dict(zip(_LANGUAGES, texts, strict=True))
 
@@ -45,4 +52,5 @@ def _by_language(texts: Sequence[str]) -> Wording:
 def _in_each_language(words: Words) -> Wording:
     if not isinstance(words, Mapping):
         return dict.fromkeys(_LANGUAGES, words)
-    return {lang: words.get(lang) or next(iter(words.values()), "") for lang in _LANGUAGES}
+    given = {lang: text for lang, text in words.items() if text}
+    return dict.fromkeys(_LANGUAGES, next(iter(given.values()), "")) | given

@@ -4,7 +4,7 @@ import json
 import math
 import random
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL
@@ -16,6 +16,7 @@ from stepeval_ext.core.outcomes import Metric, Outcome, Verdict
 from stepeval_ext.core.scorecards import Criterion, Scorecard
 from stepeval_ext.listening import prompts
 from stepeval_ext.listening.key import Kind, Prompt
+from stepeval_ext.listening.loudness import loudness_counts
 
 # InstructAudio's names for the three mean opinion scores.
 _MOS_NAMES = {"quality": "qmos", "naturalness": "nmos", "musicality": "mmos"}
@@ -60,6 +61,7 @@ class AspectQuestion:
     def ask(self, item: Item, outcome: Outcome) -> Asked:
         """Return the question about one clip. For `ab`, the values are those with it as `a`."""
         prompt = prompts.aspect_prompt(self.kind, self.aspect, item)
+        prompt = replace(prompt, same_loudness=not loudness_counts(item, self.aspect, prompt.text))
         if self.kind == "ab":
             return Asked(prompt, {"a": 0.0, "b": 100.0, "same": 50.0})
         return Asked(prompt, {choice: float(choice) for choice in prompt.choices})

@@ -10,7 +10,7 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Metric, Outcome
 from stepeval_ext.listening.key import TaskSample
-from stepeval_ext.stats.means import Floats, factorize, nested_weights
+from stepeval_ext.stats.means import Floats, factorize, level_weights
 
 # Assumed before any answer exists: the shares of an answer's variance that are due to the row,
 # and to the listener. People differ more in their use of a rating scale than in a forced choice.
@@ -23,7 +23,12 @@ def has_clip(outcome: Outcome) -> bool:
 
 def row_weights(metric: Metric, items: Sequence[Item]) -> Floats:
     """Return each row's share of the metric's score."""
-    return nested_weights([tuple(getattr(i, name) for name in metric.averaged_over) for i in items])
+    fields = metric.averaged_over
+    levels = [
+        factorize([tuple(getattr(item, name) for name in fields[: n + 1]) for item in items])
+        for n in range(len(fields))
+    ]
+    return level_weights(levels, np.array([metric.row_size(item) for item in items], dtype=float))
 
 
 def draw(task: TaskSample, rows: int, seed: int) -> dict[str, float]:
@@ -41,15 +46,18 @@ class Sampler:
     """
 
     def __init__(self, task: TaskSample, rows: int) -> None:
-        items, runs = task.items, task.runs
-        eligible = [n for n in range(len(items)) if any(has_clip(run.outcomes[n]) for run in runs)]
+        items, weights = task.items, row_weights(task.metric, task.items)
+        eligible = [
+            n
+            for n in range(len(items))
+            if weights[n] and any(has_clip(run.outcomes[n]) for run in task.runs)
+        ]
         # Sorted, so that the sample does not depend on the order of a file's rows.
         eligible.sort(key=lambda n: (items[n].lang, items[n].label, items[n].id))
         self._name, self._rows = task.name, min(rows, len(eligible))
         self._ids = [items[n].id for n in eligible]
         self._strata = factorize([(items[n].lang, items[n].label) for n in eligible])
-        weights = row_weights(task.metric, items)[eligible]
-        self._probabilities = _inclusion_probabilities(weights, self._rows)
+        self._probabilities = _inclusion_probabilities(weights[eligible], self._rows)
 
     def draw(self, seed: int) -> dict[str, float]:
         random = np.random.default_rng(int(digest([seed, self._name])[:16], 16))

@@ -17,7 +17,7 @@ from stepeval_ext.io.records import first_problem
 from stepeval_ext.listening.key import SITE_FOLDER, Key, read_key
 from stepeval_ext.listening.listeners import Listeners, RefusedError
 
-MAX_REQUEST_BYTES = 4096
+MAX_REQUEST_BYTES = 16_384
 _LOCK_FILE = ".serve.lock"
 
 # \p{C} are the control and invisible characters.
@@ -26,13 +26,20 @@ _Listener = Annotated[
 ]
 
 
-class _Start(BaseModel):
+class _Call(BaseModel):
     listener: _Listener
+    test: str | None = None
+    """The id in the page's manifest."""
+
+
+class _Start(_Call):
     languages: list[str]
+    chosen: bool = False
+    """Whether the listener has just chosen them. Otherwise the page only asks what is new."""
+    unsent: list[str] = []
 
 
-class _Answer(BaseModel):
-    listener: _Listener
+class _Answer(_Call):
     trial: str
     answer: str
 
@@ -79,22 +86,30 @@ class _Api:
 
     async def start(self, request: web.Request) -> web.Response:
         asked = _Start.model_validate_json(await request.read())
-        assignment = self._listeners.start(asked.listener, asked.languages, _now())
-        return web.json_response(
-            {
-                "trials": assignment.trials,
-                "answered": self._listeners.answered(asked.listener),
-                "code": self._listeners.code(asked.listener),
-            }
+        self._listeners.prepare_for(asked.test)
+        self._listeners.start(
+            asked.listener, asked.languages, _now(), unsent=asked.unsent, may_change=asked.chosen
         )
+        return web.json_response(self._share(asked.listener))
 
     async def answer(self, request: web.Request) -> web.Response:
         given = _Answer.model_validate_json(await request.read())
+        self._listeners.prepare_for(given.test)
         is_new = self._listeners.answer(given.listener, given.trial, given.answer, _now())
-        code = self._listeners.code(given.listener)
-        if is_new and code:
+        if is_new and self._listeners.code(given.listener):
             notice(f"{given.listener} finished. {self.progress()}")
-        return web.json_response({"code": code})
+        counts = self._listeners.answered(given.listener)[given.trial] == given.answer
+        return web.json_response({**self._share(given.listener), "counts": counts})
+
+    def _share(self, listener: str) -> dict[str, object]:
+        """Every reply says all this, since the listener may have gone on with another device."""
+        assignment = self._listeners.assignments[listener]
+        return {
+            "languages": assignment.languages,
+            "trials": assignment.trials,
+            "answered": list(self._listeners.answered(listener)),
+            "code": self._listeners.code(listener),
+        }
 
     def progress(self) -> str:
         started = self._listeners.assignments

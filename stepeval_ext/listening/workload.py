@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from stepeval_ext.listening.key import TaskSample, Trial, clips_by_trial
-from stepeval_ext.listening.site.build import TRIALS_PER_CHECK
+from stepeval_ext.listening.site.build import CHECKS_IN_GROUP, TRIALS_IN_GROUP
 
 # An interval covers the differences between listeners, so many short turns are better than a few
 # long ones. But below some length, a turn is mostly its introduction.
@@ -30,11 +30,12 @@ def plan_workload(
     clips = [clip for each in clips_by_trial(tasks, trials).values() for clip in each]
     clips += [trial.prompt.reference for trial in trials if trial.prompt.reference]
     seconds = _ANSWER_SECONDS + sum(clip.seconds for clip in clips) / len(trials)
-    seconds *= 1 + checks / TRIALS_PER_CHECK
+    with_checks = seconds * (1 + checks * CHECKS_IN_GROUP / TRIALS_IN_GROUP)
     by_lang = Counter(trial.lang for trial in trials)
     wanted = max(_MIN_TRIALS, math.ceil(len(trials) * answers_per_trial / _WANTED_LISTENERS))
-    share = max(1, min(wanted, int(_MAX_SECONDS / seconds), max(by_lang.values())))
-    total = share * seconds + _INTRODUCTION_SECONDS + checks * _HEADPHONES_SECONDS
+    share = max(1, min(wanted, int(_MAX_SECONDS / with_checks), max(by_lang.values())))
+    heard = share + checks * CHECKS_IN_GROUP * math.ceil(share / TRIALS_IN_GROUP)
+    total = heard * seconds + _INTRODUCTION_SECONDS + checks * _HEADPHONES_SECONDS
     listeners = {
         lang: math.ceil(count * answers_per_trial / min(share, count))
         for lang, count in sorted(by_lang.items())

@@ -14,8 +14,11 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.items import Clip
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.io.files import require_writable
 from stepeval_ext.listening.key import (
     SITE_FOLDER,
@@ -26,6 +29,7 @@ from stepeval_ext.listening.key import (
     clips_by_trial,
     new_trial_id,
 )
+from stepeval_ext.listening.loudness import matching_gains
 from stepeval_ext.listening.site import sound
 from stepeval_ext.listening.site.manifest import (
     MANIFEST_FILE,
@@ -36,7 +40,8 @@ from stepeval_ext.listening.site.manifest import (
 )
 from stepeval_ext.listening.site.sheets import questions_csv, trials_csv
 
-TRIALS_PER_CHECK = 10
+TRIALS_IN_GROUP = 20
+CHECKS_IN_GROUP = 2  # with different answers, so that one answer to all must fail
 HEADPHONE_CHECKS = 3
 _PAGE = Path(__file__).with_name("page")
 _RANDOM = secrets.SystemRandom()
@@ -71,6 +76,7 @@ def write_site(
     site = _Site(key)
     groups = [site.add_group(trials, checks) for trials in _groups(key)]
     headphones = site.add_headphone_checks() if checks else ()
+    languages = sorted({trial.lang for trial in key.trials} - {""}, key=language_name)
     manifest = Manifest(
         id=secrets.token_hex(8),
         consent=consent,
@@ -79,6 +85,8 @@ def write_site(
         headphones_example=site.add_noises(_EXAMPLE_POSITION) if checks else None,
         groups=tuple(sorted(groups)),
         trials_per_listener=key.trials_per_listener,
+        checks_in_group=CHECKS_IN_GROUP * checks,
+        languages={lang: language_name(lang) for lang in languages},
     )
     files = {file.name: file.read_bytes for file in _PAGE.iterdir()} | site.audio
     files[MANIFEST_FILE] = lambda: encode_manifest(manifest)
@@ -90,9 +98,7 @@ def write_site(
 
 def _groups(key: Key) -> Iterator[Sequence[Trial]]:
     """Split each language's trials at random into groups that add up to a listener's share."""
-    size = math.ceil(
-        key.trials_per_listener / math.ceil(key.trials_per_listener / TRIALS_PER_CHECK)
-    )
+    size = math.ceil(key.trials_per_listener / math.ceil(key.trials_per_listener / TRIALS_IN_GROUP))
     by_lang = defaultdict(list)
     for trial in _RANDOM.sample(key.trials, len(key.trials)):
         by_lang[trial.lang].append(trial)
@@ -114,28 +120,48 @@ class _Site:
         self._reference_format = sound.common_format(
             trial.prompt.reference for trial in key.trials if trial.prompt.reference
         )
+        self._gains = self._matching_gains()
         self._unused_ids = (i for i in iter(new_trial_id, None) if i not in self._clips)
+
+    def _matching_gains(self) -> dict[tuple[str, str, Clip], float]:
+        """Return the gains by task, row and clip. A row has two trials if each run is rated."""
+        rows = defaultdict[tuple[str, str], dict[Clip, sound.Format]](dict)
+        for trial in self._trials:
+            if trial.prompt.same_loudness:
+                formats = rows[trial.task, trial.item_id]
+                formats |= dict.fromkeys(self._clips[trial.id], self._format)
+                if trial.prompt.reference:
+                    formats[trial.prompt.reference] = self._reference_format
+        gains = {}
+        for row, formats in rows.items():
+            sounds = [(format.load(clip), format.rate) for clip, format in formats.items()]
+            for clip, gain in zip(formats, matching_gains(sounds), strict=True):
+                gains[(*row, clip)] = gain
+        return gains
 
     def add_group(self, trials: Sequence[Trial], checks: bool) -> tuple[str, ...]:
         self.screens |= {trial.id: self._screen(trial) for trial in trials}
         ids = [trial.id for trial in trials]
-        return tuple(sorted([*ids, self._add_attention_check(trials[0].lang)] if checks else ids))
+        return tuple(sorted([*ids, *self._add_attention_checks(trials[0].lang)] if checks else ids))
 
-    def _add_attention_check(self, lang: str) -> str:
-        """Add a copy of a trial. It differs from the trial only in its sound."""
+    def _add_attention_checks(self, lang: str) -> Iterator[str]:
+        """Add copies of trials with the same choices. They differ from them only in sound."""
         trials = [trial for trial in self._trials if trial.lang == lang]
         long_enough = [
             trial
             for trial in trials
             if min(clip.seconds for clip in self._clips[trial.id]) >= sound.BEEPS_SECONDS
         ]
-        trial = _RANDOM.choice(long_enough or trials)
-        if len(trial.runs) == 2:
-            side = _RANDOM.randrange(2)
-            answer, beeps = "ab"[side], (0, sound.MAX_BEEPS) if side else (sound.MAX_BEEPS, 0)
-            return self._add_check(self._screen(trial, beeps), "attention", answer)
-        choice = _RANDOM.choice([c for c in _choices(trial) if c.number <= sound.MAX_BEEPS])
-        return self._add_check(self._screen(trial, [choice.number]), "attention", choice.answer)
+        shuffled = _RANDOM.sample(long_enough or trials, len(long_enough or trials))
+        choices = _choices(shuffled[0])
+        alike = [trial for trial in shuffled if _choices(trial) == choices]
+        beeps = {c.answer: [c.number] for c in choices if c.number <= sound.MAX_BEEPS}
+        if len(shuffled[0].runs) == 2:
+            beeps = {"a": [sound.MAX_BEEPS, 0], "b": [0, sound.MAX_BEEPS]}
+        answers = _RANDOM.sample(list(beeps), len(beeps))
+        for n in range(CHECKS_IN_GROUP):
+            trial, answer = alike[n % len(alike)], answers[n % len(answers)]
+            yield self._add_check(self._screen(trial, beeps[answer]), "attention", answer)
 
     def add_headphone_checks(self) -> tuple[str, ...]:
         choices: list[Choice] = []
@@ -171,16 +197,20 @@ class _Site:
         clips, reference = zip(self._clips[trial.id], beeps, strict=False), trial.prompt.reference
         return Screen(
             lang=trial.lang,
-            audio=tuple(self._add_clip(clip, self._format, count) for clip, count in clips),
-            reference=self._add_clip(reference, self._reference_format) if reference else None,
+            audio=tuple(self._add_clip(trial, clip, self._format, count) for clip, count in clips),
+            reference=reference and self._add_clip(trial, reference, self._reference_format),
             question=trial.prompt.question,
             text=trial.prompt.text,
             choices=_choices(trial),
         )
 
-    def _add_clip(self, clip: Clip, format: sound.Format, beeps: int | None = None) -> str:
+    def _add_clip(
+        self, trial: Trial, clip: Clip, format: sound.Format, beeps: int | None = None
+    ) -> str:
+        gain = np.float32(self._gains.get((trial.task, trial.item_id, clip), 1))
+
         def encode() -> bytes:
-            samples = format.load(clip)
+            samples = format.load(clip) * gain
             if beeps is not None:
                 samples = sound.attention_check(samples, format.rate, beeps)
             return format.encode(samples)

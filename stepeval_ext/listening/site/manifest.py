@@ -1,6 +1,6 @@
 """The site's data: all that the page, and so any listener, can know of a test."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
@@ -45,11 +45,14 @@ class Manifest:
     """The screens that every listener gets first."""
     headphones_example: str | None
     groups: tuple[tuple[str, ...], ...]
-    """The other screens. A group has one language and, if there are checks, one attention check.
+    """The other screens. A group has one language and, if there are checks, its attention checks.
 
     With no server, a listener gets whole groups. So the page need not know which are the checks.
     """
     trials_per_listener: int
+    checks_in_group: int = 0
+    languages: dict[str, str] = field(default_factory=dict)
+    """The English name of each language that listeners choose from, by its code."""
 
 
 _ADAPTER = TypeAdapter(Manifest)

@@ -54,7 +54,9 @@ def _with_question_ids(manifest: Manifest) -> dict[str, tuple[str, Screen]]:
 
 def _csv(rows: Sequence[Mapping[str, str | None]]) -> bytes:
     """Write the columns that are not empty."""
-    columns = [name for name in rows[0] if any(row[name] for row in rows)]
+    names = dict.fromkeys(name for row in rows for name in row)
+    columns = [name for name in names if any(row.get(name) for row in rows)]
     writer = csv.writer(text := io.StringIO())
-    writer.writerows([columns, *([csv_text(row[name] or "") for name in columns] for row in rows)])
+    writer.writerow(columns)
+    writer.writerows([csv_text(row.get(name) or "") for name in columns] for row in rows)
     return text.getvalue().encode()

@@ -1,29 +1,40 @@
-// Shows the session. Text from the test or the listener is only ever set as text, never as HTML.
-const byId = (id) => document.getElementById(id);
+// Shows the session.
 const session = new Session(draw);
+const recordings = new Recordings(draw);
 const BEEPS_RULE = TEST.screens[TEST.groups[0][0]].audio.length === 2 ? "beepsSide" : "beepsCount";
-let language = history.state?.language ?? (navigator.language.startsWith("zh") ? "zh" : "en");
+const SPOKEN = Object.keys(TEST.languages);
 let shown = null;
+let changingLanguages = false;
 let players = [];
 let replays = 0;
 
-const say = (name) => WORDS[name][language];
 const allHeard = () => players.every((player) => player.heard);
+const mustWait = () => players.some((player) => player.status === "waiting");
 const chosen = () => byId("choices").querySelector(":checked");
 
 // Each view has `open`, which builds it once, and `update`, which follows every change.
 const VIEWS = {
   welcome: {
     open() {
-      byId("welcome").reset();
-      const codes = new Set(Object.values(TEST.screens).map((screen) => screen.lang));
-      const boxes = [...codes].filter(Boolean).sort().map((value) => option("checkbox", value));
+      const boxes = SPOKEN.map((code) => {
+        const box = option("checkbox", code);
+        box.control.checked = Boolean(session.state?.languages.includes(code));
+        box.append(element("bdi", { lang: code }));
+        return box;
+      });
       byId("languages").replaceChildren(byId("languages").firstElementChild, ...boxes);
       byId("languages").hidden = !boxes.length;
+      byId("languages").classList.toggle("many", boxes.length > 5);
+      byId("agree").checked = Boolean(session.state);
     },
     update() {
-      byId("consent").textContent = TEST.consent ?? say("consent");
-      for (const box of byId("languages").elements) box.nextSibling.textContent = languageName(box.value);
+      quote(byId("consent"), TEST.consent ?? words("consent"), TEST.consent ? "" : pageLanguage());
+      for (const { value, nextSibling: name } of byId("languages").elements) {
+        setText(name, languageName(value, pageLanguage()));
+        const own = languageName(value, value);
+        setText(name.nextSibling, own === name.textContent ? "" : own);
+      }
+      say(byId("start"), session.state ? "goOn" : "start");
       byId("start").disabled = !byId("agree").checked;
     },
   },
@@ -31,68 +42,64 @@ const VIEWS = {
   setup: {
     open: () => addPlayers("setup", [[TEST.headphones_example, "exampleClip"]]),
     update() {
-      byId("rule").textContent = say("attention") + say(BEEPS_RULE);
+      say(byId("rule"), "attention", BEEPS_RULE);
       byId("setup").querySelector(".primary").disabled = !allHeard();
     },
   },
 
   trial: {
-    open({ trial, swapped }) {
-      const { audio, reference, text, choices } = TEST.screens[trial];
-      const swap = swapped && audio.length === 2;
+    open({ trial }) {
+      const { audio, reference, text, lang, choices } = TEST.screens[trial];
+      const swap = session.swapsSides && audio.length === 2;
       const names = audio.length === 2 ? ["clipA", "clipB"] : ["clip"];
       const clips = names.map((name, side) => [audio[swap ? 1 - side : side], name]);
       addPlayers("trial", reference ? [[reference, "reference"], ...clips] : clips);
-      byId("text").textContent = text;
+      quote(byId("text"), text, lang);
       byId("text").hidden = !text;
       // The saved `a` is always the test's first clip, on whichever side it was shown.
       const saved = (answer) => (swap && { a: "b", b: "a" }[answer]) || answer;
       const options = choices.map(({ answer, number }) => option("radio", saved(answer), number));
+      for (const each of options) each.dir = "auto";
       byId("choices").replaceChildren(...options);
       byId("choices").classList.toggle("many", choices.length > 5);
     },
     update(step) {
       const { question, choices } = TEST.screens[step.trial];
-      const { steps } = session.state;
-      const done = steps.filter((each) => each.sent || each.answer !== undefined).length;
-      Object.assign(byId("trial").querySelector("progress"), { max: steps.length, value: done });
-      byId("position").textContent = `${done + 1} / ${steps.length}`;
-      byId("question").textContent = question[language];
-      byId("beeps").textContent = say(BEEPS_RULE);
+      const all = session.state.steps.length;
+      const done = all - session.remaining.length;
+      Object.assign(byId("trial").querySelector("progress"), { max: all, value: done });
+      setText(byId("position"), `${done + 1} / ${all}`);
+      quoteWording(byId("question"), question);
+      say(byId("beeps"), BEEPS_RULE);
       byId("beeps").hidden = !TEST.headphones.length || TEST.headphones.includes(step.trial);
-      byId("choices").querySelectorAll("span").forEach((label, position) => {
-        label.textContent = choices[position].words[language];
-      });
+      byId("choices").querySelectorAll("span").forEach((label, n) => quoteWording(label, choices[n].words));
       byId("choices").disabled = !allHeard();
-      byId("step").textContent = chosen() ? "" : say(allHeard() ? "choose" : "listenFirst");
+      say(byId("step"), ...(chosen() || mustWait() ? [] : [allHeard() ? "choose" : "listenFirst"]));
       byId("next").disabled = !chosen();
     },
   },
 
   done: {
-    open() {
-      const text = session.rows.map((row) => `${JSON.stringify(row)}\n`).join("");
-      byId("answers").value = text;
-      byId("download").href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
-      byId("download").download = `answers-${session.state.listener.replace(/[^\w-]/g, "_")}.jsonl`;
-    },
+    open() {},
     update() {
       const { code } = session.state;
-      const saving = SERVED && session.unsent;
-      byId("outcome").textContent = say(code ? "saved" : saving ? "saving" : "sendFile");
-      byId("code").textContent = code;
-      byId("code").hidden = !code;
-      byId("file").hidden = Boolean(code || (saving && session.problem !== "unsent"));
+      const saved = code && !session.unsent.length;
+      const saving = SERVED && !saved && session.problem !== "refused";
+      say(byId("outcome"), saved ? "saved" : saving ? "saving" : "sendFile");
+      setText(byId("code"), code ?? "");
+      byId("code").hidden = !saved;
       byId("again").hidden = Boolean(PARTICIPANT || saving);
+      byId("file").hidden ||= Boolean(saved);
+      byId("download").className = saving && !session.problem ? "plain" : "primary";
     },
   },
 };
 
 function draw() {
   const { state } = session;
-  const step = state && session.current;
-  const name = !state ? "welcome" : !step ? "done" : state.ready ? "trial" : "setup";
-  const identity = `${name} ${step?.trial}`;
+  const [step] = session.remaining;
+  const name = !state || (changingLanguages && step) ? "welcome" : !step ? "done" : state.ready ? "trial" : "setup";
+  const identity = name === "trial" ? step.trial : name;
   const isNew = identity !== shown;
   if (isNew) {
     shown = identity;
@@ -100,17 +107,48 @@ function draw() {
     for (const id of Object.keys(VIEWS)) byId(id).hidden = id !== name;
     VIEWS[name].open(step);
   }
-  document.documentElement.lang = language === "zh" ? "zh-Hans" : "en";
-  for (const each of document.querySelectorAll("[data-words]")) each.textContent = say(each.dataset.words);
-  byId("translate").textContent = say("translate");
-  byId("problem").textContent = session.problem && say(session.problem);
-  byId("problem").hidden = !session.problem;
-  for (const player of players) player.draw(say);
+  recordings.keep(recordingsAhead());
+  document.documentElement.lang = pageLanguage() === "zh" ? "zh-Hans" : pageLanguage();
+  for (const each of document.querySelectorAll("[data-words]")) say(each, each.dataset.words);
+  drawNotices(Boolean(step));
+  drawFooter(name);
+  for (const player of players) player.draw();
   VIEWS[name].update(step);
   if (isNew) {
     byId(name).querySelector("h2").focus({ preventScroll: true });
     scrollTo(0, 0);
   }
+}
+
+function recordingsAhead() {
+  const example = session.state?.ready ? null : TEST.headphones_example;
+  const screens = session.remaining.map((step) => TEST.screens[step.trial]);
+  return [example, ...screens.flatMap(({ reference, audio }) => [reference, ...audio])].filter(Boolean);
+}
+
+function drawNotices(hasTrials) {
+  let problem = session.problem;
+  if (problem === "offline") problem = !session.unsent.length ? null : hasTrials ? "offline" : "unsent";
+  if (mustWait() && problem !== "refused") problem = "mustWait";
+  problem ??= session.noStorage ? "noStorage" : null;
+  for (const [id, name] of Object.entries({ problem, news: session.news })) {
+    byId(id).hidden = !name;
+    if (name) say(byId(id), name);
+  }
+}
+
+function drawFooter(view) {
+  byId("change").hidden = SPOKEN.length === 0 || view === "welcome" || view === "done";
+  byId("again").hidden = true;
+  byId("file").hidden = !session.state?.steps.some(isAnswered);
+  byId("download").className = "plain";
+  if (session.state) setText(byId("answers"), session.file.text);
+}
+
+function download() {
+  const { name, text } = session.file;
+  const href = URL.createObjectURL(new Blob([text], { type: "application/octet-stream" }));
+  element("a", { href, download: name }).click();
 }
 
 function option(type, value, number) {
@@ -119,17 +157,9 @@ function option(type, value, number) {
   return label;
 }
 
-function languageName(code) {
-  try {
-    return new Intl.DisplayNames([language], { type: "language" }).of(code);
-  } catch {
-    return code; // a task may name its languages in any way
-  }
-}
-
 function addPlayers(view, clips) {
   replays = 0;
-  players = clips.map(([path, name]) => new Player(path, name, draw));
+  players = clips.map(([path, name]) => new Player(recordings, path, name, draw));
   for (const player of players) player.button.addEventListener("click", () => playOnly(player));
   byId(view).querySelector(".players").replaceChildren(...players.map((player) => player.button));
 }
@@ -141,7 +171,7 @@ function playOnly(player) {
 
 // The P key takes the recordings in order, and starts again when all have been heard.
 function playNext() {
-  const next = players.find((player) => player.playing) ?? players.find((player) => !player.heard);
+  const next = players.find((player) => player.started) ?? players.find((player) => !player.heard);
   playOnly(next ?? players[replays++ % players.length]);
 }
 
@@ -156,7 +186,7 @@ function onKey(event) {
     const number = [...form.querySelectorAll("b")].find((each) => each.textContent === digit);
     number?.nextSibling.click();
     number?.nextSibling.focus();
-  } else if (event.key === "Enter" && !event.target.matches("button")) {
+  } else if (event.key === "Enter" && !event.target.matches("button, select, summary")) {
     event.preventDefault();
     form.querySelector(".primary").click();
   }
@@ -169,17 +199,31 @@ function onSubmit(id, action) {
   });
 }
 
-onSubmit("welcome", () => session.start(new FormData(byId("welcome")).getAll("checkbox")));
-onSubmit("setup", () => session.finishSetup());
-onSubmit("trial", () => session.answer(chosen().value));
-byId("again").addEventListener("click", () => confirm(say("confirmAgain")) && session.forget());
-byId("translate").addEventListener("click", () => {
-  language = language === "en" ? "zh" : "en";
-  history.replaceState({ language }, ""); // this outlasts a reload
+onSubmit("welcome", async () => {
+  if (await session.choose(new FormData(byId("welcome")).getAll("checkbox"))) changingLanguages = false;
   draw();
 });
+onSubmit("setup", () => session.finishSetup());
+onSubmit("trial", () => session.answer(chosen().value));
+byId("again").addEventListener("click", () => confirm(words("confirmAgain")) && session.forget());
+byId("download").addEventListener("click", download);
+byId("change").addEventListener("click", () => {
+  changingLanguages = true;
+  draw();
+});
+byId("translate").append(
+  ...READABLE.map((code) => element("option", { value: code, lang: code, selected: code === language }, languageName(code, code))),
+);
+byId("translate").addEventListener("change", () => {
+  language = byId("translate").value;
+  history.replaceState({ language }, ""); // this outlasts a reload
+});
+// A finished listener's open tab must not start again by itself when the files are cleared.
+const onReturn = () => !document.hidden && session.remaining.length && session.refresh();
+addEventListener("focus", onReturn);
+addEventListener("visibilitychange", onReturn);
 addEventListener("change", draw);
 addEventListener("keydown", onKey);
 
 draw();
-session.send();
+session.refresh();

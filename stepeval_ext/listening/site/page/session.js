@@ -1,25 +1,27 @@
 // One listener's trials and answers. They are kept in the browser, and sent on if there is a server.
-const RETRY_MS = 2000;
-const TIMEOUT_MS = 15000;
 const ADDRESS = new Map(
-  [...new URLSearchParams(location.search)].map(([name, value]) => [name.toLowerCase(), value.trim()]),
+  // Invisible characters come with a name that is copied from text that runs right to left.
+  [...new URLSearchParams(location.search)].map(([name, value]) => [name.toLowerCase(), value.replace(/\p{C}/gu, "").trim()]),
 );
 // A placeholder that the platform did not fill in would give everyone the same ID.
 const PARTICIPANT = ["prolific_pid", "workerid", "listener"]
   .map((name) => ADDRESS.get(name))
   .find((id) => id && !/[{}]/.test(id));
 
+const isAnswered = (step) => step.answer !== undefined;
+const isDone = (step) => step.sent || isAnswered(step);
+
 class Session {
   // `state` is null before the start. In it, `steps` are the trials in this listener's order.
+  // `problem` lasts until it is solved, and `news` until the next answer. Both are keys of WORDS.
   constructor(onChange) {
     this.onChange = onChange;
     this.storageKey = `listening:${TEST.id}:${SERVED}:${PARTICIPANT ?? ""}`;
-    this.state = null;
-    this.problem = null;
+    this.state = this.problem = this.news = null;
     try {
       this.state = JSON.parse(localStorage.getItem(this.storageKey));
     } catch {
-      this.problem = "noStorage";
+      this.noStorage = true;
     }
     addEventListener("storage", (event) => {
       if (event.key !== this.storageKey) return;
@@ -28,41 +30,45 @@ class Session {
     });
   }
 
-  get current() {
-    return this.state.steps.find((step) => step.answer === undefined && !step.sent);
+  get remaining() {
+    return this.state?.steps.filter((step) => !isDone(step)) ?? [];
   }
 
   get unsent() {
-    return this.state?.steps.find((step) => step.answer !== undefined && !step.sent);
+    return this.state?.steps.filter((step) => isAnswered(step) && !step.sent) ?? [];
   }
 
-  get rows() {
-    return this.state.steps
-      .filter((step) => step.answer !== undefined)
-      .map(({ trial, answer }) => ({ listener: this.state.listener, trial, answer }));
+  // The same for all of a listener's trials, so that their two attention checks stay on two sides.
+  get swapsSides() {
+    return [...this.state.listener].reduce((sum, each) => sum + each.codePointAt(0), 0) % 2 === 1;
   }
 
-  async start(languages) {
+  // Trials with no answer are listed too, or a file from before the first check would seem to need none.
+  get file() {
+    const { listener, steps, browser } = this.state;
+    const rows = steps
+      .filter((step) => isAnswered(step) || !step.sent)
+      .map(({ trial, answer = null }) => `${JSON.stringify({ listener, trial, answer })}\n`);
+    const name = [...listener.replace(/[^\p{L}\p{M}\p{N}-]/gu, "_")].slice(0, 40).join("");
+    return { name: `answers-${name}-${browser}-${steps.filter(isAnswered).length}.jsonl`, text: rows.join("") };
+  }
+
+  // Starts, or changes the languages. Returns whether it could.
+  async choose(languages) {
+    if (this.state && `${[...languages].sort()}` === `${[...this.state.languages].sort()}`) return true;
     const groups = TEST.groups.filter(([id]) => ["", ...languages].includes(TEST.screens[id].lang));
     if (!groups.length) return this.report("noTrials");
-    this.listener ??= PARTICIPANT ?? randomId();
+    const listener = this.state?.listener ?? (this.listener ??= PARTICIPANT ?? `L${randomDigits(6)}`);
     let share;
     try {
-      share = SERVED
-        ? await post("api/start", { listener: this.listener, languages })
-        : { trials: takeGroups(groups, Number(ADDRESS.get("part"))), answered: [], code: null };
+      share = SERVED ? await this.inTurn(() => this.askForShare(listener, languages, true)) : this.ownShare(groups, languages);
     } catch {
       return this.report("cannotStart");
     }
-    if (this.state) return; // Start was pressed twice
-    const steps = [...shuffled(TEST.headphones), ...shuffled(share.trials)].map((trial) => ({
-      trial,
-      swapped: Math.random() < 0.5,
-      sent: share.answered.includes(trial),
-    }));
-    this.state = { listener: this.listener, steps, ready: !TEST.headphones_example, code: share.code };
+    this.state ??= { listener, browser: randomDigits(3), steps: [], ready: !TEST.headphones_example };
     this.problem = null;
-    this.save();
+    this.take(share);
+    return true;
   }
 
   finishSetup() {
@@ -71,41 +77,103 @@ class Session {
   }
 
   answer(answer) {
-    this.current.answer = answer;
+    this.remaining[0].answer = answer;
+    this.news = null;
     this.save();
     this.send();
   }
 
   forget() {
-    this.state = this.listener = null;
+    this.state = this.listener = this.problem = this.news = null;
     this.save();
   }
 
-  // The server keeps the first answer to a trial, so it is safe to send one twice.
+  // Asks what the server has: the listener may have used another device, or the files were cleared.
+  refresh() {
+    this.isStale = true;
+    this.send();
+  }
+
   async send() {
     if (!SERVED || this.sending) return;
     this.sending = true;
-    while (this.unsent) {
-      const { trial, answer } = this.unsent;
+    while (this.state && (this.isStale || this.unsent.length)) {
+      const asksForShare = this.isStale;
+      this.isStale = false;
       try {
-        const { code } = await post("api/answer", { listener: this.state.listener, trial, answer });
-        this.state.steps.find((step) => step.trial === trial).sent = true;
-        this.state.code = code;
-        if (this.problem === "unsent") this.problem = null;
-        this.save();
-      } catch {
-        this.report("unsent");
-        await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+        await this.inTurn(() => this.exchange(asksForShare));
+      } catch (error) {
+        this.isStale = true;
+        if (error instanceof Refusal && asksForShare) {
+          this.report("refused");
+          break;
+        }
+        if (!(error instanceof Refusal)) this.report("offline");
+        await waitToRetry();
       }
     }
     this.sending = false;
+  }
+
+  // The server keeps the first answer to a trial, so it is safe to send one twice.
+  async exchange(asksForShare) {
+    const { listener, languages, steps } = this.state;
+    const sentBefore = steps.filter((step) => step.sent).map((step) => step.trial);
+    const [{ trial, answer } = {}] = asksForShare ? [] : this.unsent;
+    const share = await (trial ? post("api/answer", { listener, trial, answer }) : this.askForShare(listener, languages, false));
+    if (this.state?.listener !== listener) return;
+    for (const step of this.state.steps) {
+      const isOnServer = share.answered.includes(step.trial);
+      if (step.trial === trial) {
+        step.sent = true;
+        if (!share.counts) this.withoutAnswer(step, "answeredTwice");
+      } else if (!isOnServer && sentBefore.includes(step.trial)) {
+        // Whoever cleared the server's files does not want these answers, so they are not sent again.
+        step.sent = false;
+        this.withoutAnswer(step, `${share.languages}` === `${languages}` ? "cleared" : this.news);
+      }
+    }
+    this.problem = null;
+    this.take(share);
+  }
+
+  withoutAnswer(step, news) {
+    delete step.answer;
+    this.news = news;
+  }
+
+  // One call at a time, so that an older reply cannot undo a newer one.
+  inTurn(call) {
+    return (this.lastCall = Promise.resolve(this.lastCall).then(call, call));
+  }
+
+  askForShare(listener, languages, chosen) {
+    return post("api/start", { listener, languages, chosen, unsent: this.unsent.map((step) => step.trial) });
+  }
+
+  ownShare(groups, languages) {
+    const answered = this.unsent.map((step) => step.trial);
+    const begun = groups.filter((group) => group.some((trial) => answered.includes(trial)));
+    const trials = oneShare([...new Set([...begun, ...takeGroups(groups, Number(ADDRESS.get("part")))])]).flat();
+    return { languages, trials, answered: [], code: null };
+  }
+
+  take({ languages, trials, answered, code }) {
+    const asked = [...shuffled(TEST.headphones), ...shuffled(trials)];
+    const kept = this.state.steps.filter((step) => asked.includes(step.trial));
+    const added = asked.filter((trial) => !kept.some((step) => step.trial === trial)).map((trial) => ({ trial }));
+    const steps = [...kept, ...added];
+    // An answer that is still here is sent all the same, to learn whether it is the one that counts.
+    for (const step of steps) if (!isAnswered(step) && answered.includes(step.trial)) step.sent = true;
+    Object.assign(this.state, { languages, steps, code });
+    this.save();
   }
 
   save() {
     try {
       localStorage.setItem(this.storageKey, JSON.stringify(this.state));
     } catch {
-      this.problem ??= "noStorage";
+      this.noStorage = true;
     }
     this.onChange();
   }
@@ -118,18 +186,23 @@ class Session {
 
 // With `part=1`, `part=2` and so on in their addresses, listeners take the groups in turn.
 function takeGroups(groups, part) {
-  const checksInGroup = TEST.headphones.length ? 1 : 0;
   const numbered = Number.isInteger(part) && part > 0 && part <= 10000;
-  const order = numbered ? groups : shuffled(groups);
-  let taken;
-  for (let turn = numbered ? part : 1, next = 0; turn > 0; turn--) {
-    taken = [];
-    for (let trials = 0; trials < TEST.trials_per_listener && taken.length < order.length; ) {
-      taken.push(order[next++ % order.length]);
-      trials += taken[taken.length - 1].length - checksInGroup;
-    }
+  let order = numbered ? groups : shuffled(groups);
+  for (let turn = numbered ? part : 1; turn > 1; turn--) {
+    const taken = oneShare(order);
+    order = [...order.slice(taken.length), ...taken];
   }
-  return taken.flat();
+  return oneShare(order);
+}
+
+// Returns as many of the first groups as one listener answers.
+function oneShare(groups) {
+  let trials = 0;
+  return groups.filter((group) => {
+    const hasRoom = trials < TEST.trials_per_listener;
+    trials += group.length - TEST.checks_in_group;
+    return hasRoom;
+  });
 }
 
 function shuffled(list) {
@@ -137,20 +210,6 @@ function shuffled(list) {
   return keyed.sort(([x], [y]) => x - y).map(([, value]) => value);
 }
 
-function randomId() {
-  const bytes = [...crypto.getRandomValues(new Uint8Array(6))];
-  return `L${bytes.map((byte) => byte.toString(16).padStart(2, "0")).join("")}`;
-}
-
-async function post(path, fields) {
-  const timeout = new AbortController();
-  setTimeout(() => timeout.abort(), TIMEOUT_MS);
-  const response = await fetch(path, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(fields),
-    signal: timeout.signal,
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
+function randomDigits(bytes) {
+  return [...crypto.getRandomValues(new Uint8Array(bytes))].map((byte) => byte.toString(16).padStart(2, "0")).join("");
 }

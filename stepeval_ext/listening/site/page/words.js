@@ -1,7 +1,7 @@
 // The page's own texts. Questions and choices come with the test.
 const WORDS = {
   title: { en: "Listening test", zh: "听音测试" },
-  translate: { en: "中文", zh: "English" },
+  translate: { en: "Read in", zh: "页面语言" },
   welcome: { en: "Before you start", zh: "开始之前" },
   introduction: {
     en: "You will hear short recordings and answer a question about each. Please use headphones in a quiet place. If you close this page, open it again in the same browser to go on.",
@@ -14,6 +14,8 @@ const WORDS = {
   languages: { en: "Which of these languages do you understand well?", zh: "您能熟练听懂以下哪些语言？" },
   agree: { en: "I have read the text above, and I agree to take part.", zh: "我已阅读以上内容，并同意参加。" },
   start: { en: "Start", zh: "开始" },
+  goOn: { en: "Go on", zh: "继续" },
+  change: { en: "Change the languages that I hear", zh: "更改我能听懂的语言" },
   setup: { en: "Put on your headphones", zh: "请戴上耳机" },
   example: {
     en: "Start at a low volume, play this example, and set a comfortable level. You will hear three noises. The second has a faint tone in it, like a distant whistle. If you cannot hear the tone, check that both ears have sound and that mono or spatial audio is off.",
@@ -27,6 +29,8 @@ const WORDS = {
   play: { en: "Play", zh: "播放" },
   pause: { en: "Pause", zh: "暂停" },
   replay: { en: "Play again", zh: "重播" },
+  loading: { en: "Loading…", zh: "正在加载…" },
+  waiting: { en: "No connection", zh: "网络已断开" },
   unplayable: { en: "Could not play. Try again", zh: "播放失败，请重试" },
   attention: { en: "A few recordings check your attention. ", zh: "少数录音用于检查您是否专心。" },
   beepsCount: {
@@ -45,7 +49,7 @@ const WORDS = {
     zh: "键盘操作：P 播放或暂停，数字键选择，回车键进入下一步。",
   },
   thanks: { en: "Thank you", zh: "感谢参与" },
-  saved: { en: "All your answers are saved. Your completion code is:", zh: "您的回答已全部保存。您的完成码是：" },
+  saved: { en: "An answer to every question is saved. Your completion code is:", zh: "每道题的回答都已保存。您的完成码是：" },
   saving: { en: "Saving your answers. Please keep this page open.", zh: "正在保存您的回答，请不要关闭页面。" },
   sendFile: {
     en: "One last step: download your answers, and send the file to the person who invited you.",
@@ -66,9 +70,29 @@ const WORDS = {
     en: "The test could not start. Check your connection and try again, or tell the person who invited you.",
     zh: "测试无法开始。请检查网络后重试，或联系邀请您的人。",
   },
+  offline: {
+    en: "There is no connection, but you can go on. Keep this page open: your answers will be sent later.",
+    zh: "网络已断开，但您可以继续作答。请不要关闭页面，回答稍后会自动发送。",
+  },
+  mustWait: {
+    en: "Please wait: this recording cannot load without a connection. Keep this page open, and it will try again. Your answers so far are kept.",
+    zh: "请稍候：网络已断开，这段录音暂时无法加载。请不要关闭页面，页面会自动重试。已作的回答不会丢失。",
+  },
   unsent: {
-    en: "Some answers have not reached the server yet. They will be sent again. If this lasts, download them at the end and send them to the person who invited you.",
-    zh: "部分回答尚未传到服务器，稍后会自动重新发送。如果一直不成功，请在结束时下载回答，并发送给邀请您的人。",
+    en: "Some answers have not reached the server yet. If this lasts, download them below and send the file to the person who invited you.",
+    zh: "部分回答尚未传到服务器。如果一直不成功，请在下方下载回答，并将文件发送给邀请您的人。",
+  },
+  refused: {
+    en: "The server no longer takes answers from this page. Download your answers below, and send the file to the person who invited you.",
+    zh: "服务器已不再接收本页面的回答。请在下方下载回答，并将文件发送给邀请您的人。",
+  },
+  answeredTwice: {
+    en: "You had already answered a question on another device. That answer counts, and the one given here was not saved.",
+    zh: "有一题您已在另一台设备上回答过。以那次回答为准，这里的回答未被保存。",
+  },
+  cleared: {
+    en: "The people who run this test have cleared its earlier answers. Please answer the questions that follow.",
+    zh: "测试的组织者已清除此前的回答。请继续回答下面的问题。",
   },
   noStorage: {
     en: "This browser cannot store your progress. Please do not close or reload the page.",

@@ -39,6 +39,12 @@ class Item:
     inputs: Mapping[str, Clip] = field(default_factory=dict, hash=False)
     """The recordings that come with it, by name, such as the `original` to be edited."""
 
+    @property
+    def what_is_asked(self) -> str:
+        """The label and the details, for whoever compares two clips. Counts are left out."""
+        fields = {"label": self.label, **self.details}.items()
+        return "\n".join(f"{name}: {text}" for name, text in fields if text and not text.isdigit())
+
     def content(self) -> list[object]:
         fixed = [self.id, self.text, self.lang, self.speaker, self.label, self.voice_text or ""]
         sounds = {name: clip.sha256 for name, clip in self.inputs.items()}

@@ -5,7 +5,7 @@ import shutil
 import signal
 from collections import Counter
 from datetime import datetime, timezone
-from http.client import HTTPConnection
+from itertools import product
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -13,7 +13,7 @@ import pytest
 
 from stepeval_ext.listening.answers import read_answers
 from stepeval_ext.listening.listeners import HOLD, Listeners, RefusedError
-from tests.support.listening_sites import key_of, serving, written
+from tests.support.listening_sites import key_of, request, serving, written
 from tests.support.records import stepeval
 
 TEST = Path("test")
@@ -72,13 +72,48 @@ def test_the_trials_of_those_who_leave_or_fail_go_to_the_next_listeners(key):
     assert Listeners(TEST, key).code("left")
 
 
+@pytest.mark.parametrize("kind", ["label", "mos", "ab"])
+def test_no_listener_passes_with_one_answer_to_everything_wherever_they_stop(kind):
+    key = written(key_of("runs", kind, ["en"] * 4, trials_per_listener=2))
+    listeners = Listeners(TEST, key)
+    headphones = {check.id: check.accepted[0] for check in key.checks if check.kind[0] == "h"}
+    for answer, checks_heard, n in product(key.trials[0].values, (1, 2), range(3)):
+        name = f"{answer}-{checks_heard}-{n}"
+        trials = listeners.start(name, ["en"], NOW).trials
+        checks = sorted(set(trials) - real(key, trials))
+        assert len({check.accepted for check in key.checks if check.id in checks}) == 2
+        heard = [*real(key, trials), *checks[:checks_heard]]
+        for trial, given in (headphones | dict.fromkeys(heard, answer)).items():
+            listeners.answer(name, trial, given, NOW)
+    assert read_answers(TEST, key, []).left_out.keys() == listeners.assignments.keys()
+
+
+def test_a_change_of_languages_takes_back_only_the_answers_in_those_that_were_dropped():
+    key = written(key_of("runs", langs=["en", "ar", "fr"]), checks=False)
+    langs = {trial.id: trial.lang for trial in key.trials}
+    listeners = Listeners(TEST, key)
+    trials = listeners.start("ann", ["en", "ar"], NOW).trials
+    for trial in {langs[trial]: trial for trial in trials}.values():
+        listeners.answer("ann", trial, "sad", NOW)
+    assert listeners.start("ann", ["fr"], NOW).trials == trials  # as from an older tab
+    changed = listeners.start("ann", ["en", "fr"], NOW, may_change=True)
+    assert Counter(map(langs.get, changed.trials)) == {"en": 2, "fr": 2}
+    (kept,) = read_answers(TEST, key, []).kept
+    assert langs[kept.trial] == "en"
+    restarted = Listeners(TEST, key)
+    assert (restarted.assignments["ann"], restarted.answered("ann")) == (
+        changed,
+        {kept.trial: "sad"},
+    )
+
+
 def test_an_incomplete_last_line_costs_no_other_answer(key, capsys):
     take(key, "before")
     for name in ("answers.jsonl", "listeners.log"):
         with (TEST / name).open("ab") as file:
             file.write('{"listener":"李'.encode()[:-1])
     take(key, "after")
-    assert "answers.jsonl that are not complete rows: 9." in capsys.readouterr().err
+    assert "answers.jsonl that are not complete rows: 10." in capsys.readouterr().err
     assert all(map(Listeners(TEST, key).code, ["before", "after"]))
     assert Counter(a.listener for a in read_answers(TEST, key, []).kept) == {
         "before": 4,
@@ -91,18 +126,6 @@ def test_the_number_of_listeners_is_bounded(key, monkeypatch):
     assert take(key, "first", answers=1) == take(key, "first")
     with pytest.raises(RefusedError, match="limit of 1 listeners"):
         take(key, "second")
-
-
-def request(server, path, body=None, **headers):
-    """Sends the path as it is written. Returns the status and the reply."""
-    connection = HTTPConnection(urlsplit(server.url).netloc)
-    sent = json.dumps(body) if isinstance(body, dict) else body
-    headers = {"Content-Type": "application/json"} | headers
-    connection.request("GET" if body is None else "POST", path, sent, headers)
-    with connection.getresponse() as response:
-        reply = response.status, response.read()
-    connection.close()
-    return reply
 
 
 def test_the_command_serves_only_the_site_and_saves_only_real_answers(key):
@@ -133,14 +156,15 @@ def test_the_command_serves_only_the_site_and_saves_only_real_answers(key):
         for listener in (" ", "x" * 101, "a\nb", "\ud800"):
             assert request(server, "/api/start", start | {"listener": listener})[0] == 400
         assert request(server, "/api/start", {"listener": "x", "languages": ["fr"]})[0] == 400
-        assert request(server, "/api/answer", row | {"more": "x" * 5000})[0] == 413
+        assert request(server, "/api/answer", row | {"more": "x" * 20_000})[0] == 413
         assert request(server, "/api/answer", row, **{"Content-Type": "text/plain"})[0] == 415
 
         (TEST / "answers.jsonl").mkdir()  # so that it cannot be written
         assert request(server, "/api/answer", row)[0] == 503
         (TEST / "answers.jsonl").rmdir()
-        for body in (row, row, row | {"answer": "happy"}):
-            assert request(server, "/api/answer", body) == (200, b'{"code": null}')
+        for answer, counts in (("sad", True), ("sad", True), ("happy", False)):
+            reply = json.loads(request(server, "/api/answer", row | {"answer": answer})[1])
+            assert reply == share | {"answered": [row["trial"]], "counts": counts}
         (line,) = (TEST / "answers.jsonl").read_bytes().splitlines()
         assert json.loads(line).items() >= row.items()
 

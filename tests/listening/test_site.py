@@ -11,8 +11,10 @@ import pytest
 import soundfile
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.judging import ListenerQuestion
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.listening.key import Prompt
+from stepeval_ext.listening.prompts import judge_prompt
 from stepeval_ext.listening.site.manifest import read_manifest
 from tests.support.clips import write_clip
 from tests.support.listening_sites import SYSTEMS, key_of, written
@@ -102,7 +104,7 @@ def test_each_side_has_exactly_the_samples_of_its_clip(subtype):
 
 
 @pytest.mark.parametrize("kind", ["label", "mos", "ab"])
-def test_every_group_has_one_attention_check_whose_beeps_give_its_answer(kind):
+def test_every_group_has_two_attention_checks_whose_beeps_give_different_answers(kind):
     langs = ["en"] * 7 + ["zh"] * 2
     key = written(key_of("runs", kind, langs, long_clip, trials_per_listener=3))
     manifest = read_manifest(SITE)
@@ -110,9 +112,11 @@ def test_every_group_has_one_attention_check_whose_beeps_give_its_answer(kind):
     grouped = Counter(trial for group in manifest.groups for trial in group)
     assert grouped == Counter([*answers, *(trial.id for trial in key.trials)])
     for group in manifest.groups:
-        (check,) = answers.keys() & group
-        assert len(group) <= 4
+        first, second = answers.keys() & group
+        assert answers[first] != answers[second]
+        assert len(group) <= 5
         assert len({manifest.screens[trial].lang for trial in group}) == 1
+    for check in answers:
         screen = manifest.screens[check]
         beeps = [beeps_in(name) for name in screen.audio]
         if kind == "ab":
@@ -146,6 +150,17 @@ def test_a_reference_is_copied_and_a_text_is_no_formula():
     for row in listed().values():
         assert row["text"] == "'=1+1"
         assert (SITE / row["reference"]).read_bytes() == reference.path.read_bytes()
+
+
+def test_the_sheets_have_every_language_of_any_question():
+    key = key_of("runs", langs=["ar"])
+    asked = ListenerQuestion({"ar": "هل هو همس؟", "en": "Whispered?"}, {"yes": "Yes"})
+    first, second = key.trials
+    trials = first, replace(second, prompt=judge_prompt(asked, None))
+    written(replace(key, trials=trials), checks=False)
+    with (SITE / "questions.csv").open(encoding="utf-8") as file:
+        found = {(row["question_en"], row["question_ar"]) for row in csv.DictReader(file)}
+    assert found == {("Whispered?", "هل هو همس؟"), ("Which emotion do you hear?", "")}
 
 
 def test_the_sheets_give_each_trials_question_and_choices():

@@ -6,7 +6,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stepeval_ext.listening.sample import Sampler, draw, expected_margin
+from stepeval_ext.listening.sample import Sampler, draw, expected_margin, row_weights
+from stepeval_ext.stats.aggregate import GroupedItems, Slice
 from stepeval_ext.stats.listener_variance import ListenerVariance
 from stepeval_ext.stats.prediction_powered import Population, Ratings, estimate
 from tests.support.records import grid
@@ -57,6 +58,21 @@ def test_intervals_cover_when_listeners_differ_and_a_good_judge_narrows_them():
     for listeners, corrected in both:
         assert min(listeners.coverage, corrected.coverage) >= 88
         assert corrected.width < 0.85 * listeners.width
+
+
+def test_a_pooled_metric_counts_each_row_by_its_size():
+    rows = grid(texts=1, speakers=1)
+    items = [
+        replace(item, details={"words": words}) for item, words in zip(rows, "1360", strict=True)
+    ]
+    task = sample_of(items, [100] * 4)
+    pooled = replace(task.metric, averaged_over=(), weighted_by="words")
+    assert row_weights(pooled, items) == pytest.approx([0.1, 0.3, 0.6, 0])
+    by_lang = replace(pooled, averaged_over=("lang",))
+    values = np.array([100.0, 0, 50, 20])
+    score = GroupedItems(items).score(Slice("accuracy", by_lang, None), values)
+    assert row_weights(by_lang, items) @ values == pytest.approx(score.value)
+    assert draw(replace(task, metric=pooled), 4, 0) == {item.id: 1 for item in items[:3]}
 
 
 def test_rows_are_drawn_as_often_as_their_probabilities_say():

@@ -1,4 +1,8 @@
-"""A real browser. A test file imports both fixtures, `chromium` and `page`, and asks for `page`."""
+"""A real browser. A test file imports both fixtures, `chromium` and `page`, and asks for `page`.
+
+With TEST_BROWSER=firefox, that is the `firefox-esr` or `firefox` on PATH. Playwright 1.61 can drive
+Firefox 153, and 1.66 cannot.
+"""
 
 import os
 import shutil
@@ -21,8 +25,10 @@ _NO_EXTRAS = (
     "AimEnabled,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,"
     "OptimizationHints,PaintHolding,PreconnectToSearch"
 )
+_FIREFOX_PREFERENCES = {"network.dns.disabled": True, "network.proxy.type": 0}
 _LOCAL = ("file:", "data:", "blob:")
 PHONE = {"width": 360, "height": 740}
+IS_FIREFOX = os.environ.get("TEST_BROWSER") == "firefox"
 
 
 def chromium_path():
@@ -34,10 +40,17 @@ def launched():
     from playwright.sync_api import sync_playwright  # `make check` does not install it
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=chromium_path(),
-            args=[*_NO_NETWORK, _NO_EXTRAS, "--disable-gpu", "--mute-audio"],
-        )
+        if IS_FIREFOX:
+            browser = playwright.firefox.launch(
+                channel="moz-firefox",
+                executable_path=shutil.which("firefox-esr") or shutil.which("firefox"),
+                firefox_user_prefs=_FIREFOX_PREFERENCES,
+            )
+        else:
+            browser = playwright.chromium.launch(
+                executable_path=chromium_path(),
+                args=[*_NO_NETWORK, _NO_EXTRAS, "--disable-gpu", "--mute-audio"],
+            )
         yield browser
         browser.close()
 
@@ -71,7 +84,7 @@ def watched_page(browser):
 # So the browser lasts for one file of tests, not for the session.
 @pytest.fixture(scope="module")
 def chromium():
-    if not chromium_path():
+    if not (IS_FIREFOX or chromium_path()):
         reason = "there is no chromium on PATH: run scripts/install_chromium.sh"
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
     with launched() as browser:

@@ -5,7 +5,9 @@ import time
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timezone
+from http.client import HTTPConnection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome
@@ -59,7 +61,7 @@ def key_of(folder, kind="label", langs=("en",) * 4, clip=plain_clip, prompt=None
             item_id=item.id,
             lang=item.lang,
             runs=heard,
-            prompt=Prompt(question=QUESTION, choices=choices, **(prompt or {})),
+            prompt=Prompt(**{"question": QUESTION, "choices": choices, **(prompt or {})}),
             values={name: 100.0 * (name == item.label) for name in choices},
         )
         for heard in ([(0, 1)] if kind == "ab" else [(0,), (1,)])
@@ -106,3 +108,15 @@ def serving(folder, *flags, port=0):
             yield process
         finally:
             process.kill()
+
+
+def request(server, path, body=None, **headers):
+    """Sends the path as it is written. Returns the status and the reply."""
+    connection = HTTPConnection(urlsplit(server.url).netloc)
+    sent = json.dumps(body) if isinstance(body, dict) else body
+    headers = {"Content-Type": "application/json"} | headers
+    connection.request("GET" if body is None else "POST", path, sent, headers)
+    with connection.getresponse() as response:
+        reply = response.status, response.read()
+    connection.close()
+    return reply

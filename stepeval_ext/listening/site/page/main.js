@@ -9,7 +9,8 @@ let players = [];
 let replays = 0;
 
 const allHeard = () => players.every((player) => player.heard);
-const mustWait = () => players.some((player) => player.status === "waiting");
+const isOffline = () => recordings.failing || session.problem === "offline";
+const mustWait = () => isOffline() && players.some((player) => !recordings.address(player.path));
 const chosen = () => byId("choices").querySelector(":checked");
 
 // Each view has `open`, which builds it once, and `update`, which follows every change.

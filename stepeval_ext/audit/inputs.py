@@ -20,7 +20,7 @@ from stepeval_ext.io.moved_audio import AudioFinder, find_moved_audio
 from stepeval_ext.io.rows import read_text
 from stepeval_ext.listening.key import KEY_FILE, TaskSample, read_key
 from stepeval_ext.listening.rated import is_test, rated_clips
-from stepeval_ext.report.runs import find_task, judged_file_function, read_run
+from stepeval_ext.report.runs import choose_tasks, judged_file_function, read_run
 
 _NO_VOTES = "nobody has rated these clips. Run `stepeval listen make`, and audit that test."
 
@@ -29,7 +29,7 @@ _NO_VOTES = "nobody has rated these clips. Run `stepeval listen make`, and audit
 class AuditInput:
     path: Path
     tasks: RecordedTasks
-    task_name: str | None
+    task_names: Sequence[str]
     metric: str | None
     answers: Sequence[Path]
     prompt_file: Path | None
@@ -42,9 +42,12 @@ def read_input(given: AuditInput, judges: Sequence[Judge]) -> list[AuditedTask]:
         if given.prompt_file:
             return [judged_file_function("audit").with_prompt(x, given.prompt_file) for x in found]
         return found
+    name, *others = given.task_names or [None]
+    if others:
+        raise InputError(f"{given.path} is a table of clips, which is for one task. Name one.")
     # A table names no task, so it is for the suite whose benchmark defines such files.
     table: AuditedTask = judged_file_function("audit").read_table(
-        given.path, given.task_name, given.prompt_file, judges, given.tasks.settings
+        given.path, name, given.prompt_file, judges, given.tasks.settings
     )
     return [replace(table, metric=_judged_metric(table.task, given.metric) or table.metric)]
 
@@ -154,12 +157,11 @@ def _build(
     given: AuditInput, records: Sequence[TaskRecord]
 ) -> list[tuple[TaskRecord, AuditedTask]]:
     """Build the chosen task, or else all that have a judged metric. They have no clips yet."""
-    names = [record.name for record in records]
-    if name := given.task_name:
-        own = [each for each in records if each.setup.options.get("subset") == name]
-        if name not in names:
-            name = own[0].name if len(own) == 1 else find_task(name.lower(), names, str(given.path))
-        names = [name]
+    wanted = []
+    for name in given.task_names:
+        own = [each.name for each in records if each.setup.options.get("subset") == name]
+        wanted.append(own[0] if len(own) == 1 else name)
+    names = choose_tasks(wanted, [record.name for record in records], str(given.path))
     records = [r for r in records if r.name in names and any(o.clip for o in r.outcomes)]
     # A run with no judge may have left its judged metrics out.
     judged, built = [each for each in records if each.signature.judge != SKIP], []

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.audit.findings import CHECKS
-from stepeval_ext.cli.output import JsonFlag, finish, option
+from stepeval_ext.cli.output import JsonFlag, TasksFlag, finish, option, split_list
 from stepeval_ext.cli.settings import (
     IncludePathFlag,
     MetadataFlag,
@@ -33,9 +33,8 @@ def audit(
     file: Annotated[
         Path, typer.Argument(help="A CSV or JSONL file of clips, a RUN, or a listening test.")
     ],
-    task: Annotated[
-        str | None, typer.Argument(help="A task's name, or its last word. Default: all.")
-    ] = None,
+    task: Annotated[str | None, typer.Argument(help="The same as --tasks.")] = None,
+    task_names: TasksFlag = None,
     metric: Annotated[
         str | None, option("metric", "A judged metric. Default: the first, a headline if any.")
     ] = None,
@@ -93,7 +92,7 @@ def audit(
     given = AuditInput(
         path=path,
         tasks=tasks,
-        task_name=task,
+        task_names=split_list(task) + split_list(task_names),
         metric=metric,
         answers=answers or (),
         prompt_file=prompt_file,

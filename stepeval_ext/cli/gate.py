@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from stepeval_ext.cli.output import JsonFlag, finish, option, split_list
+from stepeval_ext.cli.output import JsonFlag, TasksFlag, finish, option, split_list
 from stepeval_ext.cli.settings import RunsMinCoverageFlag, checked_min_coverage
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.io.console import format_list, warn
@@ -17,7 +17,7 @@ from stepeval_ext.report.gate import render
 from stepeval_ext.report.gate.builds import outdated_tasks, require_two_records
 from stepeval_ext.report.gate.checks import GateRules, run_gate
 from stepeval_ext.report.gate.limits import parse_floors, parse_max_drops
-from stepeval_ext.report.runs import find_task, read_run
+from stepeval_ext.report.runs import choose_tasks, read_run
 
 _LIMIT_HELP = "N, or NAME=N for one metric or task. May be repeated."
 
@@ -25,9 +25,7 @@ _LIMIT_HELP = "N, or NAME=N for one metric or task. May be repeated."
 def gate(
     run: Annotated[Path, typer.Argument(help="A record, its folder, or a judged JSONL file.")],
     baseline: Annotated[Path, option("baseline", "The run that it is compared with.")],
-    tasks: Annotated[
-        str, option("tasks", "The baseline's tasks to gate, as emotion,style. Default: all.")
-    ] = "",
+    tasks: TasksFlag = None,
     max_drop: Annotated[
         list[str] | None, option("max_drop", f"A tolerated drop: {_LIMIT_HELP}")
     ] = None,
@@ -59,7 +57,8 @@ def gate(
         new, old = (read_run(path).with_min_coverage(minimum) for path in (run, baseline))
         outdated = dict(outdated_tasks(new, user_path(run)))
         known = [task.name for task in old.record.tasks]
-        if chosen := {find_task(name, known, "the baseline") for name in split_list(tasks)}:
+        if names := split_list(tasks):
+            chosen = choose_tasks(names, known, "the baseline")
             new, old = (
                 r.with_tasks(t for t in r.record.tasks if t.name in chosen) for r in (new, old)
             )

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from stepeval_ext.cli.output import JsonFlag, finish, option
+from stepeval_ext.cli.output import JsonFlag, TasksFlag, finish, option, split_list
 from stepeval_ext.cli.settings import (
     CacheDirFlag,
     IncludePathFlag,
@@ -53,7 +53,7 @@ def make(
     metric: Annotated[
         str | None, option("metric", "For label: the metric to ask for. Default: the headline.")
     ] = None,
-    tasks: Annotated[str | None, option("tasks", "Some of the runs' tasks. Default: all.")] = None,
+    tasks: TasksFlag = None,
     iteration: Annotated[int | None, option("iter", "The iteration. Default: the last.")] = None,
     listeners_per_trial: Annotated[
         int, option("listeners_per_trial", "How many should hear each trial. Default: 3.")
@@ -86,7 +86,7 @@ def make(
         seed=seed,
         aspect=_aspect(kind, aspect),
         metric=metric,
-        tasks=(tasks or "").replace(",", " ").split(),
+        tasks=split_list(tasks),
         iteration=iteration,
         answers_per_trial=listeners_per_trial,
         checks=not no_checks,

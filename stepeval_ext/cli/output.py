@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
@@ -20,8 +20,15 @@ def option(name: str, help: str) -> Any:
     return typer.Option(*spellings, help=help, show_default=False)
 
 
-def split_list(text: str) -> list[str]:
-    return re.findall(r"[^\s,:]+", text)
+TasksFlag = Annotated[
+    list[str] | None,
+    option("tasks", "Tasks, groups or last words, as seed_tts,emotion. Default: all."),
+]
+
+
+def split_list(given: str | Sequence[str] | None) -> list[str]:
+    """Return the words of a flag's value, or of all its values if it may be repeated."""
+    return re.findall(r"[^\s,:]+", given if isinstance(given, str) else " ".join(given or ()))
 
 
 def finish(document: Mapping[str, Any], text: str, as_json: bool, incomplete: str | None) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stepeval_ext.cli.listen_score import ListenersFlag
-from stepeval_ext.cli.output import JsonFlag, finish, option, split_list
+from stepeval_ext.cli.output import JsonFlag, TasksFlag, finish, option, split_list
 from stepeval_ext.cli.settings import RunsMinCoverageFlag, checked_min_coverage
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.io.console import warn
@@ -24,7 +24,7 @@ def table(
     ],
     style: Annotated[str | None, option("format", "markdown (the default), latex or csv.")] = None,
     paper: Annotated[bool, option("paper", "Add the published scores.")] = False,
-    tasks: Annotated[str, option("tasks", "As emotion,style. Default: all.")] = "",
+    tasks: TasksFlag = None,
     metrics: Annotated[str, option("metrics", "As accuracy,wer. Default: the headline.")] = "",
     langs: Annotated[str, option("langs", "As en,zh,all, where all is all the rows.")] = "",
     iters: Annotated[str, option("iters", "As 0,3 or 0,last; all gives each one.")] = "",

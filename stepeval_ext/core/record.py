@@ -86,6 +86,11 @@ class TaskRecord:
     items: _Many[Item]
     outcomes: _Many[Outcome]
 
+    @property
+    def only_present(self) -> bool:
+        """Whether it lacks rows, and took those that had clips. These may be the easy ones."""
+        return bool(self.setup.settings.get("only_present")) and len(self.items) < self.total_items
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def failure_rate(self) -> float:

@@ -247,6 +247,8 @@ class Settings(BaseModel):
     """The drop that an early stop accepts, as `2` or `wer=1`. Default: each metric's own."""
     allow_missing: bool = Field(default=False, description="true or false")
     """Count absent clips as wrong."""
+    only_present: bool = Field(default=False, description="true or false")
+    """With `system=files`, run only the rows that have their clips, as a partial run."""
     clip_timeout: Amount = Field(default=600, gt=0, description="a number of seconds above 0")
     """The seconds that your class may take for one clip."""
     seed: Annotated[str | None, AcceptsNone, BeforeValidator(_number_as_text)] = Field(

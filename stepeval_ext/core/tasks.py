@@ -142,6 +142,9 @@ class Provenance:
 class ClipFinder(Protocol):
     """A system whose clips exist already."""
 
+    def rows_to_run(self, task: Task, items: Sequence[Item]) -> Sequence[Item]:
+        """Return all of `items`, or under `only_present` those that have their clips."""
+
     def find(self, task: Task, items: Sequence[Item]) -> FoundClips:
         """Return the paths of the clips of `items`."""
 

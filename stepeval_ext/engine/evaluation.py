@@ -89,6 +89,7 @@ class Evaluation:
         With a `rule`, all the rows are checked and priced, but only its waves are run.
         If the run stops, the record lists the clips with no result, and `stop_reason` says why.
         """
+        rows = self._rows_to_run(rows)
         if rule:
             rows = {
                 task.name: rule.rows_to_run(task.name, rows[task.name], task.item_set.interleaved)
@@ -133,7 +134,8 @@ class Evaluation:
     def estimate(self, rows: Rows) -> tuple[CostEstimate, GenerationEstimate]:
         """Return what `run(rows)` would cost. Makes no clip and no call."""
         assert self._system, "only a system can turn rows into clips"
-        source, work = self._system.source, self._tasks.add_rows(rows, self.shard)
+        source = self._system.source
+        work = self._tasks.add_rows(self._rows_to_run(rows), self.shard)
         if not isinstance(source, GenerationSpec):
             row_clips = find_row_clips(source, work, self._settings.cache_dir)
             generation = GenerationEstimate()
@@ -170,6 +172,12 @@ class Evaluation:
     def take_used_keys(self) -> RunKeys:
         """Return the stored answers and measurements that were used since the last call."""
         return self._scorer.store.take_used_keys() if self._scorer else RunKeys()
+
+    def _rows_to_run(self, rows: Rows) -> Rows:
+        if not self._system or isinstance(source := self._system.source, GenerationSpec):
+            return rows
+        tasks = {task.name: task for task in self.tasks}
+        return {name: source.rows_to_run(tasks[name], items) for name, items in rows.items()}
 
     def _plan(self, work: TaskRows) -> ClipPlan:
         assert self._system, "only a system can turn rows into clips"

@@ -29,7 +29,7 @@ from stepeval_ext.services.user_class import USER_CLASS
 
 REMEDY = "If its files have moved, give them with --data_dir or --metadata NAME=VALUE."
 # With a suite's own settings, these decide a task's rows and metrics.
-_TASK_SETTINGS = ("data_dir", "protocol", "skip_metrics", "add_metrics")
+_TASK_SETTINGS = ("data_dir", "protocol", "skip_metrics", "add_metrics", "only_present")
 _JUDGE_SETTINGS = (
     "judge judge_model judge_alias_of judge_adapter judge_options thinking_level"
 ).split()

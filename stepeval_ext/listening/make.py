@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 from pathlib import Path
 
-from stepeval_ext.core.errors import InputError, suggest
+from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.io.console import pluralize, warn
@@ -37,7 +37,7 @@ from stepeval_ext.listening.workload import Workload, plan_workload
 from stepeval_ext.report.comparability import mismatches
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.results import TaskResult, results_by_task
-from stepeval_ext.report.runs import StoredRun
+from stepeval_ext.report.runs import StoredRun, choose_tasks
 from stepeval_ext.suites.common.text import LANGUAGE_CODES, without_region
 
 _Question = AspectQuestion | JudgeQuestion
@@ -105,13 +105,11 @@ def _shared_tasks(runs: Sequence[StoredRun], chosen: Sequence[str]) -> list[list
             f"The runs share no task: they have {', '.join(by_task) or 'none'}. Give runs of one "
             "task, or make a test for each."
         )
-    for name in chosen:
-        if name not in shared:
-            raise InputError(f"--tasks has '{name}', which a run lacks. {suggest(name, shared)}")
+    names = choose_tasks(chosen, list(shared), "every run")
     for name in by_task:
         if name not in shared and not chosen:
             warn(f"the test leaves out {name}, which only one of the runs has.")
-    return [results for name, results in shared.items() if name in chosen or not chosen]
+    return [results for name, results in shared.items() if name in names]
 
 
 def _prepare(

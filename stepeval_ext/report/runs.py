@@ -69,12 +69,21 @@ def run_file(given: str | Path) -> Path:
     return newest
 
 
-def find_task(name: str, tasks: Sequence[str], owner: str) -> str:
-    """Find a task by its name, or by an ending that only it has, such as `emotion`."""
-    found = [name] if name in tasks else [task for task in tasks if task.endswith(f"_{name}")]
-    if len(found) != 1:
-        raise InputError(f"No single task of {owner} is '{name}'. {suggest(name, tasks)}")
-    return found[0]
+def choose_tasks(given: Iterable[str], tasks: Sequence[str], owner: str) -> list[str]:
+    """Return the tasks that `--tasks` names, in its order, or all if it names none.
+
+    A name is a task's, or the start of several, as `seed_tts`, or the end of one, as `emotion`.
+    """
+    chosen = []
+    for name in given:
+        word = name.lower()
+        group = [task for task in tasks if task.lower().startswith(f"{word}_")]
+        ending = [task for task in tasks if f"_{task.lower()}".endswith(f"_{word}")]
+        if name not in tasks and not group and len(ending) != 1:
+            remedy = f"Choose from: {', '.join(ending)}." if ending else suggest(name, tasks)
+            raise InputError(f"No single task of {owner} is '{name}'. {remedy}")
+        chosen += [name] if name in tasks else ending if len(ending) == 1 else group
+    return list(dict.fromkeys(chosen or tasks))
 
 
 def _newest_first(folder: Path) -> list[Path]:

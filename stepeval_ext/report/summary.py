@@ -21,7 +21,8 @@ def display_name(task: TaskRecord) -> str:
 
 def marked_name(task: TaskRecord) -> str:
     """Return the name to show beside one run's own scores."""
-    return display_name(task) + (" (STOPPED EARLY)" if task.signature.stopped_early else "")
+    marks = " (STOPPED EARLY)" * task.signature.stopped_early + " (PARTIAL)" * task.only_present
+    return display_name(task) + marks
 
 
 def task_facts(task: TaskRecord) -> str:

@@ -53,24 +53,37 @@ class ExistingClips:
 
     def provenance(self, task: Task) -> Provenance:
         manifest = manifest_path_for(task, self.path) if self.path.is_dir() else self.path
-        return read_provenance(manifest) or Provenance(task.protocol, "unknown")
+        return read_provenance(manifest, task) or Provenance(task.protocol, "unknown")
+
+    def rows_to_run(self, task: Task, items: Sequence[Item]) -> Sequence[Item]:
+        if not task.settings.only_present:
+            return items
+        if self.allow_missing or task.settings.allow_missing:
+            raise InputError(
+                "only_present leaves out the rows with no clip, and allow_missing counts them as "
+                "wrong. Give one of the two."
+            )
+        if task.settings.baseline:
+            raise InputError(
+                "A test against baseline= needs a fair sample of the rows, and only_present does "
+                "not give one. Remove one of the two."
+            )
+        clips = self._clips(task, items)
+        present = [item for item in items if all(item.id in paths for paths in clips.values())]
+        if not present:
+            raise InputError(
+                f"{task.name}: none of the {pluralize(len(items), 'chosen row')} has all its clips "
+                f"in {self.path}. Add the clips, or choose other rows{' or iters' * task.numbered}."
+            )
+        if len(present) < len(items):
+            warn(
+                f"{task.name}: only {len(present):,} of {len(items):,} rows have their clips in "
+                f"{self.path}. This is a partial run, and its scores are not those of the task."
+            )
+        return present
 
     def find(self, task: Task, items: Sequence[Item]) -> FoundClips:
-        read = _clips_in_folder if self.path.is_dir() else clips_in_manifest
-        found = read(self.path, task)
-        if not task.numbered:
-            found = {None: self._single_iteration(task, found)}
-        if not any(found.values()):
-            example = f"{'iter_0/' * task.numbered}{without_audio_extension(items[0].id)}.wav"
-            raise InputError(
-                f"{task.name}: all {pluralize(len(items), 'row')} are missing from {self.path}. "
-                f"Expected files such as {example} in a folder, or rows with an audio_path in a "
-                "manifest. Check path=."
-            )
-        clips = {
-            iteration: found.get(iteration, {})
-            for iteration in self._iterations_to_score(task, found)
-        }
+        clips = self._clips(task, items)
         missing = [
             item.id if iteration is None else f"iter_{iteration}/{item.id}"
             for iteration, paths in clips.items()
@@ -86,10 +99,26 @@ class ExistingClips:
                 fewer = "or judge only some iterations (--metadata iters=0:1), " * task.numbered
                 raise InputError(
                     f"{problem} Add them, {fewer}"
+                    "or score the rows that have clips (--metadata only_present=true), "
                     "or add allow_missing=true to --model_args to count them as wrong."
                 )
             warn(f"{problem} They count as wrong.")
         return clips
+
+    def _clips(self, task: Task, items: Sequence[Item]) -> FoundClips:
+        """Return the clips that exist, at each iteration to score."""
+        read = _clips_in_folder if self.path.is_dir() else clips_in_manifest
+        found = read(self.path, task)
+        if not task.numbered:
+            found = {None: self._single_iteration(task, found)}
+        if not any(found.values()):
+            example = f"{'iter_0/' * task.numbered}{without_audio_extension(items[0].id)}.wav"
+            raise InputError(
+                f"{task.name}: all {pluralize(len(items), 'row')} are missing from {self.path}. "
+                f"Expected files such as {example} in a folder, or rows with an audio_path in a "
+                "manifest. Check path=."
+            )
+        return {n: found.get(n, {}) for n in self._iterations_to_score(task, found)}
 
     def _single_iteration(self, task: Task, found: FoundClips) -> Mapping[str, Path]:
         sets = [paths for paths in found.values() if paths] or [{}]

@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from stepeval_ext.core.items import Item, Iteration
@@ -29,12 +29,7 @@ def clips_in_manifest(manifest: Path, task: Task) -> FoundClips:
     """Return the existing clips that a manifest lists for `task`."""
     if (listed := task.item_set.listed_clips(manifest)) is not None:
         return {None: {item_id: path for item_id, path in listed.items() if path.is_file()}}
-    names = {normalize_name(name) for name in (task.name, *task.item_set.subset_names)}
-    rows = [
-        row
-        for row in read_rows(manifest, ("audio_path",))
-        if normalize_name(row.text("task") or task.name) in names
-    ]
+    rows = _rows_of(task, read_rows(manifest, ("audio_path",)))
     matched = list(_Matcher(task).match(rows))
     require_one_numbering((row, iteration) for row, iteration, _ in matched)
     warn_of_shared_clips(row for row, _, _ in matched)
@@ -52,6 +47,11 @@ def clips_in_manifest(manifest: Path, task: Task) -> FoundClips:
             f"{task.name}. Give paths relative to the working directory or to the manifest."
         )
     return dict(found)
+
+
+def _rows_of(task: Task, rows: Iterable[Row]) -> list[Row]:
+    names = {normalize_name(name) for name in (task.name, *task.item_set.subset_names)}
+    return [row for row in rows if normalize_name(row.text("task") or task.name) in names]
 
 
 def ids_by_name(items: Sequence[Item], normalize: Callable[[str], str]) -> dict[str, str]:
@@ -151,7 +151,7 @@ def exported_rows(manifest: Path) -> list[Row]:
     return [row for row in read_rows(manifest, ("audio_path",)) if row.text(MADE_BY)]
 
 
-def read_provenance(manifest: Path) -> Provenance | None:
+def read_provenance(manifest: Path, task: Task) -> Provenance | None:
     """Return how the clips were made, if the manifest is an export whose rows agree on it."""
     found = {
         Provenance(
@@ -161,6 +161,6 @@ def read_provenance(manifest: Path) -> Provenance | None:
             row.text("weights") or "",
             row.text("seed") or "",
         )
-        for row in exported_rows(manifest)
+        for row in _rows_of(task, exported_rows(manifest))
     }
     return found.pop() if len(found) == 1 else None

@@ -141,7 +141,7 @@ def run_gate(run: StoredRun, baseline: StoredRun, rules: GateRules) -> GateResul
 
 
 def _lacking(results: Sequence[TaskResult], run: StoredRun) -> str | None:
-    """Say which task, or which languages, labels or speakers, only the baseline has."""
+    """Say which task, or which languages, labels, speakers or clips, only the baseline has."""
     if results[-1].run is not run:
         return "The run lacks this task of the baseline. Run it too, or leave it out with --tasks."
     task = results[-1].task
@@ -151,6 +151,13 @@ def _lacking(results: Sequence[TaskResult], run: StoredRun) -> str | None:
                 f"The run's setting {name} left out the baseline's {format_list(sorted(lacking))}. "
                 "Run both on the same rows. Their clips and verdicts are reused."
             )
+    if task.only_present and (
+        count := len(results[0].task.items) - len(CommonRows(*results).items)
+    ):
+        return (
+            f"The run has only_present, and lacks {pluralize(count, 'row')} of the baseline. Add "
+            "their clips, or count them as wrong with allow_missing=true in its place."
+        )
     return None
 
 

@@ -15,7 +15,7 @@ from stepeval_ext.report.listeners import SOURCES, ListenedTask
 from stepeval_ext.report.names import distinct_names
 from stepeval_ext.report.published import Published, PublishedRow, published_for
 from stepeval_ext.report.results import CommonRows, TaskResult
-from stepeval_ext.report.runs import StoredRun, find_task
+from stepeval_ext.report.runs import StoredRun, choose_tasks
 from stepeval_ext.report.tables import FEW_LANGUAGES
 from stepeval_ext.stats.aggregate import Slice
 
@@ -118,7 +118,7 @@ def build_table(
             if any(other.name == name for other in by_task[task.name]):
                 raise InputError(f"Two runs of {task.name} are named '{name}'. Rename one.")
             by_task[task.name].append(TaskResult(name, run, task))
-    chosen = [find_task(name, list(by_task), "the runs") for name in options.tasks] or list(by_task)
+    chosen = choose_tasks(options.tasks, list(by_task), "the runs")
     results = {task: by_task[task] for task in chosen}
     for each in results.values():
         require_comparable(each)

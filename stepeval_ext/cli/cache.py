@@ -1,6 +1,7 @@
 """`stepeval cache`: see, free and share what is stored."""
 
 import math
+import shlex
 import time
 from dataclasses import asdict
 from datetime import date, datetime, timezone
@@ -12,6 +13,7 @@ import typer
 from stepeval_ext.cli.output import JsonFlag, finish, option
 from stepeval_ext.cli.settings import CacheDirFlag, settings_from
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.record import defining_arguments
 from stepeval_ext.io.console import (
     format_age,
     format_dollars,
@@ -35,13 +37,20 @@ def list_cache(cache_dir: CacheDirFlag = None, as_json: JsonFlag = False) -> Non
     """List the stored systems and runs, with their size, age and cost."""
     from stepeval_ext.engine.cache_commands.contents import CacheContents, speech_cost
     from stepeval_ext.report.formats import terminal_grid
+    from stepeval_ext.report.names import names_by_arguments
 
     contents = CacheContents(settings_from(cache_dir=cache_dir).cache_dir)
+    described = [(run.system, defining_arguments(run.arguments)) for run, _ in contents.runs]
+    names = dict(
+        zip((r.created for r, _ in contents.runs), names_by_arguments(described), strict=True)
+    )
+    users = {system.id: contents.runs_of(system) for system in contents.systems}
     systems: list[dict[str, Any]] = [
         {
             "id": system.id,
             "system": system.title,
-            "used_by": sorted({run.system for run in contents.runs_of(system)}),
+            "used_by": sorted({run.system for run in users[system.id]}),
+            "runs": sorted({names[run.created] for run in users[system.id]}),
             "clips": len({entry.key for entry in system.entries}),
             "bytes": contents.size(entry.sha256 for entry in system.entries),
             "last_used": datetime.fromtimestamp(
@@ -54,6 +63,8 @@ def list_cache(cache_dir: CacheDirFlag = None, as_json: JsonFlag = False) -> Non
     runs: list[dict[str, Any]] = [
         {
             "system": run.system,
+            "name": names[run.created],
+            "systems": [each for each in users if run in users[each]],
             "tasks": run.tasks,
             "created": run.created.isoformat(),
             "imported": run.imported,
@@ -65,12 +76,19 @@ def list_cache(cache_dir: CacheDirFlag = None, as_json: JsonFlag = False) -> Non
     ]
     sizes = contents.sizes_by_part()
     tables = [
-        [["id", "generator or editor", "clips", "size", "last used", "speech"]]
-        + [[s["id"], s["system"], f"{s['clips']:,}", *_figures(s, "last_used")] for s in systems],
-        [["run of", "tasks", "verdicts", "size", "age", "spent"]]
+        [["id", "generator or editor", "used by", "clips", "size", "last used", "speech"]]
         + [
             [
-                r["system"] + " (imported)" * r["imported"],
+                *(s["id"], s["system"], format_list(s["runs"], 1)),
+                *(f"{s['clips']:,}", *_figures(s, "last_used")),
+            ]
+            for s in systems
+        ],
+        [["run of", "clips from", "tasks", "verdicts", "size", "age", "spent"]]
+        + [
+            [
+                r["name"] + " (imported)" * r["imported"],
+                ", ".join(r["systems"]),
                 format_list(r["tasks"], 1),
                 f"{r['verdicts']:,}",
                 *_figures(r, "created"),
@@ -80,7 +98,7 @@ def list_cache(cache_dir: CacheDirFlag = None, as_json: JsonFlag = False) -> Non
     ]
     parts = ", ".join(f"{name} {format_size(size)}" for name, size in sizes.items())
     total = printable(f"{contents.cache_dir}: {format_size(sum(sizes.values()))} ({parts})")
-    text = "\n\n".join([*(terminal_grid(rows, 2) for rows in tables if rows[1:]), total])
+    text = "\n\n".join([*(terminal_grid(rows, 3) for rows in tables if rows[1:]), total])
     document = {"cache_dir": str(contents.cache_dir), "bytes": sizes}
     finish(document | {"systems": systems, "runs": runs}, text, as_json, incomplete=None)
 
@@ -160,30 +178,34 @@ def _describe(plan: "PrunePlan") -> str:
 
 @app.command()
 def export(
-    run: Annotated[Path, typer.Argument(metavar="RUN", help="A record, or a run's folder.")],
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Records, or their folders.")
+    ],
     output: Annotated[Path, typer.Option("--output", "-o", help="The file to write: a zip.")],
     cache_dir: CacheDirFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Write a run, with its clips and verdicts, as one file for `cache import`."""
-    from stepeval_ext.engine.cache_commands.exporting import export_run
+    """Write runs, with their clips and verdicts, as one file for `cache import`."""
+    from stepeval_ext.engine.cache_commands.exporting import export_runs
     from stepeval_ext.io.moved_audio import find_moved_audio
-    from stepeval_ext.report.runs import read_run, run_file
+    from stepeval_ext.report.runs import read_run
 
-    folder, path, loaded = (
-        settings_from(cache_dir=cache_dir).cache_dir,
-        user_path(output),
-        read_run(run_file(run)),
-    )
-    if loaded.judged_file:
-        raise InputError(f"{run} holds its verdicts itself. Send that file and its clips instead.")
-    if path.is_dir() or path.resolve() == loaded.path.resolve():
-        raise InputError(f"-o is {output}. Give the name of a new file, such as run.zip.")
+    folder, path = settings_from(cache_dir=cache_dir).cache_dir, user_path(output)
+    records = []
+    for run in map(read_run, runs):
+        if run.judged_file:
+            raise InputError(
+                f"{run.path} holds its verdicts itself. Send that file and its clips instead."
+            )
+        if path.is_dir() or any(path.resolve() == each.path.resolve() for each in run.parts):
+            raise InputError(f"-o is {output}. Give the name of a new file, such as run.zip.")
+        records.append([find_moved_audio(each.record, each.path, folder) for each in run.parts])
     require_writable(path.parent, "Choose another place with -o.")
-    result = export_run(find_moved_audio(loaded.record, loaded.path, folder), folder, path)
+    result = export_runs(records, folder, path)
     text = (
         f"wrote {path} ({format_size(path.stat().st_size)}): "
         f"{pluralize(result.audio_files, 'audio file')} and {pluralize(result.verdicts, 'verdict')}"
+        f"\nIts reader runs: stepeval cache import {shlex.quote(path.name)}"
     )
     incomplete = (
         f"It lacks {pluralize(len(result.missing), 'audio file')}, absent or changed since the "
@@ -199,15 +221,33 @@ def import_file(
     cache_dir: CacheDirFlag = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Add an exported run to the cache, so that its command pays nothing and its report plays."""
-    from stepeval_ext.engine.cache_commands.importing import import_run, import_warnings
+    """Add exported runs to the cache, and print the commands that repeat them for free."""
+    from stepeval_ext.engine.cache_commands.importing import import_runs, import_warnings
+    from stepeval_ext.engine.cache_commands.repeating import prepare_repeat
 
-    result = import_run(user_path(file), settings_from(cache_dir=cache_dir).cache_dir)
+    folder = settings_from(cache_dir=cache_dir).cache_dir
+    result = import_runs(user_path(file), folder)
     for line in import_warnings(result):
         warn(line)
-    text = (
+    runs: list[dict[str, Any]] = [
+        {
+            "system": records[path].system,
+            "record": str(path),
+            "folder": str(path.parent),
+            "command": prepare_repeat(records, folder),
+        }
+        for records, path in ((records, max(records)) for records in result.runs)
+    ]
+    lines = [
         f"imported {pluralize(result.audio_files, 'audio file')} and "
-        f"{pluralize(result.verdicts, 'verdict')}\nrecord: {result.record}"
-    )
-    document = asdict(result) | {"record": str(result.record)}
-    finish(document, printable(text), as_json, incomplete=None)
+        f"{pluralize(result.verdicts, 'verdict')}",
+        *(f"record: {run['record']}" for run in runs),
+        f"\nTo make the table:\n  stepeval table {shlex.join(run['folder'] for run in runs)}",
+        *(
+            f"\nTo score the clips of {run['system']} again, for free:\n  {run['command']}"
+            for run in runs
+            if run["command"]
+        ),
+    ]
+    document = vars(result) | {"record": runs[0]["record"], "runs": runs}
+    finish(document, printable("\n".join(lines)), as_json, incomplete=None)

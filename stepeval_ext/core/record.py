@@ -28,6 +28,11 @@ _IGNORED_ARGUMENTS = frozenset(
 )
 
 
+def defining_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments that can change what the system makes."""
+    return {name: value for name, value in arguments.items() if name not in _IGNORED_ARGUMENTS}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Decision:
     """The result of testing one headline metric against a baseline, while the run went on."""
@@ -147,8 +152,7 @@ class RunRecord:
 
     @property
     def defining_arguments(self) -> dict[str, Any]:
-        """The arguments that can change what the system makes."""
-        return {k: v for k, v in self.system_arguments.items() if k not in _IGNORED_ARGUMENTS}
+        return defining_arguments(self.system_arguments)
 
     @property
     def system_key(self) -> str:

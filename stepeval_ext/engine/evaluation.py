@@ -245,6 +245,7 @@ class Evaluation:
         run = LoggedRun(
             created=self._recorded or datetime.now(timezone.utc),
             system=self._system.name,
+            arguments=self._system.arguments,
             tasks=[task.name for task in self.tasks],
             spending=self.spending,
         )

@@ -151,7 +151,11 @@ def _log(run: RejudgedRun, keys: RunKeys, cache_dir: Path) -> None:
     )
     tasks = [task.name for task in record.tasks]
     logged = LoggedRun(
-        created=record.written, system=record.system, tasks=tasks, spending=record.spending
+        created=record.written,
+        system=record.system,
+        arguments=record.system_arguments,
+        tasks=tasks,
+        spending=record.spending,
     )
     try:
         log_run(cache_dir, logged, used)

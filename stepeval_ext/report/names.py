@@ -1,7 +1,7 @@
 """Names that tell runs apart."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import takewhile
 
 from stepeval_ext.report.runs import StoredRun
@@ -14,18 +14,18 @@ def distinct_names(runs: Sequence[StoredRun]) -> list[str]:
 
     Where that is not enough, continue as `names_by_path` does.
     """
-    return _add_paths(runs, _names_by_arguments(runs))
+    systems = [(run.record.system, run.record.defining_arguments) for run in runs]
+    return _add_paths(runs, names_by_arguments(systems))
 
 
-def _names_by_arguments(runs: Sequence[StoredRun]) -> list[str]:
+def names_by_arguments(systems: Sequence[tuple[str, Mapping[str, object]]]) -> list[str]:
     """Return names such as `Mine (step=2000)`. Runs with the same arguments get the same name."""
     names = []
-    for run in runs:
-        name = run.record.system
-        peers = [r.record.defining_arguments for r in runs if r.record.system == name]
+    for name, arguments in systems:
+        peers = [theirs for other, theirs in systems if other == name]
         shown = [
             f"{key}={_short_value(value, [peer[key] for peer in peers if key in peer])}"
-            for key, value in run.record.defining_arguments.items()
+            for key, value in arguments.items()
             if any(key not in peer or peer[key] != value for peer in peers)
         ]
         names.append(f"{name} ({', '.join(shown)})" if shown else name)

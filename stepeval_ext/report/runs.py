@@ -43,6 +43,11 @@ class StoredRun:
     def source(self, task: str) -> "StoredRun":
         return self.sources.get(task, self)
 
+    @property
+    def parts(self) -> "list[StoredRun]":
+        """The whole records that it was read from, the newest first."""
+        return list({each.path: each for each in self.sources.values()}.values()) or [self]
+
     def with_tasks(self, tasks: Iterable[TaskRecord]) -> "StoredRun":
         return replace(self, record=replace(self.record, tasks=tuple(tasks)))
 
@@ -58,15 +63,6 @@ def read_run(given: Path) -> StoredRun:
     """Read a record, a judged JSONL, or a folder's newest record of each task."""
     path = user_path(given)
     return _read_folder(path) if path.is_dir() else _read_file(path)
-
-
-def run_file(given: str | Path) -> Path:
-    """Return the file that was given, or a folder's newest record."""
-    if not (path := user_path(given)).is_dir():
-        return path
-    newest = _newest_first(path)[0]
-    notice(f"reading {newest}, the newest record in {path}")
-    return newest
 
 
 def choose_tasks(given: Iterable[str], tasks: Sequence[str], owner: str) -> list[str]:
@@ -99,10 +95,12 @@ def _newest_first(folder: Path) -> list[Path]:
 
 def _read_folder(folder: Path) -> StoredRun:
     """Read the newest record, and add its system's other tasks from the older ones."""
-    newest = _read_file(run_file(folder))
+    first, *older = _newest_first(folder)
+    notice(f"reading {first}, the newest record in {folder}")
+    newest = _read_file(first)
     parts, others = [newest], set[str]()
     sources = {task.name: newest for task in newest.record.tasks}
-    for path in _newest_first(folder)[1:]:
+    for path in older:
         try:
             if task_names(path) <= sources.keys():  # much faster than reading it whole
                 continue

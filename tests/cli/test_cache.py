@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import time
 import uuid
@@ -12,18 +13,19 @@ import pytest
 
 import stepeval_ext
 from stepeval_ext.engine.cache.store import Store
-from stepeval_ext.engine.cache_commands import archive
 from stepeval_ext.io.records import read_record
+from stepeval_ext.report.runs import read_run
 from stepeval_ext.report.summary import spending_line
 from tests.standins import speech
 from tests.standins.judge import repeat_the_clip
 from tests.support.benchmark import REPOSITORY
-from tests.support.commands import EMOTION, evaluate, evaluate_system, record_of, scores
+from tests.support.commands import EMOTION, STYLE, evaluate, evaluate_system, record_of, run, scores
 from tests.support.making import MARKER, MARKER_FILE, NO_JUDGE, SPEAKER
 from tests.support.marker import saying
 from tests.support.records import stepeval
 
 EXPORTED = REPOSITORY / "tests" / "stored" / "export_v1.zip"
+DOCUMENT = "stepeval-run-1.json"
 READS_A_FILE = """
 from pathlib import Path
 from marker import Speaker, saying
@@ -120,6 +122,63 @@ def test_a_run_on_files_takes_its_clips_along(emotion_rows, gemini, move_to):
     assert len(gemini.calls) == 4
     assert cache("prune", "--system", "clips", "--yes")["pay_again"]["verdicts"] == 0
     assert (clips_on_disk(), len(list(clips.rglob("*.wav")))) == (set(), 16)
+
+
+class Checkpoint:
+    def generate(self, request):
+        if request.id.endswith("-1"):
+            raise ValueError("too long")
+        return saying(f"{request.target} {uuid.uuid4()}")
+
+
+def run_checkpoints():
+    """Two runs. The first has a record for each of two tasks, and one of those is partial."""
+    for revision, task, limit in ((1, EMOTION, None), (1, STYLE, 3), (2, EMOTION, None)):
+        options = {"limit": limit, "output_path": f"runs/{revision}", "protocol": "instructed"}
+        stepeval_ext.evaluate(Checkpoint(), task, revision=revision, **options)
+    return "runs/1", "runs/2"
+
+
+def test_a_reader_repeats_several_runs_from_one_file(rows, gemini, move_to, monkeypatch):
+    folders = run_checkpoints()
+    table = stepeval("table", *folders, "--json").json
+    assert any(each["failure_rate"] for each in table["runs"])
+    file, calls = Path(cache("export", *folders, "-o", "paper.zip")["file"]), len(gemini.calls)
+    assert "stepeval cache import paper.zip" in zipfile.Path(file, "README.txt").read_text()
+    shutil.rmtree("cache")
+
+    move_to("reader")
+    monkeypatch.delenv("GEMINI_API_KEY")
+    imported = cache("import", file)["runs"]
+    assert stepeval("table", *(each["folder"] for each in imported), "--json").json == table
+    assert imported[0]["command"] in stepeval("cache", "import", file).stdout
+    run(*shlex.split(imported[0]["command"]), "--output_path", "again")
+    theirs, ours = (
+        {task.name: (task.scores, task.signature) for task in read_run(Path(f)).record.tasks}
+        for f in (imported[0]["folder"], "again")
+    )
+    assert (ours, len(ours), len(gemini.calls)) == (theirs, 2, calls)
+
+
+def test_list_tells_checkpoints_apart(rows, gemini):
+    run_checkpoints()
+    listed = cache("list")
+    names = [f"Checkpoint (revision={n})" for n in (1, 2)]
+    assert [each["runs"] for each in listed["systems"]] == [[name] for name in names]
+    ids = {run["name"]: run["systems"] for run in listed["runs"]}
+    assert ids == {each["runs"][0]: [each["id"]] for each in listed["systems"]}
+    assert stepeval("cache", "list").stdout.count(names[1]) == 2
+
+
+def test_the_second_format_of_an_export_still_opens():
+    runs = cache("import", EXPORTED.with_name("export_v2.zip"))["runs"]
+    table = stepeval("table", *(each["folder"] for each in runs), "--json").json
+    assert [(each["task"], each["rows"]) for each in table["runs"]] == [
+        (STYLE, 1),
+        (EMOTION, 1),
+        (EMOTION, 1),
+    ] or print(table["runs"])
+    assert playable(runs[0]["folder"]) == (2, 2)
 
 
 def run_voice(mood):
@@ -275,8 +334,8 @@ def test_bad_arguments(arguments, message):
 def edited_export(change):
     with zipfile.ZipFile(EXPORTED) as source:
         members = {name: source.read(name) for name in source.namelist()}
-    document = json.loads(members[archive.DOCUMENT])
-    members[archive.DOCUMENT] = None
+    document = json.loads(members[DOCUMENT])
+    members[DOCUMENT] = None
     change(members, document)
     with zipfile.ZipFile("edited.zip", "w") as edited:
         for name, data in members.items():
@@ -293,10 +352,10 @@ def edited_export(change):
         (lambda m, d: d["folders"][0].update(alias="../../outside"), "folders.0.alias"),
         (lambda m, d: d["folders"][0].update(notes={"../../../outside": ""}), "folders.0.notes"),
         (lambda m, d: d["folders"][0]["entries"][0].update(sha256="../a"), "entries.0.sha256"),
-        (lambda m, d: m.update({archive.DOCUMENT: b'{"a":' + b"[" * 9999}), "recursion limit"),
+        (lambda m, d: m.update({DOCUMENT: b'{"a":' + b"[" * 9999}), "recursion limit"),
         (lambda m, d: d.update(folders=[{}] * 500_000), "too many values for its size"),
         (lambda m, d: d.update(folders=[{}] * 500_000, more="x" * 10**7), "folders.0.identity"),
-        (lambda m, d: m.update({"stepeval-run-2.json": m.pop(archive.DOCUMENT)}), "Upgrade"),
+        (lambda m, d: m.update({"stepeval-run-3.json": m.pop(DOCUMENT)}), "Upgrade"),
     ],
 )
 def test_a_damaged_or_edited_file_is_refused(change, message):
@@ -309,12 +368,13 @@ def test_a_damaged_or_edited_file_is_refused(change, message):
     ("limit", "message"),
     [
         ("archive.MAX_DOCUMENT_BYTES", "json takes over"),
+        ("archive.MAX_BYTES_OF_ALL_DOCUMENTS", "records take over"),
         ("importing.MAX_BYTES", "takes over"),
         ("importing._MAX_MEMBERS", "over 1 files"),
     ],
 )
 def test_a_file_past_a_limit_is_refused_before_anything_is_written(monkeypatch, limit, message):
-    monkeypatch.setattr(f"stepeval_ext.engine.cache.{limit}", 1)
+    monkeypatch.setattr(f"stepeval_ext.engine.cache_commands.{limit}", 1)
     assert message in cache("import", EXPORTED, status=2)["error"]
     assert list(Path("cache").iterdir()) == []
 

@@ -15,6 +15,7 @@ from stepeval_ext.systems import make_system
 from tests.support.benchmark import benchmark_rows, write_clips, write_jsonl
 from tests.support.clips import write_clip
 from tests.support.commands import EMOTION, evaluate, scores, task_record
+from tests.support.records import stepeval
 from tests.support.tasks import build_task
 
 
@@ -107,6 +108,39 @@ class TestFolder:
         Path("clips/iter_0").mkdir(parents=True)
         with pytest.raises(InputError, match=r"all 8 rows are missing.*iter_0/angry-"):
             find(allow_missing=True)
+
+
+class TestOnlyPresent:
+    def test_the_rows_with_all_their_clips_are_a_partial_run(self, emotion_rows, gemini):
+        whole = evaluate(EMOTION)["stepeval"]["record"]
+        for n, row in enumerate(emotion_rows[:2]):
+            Path(f"clips/iter_{n}/{row['id']}.wav").unlink()
+        with pytest.raises(InputError, match="only_present=true"):
+            evaluate(EMOTION)
+        results = evaluate(EMOTION, settings={"only_present": True})
+        task, record = task_record(results), results["stepeval"]["record"]
+        assert {item.id for item in task.items} == {row["id"] for row in emotion_rows[2:]}
+        assert (task.total_items, task.failure_rate) == (8, 0)
+        assert results["n-samples"][EMOTION] == {"original": 8, "effective": 6}
+        assert results["results"][EMOTION]["alias"].endswith("(PARTIAL)")
+        assert (
+            "partial" in stepeval("table", record, "--format", "latex").stdout.split("toprule")[1]
+        )
+        stepeval("rejudge", record, "-o", "again", "--again", "second")
+        for run in (record, "again"):
+            gated = stepeval("gate", run, "--baseline", whole, "--floor", 0, status=1)
+            assert "lacks 2 rows of the baseline" in gated.stdout
+
+    @pytest.mark.parametrize(
+        ("settings", "message"),
+        [({}, "none of the 8"), ({"allow_missing": True}, "one of"), ({"baseline": "a"}, "fair")],
+    )
+    def test_what_is_refused(self, rows, settings, message):
+        write_clips(Path("clips"), rows[:4], [0])
+        write_clips(Path("clips"), rows[4:], [1])
+        task = build_task("emotion", only_present=True, **settings)
+        with pytest.raises(InputError, match=message):
+            make_system({"system": "files", "path": "clips"}).source.rows_to_run(task, task.rows)
 
 
 class TestManifest:

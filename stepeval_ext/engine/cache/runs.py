@@ -4,9 +4,10 @@ A run never reads it. It lets `stepeval cache` export a run, and tell what pruni
 """
 
 import time
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import BaseModel, FailFast, Field, ValidationError
 
@@ -50,6 +51,8 @@ class LoggedRun(BaseModel):
     logged: float = Field(default_factory=time.time)
     """When it ended or was imported."""
     system: str
+    arguments: Mapping[str, Any] = {}
+    """As in its record. They tell the checkpoints of one system apart."""
     tasks: list[str]
     spending: Spending
     imported: bool = False

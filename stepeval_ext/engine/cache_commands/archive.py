@@ -1,4 +1,4 @@
-"""The format of an exported run: a zip file with one JSON document and the audio.
+"""The format of exported runs: a zip file with a JSON document for each record, and the audio.
 
 A field may be added with a default. Any other change needs a new FORMAT.
 """
@@ -19,9 +19,11 @@ from stepeval_ext.engine.cache.store import AnswerRow
 from stepeval_ext.io.manifests import AUDIO_EXTENSIONS
 from stepeval_ext.io.migrations import MigratedRecord
 
-FORMAT = 1
-DOCUMENT = f"stepeval-run-{FORMAT}.json"
-MAX_DOCUMENT_BYTES = 200_000_000
+FORMAT = 2
+DOCUMENT = re.compile(r"stepeval-run-(\d{1,9})(-\d+)?\.json")
+"""The first number is the format. Format 1 has one document and no README."""
+README = "README.txt"
+MAX_DOCUMENT_BYTES, MAX_BYTES_OF_ALL_DOCUMENTS = 200_000_000, 1_000_000_000
 AUDIO_MEMBER = re.compile(rf"clips/([0-9a-f]{{64}})(\.(?:{'|'.join(sorted(AUDIO_EXTENSIONS))}))")
 NOTE_NAME = r"^(abilities\.json|weights|samples|reads-[a-z_]{1,40})$"
 
@@ -50,6 +52,13 @@ class ExportedRun(BaseModel):
     folders: Annotated[list[SystemFolder], FailFast()]
     answers: Annotated[list[AnswerRow], FailFast()]
     measurements: dict[Hash, Any]
+    run: int = 0
+    """The records with one number came from one folder, and are read as one run."""
+
+
+def document_name(position: int) -> str:
+    # A release that reads only format 1 knows the first name, and asks for an upgrade.
+    return f"stepeval-run-{FORMAT}{f'-{position}' if position else ''}.json"
 
 
 def member_name(sha256: str, suffix: str) -> str:

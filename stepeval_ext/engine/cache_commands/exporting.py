@@ -1,6 +1,9 @@
-"""Writes one run to a file, with its audio and all that it used from the cache."""
+"""Writes runs to a file, with their audio and all that they used from the cache."""
 
+import json
 import re
+import shlex
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -17,7 +20,14 @@ from stepeval_ext.engine.cache_commands import archive
 from stepeval_ext.engine.cache_commands.archive import ExportedRun, SystemFolder
 from stepeval_ext.engine.generation.inputs import read_inputs
 from stepeval_ext.io.audio_repair import MAX_BYTES
-from stepeval_ext.io.console import Advance, format_list, pluralize, progress
+from stepeval_ext.io.console import (
+    Advance,
+    format_list,
+    format_size,
+    pluralize,
+    printable,
+    progress,
+)
 from stepeval_ext.io.files import open_atomically
 
 
@@ -29,49 +39,92 @@ class ExportResult:
     """Audio files that are absent, or have changed since the run."""
 
 
-def export_run(record: RunRecord, cache_dir: Path, output: Path) -> ExportResult:
-    if not (logged := read_runs(cache_dir, record.written)):
-        raise InputError(
-            f"The cache {cache_dir} has no log of this run: it used another cache_dir, was pruned, "
-            "or is from an earlier stepeval. Give its --cache_dir. Or run its command again, which "
-            "pays for nothing that is stored, and export the new record."
-        )
-    keys = logged[0][1]
-    with closing(Store(cache_dir)) as store:
-        answers = store.answer_rows(keys.answers)
-        measurements = {
-            key: value for key in keys.measurements for value in store.measurements(key)
-        }
-    scored = {o.clip.sha256 for task in record.tasks for o in task.outcomes if o.clip}
+_README = """\
+This file was written by `stepeval cache export`. It has the clips, verdicts and scores of:
+
+{runs}
+
+To use it, run:
+
+  pip install stepeval
+  stepeval cache import {file}
+
+That prints the command that makes the table of these runs, and for each run the command that
+scores its clips again. They need no key and no copy of the system, and they cost nothing.
+"""
+
+
+def export_runs(runs: Sequence[Sequence[RunRecord]], cache_dir: Path, output: Path) -> ExportResult:
+    """Write the file. A run is one record, or several that hold its tasks."""
+    records = [(n, r, _used_keys(r, cache_dir)) for n, run in enumerate(runs) for r in run]
+    made = {sha256 for _, _, keys in records for sha256 in keys.made_clips}
+    outcomes = (o for _, record, _ in records for task in record.tasks for o in task.outcomes)
+    scored = {outcome.clip.sha256 for outcome in outcomes if outcome.clip}
     with (
+        closing(Store(cache_dir)) as store,
         open_atomically(output) as file,
         ZipFile(file, "w") as zip_file,
-        progress("Exporting", len(scored | keys.made_clips)) as advance,
+        progress("Exporting", len(scored | made)) as advance,
     ):
-        audio = _AudioWriter(zip_file, cache_dir, advance)
+        zip_file.writestr(archive.README, _readme(runs, output))
+        audio, verdicts, sizes = _AudioWriter(zip_file, cache_dir, advance), set[str](), []
+        add_audio = cache(audio.add)
         # An edit's key holds the hash of the clip before it, even if that one was not scored.
-        for sha256 in sorted(keys.made_clips - scored):
+        for sha256 in sorted(made - scored):
             audio.add(clip_path(cache_dir, sha256), sha256)
-        document = ExportedRun(
-            record=archive.with_audio_paths(record, cache(audio.add)),
-            keys=keys,
-            folders=_system_folders(cache_dir, keys),
-            answers=answers,
-            measurements=measurements,
-        ).model_dump_json()
+        for position, (number, record, keys) in enumerate(records):
+            document = ExportedRun(
+                record=archive.with_audio_paths(record, add_audio),
+                keys=keys,
+                folders=_system_folders(cache_dir, keys),
+                answers=store.answer_rows(keys.answers),
+                measurements={k: v for k in keys.measurements for v in store.measurements(k)},
+                run=number,
+            )
+            verdicts.update(row.key for row in document.answers)
+            sizes.append(len(data := document.model_dump_json().encode()))
+            zip_file.writestr(archive.document_name(position), data, ZIP_DEFLATED)
         if audio.missing and output.exists():
             raise IncompleteError(
                 f"{output} was left as it is, since a new export would lack "
                 f"{pluralize(len(audio.missing), 'audio file')}: {format_list(audio.missing, 1)}. "
                 "Restore them, as by importing that file, or give another name with -o."
             )
-        if len(data := document.encode()) > archive.MAX_DOCUMENT_BYTES:
-            raise InputError(
-                f"The run's record and verdicts take over {archive.MAX_DOCUMENT_BYTES // 10**6} "
-                "MB, too much to import. Run each task on its own, and export those."
-            )
-        zip_file.writestr(archive.DOCUMENT, data, ZIP_DEFLATED)
-    return ExportResult(len(audio.names), len({row.key for row in answers}), audio.missing)
+        _require_importable(sizes)
+    return ExportResult(len(audio.names), len(verdicts), audio.missing)
+
+
+def _used_keys(record: RunRecord, cache_dir: Path) -> RunKeys:
+    if not (logged := read_runs(cache_dir, record.written)):
+        raise InputError(
+            f"The cache {cache_dir} has no log of this run of {record.system}: it used another "
+            "cache_dir, was pruned, or is from an earlier stepeval. Give its --cache_dir. Or run "
+            "its command again, which pays for nothing that is stored, and export the new record."
+        )
+    return logged[0][1]
+
+
+def _readme(runs: Sequence[Sequence[RunRecord]], output: Path) -> str:
+    lines = (
+        f"  {r.system} {json.dumps(r.defining_arguments, ensure_ascii=False)}, on "
+        + ", ".join(task.name for task in r.tasks)
+        for run in runs
+        for r in run
+    )
+    return printable(_README.format(runs="\n".join(lines), file=shlex.quote(output.name)))
+
+
+def _require_importable(sizes: Sequence[int]) -> None:
+    if max(sizes) > archive.MAX_DOCUMENT_BYTES:
+        raise InputError(
+            f"A run's record and verdicts take over {format_size(archive.MAX_DOCUMENT_BYTES)}, "
+            "too much to import. Run each task on its own, and export those."
+        )
+    if sum(sizes) > (limit := archive.MAX_BYTES_OF_ALL_DOCUMENTS):
+        raise InputError(
+            f"The runs' records and verdicts take over {format_size(limit)}, too much to import. "
+            "Export fewer runs in each file."
+        )
 
 
 class _AudioWriter:

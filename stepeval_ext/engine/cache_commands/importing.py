@@ -1,10 +1,9 @@
-"""Adds an exported run to a cache, and replaces nothing that the cache has.
+"""Adds exported runs to a cache, and replaces nothing that the cache has.
 
 No name in the file is used as a path. Each path is built here, from a hash or a fixed name.
 """
 
 import json
-import re
 import shutil
 import zlib
 from collections import defaultdict
@@ -19,6 +18,7 @@ from pydantic import ValidationError
 from stepeval_ext.core.digests import digest, digest_bytes
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.record import FORMAT as RECORD_FORMAT
+from stepeval_ext.core.record import RunRecord
 from stepeval_ext.engine.cache.clips import ClipIndex, add_clip, clip_folder, system_folder
 from stepeval_ext.engine.cache.runs import LoggedRun, log_run
 from stepeval_ext.engine.cache.store import Store, require_cache_dir
@@ -31,6 +31,7 @@ from stepeval_ext.io.files import write_atomically
 from stepeval_ext.io.records import first_problem, write_record
 
 _MAX_MEMBERS = 500_000
+_TIME = "%Y-%m-%dT%H-%M-%S.%f"
 # Each value takes far more memory than its text. A real document has over 12 bytes for each.
 _FEW_VALUES, _BYTES_PER_VALUE = 100_000, 6
 _ZIP_ERRORS = (BadZipFile, EOFError, NotImplementedError, UnicodeDecodeError, zlib.error)
@@ -38,7 +39,8 @@ _ZIP_ERRORS = (BadZipFile, EOFError, NotImplementedError, UnicodeDecodeError, zl
 
 @dataclass(frozen=True)
 class ImportResult:
-    record: Path
+    runs: list[dict[Path, RunRecord]]
+    """Each run's records, by their new paths, the oldest first. A run has a folder of its own."""
     audio_files: int
     verdicts: int
     own_clips: int
@@ -47,20 +49,31 @@ class ImportResult:
     """How this cache's version of the system differs. If it does, runs will not use the clips."""
 
 
-def import_run(path: Path, cache_dir: Path) -> ImportResult:
+def import_runs(path: Path, cache_dir: Path) -> ImportResult:
     require_cache_dir(cache_dir)
     try:
         with ZipFile(path) as zip_file:
-            members = _audio_members(path, zip_file, cache_dir)
-            run = _read_document(path, zip_file)
+            documents, members = _checked_members(path, zip_file, cache_dir)
+            runs = [_read_document(path, zip_file, member) for member in documents]
             # Before the audio is added, which brings back this cache's own pruned clips too.
-            folders, own_clips = _as_imported(cache_dir, run)
+            folders, own_clips = zip(*(_as_imported(cache_dir, run) for run in runs), strict=True)
             audio = _add_audio(path, zip_file, members, cache_dir)
     except _ZIP_ERRORS as error:
         raise _not_an_export(path, str(error) or "it is cut short") from error
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
+    conflicts, records = set[str](), defaultdict[int, list[RunRecord]](list)
+    for run, its_folders in zip(runs, folders, strict=True):
+        conflicts.update(_add_stored(cache_dir, run, its_folders))
+        records[run.run].append(_log(cache_dir, run, audio))
+    written = [_write_records(cache_dir, each) for each in records.values()]
+    verdicts = len({row.key for run in runs for row in run.answers})
+    return ImportResult(written, len(audio), verdicts, sum(own_clips), sorted(conflicts))
+
+
+def _add_stored(cache_dir: Path, run: ExportedRun, folders: Iterable[SystemFolder]) -> list[str]:
+    """Add the verdicts, the measurements and the index of clips. Return any conflicts."""
     with closing(Store(cache_dir)) as store:
         store.add_answer_rows(run.answers)
         for key, value in run.measurements.items():
@@ -73,39 +86,58 @@ def import_run(path: Path, cache_dir: Path) -> ImportResult:
         conflicts += found
         for folder in () if found else its_folders:
             _add_folder(cache_dir, folder)
+    return conflicts
 
-    # Any other path is replaced too, or a report would embed whatever local file it names.
-    absent = clip_folder(cache_dir) / "absent"
-    record = archive.with_audio_paths(
-        run.record, lambda old, _: audio.get(str(old).replace("\\", "/"), absent)
-    )
+
+def _log(cache_dir: Path, run: ExportedRun, audio: Mapping[str, Path]) -> RunRecord:
+    """Log the run, and return its record with the paths that its audio has here."""
+    hashes = run.keys.made_clips
+
+    def new_path(old: Path, _: str) -> Path:
+        if not (file := audio.get(str(old).replace("\\", "/"))):
+            # Any other path is replaced too, or a report would embed whatever local file it names.
+            return clip_folder(cache_dir) / "absent"
+        hashes.add(file.stem)
+        return file
+
+    record = archive.with_audio_paths(run.record, new_path)
     logged = LoggedRun(
         created=record.written,
         system=record.system,
+        arguments=record.system_arguments,
         tasks=[task.name for task in record.tasks],
         spending=record.spending,
         imported=True,
     )
-    hashes = sorted({file.stem for file in audio.values()})
-    log_run(cache_dir, logged, run.keys.model_copy(update={"imported_clips": hashes}))
-    written = write_record(record, cache_dir / "records" / "imported")
-    verdicts = len({row.key for row in run.answers})
-    return ImportResult(written, len(audio), verdicts, own_clips, sorted(set(conflicts)))
+    log_run(cache_dir, logged, run.keys.model_copy(update={"imported_clips": sorted(hashes)}))
+    return record
 
 
-def _audio_members(path: Path, zip_file: ZipFile, cache_dir: Path) -> list[ZipInfo]:
-    """Check every member's name and size. zipfile never returns more than the stated size."""
-    members = zip_file.infolist()
+def _write_records(cache_dir: Path, records: Iterable[RunRecord]) -> dict[Path, RunRecord]:
+    in_order = sorted(records, key=lambda record: f"{record.written:{_TIME}}")
+    folder = cache_dir / "records" / "imported" / f"{in_order[-1].written:{_TIME}}"
+    return {write_record(record, folder): record for record in in_order}
+
+
+def _checked_members(
+    path: Path, zip_file: ZipFile, cache_dir: Path
+) -> tuple[list[ZipInfo], list[ZipInfo]]:
+    """Return the documents and the audio. zipfile never returns more than the stated size."""
+    members = [each for each in zip_file.infolist() if each.filename != archive.README]
     if len(members) > _MAX_MEMBERS:
         raise _not_an_export(path, f"it holds over {_MAX_MEMBERS:,} files")
-    if archive.DOCUMENT not in zip_file.namelist():
-        if any(re.fullmatch(r"stepeval-run-\d+\.json", name) for name in zip_file.namelist()):
-            raise _too_new(path)
-        raise _not_an_export(path, f"it has no {archive.DOCUMENT}")
+    matches = ((each, archive.DOCUMENT.fullmatch(each.filename)) for each in members)
+    formats = {member: int(match[1]) for member, match in matches if match}
+    if not formats:
+        raise _not_an_export(path, f"it has no {archive.document_name(0)}")
+    if max(formats.values()) > archive.FORMAT:
+        raise _too_new(path)
+    if sum(each.file_size for each in formats) > (limit := archive.MAX_BYTES_OF_ALL_DOCUMENTS):
+        raise _not_an_export(path, f"its records take over {format_size(limit)}")
     for member in members:
         name = member.filename
-        limit = archive.MAX_DOCUMENT_BYTES if name == archive.DOCUMENT else MAX_BYTES
-        if name != archive.DOCUMENT and not archive.AUDIO_MEMBER.fullmatch(name):
+        limit = archive.MAX_DOCUMENT_BYTES if member in formats else MAX_BYTES
+        if member not in formats and not archive.AUDIO_MEMBER.fullmatch(name):
             raise _not_an_export(path, f"it holds {name[:100]!r}")
         if member.file_size > limit:
             raise _not_an_export(path, f"{name} takes over {format_size(limit)}")
@@ -117,7 +149,7 @@ def _audio_members(path: Path, zip_file: ZipFile, cache_dir: Path) -> list[ZipIn
             f"{path} unpacks to {format_size(needed)}, and {cache_dir} has {format_size(free)} "
             "free. Free some space with `stepeval cache prune`, or give another --cache_dir."
         )
-    return [member for member in members if member.filename != archive.DOCUMENT]
+    return list(formats), [member for member in members if member not in formats]
 
 
 def _read_member(zip_file: ZipFile, member: ZipInfo) -> bytes:
@@ -126,8 +158,8 @@ def _read_member(zip_file: ZipFile, member: ZipInfo) -> bytes:
         return file.read(member.file_size)
 
 
-def _read_document(path: Path, zip_file: ZipFile) -> ExportedRun:
-    data = _read_member(zip_file, zip_file.getinfo(archive.DOCUMENT))
+def _read_document(path: Path, zip_file: ZipFile, member: ZipInfo) -> ExportedRun:
+    data = _read_member(zip_file, member)
     if sum(map(data.count, b"{[,")) > _FEW_VALUES + len(data) // _BYTES_PER_VALUE:
         raise _not_an_export(path, "its document has too many values for its size")
     try:

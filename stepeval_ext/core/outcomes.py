@@ -88,6 +88,13 @@ class Metric:
 
     The criterion of an informational metric may also return this key, for a clip's own count.
     """
+    distrust_above: float | None = None
+    """For a metric of the judge, and not the system: above this, the judge cannot be trusted.
+    A clip that the system failed to make has no value of such a metric."""
+
+    @property
+    def is_of_judge(self) -> bool:
+        return self.distrust_above is not None
 
     def row_size(self, item: Item, outcome: Outcome | None = None) -> float:
         """Return how much the row counts within its group. Raises ValueError if not a number."""

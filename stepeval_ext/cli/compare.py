@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from stepeval_ext.cli.output import JsonFlag, finish, option, split_list
+from stepeval_ext.cli.output import JsonFlag, TasksFlag, finish, option, split_list
 from stepeval_ext.cli.settings import (
     RunsMinCoverageFlag,
     checked_min_coverage,
@@ -20,8 +20,8 @@ from stepeval_ext.io.moved_audio import find_moved_audio
 from stepeval_ext.report.compare import comparison, render
 from stepeval_ext.report.formats import Block, as_csv, as_markdown, as_terminal
 from stepeval_ext.report.latex import as_latex
-from stepeval_ext.report.published import published_for
-from stepeval_ext.report.runs import StoredRun, read_run
+from stepeval_ext.report.published import published_for, why_no_published
+from stepeval_ext.report.runs import StoredRun, choose_tasks, read_run
 
 _DOCUMENT_FORMATS = {"markdown": as_markdown, "latex": as_latex}
 _FORMATS = ("terminal", "csv", *_DOCUMENT_FORMATS)
@@ -36,6 +36,7 @@ def compare(
     ],
     style: Annotated[str | None, option("format", "markdown, csv or latex.")] = None,
     paper: Annotated[bool, option("paper", "Add the published scores.")] = False,
+    task_names: TasksFlag = None,
     min_coverage: RunsMinCoverageFlag = None,
     head_to_head: Annotated[
         bool, option("head_to_head", "Have a judge choose between two runs' clips. It is paid.")
@@ -44,9 +45,6 @@ def compare(
         int | None, option("clips", f"The number of pairs in all. Default: {_PAIRS}.")
     ] = None,
     seed: Annotated[int | None, option("seed", "The same seed draws the same rows.")] = None,
-    task_names: Annotated[
-        str | None, option("tasks", "Some of the runs' tasks. Default: all.")
-    ] = None,
     iteration: Annotated[int | None, option("iter", "The iteration. Default: the last.")] = None,
     as_json: JsonFlag = False,
     **judge_flags: object,
@@ -66,21 +64,30 @@ def compare(
         raise InputError(f"Unknown --format '{style}'. {remedy}")
     minimum = checked_min_coverage(min_coverage)
     loaded = [read_run(path).with_min_coverage(minimum) for path in runs]
-    drawing = {"clips": clips, "seed": seed, "tasks": task_names, "iter": iteration}
+    drawing = {"clips": clips, "seed": seed, "iter": iteration}
+    names = split_list(task_names)
     if head_to_head:
         if len(runs) > 2 or paper:
             raise InputError("--head_to_head takes two runs, and no --paper. Remove the rest.")
-        _head_to_head(loaded, drawing, {**judge_flags, "min_coverage": minimum}, style, as_json)
+        _head_to_head(
+            loaded,
+            {**drawing, "tasks": names},
+            {**judge_flags, "min_coverage": minimum},
+            style,
+            as_json,
+        )
         return
     for name in (name for name, value in (drawing | judge_flags).items() if value is not None):
         raise InputError(f"--{name} goes with --head_to_head. Add that, or remove it.")
-    by_task = comparison.comparable_results(loaded)
+    known = list(dict.fromkeys(task.name for run in loaded for task in run.record.tasks))
+    chosen = choose_tasks(names, known, "the runs")
+    by_task = comparison.comparable_results([run.only(chosen) for run in loaded])
     tasks, warnings = comparison.compare_tasks(by_task), comparison.all_warnings(by_task)
     for warning in warnings:
         warn(warning)
     for task in tasks:
         if paper and not published_for(task.name):
-            warn(f"--paper has no published scores for {task.name}.")
+            warn(why_no_published(task.name))
 
     blocks = render.comparison_blocks(tasks, paper)
     text = _as_text(style, blocks, render.comparison_rows(tasks, paper), warnings)
@@ -117,7 +124,7 @@ def _head_to_head(
         seed=drawing["seed"] or 0,
         aspect="overall",
         metric=None,
-        tasks=split_list(drawing["tasks"] or ""),
+        tasks=drawing["tasks"],
         iteration=drawing["iter"],
     )
     found = judge_pairs(runs, design, settings)

@@ -59,9 +59,7 @@ def gate(
         known = [task.name for task in old.record.tasks]
         if names := split_list(tasks):
             chosen = choose_tasks(names, known, "the baseline")
-            new, old = (
-                r.with_tasks(t for t in r.record.tasks if t.name in chosen) for r in (new, old)
-            )
+            new, old = new.only(chosen), old.only(chosen)
         require_two_records(
             new.with_tasks(t for t in new.record.tasks if t.name not in outdated), old
         )

@@ -3,11 +3,11 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from math import ceil
-from typing import Literal
+from typing import Literal, TypeVar
 
 from rich.cells import cell_len
 
@@ -27,6 +27,7 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 _NUMBERS = re.compile(r"(?!.*\]\()(?:[-+\d.,±()\[\] ]|< |to )*")
 MISSING, TIED = "–", "†"
 
+T = TypeVar("T")
 Mark = Literal["best", "tied"]
 
 
@@ -83,15 +84,10 @@ class Table:
     def parts(self, most: int) -> list["Table"]:
         """Split it into tables of at most so many scores in a row, each without its empty rows."""
         headers, names = self.headers, range(self.text_columns)
-        panels: list[list[int]] = [[]]
-        # The columns under one heading stay together if they fit.
-        for _, members in groupby(range(len(names), len(headers)), lambda n: headers[n].above[:1]):
-            group = list(members)
-            size = ceil(len(group) / ceil(len(group) / most))
-            for piece in (group[n : n + size] for n in range(0, len(group), size)):
-                if len(panels[-1]) + len(piece) > most:
-                    panels.append([])
-                panels[-1] += piece
+        pieces = list(_kept_together(headers, range(len(names), len(headers)), most))
+        # Of the ways with the fewest parts, take the most even one.
+        limits = range(max(map(len, pieces), default=most), most + 1)
+        panels = min((packed(pieces, limit) for limit in limits), key=len)
         if len(panels) == 1:
             return [self]
         tables = []
@@ -103,6 +99,29 @@ class Table:
             notes = self.notes if panel is panels[-1] else ()
             tables.append(replace(self, rows=rows, subtitle=subtitle, notes=notes))
         return tables
+
+
+def _kept_together(
+    headers: Sequence[Header], columns: Sequence[int], most: int, level: int = 1
+) -> Iterator[Sequence[int]]:
+    """Yield the columns under each heading. If they are too many, go by the headings below it."""
+    for _, members in groupby(columns, lambda n: headers[n].above[:level]):
+        group = list(members)
+        if len(group) > most and level < len(headers[group[0]].above):
+            yield from _kept_together(headers, group, most, level + 1)
+        else:
+            size = ceil(len(group) / ceil(len(group) / most))
+            yield from (group[n : n + size] for n in range(0, len(group), size))
+
+
+def packed(pieces: Iterable[Sequence[T]], most: int) -> list[list[T]]:
+    """Join neighbouring pieces, as long as they have at most so many members together."""
+    groups: list[list[T]] = [[]]
+    for piece in pieces:
+        if groups[-1] and len(groups[-1]) + len(piece) > most:
+            groups.append([])
+        groups[-1] += piece
+    return groups
 
 
 class Heading(str):
@@ -192,7 +211,7 @@ def _cell_text(cell: Cell, escape: Callable[[str], str], numeric: bool) -> str:
     text, detail = (x if numeric and is_numbers(x) else escape(x) for x in (cell.text, cell.detail))
     if cell.mark:
         text = f"**{text}**" if cell.mark == "best" else text + TIED
-    if detail and not detail.startswith("["):
+    if detail and not detail.startswith(("[", "±")):
         detail = f"({detail})"
     return f"{text} {detail}".strip()
 

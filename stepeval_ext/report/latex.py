@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import chain, count, groupby
 from textwrap import wrap
 
 from stepeval_ext.report.formats import (
@@ -13,12 +13,14 @@ from stepeval_ext.report.formats import (
     Heading,
     Table,
     is_numbers,
+    packed,
     table_caption,
     terminal_text,
 )
 
 # The scores that fit side by side in one column of a two-column page, and across both.
-_FIT_ONE_COLUMN, _FIT_PAGE = 4, 10
+_FIT_ONE_COLUMN, FIT_PAGE = 4, 10
+_LINES_IN_A_FLOAT = 45  # of source. A float that is higher than the page is cut off
 _HEADING_WIDTH = 12
 _LATEX_ESCAPES = str.maketrans(
     {
@@ -44,12 +46,12 @@ _LATEX_ESCAPES = str.maketrans(
 
 
 def as_latex(blocks: Iterable[Block], label: str = "") -> str:
-    """Return the blocks as part of a document. The first table gets the label."""
+    """Return the blocks as part of a document. Tables get `label`, `label-2` and so on."""
     paragraphs = [r"% Needs \usepackage{booktabs,graphicx}."]
+    labels = chain([label], (label and f"{label}-{n}" for n in count(2)))
     for block in blocks:
         if isinstance(block, Table):
-            paragraphs += [_float(block, label), *map(latex_text, block.notes)]
-            label = ""
+            paragraphs += _floats(block, next(labels))
         elif isinstance(block, Footnote):
             paragraphs[-1] += f"\n% {terminal_text(block)}"
         elif isinstance(block, Heading):
@@ -59,40 +61,44 @@ def as_latex(blocks: Iterable[Block], label: str = "") -> str:
     return "\n\n".join(paragraphs)
 
 
-def _float(table: Table, label: str) -> str:
-    parts = table.parts(_FIT_PAGE)
+def _floats(table: Table, label: str) -> Iterator[str]:
+    """Yield a float with the caption and the notes, and more if its parts do not fit on a page."""
+    parts = table.parts(FIT_PAGE)
     wide = any(len(part.headers) > 1 + _FIT_ONE_COLUMN for part in parts)
     name, places = ("table*", "tp") if wide else ("table", "htbp")
-    lines = [
-        rf"\begin{{{name}}}[{places}]",
-        r"\centering\small",
-        rf"\caption{{{latex_text(table_caption(table))}}}",
-        (rf"\label{{{label}}}" if label else "") + r"\smallskip",
-        r"\setlength{\tabcolsep}{3pt}",
-        "\n\\par\\medskip\n".join(map(_tabular, parts)),
-        rf"\end{{{name}}}",
-    ]
-    return "\n".join(lines)
+    caption, notes = table_caption(table), latex_text(" ".join(table.notes))
+    for tabulars in packed(map(_tabular, parts), _LINES_IN_A_FLOAT):
+        lines = [
+            rf"\begin{{{name}}}[{places}]",
+            r"\centering\small",
+            rf"\caption{{{latex_text(caption)}}}",
+            label and rf"\label{{{label}}}",
+            r"\setlength{\tabcolsep}{3pt}",
+            *tabulars,
+            notes and rf"\par\medskip\parbox{{\linewidth}}{{\scriptsize\raggedright {notes}}}",
+            rf"\end{{{name}}}",
+        ]
+        yield "\n".join(filter(None, lines))
+        caption, label, notes = "The table before, continued.", "", ""
 
 
-def _tabular(table: Table) -> str:
+def _tabular(table: Table) -> list[str]:
     """Return a tabular between rules. If it is wider than the line, it is scaled down."""
     headers, lines = table.headers, list(_heading_lines(table))
     for section, rows in groupby(table.body, lambda row: row[0].section):
         lines.append(r"\midrule")
         if section:
-            text = rf"\scriptsize\itshape {latex_text(section)}"
-            lines.append(rf"\multicolumn{{{len(headers)}}}{{l}}{{{text}}} \\")
+            text = _wrapped(section, _HEADING_WIDTH * (len(headers) + 2), "l")
+            lines.append(rf"\multicolumn{{{len(headers)}}}{{l}}{{\scriptsize\itshape {text}}} \\")
         lines += (line for row in rows for line in _row_lines(row, table.text_columns))
     columns = ("l" * table.text_columns).ljust(len(headers), "c" if headers[-1].above else "r")
-    return "\n".join(
-        [
-            r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-            rf"\begin{{tabular}}{{{columns}}}",
-            *(r"\toprule", *lines, r"\bottomrule"),
-            r"\end{tabular}}",
-        ]
-    )
+    start = r"\par\medskip\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+    return [
+        start,
+        rf"\begin{{tabular}}{{{columns}}} \toprule",
+        *lines,
+        r"\bottomrule \end{tabular}}",
+    ]
 
 
 def _heading_lines(table: Table) -> Iterator[str]:
@@ -105,11 +111,7 @@ def _heading_lines(table: Table) -> Iterator[str]:
         for (*_, text), members in groupby(title[: level + 1] for title in titles):
             width = len(list(members))
             # A long heading over few columns would widen them.
-            parts = wrap(
-                text, _HEADING_WIDTH * width, break_long_words=False, break_on_hyphens=False
-            )
-            cell = r"\\".join(map(latex_text, parts))
-            cell = rf"\shortstack{{{cell}}}" if len(parts) > 1 else cell
+            cell = _wrapped(text, _HEADING_WIDTH * width, "c")
             cells.append(rf"\multicolumn{{{width}}}{{c}}{{{cell}}}" if width > 1 else cell)
             rules += [rf"\cmidrule(lr){{{first}-{first + width - 1}}}"] * bool(text)
             first += width
@@ -118,6 +120,13 @@ def _heading_lines(table: Table) -> Iterator[str]:
         else:
             yield " & " * len(names) + " & ".join(cells) + r" \\"
             yield " ".join(rules)
+
+
+def _wrapped(text: str, width: int, alignment: str) -> str:
+    with_arrows = re.sub(" (?=[↑↓])", "\N{NO-BREAK SPACE}", text)
+    lines = wrap(with_arrows, width, break_long_words=False, break_on_hyphens=False)
+    joined = r"\\".join(map(latex_text, lines))
+    return rf"\shortstack[{alignment}]{{{joined}}}" if lines[1:] else joined
 
 
 def _row_lines(row: Sequence[Cell], text_columns: int) -> list[str]:

@@ -7,9 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, ValidationError
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Iteration
+from stepeval_ext.io.console import format_list
 from stepeval_ext.io.files import read_bytes
 from stepeval_ext.io.records import first_problem
 from stepeval_ext.io.task_folders import task_folders
+from stepeval_ext.report.task_info import has_private_rows
 from stepeval_ext.stats.aggregate import Slice
 
 _Values = float | list[float]
@@ -81,3 +83,19 @@ def published_for(task: str) -> list[Published]:
                 "in each row its system, source and scores."
             ) from None
     return [table for table in tables if table.task == task]
+
+
+def why_no_published(task: str) -> str:
+    """Say why a table has no published score of a task."""
+    figures = [each for t in published_for(task) for row in t.rows for each in row.figures()]
+    if figures:
+        metrics = format_list(list(dict.fromkeys(each.metric for each in figures)))
+        langs = format_list(list(dict.fromkeys(each.lang or "all" for each in figures)))
+        return (
+            f"{task} has published scores only for the metrics {metrics} and the languages "
+            f"{langs}, and none fits a column here. Run those, or choose them with --metrics, "
+            "--langs and --iters."
+        )
+    if has_private_rows(task):
+        return f"{task} runs on your own rows, so no published score compares with it."
+    return f"stepeval has no published scores for {task}."

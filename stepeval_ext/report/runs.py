@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -50,6 +50,9 @@ class StoredRun:
 
     def with_tasks(self, tasks: Iterable[TaskRecord]) -> "StoredRun":
         return replace(self, record=replace(self.record, tasks=tuple(tasks)))
+
+    def only(self, names: Collection[str]) -> "StoredRun":
+        return self.with_tasks(task for task in self.record.tasks if task.name in names)
 
     def with_min_coverage(self, minimum: float | None) -> "StoredRun":
         """Return the run with `minimum` in place of each task's own. None changes nothing."""

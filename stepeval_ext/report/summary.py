@@ -41,10 +41,9 @@ def headline_scores(task: TaskRecord) -> Iterator[tuple[str, str, str]]:
     for metric in task.metrics:
         if metric.name in task.headline and (score := task.scores.get(metric.name)):
             decimals = score_decimals(metric)
-            error = f" ± {score.stderr:.{decimals}f}" if score.stderr else ""
             yield (
                 f"{metric.name}{at_iteration(task.signature.last_iteration)}",
-                f"{score.value:.{decimals}f}{error}",
+                f"{score.value:.{decimals}f}",
                 score_interval(score, metric) or "none",
             )
 

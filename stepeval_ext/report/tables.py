@@ -15,6 +15,8 @@ from stepeval_ext.stats.paired import PairedDifference
 FEW_LANGUAGES = 4
 """Up to so many, each language may have columns or a table of its own."""
 _DETAIL_SHOWN = 160
+_WIDEST_INTERVAL = 6
+"""In standard errors. A usual 95% interval is about four of them wide."""
 
 
 def paper_view(
@@ -80,13 +82,17 @@ def score_decimals(metric: Metric) -> int:
 
 
 def score_cell(score: Score | None, metric: Metric) -> str:
+    """Return a score with its standard error, or with its interval if the two would disagree."""
     if score is None:
         return ""
     decimals = score_decimals(metric)
-    if score.stderr == 0:  # "± 0.0" would look certain, when the rows merely agree
-        return f"{score.value:.{decimals}f} ({score_interval(score, metric)})"
-    error = "" if score.stderr is None else f" ± {score.stderr:.{decimals}f}"
-    return f"{score.value:.{decimals}f}{error}"
+    value = f"{score.value:.{decimals}f}"
+    if score.stderr is None or score.low is None or score.high is None:
+        return value
+    # On a few rows that happen to agree, the error is small and would make the score look certain.
+    if not score.stderr or score.high - score.low > _WIDEST_INTERVAL * score.stderr:
+        return f"{value} ({score_interval(score, metric)})"
+    return f"{value} ± {score.stderr:.{decimals}f}"
 
 
 def score_interval(score: Score, metric: Metric) -> str:

@@ -23,7 +23,7 @@ class TaskInfo(BaseModel):
 
     title: str = Field(default="", min_length=1)
     short_title: str = Field(default="", exclude=True)
-    """Its name in the headings of a paper's table."""
+    """Its name in a paper's table. Tasks written as `BENCHMARK (PART)` share a heading."""
     abbreviations: tuple[str, ...] = Field(default=(), exclude=True)
     """The words of metrics' names that are not written in lower case, as they are written."""
     description: str = ""
@@ -81,6 +81,16 @@ def task_title(task: str) -> str:
     """Return a task's short title, or else its title, or else its name in words."""
     info = _installed().get(task, TaskInfo())
     return info.short_title or info.title or capitalized(readable(task))
+
+
+def benchmark_and_part(task: str) -> tuple[str, str]:
+    """Return the two parts of a title such as `Seed-TTS (English)`. The second may be empty."""
+    benchmark, _, part = task_title(task).partition(" (")
+    return benchmark, part.removesuffix(")")
+
+
+def has_private_rows(task: str) -> bool:
+    return _installed().get(task, TaskInfo()).users_rows
 
 
 def own_data(task: TaskRecord) -> bool | None:

@@ -143,7 +143,10 @@ def test_a_reader_repeats_several_runs_from_one_file(rows, gemini, move_to, monk
     folders = run_checkpoints()
     table = stepeval("table", *folders, "--json").json
     assert any(each["failure_rate"] for each in table["runs"])
-    file, calls = Path(cache("export", *folders, "-o", "paper.zip")["file"]), len(gemini.calls)
+    file, calls = (
+        Path(cache("export", *folders, "-o", "paper.zip")["file"]).absolute(),
+        len(gemini.calls),
+    )
     assert "stepeval cache import paper.zip" in zipfile.Path(file, "README.txt").read_text()
     shutil.rmtree("cache")
 

@@ -18,13 +18,13 @@ from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
 from stepeval_ext.io.files import read_bytes
 from stepeval_ext.io.rows import read_text
-from stepeval_ext.report.leaderboard.lm_eval_results import (
+from stepeval_ext.report.leaderboard.validation import find_inconsistencies, verdict_metrics
+from stepeval_ext.report.lm_eval_results import (
     ReportedColumn,
     ReportedScore,
     ResultsFile,
     read_results,
 )
-from stepeval_ext.report.leaderboard.validation import find_inconsistencies, verdict_metrics
 from stepeval_ext.report.names import names_by_path
 from stepeval_ext.report.results import USUAL_PROTOCOLS, TaskResult
 from stepeval_ext.report.runs import read_run

@@ -8,9 +8,9 @@ from stepeval_ext.core.outcomes import Metric, Score, failure_rate
 from stepeval_ext.io.console import floor_percent, format_list, pluralize
 from stepeval_ext.report.formats import Cell, Header, Table
 from stepeval_ext.report.leaderboard.board import Leaderboard, Standing
-from stepeval_ext.report.leaderboard.lm_eval_results import ReportedColumn, ReportedScore
 from stepeval_ext.report.leaderboard.load import Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Rank, Ranking
+from stepeval_ext.report.lm_eval_results import ReportedColumn, ReportedScore
 from stepeval_ext.report.tables import FEW_LANGUAGES, failure_percent, score_cell, score_interval
 from stepeval_ext.report.task_info import readable
 from stepeval_ext.stats.aggregate import coverage

@@ -1,25 +1,30 @@
 """Chooses a table's rows and columns, and scores and marks its cells."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import combinations
+from itertools import combinations, groupby
 
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.outcomes import Metric, Score
 from stepeval_ext.report.comparability import require_comparable, same_clips, unchecked_warnings
 from stepeval_ext.report.compare.comparison import significant_wins
 from stepeval_ext.report.formats import Mark
+from stepeval_ext.report.latex import FIT_PAGE
 from stepeval_ext.report.listeners import SOURCES, ListenedTask
+from stepeval_ext.report.lm_eval_results import ReportedScore
 from stepeval_ext.report.names import distinct_names
-from stepeval_ext.report.published import Published, PublishedRow, published_for
+from stepeval_ext.report.paper_table.other_tasks import OtherTasks, other_tasks
+from stepeval_ext.report.published import Published, PublishedRow, published_for, why_no_published
 from stepeval_ext.report.results import CommonRows, TaskResult
 from stepeval_ext.report.runs import StoredRun, choose_tasks
 from stepeval_ext.report.tables import FEW_LANGUAGES
+from stepeval_ext.report.task_info import benchmark_and_part
 from stepeval_ext.stats.aggregate import Slice
 
 ALL, LAST = "all", "last"
+LM_EVAL = "lm-eval"
 
 
 @dataclass(frozen=True)
@@ -56,14 +61,18 @@ class Column:
     cells: Mapping[str, MarkedScore]
     """By the system's name."""
     source: str = "judge"
-    """One of `SOURCES`. A run's own scores are `judge`, even those of a measure."""
+    """One of `SOURCES`, or `LM_EVAL`. A run's own scores are `judge`, even those of a measure."""
+    reported: ReportedScore | None = None
+    """For a task of lm-eval's own, one of its scores. It says how all of them were made."""
 
 
 @dataclass(frozen=True)
 class PublishedSystem:
     row: PublishedRow
     """Its first row among the tasks."""
-    table: Published
+    judge: str | None
+    recognisers: list[str]
+    """Those of all the rows that have its source, judge and voices."""
     cells: dict[Column, MarkedScore]
 
 
@@ -73,11 +82,32 @@ class PaperTable:
     columns: Sequence[Column]
     results: Mapping[str, Sequence[TaskResult]]
     """By task, for each task that was asked for."""
-    published: Sequence[PublishedSystem]
     published_tables: Sequence[Published]
     intervals: bool
     warnings: Sequence[str]
     listened: Sequence[ListenedTask]
+    overview: Sequence[Column] = ()
+    """The columns to show first, in a table of their own. Empty if the user chose the columns."""
+
+    @cached_property
+    def published(self) -> list[PublishedSystem]:
+        return _published_systems(self.published_tables, self.columns)
+
+    def split(self) -> Iterator["PaperTable"]:
+        """Yield the overview, and then a table for each benchmark that has more to show."""
+        if not self.overview:
+            yield self
+            return
+        yield replace(self, columns=self.overview, published_tables=())
+        published = {column for system in self.published for column in system.cells}
+        more = [c for c in self.judged_columns if c in published or c not in self.overview]
+        # The overview's columns are repeated, unless the rest of their task is in language rows.
+        repeated = {column.task for column in self.plain_columns if column in more}
+        shown = (c for c in self.judged_columns if c in more or c.task in repeated)
+        for columns in _by_benchmark_or_task(shown):
+            tables = [each for each in self.published_tables if _published_systems([each], columns)]
+            results = {column.task: self.results[column.task] for column in columns}
+            yield PaperTable(self.run_names, columns, results, tables, self.intervals, (), ())
 
     @property
     def systems(self) -> list[str]:
@@ -107,6 +137,15 @@ class PaperTable:
         return [column for column in self.columns if column.source == "judge"]
 
 
+def _by_benchmark_or_task(columns: Iterable[Column]) -> Iterator[list[Column]]:
+    """Group the columns by benchmark, or by task where a benchmark has too many for one line."""
+    for _, members in groupby(columns, lambda column: benchmark_and_part(column.task)[0]):
+        if len(group := list(members)) <= FIT_PAGE:
+            yield group
+        else:
+            yield from (list(own) for _, own in groupby(group, lambda column: column.task))
+
+
 def build_table(
     runs: Sequence[StoredRun], options: TableOptions, listened: Sequence[ListenedTask] = ()
 ) -> PaperTable:
@@ -118,16 +157,28 @@ def build_table(
             if any(other.name == name for other in by_task[task.name]):
                 raise InputError(f"Two runs of {task.name} are named '{name}'. Rename one.")
             by_task[task.name].append(TaskResult(name, run, task))
-    chosen = choose_tasks(options.tasks, list(by_task), "the runs")
-    results = {task: by_task[task] for task in chosen}
+    others = other_tasks(names, runs)
+    chosen = choose_tasks(options.tasks, _by_benchmark([*by_task, *others]), "the runs")
+    results = {task: by_task[task] for task in chosen if task in by_task}
+    others = {task: others[task] for task in chosen if task not in by_task}
     for each in results.values():
         require_comparable(each)
-    _check_choices([result for each in results.values() for result in each], options)
-    listened, columns = [each for each in listened if each.task in results], list[Column]()
-    for name, each in results.items():
-        columns += _task_columns(each, options)
-        for test in (test for test in listened if test.task == name):
-            columns += _listened_columns(test, names, options.langs)
+    _check_choices([result for each in results.values() for result in each], others, options)
+    listened = [each for each in listened if each.task in results]
+    columns, overview, warnings = list[Column](), list[Column](), list[str]()
+    is_default = not (options.langs or options.iters)
+    for name in chosen:
+        if name in results:
+            own = list(_task_columns(results[name], options))
+            for test in (test for test in listened if test.task == name):
+                own += _listened_columns(test, names, options.langs)
+            warnings += _task_warnings(results[name], own)
+        else:
+            own = list(_reported_columns(others[name], options, warnings))
+        columns += own
+        overview += _final_columns(own, results.get(name, ())) if is_default else ()
+        if options.paper and is_default and not options.metrics and name in results:
+            columns += _more_published_columns(results[name], own, options)
     if not columns:
         raise InputError(
             "The table would be empty, since no run has a score in the chosen columns. Choose "
@@ -135,23 +186,67 @@ def build_table(
         )
     tables = [table for task in results if options.paper for table in published_for(task)]
     tables = [table for table in tables if _published_systems([table], columns)]
-    warnings = [text for each in results.values() for text in _task_warnings(each, columns)]
     if options.paper:
-        warnings += [
-            f"{task} has no published scores in these columns. Try --metrics or --langs."
-            for task in results
-            if all(table.task != task for table in tables)
-        ]
+        warnings += map(why_no_published, sorted(results.keys() - {t.task for t in tables}))
+    warnings = list(dict.fromkeys(warnings))
     return PaperTable(
-        names,
-        columns,
-        results,
-        _published_systems(tables, columns),
-        tables,
-        options.intervals,
-        list(dict.fromkeys(warnings)),
-        listened,
+        names, columns, results, tables, options.intervals, warnings, listened, overview
     )
+
+
+def _by_benchmark(tasks: Sequence[str]) -> list[str]:
+    """Put the tasks of each benchmark together, and keep their order otherwise."""
+    benchmarks = {task: benchmark_and_part(task)[0] for task in tasks}
+    order = list(benchmarks.values())
+    return sorted(benchmarks, key=lambda task: order.index(benchmarks[task]))
+
+
+def _final_columns(columns: Sequence[Column], results: Sequence[TaskResult]) -> Iterator[Column]:
+    """Yield each metric's column of final scores on all the rows, and those of other sources."""
+    for (source, _), members in groupby(columns, lambda each: (each.source, each.part.name)):
+        final = [
+            column
+            for column in members
+            if source != "judge"
+            or all(column.part.iteration_in(r.iterations) == r.iterations[-1] for r in results)
+        ]
+        # Runs of different languages have no column in common.
+        if final and all(final[0].part.lang in (None, each.part.lang) for each in final):
+            yield final[0]
+
+
+def _more_published_columns(
+    results: Sequence[TaskResult], shown: Sequence[Column], options: TableOptions
+) -> Iterator[Column]:
+    """Yield the columns of other metrics that have a published figure."""
+    rows = [row for table in published_for(results[0].task.name) for row in table.rows]
+    known = {column.part.name for column in shown}
+    if metrics := [name for row in rows for name in row.scores if name not in known]:
+        for column in _task_columns(results, replace(options, metrics=metrics)):
+            if any(row.value(column.part) is not None for row in rows):
+                yield column
+
+
+def _reported_columns(
+    by_name: Mapping[str, Sequence[ReportedScore]], options: TableOptions, warnings: list[str]
+) -> Iterator[Column]:
+    """Yield the columns of a task of lm-eval's own. They have no rows to test, so no marks."""
+    every = [(name, score) for name, scores in by_name.items() for score in scores]
+    if len({(s.column.shots, s.column.version, s.rows, s.total_rows) for _, s in every}) > 1:
+        task = every[0][1].column.task
+        warnings.append(f"{task} is left out, since its runs differ in shots, version or rows.")
+        return
+    for kind, first in {score.column: score for _, score in every}.items():
+        if kind.metric in (options.metrics or [kind.metric]) and ALL in (options.langs or [ALL]):
+            name = kind.metric if kind.filter == "none" else f"{kind.metric},{kind.filter}"
+            metric = Metric(name, bool(kind.higher_is_better), low=0, high=None, failure_value=0)
+            cells = {
+                system: MarkedScore(Score(score.value, score.stderr, None, None, score.rows or 0))
+                for system, score in every
+                if score.column == kind
+            }
+            part = Slice(name, metric, None)
+            yield Column(kind.task, part, first.rows or 0, cells, LM_EVAL, first)
 
 
 def _row_names(runs: Sequence[StoredRun], given: Sequence[str]) -> Sequence[str]:
@@ -178,11 +273,15 @@ def _share_a_row(a: StoredRun, b: StoredRun) -> bool:
     return same and {task.name for task in ours.tasks}.isdisjoint(t.name for t in theirs.tasks)
 
 
-def _check_choices(results: Sequence[TaskResult], options: TableOptions) -> None:
+def _check_choices(
+    results: Sequence[TaskResult], others: OtherTasks, options: TableOptions
+) -> None:
     tasks = [result.task for result in results]
+    metrics = {metric.name for task in tasks for metric in task.metrics}
+    metrics |= {s.column.metric for task in others.values() for run in task.values() for s in run}
     iterations = {str(n) for result in results for n in result.iterations if n is not None}
     for noun, chosen, known in (
-        ("metric", options.metrics, {metric.name for task in tasks for metric in task.metrics}),
+        ("metric", options.metrics, metrics),
         ("language", options.langs, {item.lang for task in tasks for item in task.items} | {ALL}),
         ("iteration", options.iters, iterations | {ALL, LAST}),
     ):
@@ -310,9 +409,12 @@ def _published_systems(
     tables: Sequence[Published], columns: Sequence[Column]
 ) -> list[PublishedSystem]:
     systems: dict[tuple[str | None, ...], PublishedSystem] = {}
+    recognisers: defaultdict[tuple[str | None, ...], list[str]] = defaultdict(list)
     for table in tables:
         for row in table.rows:
             if cells := _published_cells(table, row, columns):
-                key = table.judge, table.recogniser, row.source, row.voices, row.system
-                systems.setdefault(key, PublishedSystem(row, table, {})).cells.update(cells)
+                used = recognisers[section := (table.judge, row.source, row.voices)]
+                used += [x for x in (table.recogniser or "").split("+") if x and x not in used]
+                new = PublishedSystem(row, table.judge, used, {})
+                systems.setdefault((*section, row.system), new).cells.update(cells)
     return list(systems.values())

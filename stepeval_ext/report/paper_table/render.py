@@ -20,6 +20,7 @@ from stepeval_ext.report.formats import (
 )
 from stepeval_ext.report.latex import as_latex
 from stepeval_ext.report.paper_table.build import (
+    LM_EVAL,
     Column,
     MarkedScore,
     PaperTable,
@@ -27,10 +28,16 @@ from stepeval_ext.report.paper_table.build import (
     TableOptions,
     build_table,
 )
-from stepeval_ext.report.paper_table.wording import caption, headings, published_heading
+from stepeval_ext.report.paper_table.wording import (
+    caption,
+    headings,
+    legend,
+    notes,
+    published_heading,
+)
 from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.report.tables import score_decimals
-from stepeval_ext.report.task_info import own_data, task_title
+from stepeval_ext.report.task_info import benchmark_and_part, own_data, task_title
 from stepeval_ext.stats.aggregate import clip_rates
 
 _SCORES_BESIDE_A_LANGUAGE = 8
@@ -76,6 +83,10 @@ def _cell(found: MarkedScore | None, column: Column, intervals: bool) -> Cell:
     if found is None:
         return Cell(MISSING)
     score, form = found.score, f".{score_decimals(column.part.metric)}f"
+    if column.reported:  # most of lm-eval's scores are shares, from 0 to 1
+        form = ".3f" if all(abs(x.score.value) <= 1 for x in column.cells.values()) else ".2f"
+        error = f"± {score.stderr:{form}}" if intervals and score.stderr else ""
+        return Cell(f"{score.value:{form}}", error)
     has_interval = intervals and score.low is not None and score.high is not None
     interval = f"[{score.low:{form}}, {score.high:{form}}]" if has_interval else ""
     return Cell(f"{score.value:{form}}", interval, found.mark)
@@ -90,8 +101,11 @@ def _tables(table: PaperTable) -> Iterator[Table]:
 
 
 def _systems_table(table: PaperTable, columns: Sequence[Column]) -> Table:
-    titles = headings(table)
-    headers = [Header(titles[each][-1], above=titles[each][:-1]) for each in columns]
+    titles, headers = headings(table), []
+    depth = max(sum(map(bool, titles[each])) for each in columns)
+    for top, *rest, last in (filter(None, titles[each]) for each in columns):
+        # The benchmarks share the top line, and every other heading is as low as it can be.
+        headers.append(Header(last, above=(top, *[""] * (depth - 2 - len(rest)), *rest)))
     rows = [
         [Cell(name, section=heading), *(_cell(cells.get(c), c, table.intervals) for c in columns)]
         for heading, systems in _sections(table).items()
@@ -105,43 +119,56 @@ def _languages_table(table: PaperTable, firsts: Sequence[Column]) -> Table:
     """Return one task's scores by language, with a column for each metric and system."""
     titles, headers, columns, sources = headings(table), [], [], []
     for first in firsts:
-        langs, (metric, _, iteration) = table.language_rows[first], titles[first]
+        langs, title = table.language_rows[first], titles[first]
+        above = title.benchmark, title.part, title.metric, title.iteration
         for heading, systems in _sections(table).items():
             for name, cells in systems:
                 if own := {lang: c for lang, c in langs.items() if c in cells}:
-                    sources += [f"{name}: {heading}."] * bool(heading)
-                    headers.append(Header(name, above=(metric, iteration, heading and "Published")))
+                    sources += [f"{heading}."] * bool(heading)
+                    headers.append(Header(name, above=(*above, heading and "Published")))
                     columns.append({x: _cell(cells[c], c, table.intervals) for x, c in own.items()})
     rows = [
         [language_name(lang), *(column.get(lang, MISSING) for column in columns)]
         for lang in dict.fromkeys(lang for first in firsts for lang in table.language_rows[first])
     ]
-    title = " ".join([f"{task_title(firsts[0].task)}, by language.", *dict.fromkeys(sources)])
-    return Table(title.removesuffix("."), [["Language", *headers], *rows])
+    text = " ".join([f"{task_title(firsts[0].task)}, by language.", *dict.fromkeys(sources)])
+    return Table(text.removesuffix("."), [["Language", *headers], *rows])
+
+
+def _captioned(table: PaperTable) -> Iterator[tuple[Table, str, str]]:
+    """Yield each table to print, with its legend and its notes."""
+    for n, part in enumerate(table.split()):
+        first, *rest = _tables(part)
+        task, *others = part.results if n else ("",)
+        title = benchmark_and_part(task)[0] if others else task_title(task)
+        title = title if n else "Final scores" * bool(table.overview)
+        yield replace(first, title=first.title or title), legend(part), notes(part)
+        yield from ((each, "", "") for each in rest)
 
 
 def _markdown(table: PaperTable) -> str:
-    first, *rest = _tables(table)
-    return as_markdown([first, caption(table), *rest])
+    return as_markdown(replace(x, notes=[" ".join(texts)]) for x, *texts in _captioned(table))
 
 
 def _latex(table: PaperTable) -> str:
-    first, *rest = _tables(table)
     results = (result for each in table.results.values() for result in each)
     comments = [
         *(f"{result.name}: {result.task.signature}" for result in results),
         *(f"Warning: {warning}" for warning in table.warnings),
     ]
-    text = ". ".join(filter(None, [first.title, caption(table)]))
-    blocks: list[Block] = [*map(Footnote, comments), replace(first, title=text), *rest]
+    floats = (
+        replace(each, title=". ".join(filter(None, [each.title, text])), notes=[under])
+        for each, text, under in _captioned(table)
+    )
+    blocks: list[Block] = [*map(Footnote, comments), *floats]
     return as_latex(blocks, "tab:stepeval")
 
 
 def _csv(table: PaperTable) -> str:
     """Numbers are not rounded. What the caption says is in columns of its own."""
     fields = ["value", *(["low", "high"] if table.intervals else []), "clips", "mark"]
-    run_facts = "coverage", "failure_rate", "signature", "own_data"
-    tasks = list(dict.fromkeys(column.task for column in table.columns))
+    run_facts = "coverage", "failure_rate", "signature", "own_data", "rows", "total_rows"
+    tasks = list(dict.fromkeys(column.task for column in table.columns if not column.reported))
     # The columns of each row, by its language and their names. Most tables have only "".
     lines = {"": {_key(column, column.part.lang): column for column in table.plain_columns}}
     for langs in table.language_rows.values():
@@ -158,7 +185,10 @@ def _csv(table: PaperTable) -> str:
         for task in tasks:
             own = [result.task for result in table.results[task] if result.name == system]
             facts = (
-                [*clip_rates(each.outcomes).values(), str(each.signature), own_data(each)]
+                [
+                    *(*clip_rates(each.outcomes).values(), str(each.signature), own_data(each)),
+                    *(len(each.items), each.total_items),
+                ]
                 for each in own
             )
             yield from next(facts, [None] * len(run_facts))
@@ -187,7 +217,7 @@ def _key(column: Column, lang: str | None) -> str:
     part = column.part
     iteration = None if part.iteration is None else f"iter{part.iteration}"
     iteration = "final" if part.own_last else iteration
-    source = None if column.source == "judge" else column.source
+    source = None if column.source in ("judge", LM_EVAL) else column.source
     return " ".join(filter(None, [column.task, part.name, lang, iteration, source]))
 
 
@@ -202,7 +232,7 @@ def table_document(table: PaperTable) -> dict[str, Any]:
 
     def published(each: PublishedSystem) -> dict[str, Any]:
         marks = {key: getattr(each.row, key) for key in ("system", "source", "voices", "weights")}
-        scorers = {"judge": each.table.judge, "recogniser": each.table.recogniser}
+        scorers = {"judge": each.judge, "recogniser": "+".join(each.recognisers) or None}
         return marks | scorers | {"cells": listed(each.cells)}
 
     return {

@@ -3,22 +3,48 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.outcomes import failure_rate
+from stepeval_ext.core.signature import Signature
 from stepeval_ext.io.console import floor_percent
 from stepeval_ext.report.comparability import unchecked_warnings
 from stepeval_ext.report.formats import TIED
 from stepeval_ext.report.listeners import with_interval
-from stepeval_ext.report.paper_table.build import Column, PaperTable, PublishedSystem
+from stepeval_ext.report.paper_table.build import LM_EVAL, Column, PaperTable, PublishedSystem
 from stepeval_ext.report.results import TaskResult
 from stepeval_ext.report.tables import FEW_LANGUAGES, failure_percent, iteration_key, score_decimals
-from stepeval_ext.report.task_info import capitalized, own_data, readable, task_title
+from stepeval_ext.report.task_info import (
+    benchmark_and_part,
+    capitalized,
+    own_data,
+    readable,
+    task_title,
+)
 from stepeval_ext.stats.aggregate import clips_at, coverage
 from stepeval_ext.stats.completeness import at_iteration
 from stepeval_ext.stats.paired import ALPHA
 
-_SOURCES = {"judge": "", "listeners": " by listeners", "corrected": ", corrected"}
+_SOURCES = {"judge": "", "listeners": " by listeners", "corrected": ", corrected", LM_EVAL: ""}
+# With the sign or the option's name before it. A model's date, as in 20260223, is not one.
+_HASH = re.compile(r"(:\w+=#?|[@#+: ]|^)(?=\d*[a-f])[0-9a-f]{8,}\b")
+_REPEATED_VENDOR = re.compile(r"^(\w+):(?=\1)")  # as in gemini:gemini-3.8-flash
+
+
+class Titles(NamedTuple):
+    """A column's headings, from the top. All but the benchmark and the metric may be empty."""
+
+    benchmark: str
+    part: str
+    metric: str
+    language: str
+    iteration: str
+
+
+def short_name(name: str) -> str:
+    """Shorten the name of a judge or a model to what a reader can use."""
+    return _HASH.sub("", _REPEATED_VENDOR.sub("", name))
 
 
 def _language(column: Column) -> str:
@@ -29,50 +55,94 @@ def _on_other_data(results: Sequence[TaskResult]) -> bool:
     return any(own_data(result.task) is False for result in results)
 
 
-def headings(table: PaperTable) -> dict[Column, tuple[str, str, str]]:
-    """Return each column's task and metric, language and iteration. The last two may be empty."""
+def _is_partial(column: Column, table: PaperTable) -> bool:
+    """Whether it lacks rows of its task. A column of one language needs only that language's."""
+    if column.reported:
+        return column.reported.partial
+    tasks = (each.task for each in table.results[column.task] if each.name in column.cells)
+    return any(
+        len(task.items) < (task.filtered_items or 0 if one_language else task.total_items)
+        for task in tasks
+        for one_language in [column.part.lang and task.signature.row_filter.keys() == {"lang"}]
+    )
+
+
+def headings(table: PaperTable) -> dict[Column, Titles]:
     split = {column.task for column in table.plain_columns if column.part.lang}
+    partial = {column.task for column in table.columns if _is_partial(column, table)}
+    numbered = {c.task for c in table.columns if c.part.iteration or c.part.own_last}
     found = {}
     for column in table.columns:
-        task, metric = task_title(column.task), column.part.metric
-        name = readable(metric.name).removeprefix(f"{task.lower()} ")
-        arrow = "↑" if metric.higher_is_better else "↓"
-        mark = "Other data: " * _on_other_data(table.results[column.task])
-        iteration = "" if column.part.iteration is None else f"Iter {column.part.iteration}"
-        found[column] = (
-            f"{mark}{task} {name}{_SOURCES[column.source]} {arrow}",
-            _language(column) if column.task in split else "",
-            "Final" if column.part.own_last else iteration,
+        task, metric, results = column.task, column.part.metric, table.results.get(column.task, ())
+        benchmark, part = benchmark_and_part(task)
+        name = capitalized(readable(metric.name).removeprefix(f"{part} ")) + _SOURCES[column.source]
+        arrow = " ↑" if metric.higher_is_better else " ↓"
+        if kind := column.reported and column.reported.column:
+            benchmark, part, name = task, f"{kind.shots}-shot" * bool(kind.shots), metric.name
+            arrow *= kind.higher_is_better is not None
+        marks = ["other data"] * _on_other_data(results) + ["partial"] * (task in partial)
+        found[column] = Titles(
+            benchmark=f"{benchmark} ({', '.join(marks)})" if marks else benchmark,
+            part=capitalized(part),
+            metric=f"{name}{arrow}",
+            language=_language(column) * (task in split and _language(column) not in part),
+            iteration=_iteration(column, results) * (task in numbered or _has_edits(results)),
         )
     return found
 
 
+def _has_edits(results: Sequence[TaskResult]) -> bool:
+    return any(result.iterations[-1] for result in results)
+
+
+def _iteration(column: Column, results: Sequence[TaskResult]) -> str:
+    if column.part.iteration is None:
+        return "Final" * column.part.own_last
+    return f"Iter {column.part.iteration}" if _has_edits(results) else "Unedited"
+
+
 def published_heading(system: PublishedSystem) -> str:
-    row, table = system.row, system.table
+    row = system.row
     parts = [
         f"Published in {row.source}",
-        table.judge and f"judged by {table.judge}",
-        table.recogniser and f"transcribed by {table.recogniser}",
+        system.judge and f"judged by {system.judge}",
+        f"transcribed by {listed(system.recognisers)}" if system.recognisers else None,
+        None if system.judge or system.recognisers else "which names no recogniser or judge",
         row.voices and f"{row.voices} voices",
     ]
     return ", ".join(filter(None, parts))
 
 
 def caption(table: PaperTable) -> str:
-    results = [result for each in table.results.values() for result in each]
+    return " ".join(filter(None, [legend(table), notes(table)]))
+
+
+def legend(table: PaperTable) -> str:
+    """Say how to read the cells."""
+    tasks = (result.task for each in table.results.values() for result in each)
     marks = {cell.mark for column in table.columns for cell in column.cells.values()}
     sentences = [
-        "TRIAL: these scores cannot rank systems." * any(r.task.signature.trial for r in results),
-        "Scores with 95% intervals, clustered on the text." * table.intervals,
+        "TRIAL: these scores cannot rank systems." * any(task.signature.trial for task in tasks),
+        "Brackets give 95% intervals, clustered on the text."
+        * bool(table.intervals and table.results),
         "The best of each column is in bold." * ("best" in marks),
-        f"{TIED} marks a score that a paired test cannot tell from the best "
+        f"A dagger ({TIED}) marks a score that a paired test cannot tell from the best "
         f"(p > {ALPHA}, with Holm's correction)." * ("tied" in marks),
+    ]
+    return " ".join(filter(None, sentences))
+
+
+def notes(table: PaperTable) -> str:
+    """Say how the scores were made."""
+    results = [result for each in table.results.values() for result in each]
+    sentences = [
         *_judges(table),
         _rows(table),
         *_data_and_iterations(table),
-        *_conditions(results),
+        *_conditions(results, table),
         *_losses(results, table.judged_columns),
         *_listeners(table),
+        _reported(table),
         *_published(table),
     ]
     return " ".join(dict.fromkeys(filter(None, sentences)))
@@ -83,22 +153,41 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
+def _titles(tasks: Iterable[str], table: PaperTable) -> str:
+    """List some tasks. A benchmark's name stands for all of its tasks in the table."""
+    chosen, parts = dict.fromkeys(tasks), defaultdict[str, list[str]](list)
+    for benchmark, part in map(benchmark_and_part, chosen):
+        parts[benchmark] += filter(None, [part])
+    partly = {benchmark_and_part(task)[0] for task in table.results if task not in chosen}
+    return listed(
+        f"{name} ({listed(own)})" if own and name in partly else name for name, own in parts.items()
+    )
+
+
 def _judges(table: PaperTable) -> Iterator[str]:
     """Name the judge and the other models, with their tasks if they are not those of all."""
     tasks: defaultdict[str, set[str]] = defaultdict(set)
     for column in table.judged_columns:
         for signature in (result.task.signature for result in table.results[column.task]):
             if signature.answered_by:
-                judge, others = signature.judge, set(signature.answered_by)
-                if others != {judge.partition(":")[2]} and others != {judge}:
-                    judge += f" (answered by {listed(signature.answered_by)})"
-                tasks[f"Judge: {judge}"].add(column.task)
+                tasks[f"Judge: {_judge(signature)}"].add(column.task)
             for key in signature.metric_options.keys() & set(column.part.metric.options):
-                tasks[f"{key}: {signature.metric_options[key]}"].add(column.task)
+                if value := short_name(signature.metric_options[key]).replace("+", " and "):
+                    tasks[f"{capitalized(readable(key))}: {value}"].add(column.task)
     shown = dict.fromkeys(column.task for column in table.judged_columns)
-    for text, own in sorted(tasks.items()):
-        titles = listed(task_title(task) for task in shown if task in own)
+    for text, own in sorted(tasks.items(), key=lambda x: (not x[0].startswith("Judge"), x[0])):
+        titles = _titles((task for task in shown if task in own), table)
         yield f"{text}." if own == shown.keys() else f"{text}, for {titles}."
+
+
+def _judge(signature: Signature) -> str:
+    """Name the model and its options. The signature has those that only a hash stands for."""
+    model, *options = re.split(r":(?=\w+=)", short_name(signature.judge))
+    others = [short_name(name) for name in signature.answered_by]
+    if others not in ([model], [model.partition(":")[2]]):
+        options.append(f"answered by {listed(others)}")
+    readable_options = [each.replace("=", " ") for each in options if "=#" not in each]
+    return f"{model} ({', '.join(readable_options)})" if readable_options else model
 
 
 def _rows(table: PaperTable) -> str:
@@ -115,7 +204,10 @@ def _rows(table: PaperTable) -> str:
             if not split
         )
         langs = [(rows, name) for split, name, rows in sizes if split]
-        by_lang = ", ".join(f"{rows:,} in {name}" for rows, name in langs)
+        by_lang = ", ".join(
+            f"{rows:,}" if name in task_title(task) else f"{rows:,} in {name}"
+            for rows, name in langs
+        )
         if (count := len({name for _, name in langs})) > FEW_LANGUAGES:
             ends = dict.fromkeys(f"{rows:,}" for rows, _ in (min(langs), max(langs)))
             by_lang = f"{' to '.join(ends)} in each of {count} languages"
@@ -125,18 +217,20 @@ def _rows(table: PaperTable) -> str:
 
 
 def _data_and_iterations(table: PaperTable) -> Iterator[str]:
-    shown = {column.task: table.results[column.task] for column in table.columns}
-    if other := [task_title(task) for task, results in shown.items() if _on_other_data(results)]:
+    shown = {c.task: table.results[c.task] for c in table.columns if not c.reported}
+    if other := [task for task, results in shown.items() if _on_other_data(results)]:
         yield (
-            f"The rows of {listed(other)} are not the benchmark's own, so the scores cannot be "
-            "compared with published ones."
+            f"The rows of {_titles(other, table)} are not the benchmark's own, so the scores "
+            "cannot be compared with published ones."
         )
     for task in (column.task for column in table.columns if column.part.own_last):
         ends = (f"{each.name} {iteration_key(each.iterations[-1])}" for each in shown[task])
-        yield f"Final is each system's own last iteration. On {task_title(task)}: {listed(ends)}."
+        yield "Final is each system's own last iteration."
+        if _has_edits(shown[task]):
+            yield f"On {task_title(task)}: {listed(ends)}."
 
 
-def _conditions(results: Sequence[TaskResult]) -> Iterator[str]:
+def _conditions(results: Sequence[TaskResult], table: PaperTable) -> Iterator[str]:
     """State what differs between the systems' runs, or makes a difference doubtful."""
     found: defaultdict[str, list[TaskResult]] = defaultdict(list)
     for result in results:
@@ -154,8 +248,11 @@ def _conditions(results: Sequence[TaskResult]) -> Iterator[str]:
     for condition, members in found.items():
         # Name the tasks, unless it holds for all of a system's.
         partly = {each.name for each in results if each not in members}
-        names = (_subject(each) if each.name in partly else each.name for each in members)
-        yield f"{condition}: {listed(names)}."
+        places: defaultdict[str, list[str]] = defaultdict(list)
+        for name in dict.fromkeys(each.name for each in members):
+            titles = _titles((each.task.name for each in members if each.name == name), table)
+            places[f" on {titles}" * (name in partly)].append(name)
+        yield f"{condition}: {'; '.join(listed(names) + at for at, names in places.items())}."
 
 
 def _subject(result: TaskResult) -> str:
@@ -200,6 +297,20 @@ def _listeners(table: PaperTable) -> Iterator[str]:
         yield "Scores from listeners are not marked."
 
 
+def _reported(table: PaperTable) -> str:
+    tasks = [
+        f"{each.column.task} ({each.rows:,} of {each.total_rows:,} rows)"
+        if each.partial
+        else each.column.task
+        for column in table.columns
+        if (each := column.reported)
+    ]
+    if not tasks:
+        return ""
+    error = ", with ± one standard error" * table.intervals
+    return f"The scores of {listed(tasks)} are as lm-eval reports them{error}, and are not tested."
+
+
 def _published(table: PaperTable) -> Iterator[str]:
     if not table.published:
         return
@@ -208,9 +319,9 @@ def _published(table: PaperTable) -> Iterator[str]:
     tasks: defaultdict[str, list[str]] = defaultdict(list)
     for each in table.published_tables:
         for sentence in filter(None, re.split(r"(?<=\.) ", each.note)):
-            tasks[sentence].append(task_title(each.task))
+            tasks[sentence].append(each.task)
     count, before = len({each.task for each in table.published_tables}), None
     for sentence, titles in tasks.items():
         named = len(set(titles)) < count and titles != before
-        yield f"{listed(titles)}: {sentence}" if named else sentence
+        yield f"{_titles(titles, table)}: {sentence}" if named else sentence
         before = titles

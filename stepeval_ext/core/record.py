@@ -96,6 +96,13 @@ class TaskRecord:
         """Whether it lacks rows, and took those that had clips. These may be the easy ones."""
         return bool(self.setup.settings.get("only_present")) and len(self.items) < self.total_items
 
+    @property
+    def shown_metrics(self) -> list[Metric]:
+        """The headline metrics, and then those that they are to be shown with."""
+        headline = [metric for metric in self.metrics if metric.name in self.headline]
+        others = {name for metric in headline for name in metric.shown_with} - {*self.headline}
+        return [*headline, *(metric for metric in self.metrics if metric.name in others)]
+
     @computed_field  # type: ignore[prop-decorator]
     @property
     def failure_rate(self) -> float:

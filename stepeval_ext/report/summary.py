@@ -1,11 +1,13 @@
 """The summary that is printed after lm-eval's table, and a run's warnings."""
 
+import textwrap
 from collections.abc import Iterator
 from pathlib import Path
 
 from stepeval_ext.core.record import RunRecord, Spending, TaskRecord
-from stepeval_ext.io.console import format_dollars, pluralize, printable
+from stepeval_ext.io.console import MAX_COLUMNS, format_dollars, pluralize, printable
 from stepeval_ext.report.tables import (
+    chance_text,
     failure_lines,
     paper_view,
     rates_text,
@@ -37,15 +39,21 @@ def task_facts(task: TaskRecord) -> str:
 
 
 def headline_scores(task: TaskRecord) -> Iterator[tuple[str, str, str]]:
-    """Yield the name, the score and the 95% interval of each headline metric, as text."""
-    for metric in task.metrics:
-        if metric.name in task.headline and (score := task.scores.get(metric.name)):
+    """Yield the name, the score and the 95% interval of each shown metric, as text."""
+    for metric in task.shown_metrics:
+        if score := task.scores.get(metric.name):
             decimals = score_decimals(metric)
             yield (
                 f"{metric.name}{at_iteration(task.signature.last_iteration)}",
-                f"{score.value:.{decimals}f}",
+                f"{score.value:.{decimals}f}{chance_text(metric)}",
                 score_interval(score, metric) or "none",
             )
+
+
+def score_notes(record: RunRecord) -> list[str]:
+    """Return what the shown metrics say about how to read them, each note once."""
+    shown = (m for task in record.tasks for m in task.shown_metrics if m.name in task.scores)
+    return list(dict.fromkeys(metric.note for metric in shown if metric.note))
 
 
 def headline_text(record: RunRecord) -> str:
@@ -57,6 +65,7 @@ def headline_text(record: RunRecord) -> str:
         lines += [f"  {decision}" for decision in task.decisions]
         if distrust := distrust_of_judge(task.metrics, task.outcomes):
             lines.append(f"  {distrust}")
+    lines += [f"\n{textwrap.fill(note, MAX_COLUMNS)}" for note in score_notes(record)]
     return printable("\n".join(lines))
 
 

@@ -1,5 +1,6 @@
 import csv
 import io
+import json
 import re
 import shutil
 import subprocess
@@ -7,15 +8,22 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from lm_eval.loggers import EvaluationTracker
 
+from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.outcomes import Score
 from stepeval_ext.report.paper_table.render import table_text
-from stepeval_ext.report.runs import read_run
+from stepeval_ext.report.runs import choose_tasks, read_run
+from stepeval_ext.report.tables import score_cell
 from stepeval_ext.suites.step_audio_edit.scoring import PARALINGUISTIC_SCORE
+from tests.support.benchmark import write_jsonl
 from tests.support.boards import ITEMS, judged, transcribed
-from tests.support.records import EMOTION, saved, stepeval, task_of
+from tests.support.commands import evaluate
+from tests.support.records import EMOTION, WER, saved, stepeval, task_of
 from tests.support.report_pages import CRASH, OUTAGE
 
 STYLE, TAGS = "step_audio_edit_style", "step_audio_edit_paralinguistic"
+TITLE = "Step-Audio-Edit (emotion)"
 BY_LANGUAGE = sorted(ITEMS, key=lambda item: item.lang)
 
 
@@ -51,7 +59,12 @@ def test_the_best_is_bold_and_ties_follow_compare():
     assert {x["a"] + x["b"] for x in compared if x["headline"] and x["p"] <= 0.05} == {"ca"}
     text = stepeval("table", *runs, "--iters", "last").stdout
     assert re.search(r"\| a +\| +\*\*68\.0\*\* \[5\d\.\d, 7\d\.\d\] \|", text)
-    for part in ("64.0†", "Emotion accuracy ↑, Iter 3", "Judge: gemini:", "Rows: Emotion 100."):
+    for part in (
+        "64.0†",
+        "Emotion, Accuracy ↑, Iter 3",
+        "Judge: gemini-3.8-flash.",
+        f"Rows: {TITLE} 100.",
+    ):
         assert part in text
     assert table_text([read_run(run) for run in runs], iters=["last"]) + "\n" == text
 
@@ -118,14 +131,18 @@ def test_runs_with_different_rows_are_scored_on_those_that_they_share():
     few = saved("few", judged(10, ITEMS[:20], signed=signed, total_items=100))
     document = table(saved("whole", judged(20)), few, "--langs", "all")
     assert cells(document) == {"whole": [100], "few": [50]}
-    assert "Rows: Emotion 20 of 100." in document["caption"]
+    assert f"Rows: {TITLE} 20 of 100." in document["caption"]
 
 
 def test_the_caption_has_the_failures_and_a_gap_gives_status_1():
     failed = {(0, 3): CRASH} | {(n, 3): OUTAGE for n in range(1, 6)}
     runs = saved("a", judged(50)), saved("b", judged(50, failed=failed))
     caption = table(*runs, status=1)["caption"]
-    for part in ("against it: b on Emotion 1%.", "Coverage: b on Emotion 95%.", "min_coverage=98"):
+    for part in (
+        f"against it: b on {TITLE} 1%.",
+        f"Coverage: b on {TITLE} 95%.",
+        "min_coverage=98",
+    ):
         assert part in caption
     assert "min_coverage" not in table(*runs, "--min_coverage", 90)["caption"]
     assert table(saved("t", judged(5, signed={"trial": True})))["caption"].startswith("TRIAL")
@@ -135,7 +152,7 @@ def test_a_system_that_never_succeeded_has_no_score():
     crashed = saved("crashed", judged(0, failed={(n, 3): CRASH for n in range(100)}))
     document = table(saved("a", judged(50)), crashed, status=1)
     assert cells(document)["crashed"] == [None] * 3
-    assert "crashed on Emotion: No row succeeded" in document["caption"]
+    assert f"crashed on {TITLE}: No row succeeded" in document["caption"]
 
 
 def test_runs_of_one_system_on_different_tasks_share_a_row():
@@ -182,7 +199,7 @@ def test_latex_compiles_and_fits_a_two_column_page():
     flags = [*runs, "--format", "latex", *(part for name in names for part in ("--name", name))]
     choices = (), ("--paper", "--iters", "all"), ("--iters", "last")
     floats = [stepeval("table", *flags, *each).stdout for each in choices]
-    assert [text.count(r"\begin{table") for text in floats] == [1, 1, 1]
+    assert [text.count(r"\begin{table") for text in floats] == [4, 2, 1]
     # Report each tabular's natural width, since scaling makes any table fit.
     Path("paper.tex").write_text(
         r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
@@ -194,7 +211,7 @@ def test_latex_compiles_and_fits_a_two_column_page():
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     widths = re.findall(r"WIDTH ([\d.]+)pt([\d.]+)pt", log)
-    assert len(widths) == 4
+    assert len(widths) == 7
     assert all(float(line) / float(width) > 0.8 for width, line in widths)
     assert "Float too large" not in log
 
@@ -214,9 +231,9 @@ def test_last_is_each_systems_own_last_iteration_and_so_is_a_published_one():
     document = table(tts, editor, "--iters", "last")
     assert cells(document) == {"tts": [20], "editor": [38]}
     assert cells(document, "mark") == {"tts": [None], "editor": ["best"]}
-    assert "own last iteration. On Emotion: tts 0 and editor 3." in document["caption"]
+    assert f"own last iteration. On {TITLE}: tts 0 and editor 3." in document["caption"]
     assert cells(table(tts, editor))["editor"][:3] == [6, 38, 38]
-    assert "accuracy ↑, All, Final" in stepeval("table", tts, editor).stdout
+    assert "Accuracy ↑, All, Final" in stepeval("table", tts, editor).stdout
     (first, *_) = table(tts, "--iters", "last", "--paper")["published"]
     assert (first["system"], first["cells"][0]["value"]) == ("Step-Audio-EditX", 71.0)
 
@@ -231,5 +248,98 @@ def test_the_caption_is_true_of_each_task():
     cloning = run("cloning", "cloned", "instructed")
     assert "Preset" not in table(cloning)["caption"]
     caption = table(cloning, run("hosted", "preset", "iterative"))["caption"]
-    assert "Protocol instructed: cloning on Emotion." in caption
-    assert "Preset voices: hosted on Emotion." in caption
+    assert "Protocol instructed: cloning on Step-Audio-Edit." in caption
+    assert "Preset voices: hosted on Step-Audio-Edit." in caption
+
+
+def headers(text):
+    """The headings of each Markdown table, after the first column's."""
+    lines = re.findall(r"^\| System +\|(.*)\|$", text, re.MULTILINE)
+    return [[each.strip().partition("), ")[2] for each in line.split("|")] for line in lines]
+
+
+def test_it_opens_on_the_final_scores_and_a_sheet_keeps_every_column():
+    runs = three_tasks("a", 10), three_tasks("b", 40)
+    text = stepeval("table", *runs, "--paper").stdout
+    overview, *by_task = headers(text)
+    assert overview == [
+        "Emotion, Accuracy ↑, Iter 3",
+        "Style, Accuracy ↑, Iter 3",
+        "Paralinguistic, Score ↑, Iter 1",
+    ]
+    assert re.search(r"\| a +\| +28\.0 .*\| +28\.0 .*\| +1\.32 ", text.split("Brackets")[0])
+    assert "Doubao" not in text.split("Brackets")[0] and "Doubao" in text
+    assert [len(each) for each in by_task] == [6, 6, 4]
+    assert len(table(*runs)["columns"]) == 16
+
+
+def test_headings_and_captions_have_nothing_to_edit_out():
+    judge = "gemini:gemini-3.8-flash:safety_settings=#123456789012:temperature=0"
+    tts = judged(20, iterations=(0,), signed={"protocol": "instructed", "judge": judge})
+    english = task_of(BY_LANGUAGE[:50], {None: [2] * 50}, "seed_tts_en", WER)
+    run = saved("tts", tts, english)
+    text = stepeval("table", run, "--paper", "--format", "latex").stdout
+    printed = "".join(line for line in text.splitlines() if not line.startswith("%"))
+    assert "Judge: gemini-3.8-flash (temperature 0)" in printed
+    assert not re.search("Iter|safety|123456", printed)
+    chosen = stepeval("table", run, "--tasks", "seed_tts", "--langs", "en").stdout
+    assert headers(chosen) == [["English, WER ↓"]]
+
+
+def test_paper_adds_the_metrics_that_were_published_or_says_why_there_are_none():
+    kinds = {replace(PARALINGUISTIC_SCORE, name="aps"): [1] * 50}
+    metric = replace(PARALINGUISTIC_SCORE, name="consistency")
+    tasks = [
+        task_of(BY_LANGUAGE[:50], {None: [2] * 50}, name, metric, more=kinds)
+        for name in ("instruct_tts_eval_en", "audiorole", "cv3_hard", "mine")
+    ]
+    document = table(saved("a", *tasks), "--paper")
+    (row,) = (each for each in document["published"] if each["system"] == "VoxCPM2")
+    assert [cell["value"] for cell in row["cells"] if cell] == [79.6, 84.2]
+    assert row["judge"] == "gemini-2.5-pro"
+    reasons = "your own rows", "only for the metrics wer", "no published scores for mine"
+    assert all(map(str.__contains__, document["warnings"][-3:], reasons))
+
+
+def test_lm_evals_own_tasks_stand_beside_ours(emotion_rows, gemini):
+    Path("own").mkdir()
+    write_jsonl(Path("own/rows.jsonl"), [{"answer": word} for word in ("lol", "no", "no", "no")])
+    task = {"task": "my_quiz", "dataset_path": "json", "test_split": "train"}
+    task |= {"dataset_kwargs": {"data_files": "own/rows.jsonl", "cache_dir": "datasets"}}
+    task |= {"output_type": "generate_until", "doc_to_text": "Say it.", "doc_to_target": "answer"}
+    Path("own/quiz.yaml").write_text(json.dumps(task))
+    model = {"text_model": "dummy"}
+    for name, limit in {"a": None, "b": None, "few": 2}.items():
+        results = evaluate(
+            f"{EMOTION},my_quiz", "clips", model | {"name": name}, "own", limit=limit
+        )
+        tracker = EvaluationTracker(output_path=f"{name}.json")
+        tracker.general_config_tracker.log_experiment_args("", {}, None, None, False)
+        tracker.save_results_aggregated(results, None)
+        shutil.copy(results["stepeval"]["record"], ".")
+    a, b, few = sorted(Path().glob("record_*.json"))
+    document = table(a, b)
+    last = document["columns"][-1]
+    assert (last["task"], last["metric"], last["source"]) == ("my_quiz", "exact_match", "lm-eval")
+    assert [cells(document)[name][-1] for name in "ab"] == [0.25, 0.25]
+    text = stepeval("table", a, b).stdout
+    assert ("0.250 ± 0.250" in text.split("Brackets")[0], text.count("0.250 ±")) == (True, 2)
+    assert "my_quiz exact_match" in stepeval("table", a, "--format", "csv").stdout
+    assert "my_quiz (partial)" in stepeval("table", few, "--tasks", "quiz").stdout
+    assert "my_quiz is left out" in table(a, few)["warnings"][-1]
+
+
+def test_an_error_bar_is_not_shown_where_the_interval_is_far_wider():
+    assert score_cell(Score(0.49, 0.01, 0.47, 0.51, 900), WER) == "0.49 ± 0.01"
+    assert score_cell(Score(0.49, 0.01, -0.06, 0.68, 8), WER) == "0.49 (-0.06 to 0.68)"
+
+
+def test_tasks_are_named_whole_by_group_or_by_last_word():
+    known = [EMOTION, STYLE, "cv3_hard", "cv3_emotion"]
+    assert choose_tasks(["Style", "cv3", "cv3_hard"], known, "") == known[1:]
+    with pytest.raises(InputError, match=f"Choose from: {EMOTION}, cv3_emotion"):
+        choose_tasks(["emotion"], known, "")
+    runs = three_tasks("a", 10), three_tasks("b", 40)
+    for command in (["table", *runs], ["compare", *runs], ["gate", runs[1], "--baseline", runs[0]]):
+        text = stepeval(*command, "--tasks", "style", "--tasks", "emotion", "--json").stdout
+        assert [task in text for task in (EMOTION, STYLE, TAGS)] == [True, True, False]

@@ -14,7 +14,13 @@ from stepeval_ext.report.formats import TIED
 from stepeval_ext.report.listeners import with_interval
 from stepeval_ext.report.paper_table.build import LM_EVAL, Column, PaperTable, PublishedSystem
 from stepeval_ext.report.results import TaskResult
-from stepeval_ext.report.tables import FEW_LANGUAGES, failure_percent, iteration_key, score_decimals
+from stepeval_ext.report.tables import (
+    FEW_LANGUAGES,
+    chance_text,
+    failure_percent,
+    iteration_key,
+    score_decimals,
+)
 from stepeval_ext.report.task_info import (
     benchmark_and_part,
     capitalized,
@@ -59,12 +65,11 @@ def _is_partial(column: Column, table: PaperTable) -> bool:
     """Whether it lacks rows of its task. A column of one language needs only that language's."""
     if column.reported:
         return column.reported.partial
-    tasks = (each.task for each in table.results[column.task] if each.name in column.cells)
-    return any(
-        len(task.items) < (task.filtered_items or 0 if one_language else task.total_items)
-        for task in tasks
-        for one_language in [column.part.lang and task.signature.row_filter.keys() == {"lang"}]
-    )
+    for task in (each.task for each in table.results[column.task] if each.name in column.cells):
+        by_language = column.part.lang and task.signature.row_filter.keys() == {"lang"}
+        if len(task.items) < ((task.filtered_items or 0) if by_language else task.total_items):
+            return True
+    return False
 
 
 def headings(table: PaperTable) -> dict[Column, Titles]:
@@ -84,7 +89,7 @@ def headings(table: PaperTable) -> dict[Column, Titles]:
         found[column] = Titles(
             benchmark=f"{benchmark} ({', '.join(marks)})" if marks else benchmark,
             part=capitalized(part),
-            metric=f"{name}{arrow}",
+            metric=f"{name}{arrow}{chance_text(metric)}",
             language=_language(column) * (task in split and _language(column) not in part),
             iteration=_iteration(column, results) * (task in numbered or _has_edits(results)),
         )
@@ -136,6 +141,7 @@ def notes(table: PaperTable) -> str:
     """Say how the scores were made."""
     results = [result for each in table.results.values() for result in each]
     sentences = [
+        *_metric_notes(table),
         *_judges(table),
         _rows(table),
         *_data_and_iterations(table),
@@ -162,6 +168,14 @@ def _titles(tasks: Iterable[str], table: PaperTable) -> str:
     return listed(
         f"{name} ({listed(own)})" if own and name in partly else name for name, own in parts.items()
     )
+
+
+def _metric_notes(table: PaperTable) -> Iterator[str]:
+    """Yield each metric's note on how to read it, with the tasks that it is about."""
+    tasks: defaultdict[str, list[str]] = defaultdict(list)
+    for column in (column for column in table.columns if column.part.metric.note):
+        tasks[column.part.metric.note].append(column.task)
+    return (f"{_titles(own, table)}: {note}" for note, own in tasks.items())
 
 
 def _judges(table: PaperTable) -> Iterator[str]:

@@ -199,7 +199,7 @@ def test_latex_compiles_and_fits_a_two_column_page():
     flags = [*runs, "--format", "latex", *(part for name in names for part in ("--name", name))]
     choices = (), ("--paper", "--iters", "all"), ("--iters", "last")
     floats = [stepeval("table", *flags, *each).stdout for each in choices]
-    assert [text.count(r"\begin{table") for text in floats] == [4, 2, 1]
+    assert [text.count(r"\begin{table") for text in floats] == [4, 1, 1]
     # Report each tabular's natural width, since scaling makes any table fit.
     Path("paper.tex").write_text(
         r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
@@ -268,7 +268,8 @@ def test_it_opens_on_the_final_scores_and_a_sheet_keeps_every_column():
         "Paralinguistic, Score ↑, Iter 1",
     ]
     assert re.search(r"\| a +\| +28\.0 .*\| +28\.0 .*\| +1\.32 ", text.split("Brackets")[0])
-    assert "Doubao" not in text.split("Brackets")[0] and "Doubao" in text
+    assert "Doubao" not in text.split("Brackets")[0]
+    assert "Doubao" in text
     assert [len(each) for each in by_task] == [6, 6, 4]
     assert len(table(*runs)["columns"]) == 16
 

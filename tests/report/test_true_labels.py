@@ -33,7 +33,7 @@ def test_rows_that_are_not_the_benchmarks_are_marked_everywhere(task, rows, othe
     texts = [
         Path("site/index.html").read_text(encoding="utf-8"),
         Path("r.html").read_text(encoding="utf-8"),
-        stepeval("table", run).stdout.splitlines()[0],
+        stepeval("table", run).stdout.splitlines()[2],
         stepeval("compare", run, run).stdout,
     ]
     assert ["other data" in text.lower() for text in texts] == [other] * 4
@@ -46,7 +46,7 @@ def test_a_score_has_the_failure_rate_of_its_own_iteration():
     )
     stepeval("report", run, "-o", "r.html")
     assert "coverage 100%, failure_rate 3%" in Path("r.html").read_text(encoding="utf-8")
-    assert "mine on Emotion 3% at iteration 3" in stepeval("table", run).stdout
+    assert "mine on Step-Audio-Edit (emotion) 3% at iteration 3" in stepeval("table", run).stdout
     assert board()["rankings"][0]["systems"][0]["failure_rate"] == 3
     baseline = saved("old", judged(50, ITEMS, iterations=(0, 3)))
     stepeval("gate", run, "--baseline", baseline, "--floor", "failure_rate=2", status=1)

@@ -28,6 +28,11 @@ _IGNORED_ARGUMENTS = frozenset(
 )
 
 
+def defining_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the arguments that can change what the system makes."""
+    return {name: value for name, value in arguments.items() if name not in _IGNORED_ARGUMENTS}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Decision:
     """The result of testing one headline metric against a baseline, while the run went on."""
@@ -85,6 +90,11 @@ class TaskRecord:
     """The rows that were asked for and not run, because the setting `baseline` lacks them."""
     items: _Many[Item]
     outcomes: _Many[Outcome]
+
+    @property
+    def only_present(self) -> bool:
+        """Whether it lacks rows, and took those that had clips. These may be the easy ones."""
+        return bool(self.setup.settings.get("only_present")) and len(self.items) < self.total_items
 
     @property
     def shown_metrics(self) -> list[Metric]:
@@ -149,8 +159,7 @@ class RunRecord:
 
     @property
     def defining_arguments(self) -> dict[str, Any]:
-        """The arguments that can change what the system makes."""
-        return {k: v for k, v in self.system_arguments.items() if k not in _IGNORED_ARGUMENTS}
+        return defining_arguments(self.system_arguments)
 
     @property
     def system_key(self) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -43,8 +43,16 @@ class StoredRun:
     def source(self, task: str) -> "StoredRun":
         return self.sources.get(task, self)
 
+    @property
+    def parts(self) -> "list[StoredRun]":
+        """The whole records that it was read from, the newest first."""
+        return list({each.path: each for each in self.sources.values()}.values()) or [self]
+
     def with_tasks(self, tasks: Iterable[TaskRecord]) -> "StoredRun":
         return replace(self, record=replace(self.record, tasks=tuple(tasks)))
+
+    def only(self, names: Collection[str]) -> "StoredRun":
+        return self.with_tasks(task for task in self.record.tasks if task.name in names)
 
     def with_min_coverage(self, minimum: float | None) -> "StoredRun":
         """Return the run with `minimum` in place of each task's own. None changes nothing."""
@@ -60,21 +68,21 @@ def read_run(given: Path) -> StoredRun:
     return _read_folder(path) if path.is_dir() else _read_file(path)
 
 
-def run_file(given: str | Path) -> Path:
-    """Return the file that was given, or a folder's newest record."""
-    if not (path := user_path(given)).is_dir():
-        return path
-    newest = _newest_first(path)[0]
-    notice(f"reading {newest}, the newest record in {path}")
-    return newest
+def choose_tasks(given: Iterable[str], tasks: Sequence[str], owner: str) -> list[str]:
+    """Return the tasks that `--tasks` names, in its order, or all if it names none.
 
-
-def find_task(name: str, tasks: Sequence[str], owner: str) -> str:
-    """Find a task by its name, or by an ending that only it has, such as `emotion`."""
-    found = [name] if name in tasks else [task for task in tasks if task.endswith(f"_{name}")]
-    if len(found) != 1:
-        raise InputError(f"No single task of {owner} is '{name}'. {suggest(name, tasks)}")
-    return found[0]
+    A name is a task's, or the start of several, as `seed_tts`, or the end of one, as `emotion`.
+    """
+    chosen = []
+    for name in given:
+        word = name.lower()
+        group = [task for task in tasks if task.lower().startswith(f"{word}_")]
+        ending = [task for task in tasks if f"_{task.lower()}".endswith(f"_{word}")]
+        if name not in tasks and not group and len(ending) != 1:
+            remedy = f"Choose from: {', '.join(ending)}." if ending else suggest(name, tasks)
+            raise InputError(f"No single task of {owner} is '{name}'. {remedy}")
+        chosen += [name] if name in tasks else ending if len(ending) == 1 else group
+    return list(dict.fromkeys(chosen or tasks))
 
 
 def _newest_first(folder: Path) -> list[Path]:
@@ -90,10 +98,12 @@ def _newest_first(folder: Path) -> list[Path]:
 
 def _read_folder(folder: Path) -> StoredRun:
     """Read the newest record, and add its system's other tasks from the older ones."""
-    newest = _read_file(run_file(folder))
+    first, *older = _newest_first(folder)
+    notice(f"reading {first}, the newest record in {folder}")
+    newest = _read_file(first)
     parts, others = [newest], set[str]()
     sources = {task.name: newest for task in newest.record.tasks}
-    for path in _newest_first(folder)[1:]:
+    for path in older:
         try:
             if task_names(path) <= sources.keys():  # much faster than reading it whole
                 continue

@@ -28,7 +28,8 @@ def display_name(task: TaskRecord) -> str:
 
 def marked_name(task: TaskRecord) -> str:
     """Return the name to show beside one run's own scores."""
-    return display_name(task) + (" (STOPPED EARLY)" if task.signature.stopped_early else "")
+    marks = " (STOPPED EARLY)" * task.signature.stopped_early + " (PARTIAL)" * task.only_present
+    return display_name(task) + marks
 
 
 def task_facts(task: TaskRecord) -> str:
@@ -42,10 +43,9 @@ def headline_scores(task: TaskRecord) -> Iterator[tuple[str, str, str]]:
     for metric in task.shown_metrics:
         if score := task.scores.get(metric.name):
             decimals = score_decimals(metric)
-            error = f" ± {score.stderr:.{decimals}f}" if score.stderr else ""
             yield (
                 f"{metric.name}{at_iteration(task.signature.last_iteration)}",
-                f"{score.value:.{decimals}f}{error}{chance_text(metric)}",
+                f"{score.value:.{decimals}f}{chance_text(metric)}",
                 score_interval(score, metric) or "none",
             )
 

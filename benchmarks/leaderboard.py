@@ -1,6 +1,12 @@
-"""The leaderboard's CPU time beside that of reading its records, and how its memory grows."""
+"""How soon a large leaderboard's page is usable, and the command's CPU time and memory.
+
+python -m benchmarks.leaderboard [page] [time] [memory]
+"""
 
 import random
+import statistics
+import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -9,12 +15,41 @@ from benchmarks.measure import measure, scratch, table
 from benchmarks.report_runs import judged
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Clip, Item
+from stepeval_ext.core.languages import LANGUAGE_NAMES
+from stepeval_ext.core.outcomes import Outcome
+from stepeval_ext.harness.task_files import TaskIndex
 from stepeval_ext.suites.step_audio_edit.scoring import ACCURACY, PARALINGUISTIC_SCORE
 from tests.support.benchmark import ITERATIONS, benchmark_rows
-from tests.support.records import saved, whole_task
+from tests.support.browser import PHONE, launched, watched_page
+from tests.support.records import WER, grid, saved, whole_task
 
 RUNS = 20
 FEW, MANY = 25, 100
+SYSTEMS, LIMIT_SECONDS, OPENINGS = 50, 2, 5
+# A page grows with its rankings, and not with the rows behind them. So each task has few rows, but
+# these numbers of languages, labels and headline metrics, by the start of its name.
+SHAPES = {
+    "step_audio_edit_emotion": (2, 5, 1),
+    "step_audio_edit_style": (2, 7, 1),
+    "step_audio_edit_paralinguistic": (2, 10, 1),
+    "minimax": (24, 1, 2),
+    "cv3_zero_shot": (9, 1, 2),
+    "cv3_cross_lingual": (4, 1, 2),
+    "seed_tts": (1, 1, 2),
+    "instruct_tts_eval": (1, 3, 1),
+    "": (2, 1, 2),
+}
+# From the start of loading, or of a choice, to the end of the first frame that shows its table.
+UNTIL_SHOWN = """async ([menu, value]) => {
+  const started = menu ? performance.now() : 0;
+  const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+  const shown = () => document.querySelector("section:not([hidden]) .view:not([hidden])");
+  const before = menu && shown();
+  if (menu) Object.assign(document.getElementById(menu), { value }).onchange();
+  while (shown() === before || !shown().querySelector("thead button").onclick) await frame();
+  await frame();
+  return (performance.now() - started) / 1000;
+}"""
 READ_ALL = """
 from pathlib import Path
 from stepeval_ext.report.runs import read_run
@@ -85,6 +120,7 @@ def show(heading, measured):
 
 def time_against_reading(folder):
     """The processes run at once, so that other work on the machine slows them all alike."""
+    write_runs(folder, range(RUNS), ITERATIONS)
     size = sum(file.stat().st_size for file in folder.glob("runs/*/*")) / 1e6
     with ThreadPoolExecutor() as pool:
         started = {
@@ -101,13 +137,68 @@ def memory_growth(folder):
     show("leaderboard of 2,000 verdicts a run", measured)
 
 
-def main():
-    with scratch() as folder:
-        write_runs(folder, range(RUNS), ITERATIONS)
-        time_against_reading(folder)
-    with scratch() as folder:
-        memory_growth(folder)
+def small_task(name, skill, chance):
+    langs, labels, count = next(shape for start, shape in SHAPES.items() if name.startswith(start))
+    items = grid(6, 1, [f"label {n}" for n in range(labels)], [*LANGUAGE_NAMES][:langs])
+    metrics = [replace(WER, name=f"error_{n}") for n in range(count + 1)]
+    outcomes = [
+        Outcome(item.id, None, values={m.name: chance.uniform(0, 9) / skill for m in metrics})
+        for item in items
+    ]
+    headline = tuple(metric.name for metric in metrics[:count])
+    return whole_task(items, outcomes, name, metrics, headline=headline)
+
+
+def open_page(browser, path, size):
+    """Seconds until it is usable, the CPU seconds of that, and seconds for each choice."""
+    session = browser.new_browser_cdp_session()
+
+    def cpu_by_process():
+        return {
+            p["id"]: p["cpuTime"] for p in session.send("SystemInfo.getProcessInfo")["processInfo"]
+        }
+
+    with watched_page(browser) as page:
+        page.set_viewport_size(size)
+        before, started = cpu_by_process(), time.perf_counter()
+        page.goto(path.as_uri())
+        page.evaluate(UNTIL_SHOWN, [None, None])
+        opened = time.perf_counter() - started
+        cpu = sum(used - before.get(process, 0) for process, used in cpu_by_process().items())
+        choices = ["choose-task", "step_audio_edit_emotion"], ["choose-label", "label 1"]
+        return opened, cpu, max(page.evaluate(UNTIL_SHOWN, each) for each in choices)
+
+
+def time_to_open(folder):
+    names = TaskIndex().files
+    for n in range(SYSTEMS):
+        tasks = [small_task(name, 1 + n / 25, random.Random(f"{name} {n}")) for name in names]
+        saved(f"system-{n}", *tasks, folder=folder / "runs" / str(n))
+    built, path = run_python(RANK, folder), folder / "site/index.html"
+    print(
+        f"{SYSTEMS} systems, {len(names)} tasks, {path.read_text('utf-8').count('data-choices')} tables: "
+        f"{path.stat().st_size / 1e6:.1f} MB, built in {built.cpu_seconds:.0f} s of CPU\n"
+    )
+
+    def row(size):
+        timings = [open_page(browser, path, size) for _ in range(OPENINGS)]
+        opened, cpu, choice = map(statistics.median, zip(*timings, strict=True))
+        figures = (
+            f"{opened:.2f} s",
+            f"{opened / LIMIT_SECONDS:.2f}",
+            f"{cpu:.2f} s",
+            f"{choice:.2f} s",
+        )
+        return f"{size['width']} px", *figures
+
+    with launched() as browser:
+        headings = "width", "usable after", f"of {LIMIT_SECONDS} s", "browser's CPU", "a choice"
+        table(headings, map(row, [{"width": 1280, "height": 900}, PHONE]))
+    print()
 
 
 if __name__ == "__main__":
-    main()
+    parts = {"page": time_to_open, "time": time_against_reading, "memory": memory_growth}
+    for name in sys.argv[1:] or parts:
+        with scratch() as folder:
+            parts[name](folder)

@@ -166,8 +166,8 @@ def test_failures_and_a_partial_run_show_in_every_output(benchmark, gemini):
     ]
     assert {(e["rows"], e["total_rows"], e["failure_rate"]) for e in entries} == {(16, 2000, 50)}
     assert "failure_rate 50%" in Path("r.html").read_text(encoding="utf-8")
-    listed = stepeval("leaderboard", "runs", "-o", "site", "--json").json["unranked"]
-    assert [each["failure_rate"] for each in listed] == [50, 50]
+    (ranking,) = stepeval("leaderboard", "runs", "-o", "site", "--json").json["rankings"]
+    assert [each["failure_rate"] for each in ranking["systems"]] == [50, 50]
     for ceiling, status in ((50, 0), (49, 1)):
         floor = "--floor", f"failure_rate={ceiling}"
         stepeval("gate", "runs/b", "--baseline", "runs/a", *floor, status=status)

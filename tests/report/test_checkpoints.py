@@ -45,19 +45,20 @@ def test_names_show_the_arguments_that_differ(arguments, suffixes):
     ("arguments", "expected"),
     [
         ([{"step": n} for n in (900, 80, 1000)], [("step", [80, 900, 1000], [1, 0, 2])]),
-        ([{"revision": f"v{n}"} for n in (1, 2)], [("revision", [1, 2], [0, 1])]),
-        ([{"rate": n} for n in (1e-5, 0.1)], [("rate", [1e-5, 0.1], [0, 1])]),
+        ([{"revision": f"v{n}"} for n in (1, 2, 3)], [("revision", [1, 2, 3], [0, 1, 2])]),
+        ([{"name": f"Mine-v{n}"} for n in (1, 2)], []),
+        ([{"rate": n} for n in (1e-5, 0.1, 1)], [("rate", [1e-5, 0.1, 1], [0, 1, 2])]),
         (
-            [{"file": f"v2/epoch-{n}.pt", "name": f"e{n}"} for n in ("09", "10")],
-            [("epoch", [9, 10], [0, 1])],
+            [{"file": f"v2/epoch-{n}.pt", "name": f"e{n}"} for n in ("09", "10", "11")],
+            [("epoch", [9, 10, 11], [0, 1, 2])],
         ),
         (
-            [{"model": model, "step": n} for model in "ab" for n in (1, 2)],
-            [("step", [1, 2], [0, 1]), ("step", [1, 2], [2, 3])],
+            [{"model": model, "step": n} for model in "ab" for n in (1, 2, 3)],
+            [("step", [1, 2, 3], [0, 1, 2]), ("step", [1, 2, 3], [3, 4, 5])],
         ),
-        ([{"step": 1, "seed": 5}, {"step": 2, "seed": 6}], []),
+        ([{"step": n, "seed": n + 4} for n in (1, 2, 3)], []),
         ([{"step": n} for n in (1, 2, 2)], []),
-        ([{"voice": "ann"}, {"voice": "bo"}], []),
+        ([{"voice": name} for name in ("ann", "bo", "cy")], []),
     ],
 )
 def test_a_series_is_runs_that_differ_in_one_number(arguments, expected):
@@ -66,7 +67,7 @@ def test_a_series_is_runs_that_differ_in_one_number(arguments, expected):
 
 def test_runs_that_do_not_compare_are_no_series():
     other = judged(5, ITEMS[:10], signed={"judge": "openai:other"})
-    assert series(runs_with([{"step": 1}, {"step": 2}], [TASK, other])) == []
+    assert series(runs_with([{"step": n} for n in (1, 2, 3)], [TASK, TASK, other])) == []
 
 
 def test_the_page_plots_each_score_at_its_step():

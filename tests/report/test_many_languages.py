@@ -104,11 +104,9 @@ def test_the_summary_fits_a_terminal():
     assert max(len(line) for line in lines if line.startswith("|")) <= MAX_COLUMNS
 
 
-def test_the_leaderboard_wraps_the_languages(runs):
+def test_the_leaderboard_offers_every_language(runs):
     assert len(board()["language_rankings"]) == 48
-    text = Path("site/leaderboard.md").read_text(encoding="utf-8")
-    languages = text[text.index("WER ↓, by language") :]
-    assert (widest(languages), languages.count("Cantonese")) == (7, 2)
+    assert Path("site/index.html").read_text(encoding="utf-8").count("Cantonese") == 2
 
 
 def test_the_report_names_the_languages_and_arabic_runs_right_to_left(runs, page):

@@ -1,6 +1,7 @@
 import base64
 import io
 import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -66,16 +67,14 @@ def many_mistakes():
     return task_from(items, outcomes)
 
 
-def test_a_rare_mistake_takes_turns_with_the_commonest():
+def test_the_main_mistakes_come_whole_and_a_rare_one_takes_turns_with_them():
     tasks = aligned_tasks(many_mistakes())
-    for n in range(30, 55):
+    for n in range(30, 57):
         Path(f"clips/1/sad{n}.wav").unlink()
     order = list(dict.fromkeys(files_by_priority(error_groups(tasks), AudioFileCache())))
-    assert {file.path.parent.name for file in order[:8]} == {"1"}
-    assert {file.path.stem for file in order[:8]} == {
-        *(f"sad{n}" for n in range(55, 60)),
-        *("angry60", "fear61", "neutral62"),
-    }
+    mistakes = "sad57", "sad58", "sad59", "angry60", "fear61", "neutral62"
+    first = Counter(file.path.stem for file in order[:13])
+    assert [first[name] for name in mistakes] == [2] * 6
     assert len(order) == 126
 
 

@@ -22,7 +22,10 @@ from tests.support.clips import write_clip
 from tests.support.commands import EMOTION, run
 from tests.support.records import saved, stepeval, task_from
 from tests.support.report_pages import (
+    CRASH,
     HEARD,
+    OUTAGE,
+    choose,
     clip_at,
     embedded_in,
     emotion_task,
@@ -43,10 +46,6 @@ WER = Metric("wer", higher_is_better=False, low=0, high=None, failure_value=100)
 @pytest.fixture
 def mine():
     return saved("mine", emotion_task())
-
-
-def choose(page, name, words):
-    page.get_by_role("combobox", name=name, exact=True).select_option(label=words)
 
 
 def test_the_trial_is_reported_as_one_and_plays(page):
@@ -166,7 +165,7 @@ def test_by_keyboard_alone(page, mine):
     open_report(page, mine)
 
     def tab_to(selector):
-        for _ in range(12):
+        for _ in range(16):
             page.keyboard.press("Tab")
             if page.locator(f"{selector}:focus").count():
                 return
@@ -209,12 +208,13 @@ def test_two_runs_show_where_they_differ(page, mine):
     other = saved("other", emotion_task("others", HEARD | changed))
     open_report(page, mine, other)
     assert [[cell.split()[0] for cell in row] for row in table_of(page, ".side-by-side")] == [
-        ["rows", "A", "B"],
-        ["all", "62.5", "75.0"],
-        ["English", "75.0", "100.0"],
-        ["Chinese", "50.0", "50.0"],
-        ["happy", "50.0", "75.0"],
-        ["sad", "75.0", "75.0"],
+        ["rows", "A", "B", "B"],
+        # A difference leaves out sad-bo-1, for which A has no value.
+        ["all", "62.5", "75.0", "+0.0"],
+        ["English", "75.0", "100.0", "+25.0"],
+        ["Chinese", "50.0", "50.0", "-25.0"],
+        ["happy", "50.0", "75.0", "+25.0"],
+        ["sad", "75.0", "75.0", "-25.0"],
     ]
     expect(page.locator(".notice strong")).to_have_text(["Failures."] * 2)
     page.get_by_role("button", name="B is better on 2 rows").click()
@@ -227,7 +227,6 @@ def test_two_runs_show_where_they_differ(page, mine):
     expect(page.locator(".line > p")).to_have_text(["A mine", "B other"])
     choose(page, "Difference", "The runs differ")
     assert shown_ids(page) == ["happy-bo-0", "sad-ann-1", "sad-bo-0"]
-    choose(page, "Run", "B: other")
     choose(page, "Result of run B", "wrong")
     assert shown_ids(page) == ["sad-bo-0"]
     assert table_of(page, ".confusion")[1] == ["happy", "3", "", "1"]
@@ -390,29 +389,86 @@ def test_a_link_opens_on_its_rows_and_back_and_reload_keep_the_view(page):
     expect(cell).to_be_in_viewport()
 
 
-def test_the_count_says_how_many_rows_can_be_played(page):
-    """There is room for about a tenth of the clips."""
-    heard = ["sad"] * 20 + ["angry", "fear", "calm", "neutral"] * 3 + ["happy"] * 18
-    items = [Item(f"row{n}", f"text {n}", "en", "ann", "happy") for n in range(50)]
+@pytest.fixture(scope="module")
+def two_versions(tmp_path_factory):
+    """A report with room for half of its ten-second clips. B is a partial run, and worse at sad."""
+    items = [
+        Item(f"{label}{n} #&", f"text {n}", "en", ["ann", "bo"][n % 2], label)
+        for label in ("happy", "sad")
+        for n in range(8)
+    ]
+    heard = {
+        "v1": [*["sad"] * 4, *["fear"] * 3, "happy", *["sad"] * 6, CRASH, OUTAGE],
+        "v2": [*["happy"] * 4, *["calm"] * 2, *["sad"] * 4],
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("versions"))
+        records = []
+        for name, rows in {"v1": items, "v2": items[4:14]}.items():
+            outcomes = [
+                outcome_of(item, n, word, clip_at(f"{name}/{n}/{item.id}.wav", 10))
+                for item, word in zip(rows, heard[name], strict=True)
+                for n in range(3)
+            ]
+            records.append(saved(f"Mine-{name}", task_from(rows, outcomes, total_items=16)))
+        size = len(embedded_in(write_page(records[0], audio_bytes=30_000))[0])
+        write_page(*records, audio_bytes=38 * size)
+    return (folder / "report.html").as_uri()
 
-    def record(folder, words):
-        outcomes = [
-            outcome_of(item, n, word, clip_at(f"{folder}/{n}/{item.id}.wav", 0.1 + n / 1000))
-            for item, word in zip(items, words, strict=True)
-            for n in range(4)
-        ]
-        return saved("Mine", task_from(items, outcomes), folder=folder)
 
-    runs = record("old", heard), record("new", [*heard[:-6], *["sad"] * 6])
-    size = len(embedded_in(write_page(runs[0], audio_bytes=3000))[0])
-    open_report(page, *runs, audio_bytes=40 * size)
-    expect(page.locator("h1 bdi")).to_have_text(["Mine (old)", "Mine (new)"])
-    page.get_by_role("button", name="B is worse on 6 rows").click()
-    expect(page.locator("#count")).to_have_text("6 of 50 rows, 6 can be played")
-    page.get_by_role("button", name="happy as sad").click()
-    playable = page.locator(".chosen .play:enabled").count()
-    assert 5 <= playable < 20
-    expect(page.locator("#count")).to_contain_text(f"(run A, iter 3), {playable} can be played")
+@pytest.mark.parametrize("size", [{"width": 1280, "height": 800}, PHONE], ids=str)
+def test_a_reader_follows_two_versions_to_their_rows(page, two_versions, size):
+    page.set_viewport_size(size)
+    page.goto(two_versions)
+    count = page.locator("#count")
+
+    def expect_rows(*names):
+        expect(page.locator(".row")).to_have_count(len(names))
+        assert shown_ids(page) == [f"{name} #&" for name in names]
+
+    expect(page.locator(".steps")).to_have_count(0)
+    for mistake in ("happy as sad", "happy as fear"):
+        page.get_by_role("button", name=mistake).click()
+        whole = page.locator(".row .line:first-child:not(:has(.play:disabled))")
+        assert whole.count() >= 3
+    page.locator(".row .play").first.click()
+    assert playing(page) == pytest.approx(10, abs=0.2)
+    page.get_by_role("button", name="Close the player").click()
+    expect(page.locator("#dock")).to_be_hidden()
+    assert page.evaluate("document.querySelector('audio').paused")
+
+    page.locator(".side-by-side:visible tr", has_text="sad").get_by_text("-33.3").click()
+    expect_rows("sad0", "sad1")
+    choose(page, "Result of run B", "wrong")
+    expect(count).to_contain_text("2 of 16 rows (run B, iter 2)")
+    near = page.get_by_label("Filter on iteration")
+    assert 0 < page.locator(".row").first.bounding_box()["y"] - near.bounding_box()["y"] < 300
+    near.select_option("1")
+    expect(count).to_contain_text("(run B, iter 1)")
+
+    page.get_by_role("link", name="Link to sad1").click()
+    link = page.url
+    page.goto("about:blank")
+    page.goto(link)
+    expect_rows("sad1")
+    expect(page.locator(".row")).to_be_in_viewport()
+    expect(page.locator("#legend")).to_contain_text("Outlined: run B, iter 1.")
+
+    page.locator(".heat:visible tr", has_text="happy").get_by_role("button").last.click()
+    expect_rows("happy4", "happy5", "happy6", "happy7")
+    page.locator(".heat:visible button").last.click()
+    expect(count).to_contain_text("10 of 16 rows")
+
+    page.locator(".overview").get_by_text("1 row with a clip left out").click()
+    expect_rows("sad7")
+    page.locator(".notice").get_by_text("1 row with a clip that failed").click()
+    expect_rows("sad6")
+    choose(page, "Failure in run A", "Left out: outage")
+    expect_rows("sad7")
+    page.get_by_text("Clear filters").click()
+    page.get_by_label("Search").fill("empty audio")
+    expect_rows("sad6")
+    assert not scrolls_sideways(page)
 
 
 def test_an_edit_that_changed_nothing_is_not_shown_as_right(page):

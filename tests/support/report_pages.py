@@ -75,6 +75,10 @@ def open_report(page, *records, path="report.html", **options):
     return built
 
 
+def choose(page, menu, words):
+    page.get_by_role("combobox", name=menu, exact=True).select_option(label=words)
+
+
 def shown_ids(page):
     return sorted(each.split(" · ")[-1] for each in page.locator(".row header p").all_inner_texts())
 

@@ -23,7 +23,7 @@ class Standing:
     task: str
     info: TaskInfo
     rankings: Sequence[Ranking]
-    """Those on all the rows, then each language's, and then each label's."""
+    """Those on all the rows, then each language's, and then each label's, also by language."""
     main: Ranking | None
     unranked: Sequence[Exclusion]
     """The runs that no group ranks."""
@@ -42,21 +42,42 @@ class Standing:
         return self.main.chosen_from.own_data if self.main else None
 
     @property
-    def title(self) -> str:
-        """A ranking on other data does not get the benchmark's name as it is."""
-        title = self.info.title or task_title(self.task)
-        return f"{title}, on other data" if self.own_data is False else title
+    def subsets(self) -> list[Ranking]:
+        """The first ranking of each other group that differs from the main one only in its rows."""
+        firsts = {x.group: x for x in reversed(self.rankings) if not (x.lang or x.label)}
+        subsets = (x for x in reversed(firsts.values()) if x.chosen_from.subset)
+        return [each for each in subsets if each is not self.main and self._like_main(each)]
 
-    @property
-    def by_language(self) -> list[Ranking]:
-        """The final scores in each other language, of runs with the main group's signature."""
-        found: dict[tuple[str, str], Ranking] = {}
-        for each in self.rankings:
-            if not (self.main and each.final and each.lang) or each.lang == self.main.lang:
-                continue
-            if not group_reasons(each.ranks[0].candidate, self.main.chosen_from, same_rows=False):
-                found.setdefault((each.lang, each.part.name), each)
-        return list(found.values())
+    def title(self, first: Ranking | None) -> str:
+        """Return a group's heading, which says if it ran on other data or on a subset."""
+        title = self.info.title or task_title(self.task)
+        if first and first.chosen_from.own_data is False:
+            title += ", on other data"
+        if first and first.chosen_from.subset:
+            task = first.ranks[0].candidate.result.task
+            title += f", on a subset ({len(task.items):,} of {task.total_items:,} rows)"
+        return title
+
+    def rankings_with(self, first: Ranking) -> list[Ranking]:
+        """Return a group's rankings, and those that go with them in each language and label."""
+        files = {rank.candidate.file for rank in first.ranks}
+
+        def belongs(each: Ranking) -> bool:
+            if first.chosen_from.subset:
+                return any(run.file in files for run in each.chosen_from.runs)
+            return not each.chosen_from.subset and self._like_main(each)
+
+        groups = {(first.lang, first.label): first.group}
+        found = [
+            each
+            for each in filter(belongs, self.rankings)
+            if groups.setdefault((each.lang, each.label), each.group) == each.group
+        ]
+        return sorted(found, key=lambda each: each.lang != first.lang)
+
+    def _like_main(self, ranking: Ranking) -> bool:
+        run = ranking.ranks[0].candidate
+        return bool(self.main and not group_reasons(run, self.main.chosen_from, same_rows=False))
 
     def warnings(self) -> Iterator[str]:
         """Name each inconsistent record, and say if the main ranking's judge was a choice."""

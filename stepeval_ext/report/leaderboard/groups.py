@@ -31,14 +31,23 @@ class Group:
         return self.runs[0].result.task.signature.judge
 
     @property
-    def data_order(self) -> tuple[int, int]:
-        return (True, None, False).index(self.own_data), -len(self.runs[0].result.task.items)
+    def subset(self) -> bool:
+        """Whether they all ran the same part of the rows, and not all of them."""
+        return all(run.partial for run in self.runs)
+
+    @property
+    def systems(self) -> int:
+        return len({run.system_id for run in self.runs})
+
+    @property
+    def data_order(self) -> tuple[bool, int, int]:
+        rows = len(self.runs[0].result.task.items)
+        return self.subset, (True, None, False).index(self.own_data), -rows
 
     @property
     def order(self) -> tuple[object, ...]:
-        """Own data and more rows come first, and then the chosen judge and more systems."""
-        systems = {run.system_id for run in self.runs}
-        return self.data_order, self.other_judge, -len(systems), self.runs[0].age
+        """Whole runs, own data and more rows come first, then the chosen judge and more systems."""
+        return self.data_order, self.other_judge, -self.systems, self.runs[0].age
 
 
 def comparable_groups(

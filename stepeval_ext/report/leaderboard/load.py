@@ -14,7 +14,6 @@ from stepeval_ext.core.digests import digest, digest_bytes
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Item, ItemSet
 from stepeval_ext.core.outcomes import Failure, Outcome
-from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import DEFAULT_MIN_COVERAGE
 from stepeval_ext.io.files import read_bytes
 from stepeval_ext.io.rows import read_text
@@ -68,6 +67,11 @@ class Candidate:
         created = self.result.run.record.created
         aware = created.replace(tzinfo=created.tzinfo or timezone.utc)
         return None if self.result.run.judged_file else aware
+
+    @property
+    def partial(self) -> bool:
+        """Whether it may lack rows of its task, language or label."""
+        return len(self.result.task.items) < self.result.task.total_items
 
     @property
     def age(self) -> tuple[float, str]:
@@ -183,33 +187,35 @@ def _read_candidates(
             notes=[n.text for n in TaskResult("", run, task).notes() if n.name != "failures"],
             task_rows=task.total_items,
         )
-        langs, labels = ([] if problems else _whole_parts(task, by) for by in ("lang", "label"))
-        if len(langs) != 1:  # a run of one language is listed under that language alone
-            yield whole
-        yield from (replace(_part(whole, "lang", x, shared), lang=x) for x in langs)
-        yield from (replace(_part(whole, "label", x, shared), label=x) for x in labels)
+        langs = [replace(part, lang=x) for x, part in _parts(whole, "lang", shared)]
+        # A run of one language is listed under that language alone.
+        for each in langs if len(langs) == 1 else [whole, *langs]:
+            yield each
+            yield from (replace(part, label=x) for x, part in _parts(each, "label", shared))
 
 
-def _whole_parts(task: TaskRecord, field: str) -> list[str]:
-    """Return the languages or labels of which the run has every row, if the task has several."""
+def _parts(
+    run: Candidate, field: str, shared: dict[Hashable, Any]
+) -> Iterator[tuple[str, Candidate]]:
+    """Yield each language or label with the run's rows of it, if the task has several."""
+    task = run.result.task
     values = sorted({getattr(item, field) for item in task.items} - {""})
-    if len(task.items) == task.total_items:
-        return values if len(values) > 1 else []
     only_by_field = task.signature.row_filter.keys() == {field}
-    return values if only_by_field and len(task.items) == task.filtered_items else []
-
-
-def _part(whole: Candidate, field: str, value: str, shared: dict[Hashable, Any]) -> Candidate:
-    task = whole.result.task
-    # `shared` holds the whole task's rows, so their identity is a key that lasts.
-    if (key := (id(task.items), field, value)) not in shared:
-        shared[key] = _shared_rows([i for i in task.items if getattr(i, field) == value], shared)
-    items, rows_hash = shared[key]
-    ids = {item.id for item in items}
-    outcomes = tuple(each for each in task.outcomes if each.item_id in ids)
-    part = replace(task, items=items, outcomes=outcomes, total_items=len(items))
-    result = replace(whole.result, task=part)
-    return replace(whole, result=result, rows_digest=whole.rows_digest and rows_hash)
+    filtered = run.partial and only_by_field and len(task.items) == task.filtered_items
+    if run.inconsistencies or not (filtered or len(values) > 1):
+        return
+    for value in values:
+        # `shared` holds the run's rows, so their identity is a key that lasts.
+        if (key := (id(task.items), field, value)) not in shared:
+            chosen = [item for item in task.items if getattr(item, field) == value]
+            shared[key] = _shared_rows(chosen, shared)
+        items, rows_hash = shared[key]
+        ids = {item.id for item in items}
+        outcomes = tuple(each for each in task.outcomes if each.item_id in ids)
+        total = task.total_items if run.partial and not filtered else len(items)
+        part = replace(task, items=items, outcomes=outcomes, total_items=total)
+        result = replace(run.result, task=part)
+        yield value, replace(run, result=result, rows_digest=run.rows_digest and rows_hash)
 
 
 def _shared_rows(

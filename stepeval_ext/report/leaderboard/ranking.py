@@ -106,11 +106,17 @@ def rank_runs(
     """Rank the runs of one task, or of one language or label of it, and list those left out."""
     eligible, rankings, unranked = [], [], []
     for candidate in candidates:
-        if reasons := _exclusion_reasons(candidate):
+        if (reasons := exclusion_reasons(candidate)).keys() - {"partial"}:
             unranked.append(Exclusion(candidate, reasons))
         else:
             eligible.append(candidate)
-    for number, group in enumerate(comparable_groups(eligible, info, judge), start=1):
+    groups = []
+    for group in comparable_groups(eligible, info, judge):
+        if group.subset and group.systems == 1:
+            unranked += (Exclusion(run, exclusion_reasons(run)) for run in group.runs)
+        else:
+            groups.append(group)
+    for number, group in enumerate(groups, start=1):
         selected, excluded = _select_runs(group.runs)
         # A metric's first ranking is that of the final scores.
         final = {part.name: part for part in reversed(selected)}
@@ -122,7 +128,7 @@ def rank_runs(
     return rankings, unranked
 
 
-def _exclusion_reasons(candidate: Candidate) -> dict[str, str]:
+def exclusion_reasons(candidate: Candidate) -> dict[str, str]:
     if candidate.inconsistencies:
         return {"inconsistent": " ".join(candidate.inconsistencies)}
     reasons = dict(candidate.result.caveats())

@@ -8,7 +8,12 @@ from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.io.console import floor_percent, pluralize
 from stepeval_ext.report.leaderboard.groups import KIND, ROWS, Group, differences
 from stepeval_ext.report.leaderboard.load import Candidate
-from stepeval_ext.report.leaderboard.ranking import Exclusion, Ranking, passed_over
+from stepeval_ext.report.leaderboard.ranking import (
+    Exclusion,
+    Ranking,
+    exclusion_reasons,
+    passed_over,
+)
 from stepeval_ext.report.paper_table.wording import listed
 from stepeval_ext.stats.aggregate import lowest_coverage
 from stepeval_ext.stats.completeness import at_iteration
@@ -44,6 +49,8 @@ def why_not_ranked(run: Candidate, exclusion: Exclusion | None, main: Ranking | 
     group = main.chosen_from
     if member := next((each for each in group.runs if each.file == run.file), None):
         return own or dict(passed_over(member, [rank.candidate for rank in main.ranks]).reasons)
+    # A run that is ranked on another subset is still a partial one.
+    own = own or _own_reasons(Exclusion(run, exclusion_reasons(run)))
     if found := group_reasons(run, group, same_rows=not own and run.lang == main.lang) | own:
         return found
     if run.lang:

@@ -10,7 +10,7 @@ from stepeval_ext.io.console import notice, pluralize, progress
 from stepeval_ext.io.files import read_bytes, write_atomically
 from stepeval_ext.io.moved_audio import find_moved_audio
 from stepeval_ext.report.leaderboard.load import Candidate
-from stepeval_ext.report.page.build import build_page, is_public_page_of
+from stepeval_ext.report.page.build import build_page, is_public_page_of, with_link_back
 from stepeval_ext.report.runs import StoredRun, read_run
 
 _FOLDER, _REPORT_NAME = "reports", "report.html"
@@ -43,7 +43,7 @@ def publish_reports(
                 html = build_page(
                     [replace(run, record=record)], site, _AUDIO_BYTES, public=True
                 ).html
-            write_atomically(site / links[file], html)
+            write_atomically(site / links[file], with_link_back(html, "../index.html"))
             advance("")
     notice(f"copied {pluralize(copied, 'public report')}, and made {len(names) - copied:,}")
     return links

@@ -1,16 +1,18 @@
 """What a leaderboard says, in order, for the page, Markdown and the terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from urllib.parse import urlencode
 
+from stepeval_ext.core.languages import language_name
 from stepeval_ext.io.console import pluralize
 from stepeval_ext.report.formats import Table
 from stepeval_ext.report.leaderboard import tables
 from stepeval_ext.report.leaderboard.board import Leaderboard, Standing
 from stepeval_ext.report.leaderboard.ranking import Ranking
-from stepeval_ext.report.leaderboard.reasons import judge_phrase
 from stepeval_ext.report.leaderboard.tables import Links
+from stepeval_ext.report.tables import iteration_key
 
 _GLOSSARY = {
     "Judge": "The model that listens to each clip and says what it hears. Scores from different "
@@ -22,8 +24,10 @@ _GLOSSARY = {
     "Score": "After ± comes its standard error. Where that is zero, the 95% interval is shown "
     "instead. ↑ means that higher is better, and ↓ that lower is.",
     "Row": "One request of the task, such as one text in one voice.",
+    "Subset": "Part of a task's rows. Systems that ran the same subset are ranked on it. Their "
+    "scores cannot be compared with scores on other rows.",
     "Iteration": "Iteration 0 is the clip that the system first makes, and iteration 3 is that "
-    "clip after three edits.",
+    "clip after three edits. A system's final score is that of its own last iteration.",
     "Protocol": "How the clips were made, if not as the task says. Instructed: the system was told "
     "the target from the start. Substituted: a word stood for each sound. Prompt_fixed: each edit "
     "was given the original voice.",
@@ -36,15 +40,71 @@ _GLOSSARY = {
 
 @dataclass(frozen=True)
 class Section:
-    title: str
-    tables: Sequence[Table]
-    counts: str = ""
-    description: str = ""
-    warning: str = ""
-    more: Sequence[Table] = ()
-    """Tables that the page keeps folded."""
-    sources: Sequence[str] = ()
-    """The files and signatures, which only the page shows."""
+    """One entry of the menu of tasks: a task with its main ranking, or a subset of its rows."""
+
+    standing: Standing
+    first: Ranking | None
+    """The ranking that it opens on."""
+
+    @property
+    def is_main(self) -> bool:
+        return self.first is self.standing.main
+
+    @property
+    def name(self) -> str:
+        """What the page's address calls it."""
+        if self.is_main or not self.first:
+            return self.standing.task
+        rows = self.first.ranks[0].candidate.result.task.signature.rows
+        return f"{self.standing.task}-{rows[:8]}"
+
+    @property
+    def title(self) -> str:
+        return self.standing.title(self.first)
+
+    @cached_property
+    def rankings(self) -> list[Ranking]:
+        return self.standing.rankings_with(self.first) if self.first else []
+
+    @property
+    def finals(self) -> list[Ranking]:
+        """The first group's final scores on each headline metric."""
+        return [
+            x for x in self.rankings if x.final and x.chosen_from is self.rankings[0].chosen_from
+        ]
+
+    def choices(self, ranking: Ranking) -> dict[str, tuple[str, str]]:
+        """Return what leads to a ranking in each of the page's menus: a value and its words."""
+        part, lang, label = ranking.part, ranking.lang or "", ranking.label or ""
+        score = part.name if ranking.final else f"{part.name}-{iteration_key(part.iteration)}"
+        return {
+            "task": (self.name, self.title),
+            "lang": (lang, language_name(lang) if lang else "All"),
+            "label": (label, label or "All"),
+            "score": (score, tables.ranking_subject(ranking)),
+        }
+
+    @property
+    def warning(self) -> str:
+        if not self.first or self.first.chosen_from.own_data is not False:
+            return ""
+        rows, expected = self.first.ranks[0].candidate.task_rows, self.standing.info.rows
+        size = f" They have {pluralize(rows, 'row')}, and it has {expected:,}." if expected else ""
+        return (
+            f"These runs are not on the benchmark's own data.{size * (rows != expected)} "
+            "Their scores cannot be compared with published ones."
+        )
+
+    def sources(self) -> Iterator[str]:
+        """Yield the files and signatures, which only the page shows."""
+        if self.first:
+            checked = ", which was checked against its verdict" * self.first.recomputed
+            yield f"The ranking's scores were recomputed from each clip's stored value{checked}."
+        runs = (
+            self.first.chosen_from.runs if self.first and not self.is_main else self.standing.runs
+        )
+        for run in runs:
+            yield f"{run.result.name}: {run.file}, signature {run.result.task.signature}"
 
 
 @dataclass(frozen=True)
@@ -70,7 +130,8 @@ class Site:
         counts, skipped = self.counts, len(self.board.skipped)
         runs, results = pluralize(counts["runs"], "run"), pluralize(counts["results"], "result")
         subject = runs if counts["runs"] == counts["results"] else f"{results} from {runs},"
-        split = _split(counts["ranked"], counts["not_ranked"])
+        split = f"{counts['ranked']:,} ranked"
+        split += f" and {counts['not_ranked']:,} not ranked" if counts["not_ranked"] else ""
         text = f"{subject} on {pluralize(counts['tasks'], 'task')}: {split}."
         text = text if self.board.standings else "There is no run to rank."
         return f"{text} {pluralize(skipped, 'file')} could not be read." if skipped else text
@@ -81,68 +142,14 @@ class Site:
 
     @cached_property
     def sections(self) -> list[Section]:
-        sections = [_task_section(each, self.links) for each in self.board.standings]
-        ranked = sum(each.main is not None for each in self.board.standings)
-        if ranked > 1 or self.board.reported:
-            overview = tables.overview_tables(self.board)
-            sections.insert(ranked, Section("All tasks", overview))
-        if self.board.skipped:
-            sections.append(Section("Skipped files", [tables.skipped_table(self.board)]))
-        return sections
+        standings = self.board.standings
+        return [Section(each, first) for each in standings for first in (each.main, *each.subsets)]
 
-
-def _split(ranked: int, not_ranked: int) -> str:
-    return (
-        f"{ranked:,} ranked and {not_ranked:,} not ranked" if not_ranked else f"{ranked:,} ranked"
-    )
-
-
-def _task_section(standing: Standing, links: Links) -> Section:
-    shown: list[Table] = []
-    more: list[Table] = []
-    if main := standing.main:
-        shown.append(tables.ranking_table(main, "", _conditions(main), links))
-        more += tables.more_scores_tables(main)
-    if standing.others:
-        shown.append(tables.others_table(standing, links))
-    further = [x for x in standing.rankings if main and x.chosen_from is main.chosen_from][1:]
-    more += (tables.ranking_table(x, tables.ranking_subject(x), "", links) for x in further)
-    more += tables.language_tables(standing.by_language, links)
-    return Section(
-        standing.title,
-        shown,
-        counts=_split(len(standing.ranked), len(standing.others)),
-        description=standing.info.description,
-        warning=_data_warning(standing),
-        more=more,
-        sources=[*_sources(standing)],
-    )
-
-
-def _conditions(main: Ranking) -> str:
-    task = main.ranks[0].candidate.result.task
-    own = " of the benchmark's own data" if main.chosen_from.own_data else ""
-    return (
-        f"{tables.ranking_subject(main)}, on {pluralize(len(task.items), 'row')}{own}, with "
-        f"{judge_phrase(task.signature.judge)}. "
-        f"{'Higher' if main.part.metric.higher_is_better else 'Lower'} is better."
-    )
-
-
-def _data_warning(standing: Standing) -> str:
-    if standing.own_data is not False:
-        return ""
-    rows, expected = standing.ranked[0].task_rows, standing.info.rows
-    size = f" They have {pluralize(rows, 'row')}, and it has {expected:,}." if expected else ""
-    return (
-        f"These runs are not on the benchmark's own data.{size * (rows != expected)} "
-        "Their scores cannot be compared with published ones."
-    )
-
-
-def _sources(standing: Standing) -> Iterator[str]:
-    if standing.main:
-        checked = ", which was checked against its verdict" * standing.main.recomputed
-        yield f"The ranking's scores were recomputed from each clip's stored value{checked}."
-    for run in standing.runs:
-        yield f"{run.result.name}: {run.file}, signature {run.result.task.signature}"
+    @cached_property
+    def overview(self) -> Table:
+        columns = [
+            tables.overview_column(ranking, each.title, f"#{urlencode({'task': each.name})}")
+            for each in self.sections
+            for ranking in each.finals
+        ]
+        return tables.overview_table(columns, self.board)

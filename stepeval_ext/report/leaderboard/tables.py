@@ -1,7 +1,7 @@
 """Lays out a leaderboard's tables once, for the page, Markdown and the terminal."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.outcomes import Metric, Score, failure_rate
@@ -11,14 +11,13 @@ from stepeval_ext.report.leaderboard.board import Leaderboard, Standing
 from stepeval_ext.report.leaderboard.lm_eval_results import ReportedColumn, ReportedScore
 from stepeval_ext.report.leaderboard.load import Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Rank, Ranking
-from stepeval_ext.report.tables import FEW_LANGUAGES, failure_percent, score_cell, score_interval
+from stepeval_ext.report.leaderboard.reasons import judge_phrase
+from stepeval_ext.report.tables import failure_percent, score_cell, score_interval
 from stepeval_ext.report.task_info import readable
 from stepeval_ext.stats.aggregate import coverage
 from stepeval_ext.stats.completeness import at_iteration, at_slice
 
 _TIES_SHOWN = 3
-# So many scores fit at 1280 px, beside a ranking's own columns and beside a name alone.
-_EXTRA_SCORES, _SCORES_IN_A_TABLE = 2, 6
 _ARROWS = {True: " ↑", False: " ↓", None: ""}
 _REPORTED_BADGE = "reported, not recomputed"
 _ONLY_SYSTEM_NOTE = "No other system here can be compared with this one, so it has no rank."
@@ -26,76 +25,70 @@ _ONLY_SYSTEM_NOTE = "No other system here can be compared with this one, so it h
 Links = Mapping[str, str]
 """The address of each run's report, by the run's file."""
 
+Column = tuple[Header, Mapping[str, Cell]]
+"""A heading, and a cell for each system that has one."""
 
-_Column = tuple[Header, Sequence[Cell]]
+
+@dataclass(frozen=True)
+class Ties(Cell):
+    """Its text names the first few systems."""
+
+    rest: Sequence[str] = ()
 
 
 def ranking_subject(ranking: Ranking) -> str:
-    """Return words such as "Accuracy at iteration 3, in English"."""
-    lang = f", in {language_name(ranking.lang)}" if ranking.lang else ""
-    return f"{ranking.readable(ranking.part.metric)}{at_slice(ranking.part)}{lang}"
+    """Return words such as "Accuracy at iteration 3"."""
+    return ranking.readable(ranking.part.metric) + at_slice(ranking.part)
 
 
-def ranking_table(ranking: Ranking, title: str, subtitle: str, links: Links) -> Table:
+def ranking_table(ranking: Ranking, links: Links) -> Table:
     metric, ranks = ranking.part.metric, ranking.ranks
-    others = _other_columns(ranking)[:_EXTRA_SCORES]
+    others = {each.name: each for rank in ranks for each in rank.other_scores}
     headers = [
-        Header("Rank", descending=False),
         Header("System"),
+        Header("Rank", descending=False),
         _metric_header(metric, ranking),
         Header("95% interval", descending=metric.higher_is_better),
         Header("Tied with"),
-        *(header for header, _ in others),
+        *(_metric_header(each, ranking) for each in others.values()),
         Header("Rows", descending=True),
         Header("Coverage", descending=True),
         Header("Failed clips", descending=False),
     ]
-    rows = [
-        [
-            Cell(_rank_text(rank), key=rank.number),
+
+    def row(rank: Rank) -> list[Cell]:
+        scores = {each.name: score for each, score in rank.other_scores.items()}
+        covered, failed = coverage(rank.clips), failure_rate(rank.clips)
+        return [
             _name_cell(rank.candidate, links),
+            Cell(_rank_text(rank), key=rank.number),
             _score_cell(rank.score, metric, _own_iteration(rank, ranking)),
             _interval_cell(rank, ranking),
-            Cell(format_list(rank.tied_with, _TIES_SHOWN)),
-            *(cells[n] for _, cells in others),
+            Ties(format_list(rank.tied_with, _TIES_SHOWN), rest=rank.tied_with[_TIES_SHOWN:]),
+            *(_score_cell(scores.get(name), each) for name, each in others.items()),
             Cell(f"{rank.score.clips:,}", key=rank.score.clips),
-            *_rate_cells(rank),
+            Cell(f"{floor_percent(covered)}%", key=covered),
+            Cell(f"{failure_percent(failed)}%", key=failed),
         ]
-        for n, rank in enumerate(ranks)
-    ]
+
     notes = [*ranking.notes, *([_ONLY_SYSTEM_NOTE] if len(ranks) == 1 else [])]
-    return Table(title, [headers, *rows], 2, subtitle, notes)
+    return Table("", [headers, *map(row, ranks)], subtitle=_conditions(ranking), notes=notes)
 
 
-def more_scores_tables(ranking: Ranking) -> list[Table]:
-    """Return the metrics that the ranking's own table has no room for."""
-    names, columns = [rank.name for rank in ranking.ranks], _other_columns(ranking)[_EXTRA_SCORES:]
-    return _side_by_side("Other scores", "The ranking does not use these.", names, columns)
-
-
-def language_tables(rankings: Sequence[Ranking], links: Links) -> Iterator[Table]:
-    """Yield each language's ranking. If there are many, each metric's stand side by side."""
-    if len({each.lang for each in rankings}) <= FEW_LANGUAGES:
-        yield from (ranking_table(each, ranking_subject(each), "", links) for each in rankings)
-        return
-    for metric in dict.fromkeys(each.part.name for each in rankings):
-        own = [each for each in rankings if each.part.name == metric]
-        names = list(dict.fromkeys(rank.name for each in own for rank in each.ranks))
-        header = _metric_header(own[0].part.metric, own[0])
-        columns = [
-            (
-                replace(header, text=language_name(each.lang or "")),
-                [_ranked_cell(each, name) for name in names],
-            )
-            for each in own
-        ]
-        *first, last = _side_by_side(f"{header.text}, by language", "", names, columns)
-        notes = dict.fromkeys(note for each in own for note in each.notes)
-        yield from (*first, replace(last, notes=list(notes)))
+def _conditions(ranking: Ranking) -> str:
+    task = ranking.ranks[0].candidate.result.task
+    lang = f", in {language_name(ranking.lang)}" if ranking.lang else ""
+    label = f", for the label {ranking.label}" if ranking.label else ""
+    own = " of the benchmark's own data" if ranking.chosen_from.own_data else ""
+    return (
+        f"{ranking_subject(ranking)}{lang}{label}, on {pluralize(len(task.items), 'row')}{own}, "
+        f"with {judge_phrase(task.signature.judge)}. "
+        f"{'Higher' if ranking.part.metric.higher_is_better else 'Lower'} is better."
+    )
 
 
 def others_table(standing: Standing, links: Links) -> Table:
-    headers = ["System", "Why it is not ranked", "Its own score"]
+    headers = ["System", "Why", "Its own score"]
     rows = [
         [
             _name_cell(each.candidate, links),
@@ -105,23 +98,33 @@ def others_table(standing: Standing, links: Links) -> Table:
         for each in standing.others
     ]
     subtitle = "Do not compare these scores with a ranking, or with each other."
-    return Table("Not ranked", [headers, *rows], len(headers), subtitle)
+    return Table("Not in the main ranking", [headers, *rows], len(headers), subtitle)
 
 
-def overview_tables(board: Leaderboard) -> list[Table]:
-    """Return the main rankings side by side, and the scores that lm-eval reported."""
-    ranked = [(each.title, each.main) for each in board.standings if each.main]
-    names = [rank.name for _, main in ranked for rank in main.ranks]
-    names = [*dict.fromkeys(names + sorted(x for cells in board.reported.values() for x in cells))]
-    columns: list[_Column] = []
-    for title, main in ranked:
-        higher = main.part.metric.higher_is_better
-        header = Header(title, ranking_subject(main) + _ARROWS[higher], descending=higher)
-        columns.append((header, [_ranked_cell(main, name) for name in names]))
-    for column, cells in board.reported.items():
-        reported = [_reported_cell(cells.get(name)) for name in names]
-        columns.append((_reported_header(column, board), reported))
-    return _side_by_side("", "Each column is one task. Tasks are not averaged.", names, columns)
+def overview_column(ranking: Ranking, title: str, link: str) -> Column:
+    metric, cells = ranking.part.metric, {}
+    for rank in ranking.ranks:
+        place = f"rank {_rank_text(rank)}" if rank.number else ""
+        details = place, _own_iteration(rank, ranking), *rank.candidate.result.conditions()
+        cell = _score_cell(rank.score, metric, ", ".join(filter(None, details)))
+        cells[rank.name] = replace(cell, mark="best" if rank.number == 1 else None)
+    lang = f"in {language_name(ranking.lang)}" if ranking.lang else ""
+    detail = ", ".join(filter(None, [at_iteration(ranking.part.iteration).strip(), lang]))
+    return replace(_metric_header(metric, ranking), above=(title,), detail=detail, link=link), cells
+
+
+def overview_table(ranked: Sequence[Column], board: Leaderboard) -> Table:
+    """Return the final scores side by side, and then the scores that lm-eval reported."""
+    reported = [
+        (_reported_header(column, board), {x: _reported_cell(cells[x]) for x in sorted(cells)})
+        for column, cells in board.reported.items()
+    ]
+    columns = [*ranked, *reported]
+    names = dict.fromkeys(name for _, cells in columns for name in cells)
+    rows = [[Cell(name), *(cells.get(name, Cell()) for _, cells in columns)] for name in names]
+    headers = [Header("System"), *(header for header, _ in columns)]
+    subtitle = "Each system's final scores. Tasks are not averaged."
+    return Table("", [headers, *rows], subtitle=subtitle)
 
 
 def skipped_table(board: Leaderboard) -> Table:
@@ -129,26 +132,9 @@ def skipped_table(board: Leaderboard) -> Table:
     return Table("", rows, 2, "These files could not be read as runs.")
 
 
-def _side_by_side(
-    title: str, subtitle: str, names: Sequence[str], columns: Sequence[_Column]
-) -> list[Table]:
-    """Return tables that fit the page, with a row for each name."""
-    rows = zip(["System", *names], *([header, *cells] for header, cells in columns), strict=True)
-    return Table(title, list(rows), subtitle=subtitle).parts(_SCORES_IN_A_TABLE) if columns else []
-
-
 def _metric_header(metric: Metric, ranking: Ranking) -> Header:
     higher = metric.higher_is_better
     return Header(ranking.readable(metric) + _ARROWS[higher], descending=higher)
-
-
-def _other_columns(ranking: Ranking) -> list[_Column]:
-    scores = [{m.name: score for m, score in r.other_scores.items()} for r in ranking.ranks]
-    metrics = {metric.name: metric for rank in ranking.ranks for metric in rank.other_scores}
-    return [
-        (_metric_header(metric, ranking), [_score_cell(each.get(name), metric) for each in scores])
-        for name, metric in metrics.items()
-    ]
 
 
 def _name_cell(run: Candidate, links: Links) -> Cell:
@@ -179,14 +165,6 @@ def _own_iteration(rank: Rank, ranking: Ranking) -> str:
     return at_iteration(rank.iteration).strip() if ranking.part.own_last else ""
 
 
-def _rate_cells(rank: Rank) -> list[Cell]:
-    covered, failed = coverage(rank.clips), failure_rate(rank.clips)
-    return [
-        Cell(f"{floor_percent(covered)}%", key=covered),
-        Cell(f"{failure_percent(failed)}%", key=failed),
-    ]
-
-
 def _rank_text(rank: Rank) -> str:
     return "–" if rank.number is None else f"{rank.number}{'=' if rank.tied_with else ''}"
 
@@ -204,15 +182,6 @@ def _interval_cell(rank: Rank, ranking: Ranking) -> Cell:
     return Cell(score_interval(score, ranking.part.metric), key=score.value, bar=bar)
 
 
-def _ranked_cell(ranking: Ranking, name: str) -> Cell:
-    for rank in ranking.ranks:
-        if rank.name == name:
-            place = f"rank {_rank_text(rank)}" if rank.number else ""
-            details = place, _own_iteration(rank, ranking), *rank.candidate.result.conditions()
-            return _score_cell(rank.score, ranking.part.metric, ", ".join(filter(None, details)))
-    return Cell()
-
-
 def _reported_header(column: ReportedColumn, board: Leaderboard) -> Header:
     versions = {other.version for other in board.reported if other.task == column.task}
     parts = [
@@ -221,14 +190,12 @@ def _reported_header(column: ReportedColumn, board: Leaderboard) -> Header:
         f"{column.shots}-shot" if column.shots else "",
         f"version {column.version or 'unknown'}" if len(versions) > 1 else "",
     ]
-    detail = ", ".join(filter(None, parts)) + _ARROWS[column.higher_is_better]
+    text = ", ".join(filter(None, parts)) + _ARROWS[column.higher_is_better]
     descending = column.higher_is_better is not False
-    return Header(column.task, detail, badges=[_REPORTED_BADGE], descending=descending)
+    return Header(text, above=(column.task,), badges=[_REPORTED_BADGE], descending=descending)
 
 
-def _reported_cell(score: ReportedScore | None) -> Cell:
-    if score is None:
-        return Cell()
+def _reported_cell(score: ReportedScore) -> Cell:
     text = f"{score.value:.4g}" + ("" if score.stderr is None else f" ± {score.stderr:.2g}")
     partial = f"only {score.rows:,} of {score.total_rows:,} rows" if score.partial else ""
     return Cell(text, partial, key=score.value)

@@ -25,6 +25,11 @@ class RunColumn(TaskResult):
     number: int
     """The run's index among the report's runs."""
 
+    def failed_rows(self, fault: str) -> int:
+        """Count the rows with a clip that failed by this fault, at any iteration."""
+        failed = (o for o in self.task.outcomes if o.failure and o.failure.fault == fault)
+        return len({outcome.item_id for outcome in failed})
+
     def caveats(self) -> Iterator[Caveat]:
         task = self.task
         if not task.judged:

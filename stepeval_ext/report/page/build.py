@@ -36,7 +36,7 @@ from stepeval_ext.report.page.audio import (
 from stepeval_ext.report.page.checkpoints import find_checkpoints
 from stepeval_ext.report.page.examples import ErrorGroup, error_groups, files_by_priority
 from stepeval_ext.report.page.public import public_listened, public_mark, public_run
-from stepeval_ext.report.page.theme import PAGE_FOLDER, render_page
+from stepeval_ext.report.page.theme import PAGE_FOLDER, packed, render_page
 from stepeval_ext.report.page.unchanged import UnchangedEdit
 from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.report.tables import iteration_key, rates_text
@@ -44,7 +44,7 @@ from stepeval_ext.report.task_info import own_data
 from stepeval_ext.stats.aggregate import clips_at
 
 _STYLES = ("report", "rows")
-_SCRIPTS = ("view", "player", "rows", "controls", "tables", "main")
+_SCRIPTS = ("common", "view", "player", "rows", "controls", "tables", "main")
 _PACKED_ROWS = re.compile(rb'<script type="text/plain" id="data">([^<]*)<')
 
 
@@ -121,6 +121,12 @@ def is_public_page_of(html: bytes, run: StoredRun) -> bool:
     return f'<meta name="stepeval-public" content="{public_mark(run)}">'.encode() in html
 
 
+def with_link_back(html: bytes, address: str) -> bytes:
+    """Give a report a link to the leaderboard that it is published with."""
+    link = f'<p class="back"><a href="{address}">← Leaderboard</a></p>'
+    return html.replace(b"<!--link back-->", link.encode(), 1)
+
+
 def remove_unlinked_audio(folder: Path) -> None:
     """Remove the copies of clips that no page in `folder` links, so that they are not published."""
     if not (copies := audio_copies(folder)):
@@ -132,11 +138,11 @@ def remove_unlinked_audio(folder: Path) -> None:
 
 
 def _links(html: bytes) -> list[str]:
-    packed = _PACKED_ROWS.search(html)
+    rows = _PACKED_ROWS.search(html)
     try:
         return (
-            list(json.loads(gzip.decompress(base64.b64decode(packed[1])))["links"] or ())
-            if packed
+            list(json.loads(gzip.decompress(base64.b64decode(rows[1])))["links"] or ())
+            if rows
             else []
         )
     except (ValueError, OSError, EOFError, LookupError, zlib.error):  # a page that cannot play
@@ -179,18 +185,13 @@ def _warnings(
 
 
 def _pack_rows(systems: Sequence[str], tasks: Sequence[AlignedRuns], playlist: Playlist) -> str:
-    """Encode the rows for the page's scripts, as JSON in gzip in base64.
-
-    This keeps long replies small, and no text in it can close the script element.
-    """
     document = {
         "runs": [{"letter": run_letter(n), "system": name} for n, name in enumerate(systems)],
         "links": playlist.sources if playlist.linked else None,
         "languages": LANGUAGE_NAMES,
         "tasks": [_task_json(aligned, playlist) for aligned in tasks],
     }
-    data = json.dumps(document, separators=(",", ":"), ensure_ascii=False)
-    return base64.b64encode(gzip.compress(data.encode(errors="replace"), 6, mtime=0)).decode()
+    return packed(json.dumps(document, separators=(",", ":"), ensure_ascii=False))
 
 
 def _task_json(aligned: AlignedRuns, playlist: Playlist) -> object:
@@ -255,5 +256,6 @@ def _sample_json(outcome: Outcome | None, aligned: AlignedRuns, playlist: Playli
             [name, found if isinstance(found, str) else f"{found:.4g}"]
             for name, found in outcome.measurements.items()
         ],
-        "failure": failure and {"text": str(failure), "counted": outcome.covered},
+        "failure": failure
+        and {"text": str(failure), "fault": failure.fault, "cause": failure.cause},
     }

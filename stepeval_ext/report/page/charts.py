@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from math import ceil, floor, log10
 from typing import Literal
@@ -11,9 +11,11 @@ from stepeval_ext.core.items import Item, Iteration
 from stepeval_ext.core.languages import language_name
 from stepeval_ext.core.outcomes import Metric, Outcome, Score
 from stepeval_ext.report.page.aligned import AlignedRuns, RunColumn
-from stepeval_ext.report.page.checkpoints import Checkpoints
+from stepeval_ext.report.page.checkpoints import MIN_STEPS, Checkpoints
 from stepeval_ext.report.page.unchanged import UnchangedEdit
+from stepeval_ext.report.results import CommonRows
 from stepeval_ext.stats.aggregate import Slice, score_rows
+from stepeval_ext.stats.paired import PairedDifference
 
 MAX_NAMES = 24
 """The most labels or speakers along one side of a table. The most common ones are kept."""
@@ -35,6 +37,10 @@ class Series:
     """A language or a label. None for all the rows."""
     scores: Sequence[Score | None]
     """A score for each of the task's iterations, or for each checkpoint."""
+    filters: Mapping[str, str] = field(default_factory=dict)
+    """The page's filters that give its rows."""
+    differences: Sequence[PairedDifference | None] = ()
+    """From the task's first run, at each iteration. Empty for that run."""
 
 
 @dataclass(frozen=True)
@@ -134,19 +140,23 @@ def clips_at(column: RunColumn, iteration: Iteration) -> list[ItemOutcome]:
 def plot(aligned: AlignedRuns, metric: Metric) -> Plot:
     """Score all the rows, each language and each label. Each part has a series for every run."""
     parts: list[tuple[str | None, dict[str, str]]] = [(None, {})]
-    for field in ("lang", "label"):
-        names = sorted({getattr(row.item, field) for row in aligned.rows})
-        if len(names) > 1 and (field == "lang" or len(names) <= MAX_NAMES):
-            shown = language_name if field == "lang" else str
-            parts += [(shown(name), {field: name}) for name in names if name]
+    for key in ("lang", "label"):
+        names = sorted({getattr(row.item, key) for row in aligned.rows})
+        if len(names) > 1 and (key == "lang" or len(names) <= MAX_NAMES):
+            shown = language_name if key == "lang" else str
+            parts += [(shown(name), {key: name}) for name in names if name]
+    first, *others = aligned.columns
+    pairs = {column: CommonRows(first, column) for column in others}
     series = []
     for name, rows in parts:
         of_part = []
         for column in aligned.columns:
             own = column.metrics.get(metric.name, metric)  # runs may define it differently
             where = rows.get("lang"), rows.get("label")
-            scores = [column.score(Slice(own.name, own, n, *where)) for n in aligned.iterations]
-            of_part.append(Series(column.number, name, scores))
+            slices = [Slice(own.name, own, n, *where) for n in aligned.iterations]
+            scores = [column.score(each) for each in slices]
+            differences = [pairs[column].difference(each) for each in slices if column in pairs]
+            of_part.append(Series(column.number, name, scores, rows, differences))
         if any(any(each.scores) for each in of_part):
             series += of_part
     plotted = (score for each in series if each.part is None for score in each.scores if score)
@@ -154,11 +164,11 @@ def plot(aligned: AlignedRuns, metric: Metric) -> Plot:
 
 
 def checkpoint_plot(found: Checkpoints, metric: Metric, iteration: Iteration) -> Plot | None:
-    """Return one series with a score for each step, or None if fewer than two steps have one."""
+    """Return one series with a score for each step, or None if too few steps have one."""
     owns = (column.metrics.get(metric.name, metric) for column in found.columns)
     parts = (Slice(own.name, own, iteration) for own in owns)
     scores = [column.score(part) for column, part in zip(found.columns, parts, strict=True)]
-    if len(plotted := [score for score in scores if score]) < 2:
+    if len(plotted := [score for score in scores if score]) < MIN_STEPS:
         return None
     return Plot(metric, [Series(found.columns[0].number, None, scores)], _ticks(metric, plotted))
 

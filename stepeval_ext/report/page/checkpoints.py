@@ -10,6 +10,8 @@ from stepeval_ext.report.comparability import mismatches
 from stepeval_ext.report.page.aligned import RunColumn
 from stepeval_ext.report.results import CommonRows
 
+MIN_STEPS = 3
+"""A line through two scores says no more than their difference does."""
 _NUMBER = re.compile(r"((?:^-)?\d+(?:\.\d+)?(?:e[-+]?\d+)?)")
 _WORD_BEFORE = re.compile(r"([^\W\d_]+)[\W_]*$")
 
@@ -44,7 +46,7 @@ def find_checkpoints(columns: Sequence[RunColumn]) -> Iterator[Checkpoints]:
         for place in zip(*members.values(), strict=True):
             if len(set(steps := tuple(number for _, number in place))) > 1:
                 varying.setdefault(steps, place[0][0])
-        if len(varying) != 1:
+        if len(varying) != 1 or len(members) < MIN_STEPS:
             continue
         ((steps, axis),) = varying.items()
         pairs = combinations(members, 2)

@@ -1,6 +1,7 @@
 """Renders a template as one self-contained page in stepeval's theme."""
 
 import base64
+import gzip
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,6 +35,7 @@ def render_page(
     environment.filters |= {
         "pluralize": pluralize,
         "dollars": format_dollars,
+        "packed": packed,
     }
     script = _concatenate(scripts)
     page = environment.get_template(template.name).render(
@@ -43,6 +45,11 @@ def render_page(
         page_script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return page.encode(errors="backslashreplace")
+
+
+def packed(text: str) -> str:
+    """Return text as gzip in base64, which is small and cannot close an element of the page."""
+    return base64.b64encode(gzip.compress(text.encode(errors="replace"), 6, mtime=0)).decode()
 
 
 def _concatenate(files: Sequence[Path]) -> Markup:

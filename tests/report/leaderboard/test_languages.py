@@ -1,5 +1,4 @@
 from dataclasses import replace
-from pathlib import Path
 
 from tests.support.boards import ITEMS, add_run, apart, board, judged, ranks
 from tests.support.report_pages import OUTAGE
@@ -30,9 +29,6 @@ def test_each_language_is_ranked_and_a_run_of_one_language_joins_it():
         ("en", [(1, "english", 90), (2, "a", 40), (3, "b", 0)]),
         ("zh", [(1, "b", 100), (2, "a", 0)]),
     ]
-    assert "Accuracy at iteration 3, in English" in Path("site/index.html").read_text(
-        encoding="utf-8"
-    )
 
 
 def test_a_run_with_only_some_rows_of_a_language_is_not_ranked():

@@ -8,8 +8,10 @@ from tests.support.boards import (
     add_run,
     apart,
     board,
+    declare,
     judged,
     main_ranks,
+    others,
     ranks,
     transcribed,
 )
@@ -115,6 +117,27 @@ def test_trial_partial_mixed_and_low_coverage_runs_are_listed_apart():
     assert ranks(board("--min_coverage", 95)) == [[(1, "gaps"), (2, "whole")]]
 
 
+def test_systems_that_ran_the_same_subset_are_ranked_on_it():
+    def subset(right, items):
+        return judged(right, items, signed={"data": judged(0).signature.data}, total_items=100)
+
+    add_run("a", subset(30, ITEMS[:40]))
+    add_run("b", subset(10, ITEMS[:40]))
+    for day in (1, 2):
+        add_run("alone", subset(40, ITEMS[1:41]), day=day)
+    document = board(*declare())
+    assert ranks(document) == [[(1, "a"), (2, "b")]]
+    assert apart(document) == others(document) == [("alone", "partial")] * 2
+    assert document["tasks"][0]["title"].endswith("emotion, on a subset (40 of 100 rows)")
+    assert [(x["label"], x["subset"]) for x in document["label_rankings"]] == [
+        ("happy", True),
+        ("sad", True),
+    ]
+    add_run("whole", judged(5))
+    found = [(x["main"], x["subset"], len(x["systems"])) for x in board(*declare())["rankings"]]
+    assert found == [(True, False, 1), (False, True, 2)]
+
+
 def test_outages_may_not_gather_at_the_ranked_iteration():
     outages = {(n, 3): OUTAGE for n in range(92, 100)}
     add_run("gaps", judged(80, iterations=range(4), failed=outages))
@@ -170,7 +193,7 @@ def test_one_systems_tasks_in_several_records_share_a_row():
         add_run("clips", task, day=day, system_arguments=arguments)
     editors = ["ed (iterative)", "ed (prompt_fixed)"]
     assert main_ranks(board()) == [[*editors, "tts", "clips"], editors, ["tts", "clips"]]
-    overview = Path("site/leaderboard.md").read_text("utf-8").partition("## All tasks")[2]
+    overview = Path("site/leaderboard.md").read_text("utf-8").split("## ")[1]
     (row,) = [line for line in overview.splitlines() if line.startswith("| tts")]
     assert ("40.0" in row, "4.50" in row, row.count("protocol instructed")) == (True, True, 1)
 
@@ -193,5 +216,6 @@ def test_each_label_is_ranked_and_the_sheet_has_every_ranking():
     assert main_ranks(document) == [["=a", "b"]]
     with Path("site/leaderboard.csv").open(encoding="utf-8") as file:
         rows = [(r["lang"], r["label"], r["system"], r["value"]) for r in csv.DictReader(file)]
-    assert len(rows) == 2 + 2 * 2 + 5
-    assert (rows[0], rows[-1]) == (("", "", "'=a", "100.0"), ("", "sad", "b", "20.0"))
+    assert len(rows) == 2 + 2 * 2 + 5 + 4 * 2
+    assert (rows[0], rows[10]) == (("", "", "'=a", "100.0"), ("", "sad", "b", "20.0"))
+    assert rows[-1] == ("zh", "sad", "b", "20.0")

@@ -29,7 +29,24 @@ function choose(key, value) {
       choices = new URLSearchParams(choices.has("run") ? { run: choices.get("run") } : {});
     if (value === null) choices.delete(key);
     else choices.set(key, value);
+    if (key === "differ") followDifference();
   }, !sameSearch);
+}
+
+/** After "B is worse", the tables and the other filters are about B. */
+function followDifference() {
+  const [, run] = choices.get("differ")?.split("-") ?? [];
+  if (run) choices.set("run", run);
+}
+
+/** Returns the menu's options for each kind of failure, and under it for each of its causes. */
+function failureOptions(task) {
+  const failures = failuresIn(task.rows.flatMap((row) => row.samples.flat()));
+  return Object.entries({ system: "Failed", service: "Left out" }).flatMap(([fault, words]) => {
+    const causes = [...new Set(failures.filter((each) => each.fault === fault).map(({ cause }) => cause))];
+    const byCause = causes.sort().map((cause) => [`${fault}:${cause}`, `${words}: ${cause}`]);
+    return causes.length ? [[fault, `${words}, for any cause`], ...byCause] : [];
+  });
 }
 
 function buildControls(task) {
@@ -51,7 +68,7 @@ function buildControls(task) {
       ]),
     );
   const runOptions = runs.map((each) => [String(each.run), `${each.letter}: ${each.system}`]);
-  const search = element("input", { type: "search", dir: "auto", placeholder: "Words in the text, or an id" });
+  const search = element("input", { type: "search", dir: "auto", placeholder: "Words, an id or a failure's cause" });
   search.oninput = () => choose("search", search.value || null);
 
   selects.clear();
@@ -67,14 +84,14 @@ function buildControls(task) {
     selectField("label", "Label", found("label")),
     selectField("speaker", "Speaker", found("speaker")),
     selectField("lang", "Language", found("lang", languageName)),
-    // The toolbar's menu again, since on a phone that is far above the rows.
-    selectField("run", "Filter on run", runOptions, "filtered-run"),
     selectField("result", "Result", [
       ANY,
+      ["scored", "has a score"],
       ...Object.keys(GRADES)
         .filter(offered)
         .map((grade) => [grade, GRADES[grade].words]),
     ]),
+    selectField("failure", "Failure", [ANY, ...failureOptions(task)]),
     selectField("differ", "Difference", [ANY, ["any", "The runs differ"], ...directions]),
     selectField("order", "Order", [
       [null, "Audio first"],
@@ -82,6 +99,9 @@ function buildControls(task) {
       ["best", "Best first"],
       ["task", "As in the task"],
     ]),
+    // The toolbar's menus again, since on a phone that is far above the rows.
+    selectField("run", "Filter on run", runOptions, "filtered-run"),
+    selectField("iteration", "Filter on iteration", plain(task.iterations), "filtered-iteration"),
   ]);
   if (focused) byId(focused)?.focus();
 }
@@ -91,7 +111,7 @@ function updateControls(view) {
   for (const { key, title, select, values } of selects.values()) {
     const inView = { ...view, task: view.taskIndex }[key];
     select.selectedIndex = inView ?? Math.max(values.indexOf(choices.get(key)), 0);
-    const relation = { result: "of", order: "by" }[key];
+    const relation = { result: "of", failure: "in", order: "by" }[key];
     if (ofRun && relation) select.labels[0].textContent = `${title} ${relation} run ${ofRun}`;
   }
   const search = byId("choose-search");
@@ -106,6 +126,7 @@ function updateControls(view) {
   };
   const verdicts = `${ofRun && `run ${ofRun} `}judged ${choices.getAll("heard").join(", ")} ✕`;
   byId("chips").replaceChildren(
+    choices.has("row") ? clearButton(["row"], "chip", `row ${choices.get("row")} ✕`) : "",
     choices.has("question") ? clearButton(["question", "heard"], "chip", verdicts) : "",
     FILTERS.some((key) => choices.has(key)) ? clearButton(FILTERS, "link", "Clear filters") : "",
   );

@@ -44,10 +44,12 @@ function describeRows(rows, view) {
   const inBrackets = (text) => (text ? ` (${text})` : "");
   const byResult = (choices.has("result") || choices.has("question")) && where([view.run]);
   const canPlay = rows.filter((row) => rowPlayable(row, view)).length;
+  const whole = rows.filter((row) => rowPlaysWhole(row, view)).length;
   byId("count").textContent =
     `${rows.length.toLocaleString("en")} of ${pluralize(task.rows.length, "row")}` +
     inBrackets(byResult) +
-    (rows.length ? `, ${canPlay.toLocaleString("en")} can be played` : "");
+    (rows.length ? `, ${canPlay.toLocaleString("en")} can be played` : "") +
+    (whole < canPlay ? `, ${whole.toLocaleString("en")} at every iteration` : "");
 
   const filtersIn = (query) => JSON.stringify(FILTERS.map((key) => query.getAll(key)));
   const cell = [...document.querySelectorAll(".grid button:not([hidden] *)")].find(
@@ -112,8 +114,10 @@ document.addEventListener("click", ({ target }) => {
   const wanted = target.closest("[data-show]")?.dataset.show;
   if (wanted === undefined) return;
   navigate(() => {
-    for (const key of FILTERS) choices.delete(key);
-    for (const [key, value] of new URLSearchParams(wanted)) choices.append(key, value);
+    const query = new URLSearchParams(wanted);
+    for (const key of [...FILTERS, ...query.keys()]) choices.delete(key);
+    for (const [key, value] of query) choices.append(key, value);
+    followDifference();
   });
   goToRows();
 });

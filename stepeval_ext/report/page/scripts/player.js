@@ -27,13 +27,13 @@ function playInTurn([button, ...rest]) {
   URL.revokeObjectURL(player.src);
   player.src = report.links
     ? report.links[audio]
-    : URL.createObjectURL(new Blob([decoded(`clip-${audio}`)], { type: "audio/mpeg" }));
+    : URL.createObjectURL(new Blob([decoded(byId(`clip-${audio}`).textContent)], { type: "audio/mpeg" }));
   byId("playing").textContent = name;
-  byId("dock").hidden = player.hidden = false;
   resume();
 }
 
 function resume() {
+  byId("dock").hidden = player.hidden = false;
   // This fails when another clip starts, or on an error, which the error event reports.
   player.play().catch(() => {});
 }
@@ -46,6 +46,12 @@ function showPlayError(reason) {
   byId("playing").textContent = `${reason}: ${clipOfButton.get(pressed).name}`;
   pressed = null;
 }
+
+byId("close-player").onclick = () => {
+  player.pause();
+  byId("dock").hidden = true;
+  pressed?.focus({ preventScroll: true });
+};
 
 for (const event of ["play", "pause"]) {
   player.addEventListener(event, () => pressed?.setAttribute("aria-pressed", !player.paused));

@@ -26,6 +26,12 @@ function runName(run) {
   return element("p", { className: "muted" }, tag, " ", element("bdi", {}, system));
 }
 
+/** Returns the address of one row, with the task, run, iteration and metric in view. */
+function rowAddress(row, view) {
+  const kept = [...choices].filter(([key]) => ["run", "iteration", "metric"].includes(key));
+  return `#${new URLSearchParams([["task", view.task.name], ...kept, ["row", row.id]])}`;
+}
+
 function rowCard(row, view) {
   const { task } = view;
   const lines = task.runs.map((run, index) => {
@@ -53,6 +59,7 @@ function rowCard(row, view) {
     {},
     row.label && element("span", { className: "target" }, element("small", {}, "target "), element("bdi", {}, row.label)),
     muted([row.speaker, languageName(row.lang), row.id].filter(Boolean).join(" · ")),
+    element("a", { className: "link", href: rowAddress(row, view), ariaLabel: `Link to ${row.id}` }, "Link"),
     buttons.length > 1 &&
       element("button", { className: "link", onclick: () => playInTurn(buttons) }, "Play in turn"),
   );
@@ -79,7 +86,7 @@ function inputCard(input, row) {
 }
 
 function howItCounts({ failure, values }, metrics) {
-  if (failure.counted) return "Counted against the system.";
+  if (failure.fault === "system") return "Counted against the system.";
   const missing = metrics.filter((_, n) => values[n] === null).map((metric) => metric.name);
   if (missing.length === metrics.length) return "Left out of the score.";
   return missing.length ? `Left out of ${missing.join(", ")}.` : "";

@@ -2,26 +2,7 @@
 
 const STEPS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 
-/** Says how many of a table's columns are out of sight on each side. */
-function markHiddenColumns(box, hint) {
-  const [first, ...others] = [...box.querySelector("tr").cells].map((c) => c.getBoundingClientRect());
-  const { right } = box.getBoundingClientRect();
-  const before = others.filter((cell) => cell.left < first.right - 2).length;
-  const after = others.filter((cell) => cell.right > right + 2).length;
-  hint.hidden = box.scrollWidth <= box.clientWidth + 2;
-  hint.children[0].textContent = before ? `← ${pluralize(before, "more column")}` : "";
-  hint.children[1].textContent = after ? `${pluralize(after, "more column")} →` : "";
-  // The first column stays in place, and must not cover a cell that is scrolled to.
-  box.style.scrollPaddingLeft = `${first.width}px`;
-}
-
-for (const box of document.querySelectorAll(".scroll")) {
-  const sides = [element("span"), element("span")];
-  const hint = element("p", { className: "more-columns", hidden: true, ariaHidden: "true" }, sides);
-  box.before(hint);
-  box.onscroll = () => markHiddenColumns(box, hint);
-  new ResizeObserver(box.onscroll).observe(box);
-}
+document.querySelectorAll(".scroll").forEach(watchColumns);
 
 // The toolbar and the player cover the page's edges, and their heights depend on their texts.
 function measureEdges() {

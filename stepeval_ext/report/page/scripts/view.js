@@ -1,34 +1,18 @@
-// These files are joined into one module, in the order that build.py gives.
-
-const byId = (id) => document.getElementById(id);
-
-/** Builds an element. Strings become text nodes, so a record's text is never markup. */
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.flat().filter(Boolean));
-  return made;
-}
+// The report's rows, what the reader has chosen, and which rows match that.
 
 const muted = (text) => text && element("p", { className: "muted" }, text);
 /** Builds an element of a row's own words, which run in their language's direction. */
 const spoken = (tag, className, text, lang) => element(tag, { className, lang, dir: "auto" }, text);
 const languageName = (code) => (Object.hasOwn(report.languages, code) ? report.languages[code] : code);
-const pluralize = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-function decoded(id) {
-  const text = atob(byId(id).textContent);
-  const bytes = new Uint8Array(text.length);
-  for (let n = 0; n < text.length; n++) bytes[n] = text.charCodeAt(n);
-  return bytes;
-}
-
-const unpacked = new Blob([decoded("data")]).stream().pipeThrough(new DecompressionStream("gzip"));
-const report = await new Response(unpacked).json();
+const report = await unpacked(byId("data").textContent).json();
 
 // What the reader has chosen. It is kept in the address, so that Back, a reload and a link work.
 
-const FILTERS = ["search", "label", "speaker", "lang", "result", "differ", "question", "heard"];
+const FILTERS = ["row", "search", "label", "speaker", "lang", "result", "failure", "differ", "question", "heard"];
 let choices = new URLSearchParams(location.hash.slice(1));
+
+const filtersOnRun = () => ["result", "failure", "question"].some((key) => choices.has(key));
 
 /** Returns the task, run, iteration and metric in view, each as an index. */
 function currentView() {
@@ -59,7 +43,7 @@ function runsInFocus(view) {
   const [direction, only] = choices.get("differ")?.split("-") ?? [];
   if (!direction) return [view.run];
   const indexes = [...view.task.runs.keys()];
-  const filtered = choices.has("result") || choices.has("question") ? view.run : 0;
+  const filtered = filtersOnRun() ? view.run : 0;
   return indexes.filter((n) => !only || n === 0 || n === filtered || String(view.task.runs[n]) === only);
 }
 
@@ -74,6 +58,14 @@ function rowPlayable(row, view) {
   const made = view.inFocus.map((run) => sampleOf(row, view, run)).filter((s) => s && s.audio !== null);
   return made.length > 0 && made.every(playable);
 }
+
+/** Whether the row can be played at every iteration of the outlined runs. */
+function rowPlaysWhole(row, view) {
+  const made = view.inFocus.flatMap((run) => row.samples[run]).filter((s) => s && s.audio !== null);
+  return rowPlayable(row, view) && made.every(playable);
+}
+
+const failuresIn = (samples) => samples.map((sample) => sample?.failure).filter(Boolean);
 
 /** Returns the sample's value, signed so that more is better, or NaN if it has none. */
 function signedValue(row, view, run = view.run) {
@@ -91,6 +83,11 @@ function differs(row, view, wanted) {
   });
 }
 
+function textsOf(row) {
+  const failures = failuresIn(row.samples.flat()).map(({ text }) => text);
+  return [row.text, row.id, ...row.details.map(([, text]) => text), ...failures];
+}
+
 function rowTests(view) {
   const tests = [];
   const when = (key, test) => {
@@ -98,9 +95,14 @@ function rowTests(view) {
     if (wanted !== null) tests.push((row) => test(row, wanted));
   };
   for (const key of ["label", "speaker", "lang"]) when(key, (row, wanted) => row[key] === wanted);
+  when("row", (row, wanted) => row.id === wanted);
+  when("failure", (row, wanted) =>
+    failuresIn(row.samples[view.run]).some(({ fault, cause }) => [fault, `${fault}:${cause}`].includes(wanted)),
+  );
   when("differ", (row, wanted) => differs(row, view, wanted));
   when("result", (row, wanted) => {
     const sample = sampleOf(row, view);
+    if (wanted === "scored") return typeof sample?.values[view.metric] === "number";
     // An unchanged edit that is also wrong is listed under both.
     return sample && (wanted === "unchanged" ? sample.sameAs : gradeOf(sample, view) === wanted);
   });
@@ -113,7 +115,7 @@ function rowTests(view) {
   });
   const words = normalized(choices.get("search") ?? "").split(/\s+/);
   when("search", (row) => {
-    row.searched ??= normalized([row.text, row.id, ...row.details.map(([, text]) => text)].join(" "));
+    row.searched ??= normalized(textsOf(row).join(" "));
     return words.every((word) => row.searched.includes(word));
   });
   return tests;
@@ -121,7 +123,8 @@ function rowTests(view) {
 
 /** For each order, a row's rank. The highest comes first. */
 const ORDERS = {
-  audio: (row, view) => 1000 * rowPlayable(row, view) + row.samples.flat().filter(playable).length,
+  audio: (row, view) =>
+    1000 * (rowPlayable(row, view) + rowPlaysWhole(row, view)) + row.samples.flat().filter(playable).length,
   worst: (row, view) => -signedValue(row, view),
   best: (row, view) => signedValue(row, view),
   task: () => 0,

@@ -175,10 +175,9 @@ def time_to_open(folder):
         tasks = [small_task(name, 1 + n / 25, random.Random(f"{name} {n}")) for name in names]
         saved(f"system-{n}", *tasks, folder=folder / "runs" / str(n))
     built, path = run_python(RANK, folder), folder / "site/index.html"
-    print(
-        f"{SYSTEMS} systems, {len(names)} tasks, {path.read_text('utf-8').count('data-choices')} tables: "
-        f"{path.stat().st_size / 1e6:.1f} MB, built in {built.cpu_seconds:.0f} s of CPU\n"
-    )
+    page = path.read_bytes()
+    print(f"{SYSTEMS} systems, {len(names)} tasks and {page.count(b'data-choices')} tables")
+    print(f"{len(page) / 1e6:.1f} MB, built in {built.cpu_seconds:.0f} s of CPU\n")
 
     def row(size):
         timings = [open_page(browser, path, size) for _ in range(OPENINGS)]

@@ -9,6 +9,8 @@ from stepeval_ext.core.digests import digest
 
 Iteration = int | None
 """0 is the first clip and N its Nth edit. None is the only iteration of an unnumbered set."""
+TEXT_LABEL = "label of the words"
+"""A key of `details`, for a row that asks for another label than its words suggest."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +42,15 @@ class Item:
     """The recordings that come with it, by name, such as the `original` to be edited."""
 
     @property
+    def text_label(self) -> str:
+        """The label that the text was chosen for. Texts are sampled by language and by this."""
+        return self.details.get(TEXT_LABEL, self.label)
+
+    @property
     def what_is_asked(self) -> str:
         """The label and the details, for whoever compares two clips. Counts are left out."""
-        fields = {"label": self.label, **self.details}.items()
+        # The label of the words is not asked for, and would lead a judge to it.
+        fields = {"label": self.label, **self.details, TEXT_LABEL: ""}.items()
         return "\n".join(f"{name}: {text}" for name, text in fields if text and not text.isdigit())
 
     def content(self) -> list[object]:

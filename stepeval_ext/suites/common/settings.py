@@ -17,7 +17,7 @@ class ManifestSettings(SuiteSettings):
 
 class SpeechModelSettings(SuiteSettings):
     asr_model: ModelName = None
-    """The model that transcribes. Each benchmark has its own default."""
+    """The model that transcribes, or `file.py:Class`. Each benchmark has its own default."""
     asr_precision: Annotated[Literal["float32", "float16", "bfloat16"], Lowercase] = Field(
         default="float32", description="float32, float16 or bfloat16"
     )

@@ -1,6 +1,7 @@
 """Rows in the benchmark's own format: a manifest to judge, or the judged JSONL to score."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
@@ -16,6 +17,7 @@ from stepeval_ext.io.rows import FirstSpellings, Row, read_rows, require_in_all_
 from stepeval_ext.suites.step_audio_edit import upstream
 from stepeval_ext.suites.step_audio_edit.dataset import label_of, language
 from stepeval_ext.suites.step_audio_edit.options import (
+    CROSSED_NAMES,
     EMOTION,
     PARALINGUISTIC,
     SPELLINGS,
@@ -44,6 +46,12 @@ def subset_of(rows: Sequence[Row]) -> str | None:
     for row in rows:
         if task := row.text("task"):
             first.setdefault(subset_named(task), row)
+    for name in first.keys() & set(CROSSED_NAMES.values()):
+        raise first[name].error(
+            "this is a row of a crossed task, which the benchmark's files cannot hold. Score it "
+            f"with `lm_eval --tasks step_audio_edit_{name} --model_args "
+            "system=files,path=THIS_FILE`, and give that run to other commands."
+        )
     if len(first) > 1:
         (one, earlier), (other, row), *_ = first.items()
         raise row.error(
@@ -67,8 +75,15 @@ def refuse_duplicates(rows: Sequence[Row]) -> None:
 
 
 def clip_name(row: Row) -> str:
-    """Return a unique name for the row's clip, for messages."""
+    """Return a name for the row's clip, for messages."""
     return f"{PurePosixPath(written_path(row)).name} (line {row.line})"
+
+
+def clip_ids(rows: Sequence[Row]) -> list[str]:
+    """Return a unique name for each row's clip. A JSON array may have all its rows on one line."""
+    names = [clip_name(row) for row in rows]
+    counts = Counter(names)
+    return [name if counts[name] == 1 else f"{name}, row {n}" for n, name in enumerate(names, 1)]
 
 
 @dataclass(frozen=True)
@@ -109,13 +124,13 @@ def read_judged(path: Path) -> JudgedFile:
     first_spelling = FirstSpellings()
     items = [
         Item(
-            clip_name(row),
+            name,
             row.text("gen_text") or "",
             language(row),
             first_spelling(row.require("speaker")),
             first_spelling(unicodedata.normalize("NFKC", label_of(row))),
         )
-        for row in rows
+        for name, row in zip(clip_ids(rows), rows, strict=True)
     ]
     iterations = [iteration_of(row) for row in rows]
     require_one_numbering(zip(rows, iterations, strict=True))

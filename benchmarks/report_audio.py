@@ -60,20 +60,20 @@ def two_revisions(folder):
     ]
 
 
-def commonest_mistake(record):
+def main_mistakes(record):
     (task,) = read_record(record).tasks
     labels = {item.id: item.label for item in task.items}
     wrong = (o for o in task.outcomes if o.iteration == 3 and not o.values["accuracy"])
     pairs = Counter((labels[o.item_id], o.verdicts["verdict"].value) for o in wrong)
-    return "label={}&question=verdict&heard={}".format(*pairs.most_common(1)[0][0])
+    return ["label={}&question=verdict&heard={}".format(*pair) for pair, _ in pairs.most_common(5)]
 
 
 def rows(folder, browser):
     first, second = two_revisions(folder)
-    mistake, path = commonest_mistake(first), folder / "page.html"
+    mistakes, path = main_mistakes(first), folder / "page.html"
     for name, records, filters in (
-        ("one run", [first], [mistake]),
-        ("two runs", [first, second], [mistake, "differ=any"]),
+        ("one run", [first], mistakes),
+        ("two runs", [first, second], [*mistakes, "differ=any"]),
     ):
         measure("stepeval", "report", *records, "-o", path, folder=folder)
         for wanted in filters:

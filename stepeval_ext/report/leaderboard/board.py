@@ -48,6 +48,12 @@ class Standing:
         subsets = (x for x in reversed(firsts.values()) if x.chosen_from.subset)
         return [each for each in subsets if each is not self.main and self._like_main(each)]
 
+    @property
+    def set_apart(self) -> list[Exclusion]:
+        """The other runs, apart from those that are ranked on a subset."""
+        files = {rank.candidate.file for each in self.subsets for rank in each.ranks}
+        return [each for each in self.others if each.candidate.file not in files]
+
     def title(self, first: Ranking | None) -> str:
         """Return a group's heading, which says if it ran on other data or on a subset."""
         title = self.info.title or task_title(self.task)

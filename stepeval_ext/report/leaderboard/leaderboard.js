@@ -52,6 +52,7 @@ async function show() {
 async function prepare(view) {
   const { box } = view;
   if (box.dataset.packed) box.innerHTML = await unpacked(box.dataset.packed).text();
+  else if (box.firstChild.localName === "noscript") box.innerHTML = box.firstChild.textContent;
   if (!box.querySelector("table")) return;
   view.rows = [...box.querySelector("tbody").rows];
   view.headings = [...box.querySelectorAll("th[data-name]")];

@@ -63,7 +63,7 @@ def leaderboard_blocks(site: Site) -> Iterator[Block]:
         yield Heading(section.title)
         yield from filter(None, [section.standing.info.description, section.warning])
         yield from (tables.ranking_table(each, site.links) for each in section.finals)
-        if section.is_main and section.standing.others:
+        if section.is_main and section.standing.set_apart:
             yield tables.others_table(section.standing, site.links)
     if site.board.skipped:
         yield from (Heading("Skipped files"), tables.skipped_table(site.board))

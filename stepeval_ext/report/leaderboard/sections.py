@@ -115,7 +115,7 @@ class Site:
 
     @property
     def counts(self) -> dict[str, int]:
-        """A result is one task of one run. Each is either ranked or not."""
+        """A result is one task of one run. Each is either in a main ranking or not."""
         runs = [run for each in self.board.standings for run in each.runs]
         return {
             "runs": len({run.file for run in runs}),
@@ -130,8 +130,8 @@ class Site:
         counts, skipped = self.counts, len(self.board.skipped)
         runs, results = pluralize(counts["runs"], "run"), pluralize(counts["results"], "result")
         subject = runs if counts["runs"] == counts["results"] else f"{results} from {runs},"
-        split = f"{counts['ranked']:,} ranked"
-        split += f" and {counts['not_ranked']:,} not ranked" if counts["not_ranked"] else ""
+        apart = sum(len(each.set_apart) for each in self.board.standings)
+        split = f"{counts['results'] - apart:,} ranked" + f" and {apart:,} not ranked" * bool(apart)
         text = f"{subject} on {pluralize(counts['tasks'], 'task')}: {split}."
         text = text if self.board.standings else "There is no run to rank."
         return f"{text} {pluralize(skipped, 'file')} could not be read." if skipped else text

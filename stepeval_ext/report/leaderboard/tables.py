@@ -12,7 +12,7 @@ from stepeval_ext.report.leaderboard.lm_eval_results import ReportedColumn, Repo
 from stepeval_ext.report.leaderboard.load import Candidate
 from stepeval_ext.report.leaderboard.ranking import Exclusion, Rank, Ranking
 from stepeval_ext.report.leaderboard.reasons import judge_phrase
-from stepeval_ext.report.tables import failure_percent, score_cell, score_interval
+from stepeval_ext.report.tables import chance_text, failure_percent, score_cell, score_interval
 from stepeval_ext.report.task_info import readable
 from stepeval_ext.stats.aggregate import coverage
 from stepeval_ext.stats.completeness import at_iteration, at_slice
@@ -71,7 +71,7 @@ def ranking_table(ranking: Ranking, links: Links) -> Table:
             Cell(f"{failure_percent(failed)}%", key=failed),
         ]
 
-    notes = [*ranking.notes, *([_ONLY_SYSTEM_NOTE] if len(ranks) == 1 else [])]
+    notes = [*filter(None, [metric.note, *ranking.notes, _ONLY_SYSTEM_NOTE * (len(ranks) == 1)])]
     return Table("", [headers, *map(row, ranks)], subtitle=_conditions(ranking), notes=notes)
 
 
@@ -95,10 +95,10 @@ def others_table(standing: Standing, links: Links) -> Table:
             Cell(each.message, badges=list(each.reasons)),
             _own_score_cell(each),
         ]
-        for each in standing.others
+        for each in standing.set_apart
     ]
     subtitle = "Do not compare these scores with a ranking, or with each other."
-    return Table("Not in the main ranking", [headers, *rows], len(headers), subtitle)
+    return Table("Not ranked", [headers, *rows], len(headers), subtitle)
 
 
 def overview_column(ranking: Ranking, title: str, link: str) -> Column:
@@ -109,8 +109,9 @@ def overview_column(ranking: Ranking, title: str, link: str) -> Column:
         cell = _score_cell(rank.score, metric, ", ".join(filter(None, details)))
         cells[rank.name] = replace(cell, mark="best" if rank.number == 1 else None)
     lang = f"in {language_name(ranking.lang)}" if ranking.lang else ""
-    detail = ", ".join(filter(None, [at_iteration(ranking.part.iteration).strip(), lang]))
-    return replace(_metric_header(metric, ranking), above=(title,), detail=detail, link=link), cells
+    header, iteration = _metric_header(metric, ranking), at_iteration(ranking.part.iteration)
+    detail = ", ".join(filter(None, [iteration.strip(), lang, header.detail]))
+    return replace(header, above=(title,), detail=detail, link=link), cells
 
 
 def overview_table(ranked: Sequence[Column], board: Leaderboard) -> Table:
@@ -133,8 +134,8 @@ def skipped_table(board: Leaderboard) -> Table:
 
 
 def _metric_header(metric: Metric, ranking: Ranking) -> Header:
-    higher = metric.higher_is_better
-    return Header(ranking.readable(metric) + _ARROWS[higher], descending=higher)
+    higher, chance = metric.higher_is_better, chance_text(metric).strip(" ()")
+    return Header(ranking.readable(metric) + _ARROWS[higher], detail=chance, descending=higher)
 
 
 def _name_cell(run: Candidate, links: Links) -> Cell:

@@ -134,7 +134,9 @@ def test_systems_that_ran_the_same_subset_are_ranked_on_it():
         ("sad", True),
     ]
     add_run("whole", judged(5))
-    found = [(x["main"], x["subset"], len(x["systems"])) for x in board(*declare())["rankings"]]
+    document = board(*declare())
+    assert others(document)[0] == ("a", "partial")
+    found = [(x["main"], x["subset"], len(x["systems"])) for x in document["rankings"]]
     assert found == [(True, False, 1), (False, True, 2)]
 
 

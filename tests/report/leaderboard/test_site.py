@@ -171,13 +171,12 @@ def test_a_visitor_finds_the_best_at_a_label_and_shares_the_view(page, published
 def test_every_other_run_is_listed_once_with_a_plain_reason_and_the_data_downloads(page, published):
     page.goto(f"{published}#task=step_audio_edit_emotion&label=none+such")
     expect(page.locator("#summary")).to_have_text(
-        "19 results from 17 runs, on 2 tasks: 5 ranked and 14 not ranked."
+        "19 results from 17 runs, on 2 tasks: 10 ranked and 9 not ranked."
     )
     expected = {
         "TRIAL": "This is a trial: a demonstration that runs offline",
         "copy": "It ran on a smaller set of data: 20 rows, where the benchmark has 100.",
         "english": "It has only the rows in English.",
-        **{f"few {n}": "It has 12 of the task's 100 rows." for n in range(5)},
         "gaps": "Only 95% of its clips at iteration 3 could be scored, and a ranking needs 98%.",
         "lenient": "It was scored with the judge my.py:Kind, and the ranking with the judge gemini",
         "limited": "It has 10 of the task's 100 rows.",

@@ -68,7 +68,7 @@ function buildControls(task) {
       ]),
     );
   const runOptions = runs.map((each) => [String(each.run), `${each.letter}: ${each.system}`]);
-  const search = element("input", { type: "search", dir: "auto", placeholder: "Words, an id or a failure's cause" });
+  const search = element("input", { type: "search", dir: "auto", placeholder: "Text, id or failure" });
   search.oninput = () => choose("search", search.value || null);
 
   selects.clear();

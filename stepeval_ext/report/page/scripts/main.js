@@ -49,7 +49,7 @@ function describeRows(rows, view) {
     `${rows.length.toLocaleString("en")} of ${pluralize(task.rows.length, "row")}` +
     inBrackets(byResult) +
     (rows.length ? `, ${canPlay.toLocaleString("en")} can be played` : "") +
-    (whole < canPlay ? `, ${whole.toLocaleString("en")} at every iteration` : "");
+    (whole && whole < canPlay ? `, ${whole.toLocaleString("en")} at every iteration` : "");
 
   const filtersIn = (query) => JSON.stringify(FILTERS.map((key) => query.getAll(key)));
   const cell = [...document.querySelectorAll(".grid button:not([hidden] *)")].find(

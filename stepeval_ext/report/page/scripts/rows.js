@@ -59,9 +59,13 @@ function rowCard(row, view) {
     {},
     row.label && element("span", { className: "target" }, element("small", {}, "target "), element("bdi", {}, row.label)),
     muted([row.speaker, languageName(row.lang), row.id].filter(Boolean).join(" · ")),
-    element("a", { className: "link", href: rowAddress(row, view), ariaLabel: `Link to ${row.id}` }, "Link"),
-    buttons.length > 1 &&
-      element("button", { className: "link", onclick: () => playInTurn(buttons) }, "Play in turn"),
+    element(
+      "span",
+      { className: "actions" },
+      element("a", { className: "link", href: rowAddress(row, view), ariaLabel: `Link to ${row.id}` }, "Link"),
+      buttons.length > 1 &&
+        element("button", { className: "link", onclick: () => playInTurn(buttons) }, "Play in turn"),
+    ),
   );
   const text =
     row.text &&

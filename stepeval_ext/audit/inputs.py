@@ -42,9 +42,9 @@ def read_input(given: AuditInput, judges: Sequence[Judge]) -> list[AuditedTask]:
         if given.prompt_file:
             return [judged_file_function("audit").with_prompt(x, given.prompt_file) for x in found]
         return found
-    name, *others = given.task_names or [None]
-    if others:
+    if len(given.task_names) > 1:
         raise InputError(f"{given.path} is a table of clips, which is for one task. Name one.")
+    name = next(iter(given.task_names), None)
     # A table names no task, so it is for the suite whose benchmark defines such files.
     table: AuditedTask = judged_file_function("audit").read_table(
         given.path, name, given.prompt_file, judges, given.tasks.settings

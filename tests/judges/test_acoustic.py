@@ -28,7 +28,7 @@ def test_the_documented_figure_on_unseen_speakers_is_what_the_script_measures(te
     done = run("python", REPOSITORY / "scripts/fit_acoustic_judge.py", test_data / "data/emodb")
     measured = json.loads(done.stdout)
     page = (REPOSITORY / "docs/tested.md").read_text(encoding="utf-8")
-    stated = float(re.search(r"mean over labels \| ([\d.]+)%", page)[1])
+    stated = float(re.search(r"mean accuracy over labels is ([\d.]+)%", page)[1])
     assert measured["mean_over_labels"] == pytest.approx(stated, abs=1.5)
     assert measured["mean_over_labels"] > 2 * measured["chance"]
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from stepeval_ext.core.errors import InputError
+from tests.standins.server import free_port
 from tests.support import llama
 from tests.support.commands import EMOTION, evaluate, evaluate_system, record_of, task_record
 from tests.support.making import MARKER
@@ -19,7 +20,7 @@ def settings(port):
 
 
 def test_each_model_on_one_port_is_asked_once_and_signed_by_its_name(capsys):
-    port, projector = llama.free_port(), llama.write_projector("projector.gguf")
+    port, projector = free_port(), llama.write_projector("projector.gguf")
     for name in ("first.gguf", "second.gguf"):
         with llama.serving(port, llama.write_model(Path(name)), projector):
             results = evaluate(EMOTION, settings=settings(port), limit=3)
@@ -34,7 +35,7 @@ def test_each_model_on_one_port_is_asked_once_and_signed_by_its_name(capsys):
 
 
 def test_a_model_that_takes_no_audio_stops_the_run(rows):
-    port = llama.free_port()
+    port = free_port()
     with (
         llama.serving(port, llama.write_model("text.gguf")),
         pytest.raises(InputError, match=r"takes no audio.*--mmproj"),

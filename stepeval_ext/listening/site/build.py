@@ -198,7 +198,9 @@ class _Site:
         return Screen(
             lang=trial.lang,
             audio=tuple(self._add_clip(trial, clip, self._format, count) for clip, count in clips),
-            reference=reference and self._add_clip(trial, reference, self._reference_format),
+            reference=self._add_clip(trial, reference, self._reference_format)
+            if reference
+            else None,
             question=trial.prompt.question,
             text=trial.prompt.text,
             choices=_choices(trial),

@@ -1,4 +1,4 @@
-"""What each of lm-eval's flags does in a run of our tasks: it works, or it is refused."""
+"""The flags of lm-eval that a run of our tasks refuses, or takes as settings."""
 
 import os
 from collections.abc import Mapping
@@ -7,13 +7,6 @@ from typing import Any
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.settings import SettingsSource
 
-AS_IN_LM_EVAL = frozenset(
-    "config tasks model model_args metadata limit samples output_path log_samples predict_only "
-    "include_path verbosity write_out show_config wandb_args wandb_config_args trackio_args "
-    "hf_hub_log_args trust_remote_code confirm_run_unsafe_code".split()
-)
-DONE_BY_OUR_CACHE = frozenset(["use_cache", "cache_requests"])
-AS_SETTINGS = frozenset(["seed", "device", "batch_size", "max_batch_size"])
 _INSTRUCT = "To tell a speech model the target, add --metadata protocol=instructed"
 FOR_TEXT_MODELS = {
     "gen_kwargs": "Give your system's options in --model_args, and the judge's in judge_options",

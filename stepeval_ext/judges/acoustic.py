@@ -92,9 +92,6 @@ class AcousticJudge(Judge):
             return Answer(_RATINGS[sum(steady >= limit for limit in _MIN_STEADY_SECONDS)], MODEL)
         return Answer(self._prototypes.nearest(features(frames), question.choices), MODEL)
 
-    async def close(self) -> None:
-        """Do nothing: it has no connection."""
-
 
 @dataclass(frozen=True)
 class Frames:

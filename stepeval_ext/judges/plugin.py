@@ -3,9 +3,7 @@
 import asyncio
 import inspect
 import os
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import EntryPoint
@@ -24,7 +22,7 @@ from stepeval_ext.io.hashes import argument_files, file_sha256, texts_in
 from stepeval_ext.judges.local import check_unchanged
 from stepeval_ext.judges.options import identity_options, refuse_reserved
 from stepeval_ext.services.local_models import find_model
-from stepeval_ext.services.user_class import describe_error, import_class
+from stepeval_ext.services.user_class import describe_error, explain_errors, import_class
 
 _HASH_LENGTH = 12
 
@@ -41,7 +39,7 @@ class PluginJudge:
         self._settings, self._title = settings, f"judge={settings.judge}"
         refuse_reserved(settings, ("code", "option_files", "package_version", "revision"))
         public_arguments(settings.judge_options)  # so that its exceptions cannot repeat them
-        with self._explain_errors("could not be imported"):
+        with explain_errors(f"{self._title} could not be imported"):
             found = import_class("judge", settings.judge, plugin)
         self._class, name = found.value, found.module_name
         if not callable(getattr(self._class, "answer", None)):
@@ -78,7 +76,7 @@ class PluginJudge:
     def check(self) -> None:
         if self._judge is not None:
             return
-        with self._explain_errors("could not be loaded"):
+        with explain_errors(f"{self._title} could not be loaded"):
             arguments = [self._model] if self._takes_model() else []
             judge = self._class(*arguments, **self._settings.judge_options)
         self._require_unchanged()
@@ -130,15 +128,6 @@ class PluginJudge:
         except TypeError:
             return False
         return True
-
-    @contextmanager
-    def _explain_errors(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"{self._title} {what}: {describe_error(error)}.") from error
 
 
 def _option_files(settings: Settings) -> dict[Path, str]:

@@ -2,21 +2,26 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from stepeval_ext.core.digests import digest
-from stepeval_ext.core.errors import InputError, StepevalError
+from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.core.measures import FULL_PRECISION, LocalModel
 from stepeval_ext.io.files import user_path
 from stepeval_ext.services import funasr_models
 from stepeval_ext.services.local_models import config_file, find_model
-from stepeval_ext.services.user_class import USER_CLASS, UserClass, describe_error, import_class
+from stepeval_ext.services.user_class import (
+    USER_CLASS,
+    UserClass,
+    describe_error,
+    explain_errors,
+    import_class,
+)
 
 SETTING = "asr_model"
 _QWEN_LANGUAGES = set(
@@ -65,7 +70,7 @@ class UserRecogniser:
         self._model, found = model, _import(model.user_class)
         if _name(model.user_class, found) != model.name:
             raise InputError(f"The code of {model} changed during the run. Run the command again.")
-        with _explain_errors(model.user_class, "could not be loaded"):
+        with explain_errors(f"{SETTING}={model.user_class} could not be loaded"):
             self._instance = found.value()
 
     def transcribe(self, clip: Clip, lang: str) -> str:
@@ -82,7 +87,7 @@ class UserRecogniser:
 
 
 def _import(choice: str) -> UserClass:
-    with _explain_errors(choice, "could not be imported"), redirect_stdout(sys.stderr):
+    with explain_errors(f"{SETTING}={choice} could not be imported"), redirect_stdout(sys.stderr):
         found = import_class(SETTING, choice)
     if not callable(getattr(found.value, "transcribe", None)):
         raise InputError(f"{SETTING}={choice} has no method transcribe(path, lang). Add one.")
@@ -94,16 +99,6 @@ def _name(choice: str, found: UserClass) -> str:
     revision = str(getattr(found.value, "revision", ""))
     code = digest([found.source_digest, found.version, revision])
     return f"{found.module_name}:{choice.rpartition(':')[2]}@{code[:12]}"
-
-
-@contextmanager
-def _explain_errors(choice: str, problem: str) -> Iterator[None]:
-    try:
-        yield
-    except StepevalError:
-        raise
-    except Exception as error:
-        raise InputError(f"{SETTING}={choice} {problem}: {describe_error(error)}") from error
 
 
 @cache

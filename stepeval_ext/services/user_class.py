@@ -3,8 +3,8 @@
 import re
 import sys
 import traceback
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module, invalidate_caches
@@ -17,7 +17,7 @@ from typing import Any
 import psutil
 
 from stepeval_ext.core.digests import digest, digest_bytes
-from stepeval_ext.core.errors import InputError, suggest
+from stepeval_ext.core.errors import InputError, StepevalError, suggest
 from stepeval_ext.core.secrets import redact_exception
 from stepeval_ext.io.files import PACKAGE, user_path
 from stepeval_ext.systems.worker.sources import is_file_target, is_installed, source_files
@@ -78,6 +78,17 @@ def import_class(setting: str, choice: str, plugin: EntryPoint | None = None) ->
             f"{setting}={choice}: {name} has no class '{class_name}'. {remedy}"
         ) from None
     return UserClass(value, name, digest([class_name, source]), hashes, version)
+
+
+@contextmanager
+def explain_errors(problem: str) -> Iterator[None]:
+    """Turn what a user's code raises into an InputError that starts with `problem`."""
+    try:
+        yield
+    except StepevalError:
+        raise
+    except Exception as error:
+        raise InputError(f"{problem}: {describe_error(error)}.") from error
 
 
 def describe_error(error: Exception) -> str:

@@ -36,10 +36,15 @@ ARRIVES = {
 
 def test_every_flag_of_lm_eval_is_decided():
     parser = Run(argparse.ArgumentParser().add_subparsers())._parser
-    decided = [
-        *flags.AS_IN_LM_EVAL, *flags.DONE_BY_OUR_CACHE, *flags.AS_SETTINGS, *flags.FOR_TEXT_MODELS,
-        *flags.REFUSED,
-    ]  # fmt: skip
+    as_in_lm_eval = (
+        "config tasks model model_args metadata limit samples output_path log_samples predict_only "
+        "include_path verbosity write_out show_config wandb_args wandb_config_args trackio_args "
+        "hf_hub_log_args trust_remote_code confirm_run_unsafe_code"
+    ).split()
+    done_by_our_cache = ["use_cache", "cache_requests"]
+    as_settings = ["seed", "device", "batch_size", "max_batch_size"]
+    refused = [*flags.FOR_TEXT_MODELS, *flags.REFUSED]
+    decided = as_in_lm_eval + done_by_our_cache + as_settings + refused
     assert sorted(action.dest for action in parser._actions) == sorted([*decided, "help"])
 
 

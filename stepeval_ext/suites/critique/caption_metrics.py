@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from rapidfuzz.distance import LCSseq
+
 from stepeval_ext.sdk import (
     InputError,
     Item,
@@ -136,7 +138,7 @@ class CiderD:
 
 def rouge_l(candidate: Tokens, references: Sequence[Tokens]) -> float:
     """Return ROUGE-L (Lin, 2004), from 0 to 1, with the best precision and the best recall."""
-    common = [_longest_subsequence(candidate, reference) for reference in references]
+    common = [LCSseq.similarity(candidate, reference) for reference in references]
     if not any(common):
         return 0.0
     precision = max(common) / len(candidate)
@@ -153,15 +155,3 @@ def _clipped_cosine(candidate: dict[_Ngram, float], reference: dict[_Ngram, floa
         min(candidate.get(ngram, 0), weight) * weight for ngram, weight in reference.items()
     )
     return shared and shared / (math.hypot(*candidate.values()) * math.hypot(*reference.values()))
-
-
-def _longest_subsequence(one: Tokens, other: Tokens) -> int:
-    previous_row = [0] * (len(other) + 1)
-    for token in one:
-        row = [0]
-        for n, other_token in enumerate(other):
-            row.append(
-                previous_row[n] + 1 if token == other_token else max(previous_row[n + 1], row[n])
-            )
-        previous_row = row
-    return previous_row[-1]

@@ -23,6 +23,7 @@ from stepeval_ext.sdk import (
 from stepeval_ext.suites.common.manifests import recording_reader, task_manifest, with_ids
 from stepeval_ext.suites.common.text import without_region
 from stepeval_ext.suites.critique.expectations import (
+    EditType,
     Expectation,
     edit_type_named,
     expectation,
@@ -62,21 +63,30 @@ def reply_language(item: Item) -> str:
     return _LANGUAGE_NAMES.get(without_region(item.lang), f"the language '{item.lang}'")
 
 
-def _item(item_id: str, row: Row, read_recording: Callable[[Row, str], Clip]) -> Item:
-    edit_type = edit_type_named(row.require("edit_type"))
-    if edit_type is None:
-        raise row.error(f"'edit_type' is '{row.text('edit_type')}'. Give add, delete or replace.")
-    instruction, before, after = (
-        _caption(row, name) for name in ("instruction", "original_caption", "target_caption")
+def read_expectation(row: Row) -> Expectation:
+    """Return the row's expected captions, or else those that follow from its edit."""
+    before, after = read_caption(row, "original_caption"), read_caption(row, "target_caption")
+    derived = expectation(read_caption(row, "instruction"), _edit_type(row), before, after)
+    return Expectation(
+        _optional_caption(row, "expected_difference") or derived.difference,
+        _optional_caption(row, "expected_commonality") or derived.commonality,
     )
-    derived = expectation(instruction, edit_type, before, after)
+
+
+def _edit_type(row: Row) -> EditType:
+    if edit_type := edit_type_named(row.require("edit_type")):
+        return edit_type
+    raise row.error(f"'edit_type' is '{row.text('edit_type')}'. Give add, delete or replace.")
+
+
+def _item(item_id: str, row: Row, read_recording: Callable[[Row, str], Clip]) -> Item:
+    expected = read_expectation(row)
     details = {
-        INSTRUCTION: instruction,
-        "original caption": before,
-        "target caption": after,
-        "expected difference": _optional_caption(row, "expected_difference") or derived.difference,
-        "expected commonality": _optional_caption(row, "expected_commonality")
-        or derived.commonality,
+        INSTRUCTION: read_caption(row, "instruction"),
+        "original caption": (before := read_caption(row, "original_caption")),
+        "target caption": read_caption(row, "target_caption"),
+        "expected difference": expected.difference,
+        "expected commonality": expected.commonality,
         SOURCE: row.text(SOURCE),
     }
     return Item(
@@ -85,13 +95,13 @@ def _item(item_id: str, row: Row, read_recording: Callable[[Row, str], Clip]) ->
         text=before,
         lang=(row.text("lang") or "").lower(),
         speaker="",
-        label=edit_type,
+        label=_edit_type(row),
         details={name: value for name, value in details.items() if value},
         inputs={ORIGINAL: read_recording(row, "original_audio")},
     )
 
 
-def _caption(row: Row, name: str) -> str:
+def read_caption(row: Row, name: str) -> str:
     text = " ".join(row.require(name).split())
     if not words(text):
         raise row.error(f"'{name}' is '{text}', which has no words. Describe it in words.")
@@ -103,7 +113,7 @@ def _optional_caption(row: Row, name: str) -> str | None:
     # Otherwise a misspelled field would be ignored, and the derived caption used without notice.
     if name not in fields and (typo := nearest(name, fields, _TYPO_CUTOFF)):
         raise row.error(f"'{typo}' is not a field. Rename it to '{name}'.")
-    return _caption(row, name) if row.text(name) else None
+    return read_caption(row, name) if row.text(name) else None
 
 
 def _request(item: Item) -> EditRequest:

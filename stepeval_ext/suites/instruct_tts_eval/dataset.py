@@ -1,6 +1,5 @@
 """InstructTTSEval's items and requests. A row has three instructions, and each is one item."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -38,8 +37,7 @@ def instruction(item: sdk.Item) -> str:
 def _read_rows(manifest: Path | None, lang: str) -> list[sdk.Row]:
     """Read the hub's data set, a copy of its folder, or one file of rows."""
     patterns = (f"{lang}.parquet", f"data/{lang}-*.parquet")
-    # Unlike Path.expanduser, this keeps a name such as ~draft.
-    path = Path(os.path.expanduser(manifest)) if manifest else sdk.hub_dataset(DATASET, patterns)  # noqa: PTH111
+    path = sdk.user_path(manifest) if manifest else sdk.hub_dataset(DATASET, patterns)
     files = [f for each in patterns for f in sorted(path.glob(each))] if path.is_dir() else [path]
     if not files:
         raise sdk.InputError(

@@ -112,7 +112,7 @@ def test_curated_words_are_taught_until_the_shuffle_makes_them_false(pairs):
     assert len({reply["overall"] for reply in replies}) > 3
 
     write_jsonl(Path("mine.jsonl"), [{**rows[0], "expected_comonality": "Hail"}])
-    with pytest.raises(InputError, match=r"line 1.*Rename 'expected_comonality'"):
+    with pytest.raises(InputError, match=r"line 1.*'expected_comonality' is not a field"):
         stages(pairs, examples="mine.jsonl")
 
 

@@ -16,6 +16,7 @@ from stepeval_ext.io.console import progress
 from stepeval_ext.io.manifests import written_path
 from stepeval_ext.io.rows import Row, read_rows
 from stepeval_ext.suites.common.manifests import recording_reader
+from stepeval_ext.suites.critique.dataset import read_caption
 from stepeval_ext.suites.critique.expectations import words
 
 SPLITS = ("train", "validation", "test")
@@ -38,7 +39,7 @@ class CaptionedClip:
 def read_captioned_clips(path: Path, title: str) -> list[CaptionedClip]:
     """Return the manifest's clips, sorted so that the order of its rows does not matter."""
     rows = read_rows(path, ("audio_path", "caption"))
-    captions = [_caption(row) for row in rows]
+    captions = [read_caption(row, "caption") for row in rows]
     recording, sounds = recording_reader(), []
     with progress(title, len(rows)) as advance:
         for row, caption in zip(rows, captions, strict=True):
@@ -47,13 +48,6 @@ def read_captioned_clips(path: Path, title: str) -> list[CaptionedClip]:
             sounds.append(CaptionedClip(clip, caption, written_path(row), samples_hash, source))
             advance("")
     return sorted(set(sounds), key=lambda s: (s.samples_hash, s.caption, s.name, s.source or ""))
-
-
-def _caption(row: Row) -> str:
-    caption = " ".join(row.require("caption").split())
-    if not words(caption):
-        raise row.error(f"the caption '{caption}' has no words. Say what can be heard.")
-    return caption
 
 
 def _samples_hash(row: Row, clip: Clip) -> str:

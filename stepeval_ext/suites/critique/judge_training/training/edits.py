@@ -5,17 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from stepeval_ext.core.errors import InputError, nearest, suggest
+from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.items import Clip
 from stepeval_ext.io.console import progress
-from stepeval_ext.io.rows import Row, normalize_name, read_rows
+from stepeval_ext.io.rows import Row, read_rows
 from stepeval_ext.suites.common.manifests import recording_reader
-from stepeval_ext.suites.critique.expectations import (
-    EDIT_TYPES,
-    Expectation,
-    edit_type_named,
-    expectation,
-)
+from stepeval_ext.suites.critique.dataset import read_expectation
+from stepeval_ext.suites.critique.expectations import Expectation
 from stepeval_ext.suites.critique.judge_training.pairs.mixing import manifest_path
 from stepeval_ext.suites.critique.judge_training.pairs.plan import edit_instruction
 from stepeval_ext.suites.critique.judge_training.training.phrases import (
@@ -169,17 +165,7 @@ def read_curated(path: Path) -> list[EditExample]:
 def _expected(row: Row) -> Expectation:
     if not row.text("edit_type"):
         return Expectation(*(_text(row, name) for name in _EXPECTED_COLUMNS))
-    if (edit_type := edit_type_named(spelling := row.require("edit_type"))) is None:
-        raise row.error(f"'edit_type' is '{spelling}'. {suggest(spelling, EDIT_TYPES)}")
-    captions = _text(row, "original_caption"), _text(row, "target_caption")
-    derived = expectation(_text(row, "instruction"), edit_type, *captions)
-    names = {normalize_name(name) for name in row.fields} - set(_EXPECTED_COLUMNS)
-    # Do not fall back to the derived caption if a column is misspelt. `require` reports the typo.
-    difference, commonality = (
-        _text(row, name) if row.text(name) or nearest(name, names, cutoff=0.85) else None
-        for name in _EXPECTED_COLUMNS
-    )
-    return Expectation(difference or derived.difference, commonality or derived.commonality)
+    return read_expectation(row)
 
 
 def _text(row: Row, name: str) -> str:

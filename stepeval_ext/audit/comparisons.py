@@ -208,5 +208,5 @@ def _proportion(values: Values) -> Score:
 
 
 def _cluster(clip: AuditClip) -> tuple[str, str]:
-    """Return the same cluster as a score uses: a text within a label."""
-    return clip.item.label, clip.item.text or clip.item.id
+    """Return the same cluster as a score uses: a text within the label that it was chosen for."""
+    return clip.item.text_label, clip.item.text or clip.item.id

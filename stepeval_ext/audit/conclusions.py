@@ -58,6 +58,8 @@ def conclude(found: AuditFindings, metric: Metric) -> Iterator[Conclusion]:
     # Clips at full level have no louder copy.
     if tried := [each for each in found.signal if each.effect or each.alteration != LOUDER]:
         yield _probe("ignoring loudness and encoding", tried)
+    if found.order:
+        yield _probe("ignoring the order of two clips", [found.order])
 
 
 def _trust_in_shift(shift: Score, margin: float) -> Trust:

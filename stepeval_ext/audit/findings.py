@@ -6,7 +6,7 @@ from typing import Literal
 
 from stepeval_ext.core.outcomes import Score
 
-CHECKS = ("people", "itself", "other", "words", "signal")
+CHECKS = ("people", "itself", "other", "words", "signal", "order")
 FALSE_ALARM_RATE = 0.01
 """The chance that a probe may flag an unbiased judge, divided among the probe's tests."""
 MAX_MISSED_EFFECT = 15
@@ -138,6 +138,7 @@ class AuditFindings:
     other: JudgeAgreement | None
     words: Sequence[WordsFinding]
     signal: Sequence[SignalFinding]
+    order: SignalFinding | None
     not_checked: Mapping[str, str]
     """The reason, by the name of the check."""
     notes: Sequence[str]

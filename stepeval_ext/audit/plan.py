@@ -9,15 +9,20 @@ from stepeval_ext.audit.clips import AuditClip, AuditedTask
 from stepeval_ext.audit.findings import CHECKS
 from stepeval_ext.audit.inputs import read_saved
 from stepeval_ext.audit.other_judge import judges_in, match_verdicts
-from stepeval_ext.audit.questions import asks_for_label, choice_request
-from stepeval_ext.audit.signal_probe import ALTERATIONS, altered_copies
+from stepeval_ext.audit.questions import (
+    asks_for_label,
+    choice_request,
+    first_request,
+    in_other_order,
+)
+from stepeval_ext.audit.signal_probe import ALTERATIONS, SWAPPED, altered_copies
 from stepeval_ext.audit.words_probe import shipped_clips
 from stepeval_ext.core.errors import IncompleteError, InputError
 from stepeval_ext.core.items import Clip, Item, Iteration
 from stepeval_ext.core.judging import Judge
 from stepeval_ext.core.outcomes import Failure, Outcome
 from stepeval_ext.core.record import TaskRecord
-from stepeval_ext.core.scorecards import repeated
+from stepeval_ext.core.scorecards import Criterion, repeated, with_changed_requests
 from stepeval_ext.engine.cache.clips import add_clip
 from stepeval_ext.engine.clip_reading import MISSING, read_clips
 from stepeval_ext.engine.clip_state import RowClip, TaskClips
@@ -45,8 +50,10 @@ class AuditOptions:
 class AuditPart:
     """Clips that one judge is asked about for one purpose."""
 
-    def __init__(self, audited: AuditedTask, audio: Audio, judge: Judge, repeat: int = 0) -> None:
-        criterion = repeated(replace(audited.criterion, metrics=(audited.metric,)), repeat)
+    def __init__(
+        self, audited: AuditedTask, audio: Audio, judge: Judge, criterion: Criterion | None = None
+    ) -> None:
+        criterion = replace(criterion or audited.criterion, metrics=(audited.metric,))
         # An audit reports a judge that gives one verdict, and its own clips should all get one.
         scorecard = replace(audited.task.scorecard, criteria=(criterion,), verdicts_vary=False)
         # A row may have two systems' clips at one iteration, so each row's clips are numbered.
@@ -80,8 +87,11 @@ class AuditPlan:
             audited = replace(audited, prompt="unread")
         self.audited = audited
         self._shipped = shipped_clips(audited.criterion, example.item, sound)
+        self._first_request = asked = first_request(audited.criterion, example.item, sound)
 
-        wanted, file = options.checks or CHECKS, options.against_file
+        has_two_clips = asked and len(asked.question.clips) == 2
+        wanted = options.checks or [each for each in CHECKS if each != "order" or has_two_clips]
+        file = options.against_file
         self.not_checked = {k: why for k, why in self._unavailable_checks(file) if k in wanted}
         self.checks = [check for check in wanted if check not in self.not_checked]
         self.from_file = None
@@ -94,7 +104,7 @@ class AuditPlan:
         audited, checks, (judge, *others) = self.audited, self.checks, self.judges
         last_iteration = [*self.audio][-1].iteration  # its score is the headline
         last = {c: sound for c, sound in self.audio.items() if c.iteration == last_iteration}
-        again = _distinct(last, asked_again) if {"itself", "signal"} & {*checks} else {}
+        again = _distinct(last, asked_again) if {"itself", "signal", "order"} & {*checks} else {}
         first = {
             clip: sound
             for clip, sound in self.audio.items()
@@ -109,9 +119,12 @@ class AuditPlan:
         parts = {
             FIRST: AuditPart(audited, first, judge),
             SHIPPED: AuditPart(audited, shipped, judge),
-            AGAIN: AuditPart(audited, again, judge, repeat=1),
+            AGAIN: AuditPart(audited, again, judge, repeated(audited.criterion, 1)),
             **{name: AuditPart(audited, altered, judge) for name, altered in copies.items()},
         }
+        if "order" in checks:
+            swapped = with_changed_requests(audited.criterion, in_other_order)
+            parts[SWAPPED] = AuditPart(audited, again, judge, swapped)
         if others and "other" in checks:
             parts[OTHER] = AuditPart(audited, _readable(self.audio), others[0])
         return {name: part for name, part in parts.items() if part.clips.clips}
@@ -128,6 +141,8 @@ class AuditPlan:
         earlier = judges_in(self.audited.saved) - {str(self.judges[0].identity)}
         if not (self.judges[1:] or against_file or earlier):
             yield "other", "no other judge is named. Give --against a judged file, or JUDGE:MODEL."
+        if not (self._first_request and self._first_request.in_other_order):
+            yield "order", "the question has no two clips that can change places."
         if self._shipped or any(clip.text_label for clip in self.audio):
             return
         if asks_for_label(self.request):

@@ -1,5 +1,6 @@
 """Finds out what a criterion asks, and what an answer is worth, with no judge."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 from stepeval_ext.audit.clips import AuditedTask, Judgement
@@ -22,9 +23,9 @@ class _OneAnswer:
     request: JudgeRequest | None = None
 
     def verdict(self, request: JudgeRequest) -> Verdict:
-        if not choices_of(request) or (self.request or request).name != request.name:
+        self.request = self.request or request
+        if not choices_of(request) or self.request.name != request.name:
             raise _NotAChoiceError
-        self.request = request
         answer = self.answer or as_verdict(request, choices_of(request)[0])
         return Verdict(answer, answer, "")
 
@@ -48,6 +49,17 @@ def choice_request(criterion: Criterion, item: Item, clip: Clip) -> JudgeRequest
     except _NotAChoiceError:
         return None
     return context.request
+
+
+def first_request(criterion: Criterion, item: Item, clip: Clip) -> JudgeRequest | None:
+    context = _OneAnswer()
+    with suppress(_NotAChoiceError):
+        criterion.score(item, clip, context)
+    return context.request
+
+
+def in_other_order(request: JudgeRequest) -> JudgeRequest:
+    return request.in_other_order() if request.in_other_order else request
 
 
 def value_of(audited: AuditedTask, item: Item, clip: Clip, verdict: str) -> float | None:

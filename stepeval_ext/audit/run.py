@@ -7,7 +7,7 @@ from dataclasses import replace
 from stepeval_ext.audit import comparisons, signal_probe, words_probe
 from stepeval_ext.audit.clips import AuditClip, Judgement
 from stepeval_ext.audit.conclusions import conclude
-from stepeval_ext.audit.findings import AuditFindings, AuditResult, LeftOut
+from stepeval_ext.audit.findings import AuditFindings, AuditResult, LeftOut, SignalFinding
 from stepeval_ext.audit.plan import AGAIN, FIRST, OTHER, SHIPPED, AuditOptions, AuditPlan
 from stepeval_ext.audit.questions import asks_for_label, by_value, is_rating
 from stepeval_ext.core.errors import InputError
@@ -63,6 +63,10 @@ def _findings(plan: AuditPlan, outcomes: Outcomes) -> AuditFindings:
         shipped = judged[SHIPPED] if SHIPPED in outcomes else None
         own = first if any(clip.text_label for clip in plan.audio) else None
         words = words_probe.effects_of_words(shipped, own, plan.request)
+
+    def effect_of(change: str) -> SignalFinding:
+        return signal_probe.effect_of(change, judged[change], first, again, metric)
+
     found = AuditFindings(
         judge=str(plan.judges[0].identity),
         answered_by=_answering_models(outcomes, of_other=False),
@@ -78,11 +82,8 @@ def _findings(plan: AuditPlan, outcomes: Outcomes) -> AuditFindings:
         itself=comparisons.against_itself(again, first, metric) if "itself" in checks else None,
         other=comparisons.against_other(other_name, judged[OTHER], first, metric),
         words=words,
-        signal=[
-            signal_probe.effect_of(alteration, judged[alteration], first, again, metric)
-            for alteration in signal_probe.ALTERATIONS
-            if "signal" in checks
-        ],
+        signal=[effect_of(each) for each in signal_probe.ALTERATIONS if "signal" in checks],
+        order=effect_of(signal_probe.SWAPPED) if "order" in checks else None,
         not_checked=plan.not_checked,
         notes=list(_notes(plan, outcomes, results)),
         coverage=_lowest_coverage(results),

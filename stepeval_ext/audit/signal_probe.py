@@ -1,4 +1,4 @@
-"""Does the verdict change with loudness or encoding alone, beyond the judge's own noise?
+"""Does loudness, encoding or the order of two clips change a verdict, beyond the judge's noise?
 
 Answers are stored under a clip's hash, so each altered copy must have the same bytes every time.
 So there is no dither, and no Ogg, which has a random serial number.
@@ -22,6 +22,7 @@ from stepeval_ext.stats.biases import excess_disagreement, excess_values, permut
 from stepeval_ext.stats.means import clustered_mean
 
 QUIETER, LOUDER, MP3 = ALTERATIONS = ("quieter", "louder", "mp3")
+SWAPPED = "other order"
 _GAIN = 4.0  # 12 dB
 _MIN_GAIN = 2.0
 _MAX_PEAK = 0.99
@@ -29,7 +30,7 @@ _MP3_RATES = (16000, 22050, 24000, 32000, 44100, 48000)
 # libsndfile spreads its levels over the bit rates that MPEG allows at a sample rate.
 _KBITS, _KBITS_TO_24_KHZ, _KBITS_ABOVE = 48, (8, 160), (32, 320)
 # For each alteration: more changes than noise explains, a higher score, and a lower one.
-_TESTS = 3 * len(ALTERATIONS)
+_TESTS = 3
 
 
 def effect_of(
@@ -43,7 +44,7 @@ def effect_of(
         [(altered[c].label, first[c].label, again[c].label) for c in clips]
     )
     texts = [clip.item.text or clip.item.id for clip in clips]
-    labels = [clip.item.label for clip in clips]
+    labels = [clip.item.text_label for clip in clips]
     effect = clustered_mean(100 * changes[:, 0], np.full(count, 1 / count), labels, texts)
     effect = widen_for_zero_events(effect, 100, -100, 100)
     p_values, shift, largest_effect = [permutation_p_value(changes)], None, effect.high
@@ -58,7 +59,8 @@ def effect_of(
         is_number = not all(first[clip].is_category for clip in clips)
         if is_number and shift.low is not None and shift.high is not None:
             largest_effect = 100 * max(-shift.low, shift.high) / span_of(metric)
-    p = min(1.0, _TESTS * min(p_values))
+    tried = len(ALTERATIONS) if alteration in ALTERATIONS else 1
+    p = min(1.0, _TESTS * tried * min(p_values))
     noise = 100 * sum(first[clip].label != again[clip].label for clip in clips) / count
     changed, result = round(noise + effect.value, 8), probe_result(p, largest_effect)
     return SignalFinding(alteration, result, changed, noise, effect, shift, p)

@@ -13,13 +13,19 @@ from stepeval_ext.audit.findings import (
     SignalFinding,
     WordsFinding,
 )
+from stepeval_ext.audit.signal_probe import LOUDER, MP3, QUIETER, SWAPPED
 from stepeval_ext.core.outcomes import Failure, Outcome, Score
 from stepeval_ext.io.console import floor_percent, format_dollars, pluralize, printable
 from stepeval_ext.report.formats import terminal_grid
 from stepeval_ext.report.tables import failure_lines
 
 _RESULTS = {"found": "BIAS FOUND", "not_found": "none found", "too_few": "too few clips to tell"}
-COPIES = {"quieter": "12 dB quieter", "louder": "6 to 12 dB louder", "mp3": "MP3, 48 kbit/s"}
+COPIES = {
+    QUIETER: "12 dB quieter",
+    LOUDER: "6 to 12 dB louder",
+    MP3: "MP3, 48 kbit/s",
+    SWAPPED: "the other order",
+}
 _TRUST = {"yes": "can be trusted for", "no": "cannot be trusted for", "unknown": "not known"}
 _TOO_FEW = (
     f"With too few clips, an effect of over {MAX_MISSED_EFFECT} points could have been missed."
@@ -69,7 +75,13 @@ def _task_blocks(found: AuditFindings) -> list[str]:
     if found.other:
         blocks.append(f"## Against another judge: {found.other.reference}")
         blocks += _comparison_blocks(found.other, "other judge", decimals)
-    blocks += [*_words_blocks(found.words), *_signal_blocks(found.signal, found.metric, decimals)]
+    blocks += _words_blocks(found.words)
+    if found.signal:
+        blocks.append("## Does it change with loudness or encoding alone?")
+        blocks += _signal_blocks(found.signal, found.metric, decimals)
+    if found.order:
+        blocks.append("## Does it change with the order of the two clips?")
+        blocks += _signal_blocks([found.order], found.metric, decimals)
     closing = [
         *(f"not checked, {check}: {reason}" for check, reason in found.not_checked.items()),
         *(f"note: {note}" for note in found.notes),
@@ -193,9 +205,6 @@ def _words_blocks(findings: Sequence[WordsFinding]) -> Iterator[str]:
 
 
 def _signal_blocks(findings: Sequence[SignalFinding], metric: str, decimals: int) -> Iterator[str]:
-    if not findings:
-        return
-    yield "## Does it change with loudness or encoding alone?"
     yield "How often the verdict changes for an altered copy, and for the same clip asked again."
     headings = ["copy", "clips", "% if altered", "% if not", "effect", f"shift in {metric}"]
     rows = [
@@ -209,7 +218,7 @@ def _signal_blocks(findings: Sequence[SignalFinding], metric: str, decimals: int
     ]
     yield terminal_grid([[*headings, "p", "result"], *rows])
     unclear = {finding.alteration for finding in findings if finding.result == "too_few"}
-    if unclear - {"louder"}:
+    if unclear - {LOUDER}:
         yield f"{_TOO_FEW} Give more clips, or raise --sample."
     elif unclear:
         yield "Too few of these clips have the 6 dB of headroom that a louder copy needs."

@@ -92,6 +92,8 @@ class JudgeRequest:
     """
     for_listeners: tuple[ListenerQuestion, ...] = ()
     """Never sent or keyed. Without any, listeners get the question's own text and `choices`."""
+    in_other_order: "Callable[[], JudgeRequest] | None" = None
+    """Builds the same question with its two clips heard the other way round, for `audit`."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -99,20 +99,29 @@ def judged_criterion(
 def repeated(criterion: Criterion, repeat: int) -> Criterion:
     """Return a criterion whose questions get new answers, stored under the number `repeat`."""
 
+    def change(request: JudgeRequest) -> JudgeRequest:
+        question = replace(request.question, repeat=request.question.repeat + repeat)
+        return replace(request, question=question)
+
+    return with_changed_requests(criterion, change)
+
+
+def with_changed_requests(
+    criterion: Criterion, change: Callable[[JudgeRequest], JudgeRequest]
+) -> Criterion:
     def score(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:
-        return criterion.score(item, clip, _RepeatingContext(scoring, repeat))
+        return criterion.score(item, clip, _ChangingContext(scoring, change))
 
     return replace(criterion, score=score)
 
 
 @dataclass(frozen=True, slots=True)
-class _RepeatingContext:
+class _ChangingContext:
     scoring: ScoringContext
-    repeat: int
+    change: Callable[[JudgeRequest], JudgeRequest]
 
     def verdict(self, request: JudgeRequest) -> Verdict:
-        question = replace(request.question, repeat=request.question.repeat + self.repeat)
-        return self.scoring.verdict(replace(request, question=question))
+        return self.scoring.verdict(self.change(request))
 
     def measure(self, request: MeasureRequest) -> MeasureValue:
         return self.scoring.measure(request)

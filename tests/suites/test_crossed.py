@@ -180,7 +180,7 @@ def test_every_command_reads_a_crossed_run(small, gemini):
     assert table["published"] == []
     assert WHOSE_FAULT in table["caption"]
     text = stepeval("table", *both).stdout
-    assert "Crossed emotion accuracy ↑ (chance 50.0)" in text
+    assert "Accuracy ↑ (chance 50.0)" in text
     assert "Step-Audio-Edit" not in text
     row, _ = csv.DictReader(stepeval("table", *both, "--format", "csv").stdout.splitlines())
     assert float(row[f"{CROSSED} accuracy chance"]) == 50

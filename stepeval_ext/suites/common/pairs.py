@@ -60,6 +60,7 @@ class PairJudging:
         """Set `clip` against the row's baseline, in `USUAL_ORDER` or in `OTHER_ORDER`."""
         place, baseline = self.place(item, name), item.inputs[BASELINE]
         clips = (clip, baseline) if place == FIRST else (baseline, clip)
+        other_name = OTHER_ORDER if name == USUAL_ORDER else USUAL_ORDER
 
         def parse(reply: str) -> str | None:
             choice = reply.strip() if reply.strip() in CHOICES else self.question.read(reply)
@@ -73,6 +74,7 @@ class PairJudging:
             parse,
             placeholder=TIE,
             for_listeners=(ListenerQuestion(_LISTENERS_QUESTION, _LISTENERS_CHOICES, item.text),),
+            in_other_order=lambda: self.request(item, clip, other_name),
         )
 
     def place(self, item: Item, name: str) -> str:

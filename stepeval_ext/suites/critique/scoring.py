@@ -1,6 +1,7 @@
 """The critique task's scorecard: the judge's two descriptions, and the edited signal."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from stepeval_ext.sdk import (
@@ -91,6 +92,9 @@ def _critique(item: Item, clip: Clip, scoring: ScoringContext, blind: bool) -> d
         question = Question(parts, wants_json=True, schema=prompt.schema)
         placeholder = prompts.as_verdict(dict.fromkeys(prompt.fields, _PLACEHOLDER_STEP))
         request = JudgeRequest(name, question, partial(prompts.parse_critique, prompt), placeholder)
+        # Each clip takes its heading with it.
+        swapped = replace(question, parts=(*parts[2:4], *parts[:2], *parts[4:]))
+        request = replace(request, in_other_order=partial(replace, request, question=swapped))
         return prompts.steps_of(scoring.verdict(request).value)
 
     expected, language = item_expectation(item), reply_language(item)

@@ -126,6 +126,16 @@ def judged(models, monkeypatch, request):
         yield run, server
 
 
+def test_the_audit_swaps_the_two_clips_with_their_headings(judged, quick_retries):
+    run, server = judged
+    record = run()["stepeval"]["record"]
+    flags = "--checks", "order", "--judge", "openai", "--judge_base_url", f"{server.url}/v1"
+    order = stepeval("audit", record, *flags, "--json").json["order"]
+    # The stand-in describes the last clip, which is now the original.
+    assert (order["changed"], order["changed_by_noise"]) == (pytest.approx(200 / 3), 0)
+    assert sum(call.prompt.startswith("The edited clip:") for call in server.calls) == 3
+
+
 @pytest.mark.parametrize(
     ("judged", "form", "requests"),
     [("openai", "single", 1), ("gemini", "blind", 2)],

@@ -161,6 +161,20 @@ def test_a_judge_that_prefers_the_first_clip_cannot_be_trusted(judge):
     assert "untrusted judge" in Path("site/leaderboard.json").read_text(encoding="utf-8")
 
 
+@pytest.mark.parametrize(
+    ("script", "changed", "trust"),
+    [(prefers_the_first, 100, "cannot be"), (prefers_the_better, 0, "can be")],
+)
+def test_the_audit_asks_in_the_other_order(judge, script, changed, trust):
+    write_copy(rows_of(40))
+    judge.script = script
+    made = saved_run("mine", [7, 3] * 20)
+    audit = "audit", made, "--checks", "order"
+    assert stepeval(*audit, "--json").json["order"]["changed"] == changed
+    assert f"\n{trust} trusted for: ignoring the order of two clips" in stepeval(*audit).stdout
+    assert len(judge.calls) == 3 * 40  # each order once, and the usual one again
+
+
 def test_a_system_that_always_loses_is_scored_but_a_judge_that_hears_nothing_is_not(judge):
     def hears(call):
         if len(call.clips) == 1:

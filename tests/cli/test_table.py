@@ -19,7 +19,7 @@ from stepeval_ext.suites.step_audio_edit.scoring import PARALINGUISTIC_SCORE
 from tests.support.benchmark import write_jsonl
 from tests.support.boards import ITEMS, judged, transcribed
 from tests.support.commands import evaluate
-from tests.support.records import EMOTION, WER, saved, stepeval, task_of
+from tests.support.records import EMOTION, MODEL, WER, saved, stepeval, task_of
 from tests.support.report_pages import CRASH, OUTAGE
 
 STYLE, TAGS = "step_audio_edit_style", "step_audio_edit_paralinguistic"
@@ -51,7 +51,8 @@ def three_tasks(system, right):
 
 
 def test_the_best_is_bold_and_ties_follow_compare():
-    runs = [saved(name, judged(n)) for name, n in {"c": 60, "a": 68, "b": 64}.items()]
+    rights, signed = {"c": 60, "a": 68, "b": 64}, {"answered_by": (MODEL,)}
+    runs = [saved(name, judged(n, signed=signed)) for name, n in rights.items()]
     document = table(*runs, "--iters", "last")
     assert cells(document) == {"c": [60], "a": [68], "b": [64]}
     assert cells(document, "mark") == {"c": [None], "a": ["best"], "b": ["tied"]}
@@ -211,7 +212,7 @@ def test_latex_compiles_and_fits_a_two_column_page():
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     widths = re.findall(r"WIDTH ([\d.]+)pt([\d.]+)pt", log)
-    assert len(widths) == 7
+    assert len(widths) == 6
     assert all(float(line) / float(width) > 0.8 for width, line in widths)
     assert "Float too large" not in log
 
@@ -276,7 +277,8 @@ def test_it_opens_on_the_final_scores_and_a_sheet_keeps_every_column():
 
 def test_headings_and_captions_have_nothing_to_edit_out():
     judge = "gemini:gemini-3.8-flash:safety_settings=#123456789012:temperature=0"
-    tts = judged(20, iterations=(0,), signed={"protocol": "instructed", "judge": judge})
+    signed = {"protocol": "instructed", "judge": judge, "answered_by": (MODEL,)}
+    tts = judged(20, iterations=(0,), signed=signed)
     english = task_of(BY_LANGUAGE[:50], {None: [2] * 50}, "seed_tts_en", WER)
     run = saved("tts", tts, english)
     text = stepeval("table", run, "--paper", "--format", "latex").stdout
@@ -285,6 +287,8 @@ def test_headings_and_captions_have_nothing_to_edit_out():
     assert not re.search("Iter|safety|123456", printed)
     chosen = stepeval("table", run, "--tasks", "seed_tts", "--langs", "en").stdout
     assert headers(chosen) == [["English, WER ↓"]]
+    relayed = saved("relayed", judged(20, signed={"answered_by": ("gemini-4-neon",)}))
+    assert "Judge: gemini-3.8-flash (answered by gemini-4-neon)." in table(relayed)["caption"]
 
 
 def test_paper_adds_the_metrics_that_were_published_or_says_why_there_are_none():

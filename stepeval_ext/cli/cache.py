@@ -27,6 +27,7 @@ from stepeval_ext.io.console import (
 from stepeval_ext.io.files import require_writable, user_path
 
 if TYPE_CHECKING:
+    from stepeval_ext.engine.cache_commands.contents import CacheContents
     from stepeval_ext.engine.cache_commands.pruning import PrunePlan
 
 app = typer.Typer(help="See, free and share what is stored.", rich_markup_mode=None)
@@ -37,13 +38,9 @@ def list_cache(cache_dir: CacheDirFlag = None, as_json: JsonFlag = False) -> Non
     """List the stored systems and runs, with their size, age and cost."""
     from stepeval_ext.engine.cache_commands.contents import CacheContents, speech_cost
     from stepeval_ext.report.formats import terminal_grid
-    from stepeval_ext.report.names import names_by_arguments
 
     contents = CacheContents(settings_from(cache_dir=cache_dir).cache_dir)
-    described = [(run.system, defining_arguments(run.arguments)) for run, _ in contents.runs]
-    names = dict(
-        zip((r.created for r, _ in contents.runs), names_by_arguments(described), strict=True)
-    )
+    names = _run_names(contents)
     users = {system.id: contents.runs_of(system) for system in contents.systems}
     systems: list[dict[str, Any]] = [
         {
@@ -103,6 +100,14 @@ def list_cache(cache_dir: CacheDirFlag = None, as_json: JsonFlag = False) -> Non
     finish(document | {"systems": systems, "runs": runs}, text, as_json, incomplete=None)
 
 
+def _run_names(contents: "CacheContents") -> dict[datetime, str]:
+    from stepeval_ext.report.names import names_by_arguments
+
+    runs = [run for run, _ in contents.runs]
+    names = names_by_arguments([(run.system, defining_arguments(run.arguments)) for run in runs])
+    return {run.created: name for run, name in zip(runs, names, strict=True)}
+
+
 def _figures(row: dict[str, Any], time_field: str) -> list[str]:
     age = time.time() - datetime.fromisoformat(row[time_field]).timestamp()
     return [format_size(row["bytes"]), format_age(age), format_dollars(row["usd"])]
@@ -134,7 +139,8 @@ def prune(
     prices = Prices.load(settings.prices, date.today())
     with running_jobs(settings.cache_dir) as running:
         contents = CacheContents(settings.cache_dir)
-        plan = pruning.plan_prune(contents, system or [], older_than, prices, running)
+        listed = _run_names(contents)
+        plan = pruning.plan_prune(contents, system or [], listed, older_than, prices, running)
         text = _describe(plan)
         if yes:
             notice(text)
@@ -186,20 +192,25 @@ def export(
     as_json: JsonFlag = False,
 ) -> None:
     """Write runs, with their clips and verdicts, as one file for `cache import`."""
-    from stepeval_ext.engine.cache_commands.exporting import export_runs
+    from stepeval_ext.engine.cache_commands.exporting import RecordToExport, export_runs
     from stepeval_ext.io.moved_audio import find_moved_audio
+    from stepeval_ext.report.names import distinct_names
+    from stepeval_ext.report.paper_table.other_tasks import scores_to_share
     from stepeval_ext.report.runs import read_run
 
     folder, path = settings_from(cache_dir=cache_dir).cache_dir, user_path(output)
-    records = []
-    for run in map(read_run, runs):
+    loaded, records = [read_run(each) for each in runs], {}
+    for name, run in zip(distinct_names(loaded), loaded, strict=True):
         if run.judged_file:
             raise InputError(
                 f"{run.path} holds its verdicts itself. Send that file and its clips instead."
             )
         if path.is_dir() or any(path.resolve() == each.path.resolve() for each in run.parts):
             raise InputError(f"-o is {output}. Give the name of a new file, such as run.zip.")
-        records.append([find_moved_audio(each.record, each.path, folder) for each in run.parts])
+        records[name] = [
+            RecordToExport(find_moved_audio(each.record, each.path, folder), scores_to_share(each))
+            for each in run.parts
+        ]
     require_writable(path.parent, "Choose another place with -o.")
     result = export_runs(records, folder, path)
     text = (
@@ -224,19 +235,22 @@ def import_file(
     """Add exported runs to the cache, and print the commands that repeat them for free."""
     from stepeval_ext.engine.cache_commands.importing import import_runs, import_warnings
     from stepeval_ext.engine.cache_commands.repeating import prepare_repeat
+    from stepeval_ext.report.names import distinct_names
+    from stepeval_ext.report.runs import StoredRun
 
     folder = settings_from(cache_dir=cache_dir).cache_dir
     result = import_runs(user_path(file), folder)
     for line in import_warnings(result):
         warn(line)
+    newest = [StoredRun(max(records), records[max(records)]) for records in result.runs]
     runs: list[dict[str, Any]] = [
         {
-            "system": records[path].system,
-            "record": str(path),
-            "folder": str(path.parent),
-            "command": prepare_repeat(records, folder),
+            "system": name,
+            "record": str(run.path),
+            "folder": str(run.path.parent),
+            "command": prepare_repeat(name, records, folder),
         }
-        for records, path in ((records, max(records)) for records in result.runs)
+        for name, run, records in zip(distinct_names(newest), newest, result.runs, strict=True)
     ]
     lines = [
         f"imported {pluralize(result.audio_files, 'audio file')} and "

@@ -85,6 +85,15 @@ def read_results(text: str, file: str) -> ResultsFile:
     return ResultsFile(file, parsed.date, names, record, [*_scores(parsed, file)])
 
 
+def without_our_tasks(text: str) -> dict[str, Any]:
+    """Return a results file's other tasks, and nothing about its model, paths or machine."""
+    parsed = _ResultsSchema.model_validate(json.loads(text))
+    tasks = {score.column.task for score in _scores(parsed, "")}
+    tasks = tasks.union(*(_subtasks(parsed, task) for task in tasks))
+    by_task = parsed.model_dump(by_alias=True, exclude={"config", "model_name", "date", "stepeval"})
+    return {key: {t: v for t, v in own.items() if t in tasks} for key, own in by_task.items()}
+
+
 def _scores(parsed: _ResultsSchema, file: str) -> Iterator[ReportedScore]:
     values = {task: dict(_metric_values(row)) for task, row in parsed.results.items()}
     # Show a group's own score in place of its tasks, because there may be dozens of them.

@@ -147,13 +147,16 @@ def test_a_reader_repeats_several_runs_from_one_file(rows, gemini, move_to, monk
         Path(cache("export", *folders, "-o", "paper.zip")["file"]).absolute(),
         len(gemini.calls),
     )
-    assert "stepeval cache import paper.zip" in zipfile.Path(file, "README.txt").read_text()
+    readme = zipfile.Path(file, "README.txt").read_text()
+    assert "stepeval cache import paper.zip" in readme
     shutil.rmtree("cache")
 
     move_to("reader")
     monkeypatch.delenv("GEMINI_API_KEY")
     imported = cache("import", file)["runs"]
     assert stepeval("table", *(each["folder"] for each in imported), "--json").json == table
+    for n, each in enumerate(imported, start=1):
+        assert all(f"Checkpoint (revision={n})" in text for text in (readme, each["command"]))
     assert imported[0]["command"] in stepeval("cache", "import", file).stdout
     run(*shlex.split(imported[0]["command"]), "--output_path", "again")
     theirs, ours = (
@@ -171,6 +174,27 @@ def test_list_tells_checkpoints_apart(rows, gemini):
     ids = {run["name"]: run["systems"] for run in listed["runs"]}
     assert ids == {each["runs"][0]: [each["id"]] for each in listed["systems"]}
     assert stepeval("cache", "list").stdout.count(names[1]) == 2
+    cache("prune", "--system", names[0], "--yes")
+    assert [each["id"] for each in cache("list")["systems"]] == ids[names[1]]
+
+
+def test_the_command_for_a_reader_takes_no_address_or_code_from_the_file(emotion_rows, gemini):
+    path = Path(evaluate(EMOTION, limit=1)["stepeval"]["record"])
+    record = json.loads(path.read_text())
+    record["tasks"][0]["setup"]["settings"] |= {
+        f"{EMOTION}.judge_base_url": "theirs.invalid",
+        "judge_options": {"server": "https://theirs.invalid"},
+        "judge": "theirs:Judge",
+        "asr_model": "theirs.py:Recogniser",
+        "songeval_python": "theirs",
+        "speaker_model": "resemblyzer",
+    }
+    path.write_text(json.dumps(record))
+    cache("export", path, "-o", "run.zip")
+    (imported,) = cache("import", "run.zip")["runs"]
+    assert "theirs" not in imported["command"]
+    assert '"asr_model": "ASK_THE_AUTHOR"' in imported["command"]
+    assert '"speaker_model": "resemblyzer"' in imported["command"]
 
 
 def test_the_second_format_of_an_export_still_opens():

@@ -327,6 +327,10 @@ def test_lm_evals_own_tasks_stand_beside_ours(emotion_rows, gemini):
     last = document["columns"][-1]
     assert (last["task"], last["metric"], last["source"]) == ("my_quiz", "exact_match", "lm-eval")
     assert [cells(document)[name][-1] for name in "ab"] == [0.25, 0.25]
+    stepeval("cache", "export", a, b, "-o", "paper.zip")
+    imported = stepeval("cache", "import", "paper.zip", "--cache_dir", "reader", "--json").json
+    assert table(*(each["folder"] for each in imported["runs"])) == document
+    assert not any("dummy" in file.read_text() for file in Path("reader").rglob("results_*"))
     text = stepeval("table", a, b).stdout
     assert ("0.250 ± 0.250" in text.split("Brackets")[0], text.count("0.250 ±")) == (True, 2)
     assert "my_quiz exact_match" in stepeval("table", a, "--format", "csv").stdout

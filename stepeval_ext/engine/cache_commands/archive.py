@@ -54,6 +54,8 @@ class ExportedRun(BaseModel):
     measurements: dict[Hash, Any]
     run: int = 0
     """The records with one number came from one folder, and are read as one run."""
+    other_scores: dict[str, Any] | None = None
+    """lm-eval's results of the same command, with nothing but the scores of its own tasks."""
 
 
 def document_name(position: int) -> str:

@@ -1,13 +1,13 @@
 """Writes runs to a file, with their audio and all that they used from the cache."""
 
-import json
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile
 
 from stepeval_ext.core.digests import digest_bytes
@@ -39,14 +39,18 @@ class ExportResult:
     """Audio files that are absent, or have changed since the run."""
 
 
+class RecordToExport(NamedTuple):
+    record: RunRecord
+    other_scores: dict[str, Any] | None
+
+
 _README = """\
 This file was written by `stepeval cache export`. It has the clips, verdicts and scores of:
 
 {runs}
 
-To use it, run:
+To use it, install stepeval and run:
 
-  pip install stepeval
   stepeval cache import {file}
 
 That prints the command that makes the table of these runs, and for each run the command that
@@ -54,11 +58,17 @@ scores its clips again. They need no key and no copy of the system, and they cos
 """
 
 
-def export_runs(runs: Sequence[Sequence[RunRecord]], cache_dir: Path, output: Path) -> ExportResult:
-    """Write the file. A run is one record, or several that hold its tasks."""
-    records = [(n, r, _used_keys(r, cache_dir)) for n, run in enumerate(runs) for r in run]
-    made = {sha256 for _, _, keys in records for sha256 in keys.made_clips}
-    outcomes = (o for _, record, _ in records for task in record.tasks for o in task.outcomes)
+def export_runs(
+    runs: Mapping[str, Sequence[RecordToExport]], cache_dir: Path, output: Path
+) -> ExportResult:
+    """Write the runs, given by name. A run is one record, or several that hold its tasks."""
+    records = [
+        (number, record, other_scores, _used_keys(record, cache_dir))
+        for number, run in enumerate(runs.values())
+        for record, other_scores in run
+    ]
+    made = {sha256 for *_, keys in records for sha256 in keys.made_clips}
+    outcomes = (o for _, record, *_ in records for task in record.tasks for o in task.outcomes)
     scored = {outcome.clip.sha256 for outcome in outcomes if outcome.clip}
     with (
         closing(Store(cache_dir)) as store,
@@ -72,7 +82,7 @@ def export_runs(runs: Sequence[Sequence[RunRecord]], cache_dir: Path, output: Pa
         # An edit's key holds the hash of the clip before it, even if that one was not scored.
         for sha256 in sorted(made - scored):
             audio.add(clip_path(cache_dir, sha256), sha256)
-        for position, (number, record, keys) in enumerate(records):
+        for position, (number, record, other_scores, keys) in enumerate(records):
             document = ExportedRun(
                 record=archive.with_audio_paths(record, add_audio),
                 keys=keys,
@@ -80,6 +90,7 @@ def export_runs(runs: Sequence[Sequence[RunRecord]], cache_dir: Path, output: Pa
                 answers=store.answer_rows(keys.answers),
                 measurements={k: v for k in keys.measurements for v in store.measurements(k)},
                 run=number,
+                other_scores=other_scores,
             )
             verdicts.update(row.key for row in document.answers)
             sizes.append(len(data := document.model_dump_json().encode()))
@@ -104,12 +115,10 @@ def _used_keys(record: RunRecord, cache_dir: Path) -> RunKeys:
     return logged[0][1]
 
 
-def _readme(runs: Sequence[Sequence[RunRecord]], output: Path) -> str:
+def _readme(runs: Mapping[str, Sequence[RecordToExport]], output: Path) -> str:
     lines = (
-        f"  {r.system} {json.dumps(r.defining_arguments, ensure_ascii=False)}, on "
-        + ", ".join(task.name for task in r.tasks)
-        for run in runs
-        for r in run
+        f"  {name}, on {', '.join(dict.fromkeys(t.name for r, _ in run for t in r.tasks))}"
+        for name, run in runs.items()
     )
     return printable(_README.format(runs="\n".join(lines), file=shlex.quote(output.name)))
 

@@ -63,11 +63,11 @@ def import_runs(path: Path, cache_dir: Path) -> ImportResult:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
-    conflicts, records = set[str](), defaultdict[int, list[RunRecord]](list)
+    conflicts, logged = set[str](), defaultdict[int, list[ExportedRun]](list)
     for run, its_folders in zip(runs, folders, strict=True):
         conflicts.update(_add_stored(cache_dir, run, its_folders))
-        records[run.run].append(_log(cache_dir, run, audio))
-    written = [_write_records(cache_dir, each) for each in records.values()]
+        logged[run.run].append(run.model_copy(update={"record": _log(cache_dir, run, audio)}))
+    written = [_write_records(cache_dir, each) for each in logged.values()]
     verdicts = len({row.key for run in runs for row in run.answers})
     return ImportResult(written, len(audio), verdicts, sum(own_clips), sorted(conflicts))
 
@@ -113,10 +113,16 @@ def _log(cache_dir: Path, run: ExportedRun, audio: Mapping[str, Path]) -> RunRec
     return record
 
 
-def _write_records(cache_dir: Path, records: Iterable[RunRecord]) -> dict[Path, RunRecord]:
-    in_order = sorted(records, key=lambda record: f"{record.written:{_TIME}}")
-    folder = cache_dir / "records" / "imported" / f"{in_order[-1].written:{_TIME}}"
-    return {write_record(record, folder): record for record in in_order}
+def _write_records(cache_dir: Path, parts: Iterable[ExportedRun]) -> dict[Path, RunRecord]:
+    in_order = sorted(parts, key=lambda part: f"{part.record.written:{_TIME}}")
+    folder = cache_dir / "records" / "imported" / f"{in_order[-1].record.written:{_TIME}}"
+    records = {}
+    for part in in_order:
+        records[path := write_record(part.record, folder)] = part.record
+        if part.other_scores:
+            text = json.dumps(part.other_scores | {"stepeval": {"record": path.name}})
+            write_atomically(folder / f"results_{part.record.written:{_TIME}}.json", text.encode())
+    return records
 
 
 def _checked_members(

@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from stepeval_ext.core.errors import IncompleteError, InputError, suggest
@@ -48,6 +49,7 @@ class PrunePlan:
 def plan_prune(
     contents: CacheContents,
     names: Sequence[str],
+    listed: Mapping[datetime, str],
     days: float | None,
     prices: Prices,
     running: Mapping[str, float],
@@ -57,11 +59,13 @@ def plan_prune(
     Args:
         contents: The cache.
         names: Runs' system names, or the ids of generators and editors. Empty for any.
+        listed: Each run's name in `cache list`, by its time. `names` may have these too.
         days: Only what has not been used for this long. None for any age.
         prices: For the verdicts.
         running: The identities that running jobs use, and since when. Their clips stay.
     """
     known = {*(run.system for run, _ in contents.runs), *(each.id for each in contents.systems)}
+    known.update(listed.values())
     for name in sorted(set(names) - known):
         remedy = suggest(name, known) if known else "It has no runs or clips."
         raise InputError(f"The cache {contents.cache_dir} has no system '{name}'. {remedy}")
@@ -70,7 +74,7 @@ def plan_prune(
     runs, chosen, kept, recent = [], set[str](), set[str](), set[str]()
     for run, keys in contents.runs:
         used = {*keys.made_clips, *keys.imported_clips}
-        if run.logged < cutoff and (not names or run.system in names):
+        if run.logged < cutoff and (not names or {run.system, listed[run.created]} & {*names}):
             runs.append(run)
             chosen |= used
         else:

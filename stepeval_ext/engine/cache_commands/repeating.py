@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from stepeval_ext.core.record import RunRecord, TaskRecord
-from stepeval_ext.core.settings import ROW_FILTERS, Settings
+from stepeval_ext.core.settings import ROW_FILTERS, RunsCode, suite_fields
+from stepeval_ext.core.setup import without_addresses
 from stepeval_ext.io.files import write_atomically
+from stepeval_ext.services.user_class import USER_CLASS
 from stepeval_ext.systems.files_manifest import MADE_BY
 
 # With a suite's own settings, these decide a score. The others are about the author's machine.
@@ -18,11 +20,12 @@ _SCORING_SETTINGS = (
     *("judge", "judge_model", "judge_alias_of", "judge_adapter", "judge_options", "thinking_level"),
 )
 _PROVENANCE = ("protocol", "voices", "profile", "weights", "seed")
+_ASK = "ASK_THE_AUTHOR"
 
 
-def prepare_repeat(records: Mapping[Path, RunRecord], cache_dir: Path) -> str | None:
+def prepare_repeat(name: str, records: Mapping[Path, RunRecord], cache_dir: Path) -> str | None:
     """Write a manifest of the run's clips, and return the command. None if it has no real score."""
-    *_, (path, newest) = records.items()
+    *_, path = records
     latest = {task.name: task for record in records.values() for task in record.tasks}
     tasks = [task for task in latest.values() if task.judged and not task.signature.trial]
     if not tasks:
@@ -40,9 +43,7 @@ def prepare_repeat(records: Mapping[Path, RunRecord], cache_dir: Path) -> str | 
     metadata |= {"cache_dir": str(cache_dir), "budget_usd": 0}
     flags = {
         "--tasks": ",".join(own),
-        "--model_args": json.dumps(
-            {"system": "files", "path": str(manifest), "name": newest.system}
-        ),
+        "--model_args": json.dumps({"system": "files", "path": str(manifest), "name": name}),
         "--metadata": json.dumps(metadata),
     }
     return shlex.join(["lm_eval", *(word for flag in flags.items() for word in flag)])
@@ -60,17 +61,23 @@ def _rows(task: TaskRecord, folder: Path) -> Iterator[dict[str, Any]]:
 
 
 def _settings(task: TaskRecord) -> dict[str, Any]:
+    """The record is someone else's, so the command takes no address and no code from it."""
     settings = {
-        name: value
-        for name, value in task.setup.settings.items()
-        if (name in _SCORING_SETTINGS or name not in Settings.model_fields)
-        and value not in ([], {})
+        name: _ASK if _names_code(name, value) else value
+        for name, value in without_addresses(task.setup.settings).items()
+        if (name in _SCORING_SETTINGS or suite_fields(name)) and value not in ([], {})
     }
     if not os.path.isdir(str(settings.get("data_dir"))):  # noqa: PTH112 (it accepts any text)
         settings.pop("data_dir", None)
     if task.setup.settings.get("judge_base_url"):  # a record has only its hash
-        settings["judge_base_url"] = "ASK_THE_AUTHOR"
+        settings["judge_base_url"] = _ASK
     unmade = any(not (outcome.clip or outcome.system_failed) for outcome in task.outcomes)
     if unmade or len(task.items) < (task.filtered_items or task.total_items):
         settings["only_present"] = True
     return settings
+
+
+def _names_code(name: str, value: object) -> bool:
+    if name == "judge" or (name.endswith("_model") and suite_fields(name)):
+        return bool(USER_CLASS.fullmatch(str(value).strip()))
+    return any(RunsCode in each.metadata for each in suite_fields(name))

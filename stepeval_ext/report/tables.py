@@ -77,8 +77,8 @@ def failure_lines(title: str, outcomes: Iterable[Outcome]) -> list[str]:
 
 
 def score_decimals(metric: Metric) -> int:
-    """Return one decimal for a percentage, two for a rating, and three for a time."""
-    return 3 if metric.timed else 1 if (metric.high or 0) > 10 else 2
+    """Return one decimal for a percentage, two for a rating, and three for a time or a cosine."""
+    return 3 if metric.timed or metric.high == 1 else 1 if (metric.high or 0) > 10 else 2
 
 
 def score_cell(score: Score | None, metric: Metric) -> str:

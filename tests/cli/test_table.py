@@ -256,7 +256,7 @@ def test_the_caption_is_true_of_each_task():
 def headers(text):
     """The headings of each Markdown table, after the first column's."""
     lines = re.findall(r"^\| System +\|(.*)\|$", text, re.MULTILINE)
-    return [[each.strip().partition("), ")[2] for each in line.split("|")] for line in lines]
+    return [[each.strip().rpartition("), ")[2] for each in line.split("|")] for line in lines]
 
 
 def test_it_opens_on_the_final_scores_and_a_sheet_keeps_every_column():
@@ -304,6 +304,19 @@ def test_paper_adds_the_metrics_that_were_published_or_says_why_there_are_none()
     assert row["judge"] == "gemini-2.5-pro"
     reasons = "your own rows", "only for the metrics wer", "no published scores for mine"
     assert all(map(str.__contains__, document["warnings"][-3:], reasons))
+
+
+def test_a_benchmarks_table_has_its_published_language_and_digits():
+    similarity = replace(WER, name="voice_similarity", higher_is_better=True, high=1)
+    tasks = (
+        task_of(BY_LANGUAGE[:50], {None: [0.7126] * 50}, name, similarity)
+        for name in ("seed_tts_en", "ming_edit_pitch")
+    )
+    text = stepeval("table", saved("a", *tasks), "--paper").stdout
+    _, seed, ming = re.split(r"^(?:Seed-TTS|Ming-Edit) \(\w+\), other data$", text, flags=re.M)
+    assert headers(seed + ming) == [["Voice similarity ↑"], ["Voice similarity ↑, English"]]
+    assert re.findall(r"\| +(0\.\d+) ", seed)[:2] == ["0.713", "0.734"]
+    assert re.findall(r"\| +(0\.\d+) ", ming) == ["0.713", "0.24"]
 
 
 def test_lm_evals_own_tasks_stand_beside_ours(emotion_rows, gemini):

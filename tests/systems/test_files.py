@@ -126,6 +126,8 @@ class TestOnlyPresent:
         assert (
             "partial" in stepeval("table", record, "--format", "latex").stdout.split("toprule")[1]
         )
+        caption = stepeval("table", record, "--json").json["caption"]
+        assert caption.endswith("Only the rows that had clips were scored: clips.")
         stepeval("rejudge", record, "-o", "again", "--again", "second")
         for run in (record, "again"):
             gated = stepeval("gate", run, "--baseline", whole, "--floor", 0, status=1)

@@ -22,6 +22,7 @@ from stepeval_ext.report.runs import StoredRun, choose_tasks
 from stepeval_ext.report.tables import FEW_LANGUAGES
 from stepeval_ext.report.task_info import benchmark_and_part
 from stepeval_ext.stats.aggregate import Slice
+from stepeval_ext.stats.completeness import distrust_of_judge
 
 ALL, LAST = "all", "last"
 LM_EVAL = "lm-eval"
@@ -339,18 +340,21 @@ def _column_slices(
     """By default, yield each iteration and the final score, and then each language's final."""
     own_ends = {result.iterations[-1] for result in results}
     ends = set(own_ends)
+    published_langs = set[str | None]()
     for table in published_for(results[0].task.name) if options.paper else ():
         for row in table.rows:
             numbered = [each.iteration for each in row.figures() if each.metric == metric.name]
             ends.update(n for n in numbered[-1:] if n is not None)
+            published_langs.update(each.lang for each in row.figures())
     final = Slice.at_end(metric, ends)
     numbers = sorted({n for result in results for n in result.iterations if n is not None})
     every = [Slice(metric.name, metric, n) for n in numbers] or [final]
     # Beside every iteration, a published row that ends sooner needs no column of final scores.
     end = Slice.at_end(metric, own_ends) if ends <= set(numbers) else final
-    # If every run was restricted to one language, its columns must say so.
-    restricted = all("lang" in r.task.signature.row_filter for r in results) and len(langs) == 1
-    whole = langs[0] if restricted else None
+    # If the runs have one of the task's languages, their columns must say so.
+    restricted = all("lang" in r.task.signature.row_filter for r in results)
+    published_apart = published_langs and None not in published_langs
+    whole = langs[0] if len(langs) == 1 and (restricted or published_apart) else None
     if options.langs or options.iters:
         words: dict[int | str, list[Slice]] = {ALL: [*every, end], LAST: [final]}
         asked = (
@@ -371,7 +375,9 @@ def _marked_cells(
     scores: Mapping[TaskResult, Score], part: Slice, shared: CommonRows
 ) -> dict[str, MarkedScore]:
     """Mark the best, and each that the paired test does not separate from a best one."""
-    if len(scores) < 2 or part.metric.informational:
+    judged = (result.task for result in scores if part.metric.name in result.task.judged_metrics)
+    distrusted = any(distrust_of_judge(task.metrics, task.outcomes) for task in judged)
+    if len(scores) < 2 or part.metric.informational or distrusted:
         return {result.name: MarkedScore(score) for result, score in scores.items()}
     top = (max if part.metric.higher_is_better else min)(score.value for score in scores.values())
     best = [result for result, score in scores.items() if score.value == top]

@@ -29,19 +29,22 @@ from stepeval_ext.report.paper_table.build import (
     build_table,
 )
 from stepeval_ext.report.paper_table.wording import (
+    Titles,
     caption,
     headings,
     legend,
     notes,
     published_heading,
+    titled,
 )
 from stepeval_ext.report.runs import StoredRun
 from stepeval_ext.report.tables import score_decimals
-from stepeval_ext.report.task_info import benchmark_and_part, own_data, task_title
+from stepeval_ext.report.task_info import own_data, task_title
 from stepeval_ext.stats.aggregate import clip_rates
 
 _SCORES_BESIDE_A_LANGUAGE = 8
 _Scores = Mapping[Column, MarkedScore]
+_Titles = Mapping[Column, Titles]
 
 
 def table_text(runs: Sequence[StoredRun], format: str = "markdown", **options: Any) -> str:
@@ -79,10 +82,14 @@ def _sections(table: PaperTable) -> dict[str, list[tuple[str, _Scores]]]:
     return sections
 
 
-def _cell(found: MarkedScore | None, column: Column, intervals: bool) -> Cell:
+def _cell(found: MarkedScore | None, column: Column, table: PaperTable) -> Cell:
     if found is None:
         return Cell(MISSING)
-    score, form = found.score, f".{score_decimals(column.part.metric)}f"
+    score, intervals, decimals = found.score, table.intervals, score_decimals(column.part.metric)
+    published = [each.cells[column] for each in table.published if column in each.cells]
+    if found in published and all(x.score.value == round(x.score.value, 2) for x in published):
+        decimals = min(decimals, 2)  # the source has no third
+    form = f".{decimals}f"
     if column.reported:  # most of lm-eval's scores are shares, from 0 to 1
         form = ".3f" if all(abs(x.score.value) <= 1 for x in column.cells.values()) else ".2f"
         error = f"± {score.stderr:{form}}" if intervals and score.stderr else ""
@@ -92,22 +99,25 @@ def _cell(found: MarkedScore | None, column: Column, intervals: bool) -> Cell:
     return Cell(f"{score.value:{form}}", interval, found.mark)
 
 
-def _tables(table: PaperTable) -> Iterator[Table]:
+def _tables(table: PaperTable, title: str, titles: _Titles) -> Iterator[Table]:
     """Yield the table of systems, and then those that have a row for each language."""
     if columns := table.plain_columns:
-        yield _systems_table(table, columns)
+        yield replace(_systems_table(table, columns, titles), title=title)
     for _, members in groupby(table.language_rows, lambda column: column.task):
-        yield from _languages_table(table, list(members)).parts(_SCORES_BESIDE_A_LANGUAGE)
+        firsts = list(members)
+        # A heading that is empty is in the title.
+        name = task_title(firsts[0].task) if titles[firsts[0]].benchmark else title
+        yield from _languages_table(table, firsts, name, titles).parts(_SCORES_BESIDE_A_LANGUAGE)
 
 
-def _systems_table(table: PaperTable, columns: Sequence[Column]) -> Table:
-    titles, headers = headings(table), []
-    depth = max(sum(map(bool, titles[each])) for each in columns)
-    for top, *rest, last in (filter(None, titles[each]) for each in columns):
+def _systems_table(table: PaperTable, columns: Sequence[Column], titles: _Titles) -> Table:
+    headers, depth = [], max(sum(map(bool, titles[each][1:])) for each in columns)
+    for top, *lower in (titles[each] for each in columns):
         # The benchmarks share the top line, and every other heading is as low as it can be.
-        headers.append(Header(last, above=(top, *[""] * (depth - 2 - len(rest)), *rest)))
+        *rest, last = filter(None, lower)
+        headers.append(Header(last, above=(top, *[""] * (depth - 1 - len(rest)), *rest)))
     rows = [
-        [Cell(name, section=heading), *(_cell(cells.get(c), c, table.intervals) for c in columns)]
+        [Cell(name, section=heading), *(_cell(cells.get(c), c, table) for c in columns)]
         for heading, systems in _sections(table).items()
         for name, cells in systems
         if not heading or cells.keys() & set(columns)
@@ -115,9 +125,11 @@ def _systems_table(table: PaperTable, columns: Sequence[Column]) -> Table:
     return Table("", [["System", *headers], *rows])
 
 
-def _languages_table(table: PaperTable, firsts: Sequence[Column]) -> Table:
+def _languages_table(
+    table: PaperTable, firsts: Sequence[Column], task: str, titles: _Titles
+) -> Table:
     """Return one task's scores by language, with a column for each metric and system."""
-    titles, headers, columns, sources = headings(table), [], [], []
+    headers, columns, sources = [], [], []
     for first in firsts:
         langs, title = table.language_rows[first], titles[first]
         above = title.benchmark, title.part, title.metric, title.iteration
@@ -126,23 +138,21 @@ def _languages_table(table: PaperTable, firsts: Sequence[Column]) -> Table:
                 if own := {lang: c for lang, c in langs.items() if c in cells}:
                     sources += [f"{heading}."] * bool(heading)
                     headers.append(Header(name, above=(*above, heading and "Published")))
-                    columns.append({x: _cell(cells[c], c, table.intervals) for x, c in own.items()})
+                    columns.append({x: _cell(cells[c], c, table) for x, c in own.items()})
     rows = [
         [language_name(lang), *(column.get(lang, MISSING) for column in columns)]
         for lang in dict.fromkeys(lang for first in firsts for lang in table.language_rows[first])
     ]
-    text = " ".join([f"{task_title(firsts[0].task)}, by language.", *dict.fromkeys(sources)])
+    text = " ".join([f"{task}, by language.", *dict.fromkeys(sources)])
     return Table(text.removesuffix("."), [["Language", *headers], *rows])
 
 
 def _captioned(table: PaperTable) -> Iterator[tuple[Table, str, str]]:
     """Yield each table to print, with its legend and its notes."""
     for n, part in enumerate(table.split()):
-        first, *rest = _tables(part)
-        task, *others = part.results if n else ("",)
-        title = benchmark_and_part(task)[0] if others else task_title(task)
-        title = title if n else "Final scores" * bool(table.overview)
-        yield replace(first, title=first.title or title), legend(part), notes(part)
+        named = titled(part) if n else ("Final scores" * bool(table.overview), headings(part))
+        first, *rest = _tables(part, *named)
+        yield first, legend(part), notes(part)
         yield from ((each, "", "") for each in rest)
 
 

@@ -39,7 +39,7 @@ _REPEATED_VENDOR = re.compile(r"^(\w+):(?=\1)")  # as in gemini:gemini-3.8-flash
 
 
 class Titles(NamedTuple):
-    """A column's headings, from the top. All but the benchmark and the metric may be empty."""
+    """A column's headings, from the top. All but the metric may be empty."""
 
     benchmark: str
     part: str
@@ -70,6 +70,20 @@ def _is_partial(column: Column, table: PaperTable) -> bool:
         if len(task.items) < ((task.filtered_items or 0) if by_language else task.total_items):
             return True
     return False
+
+
+def titled(table: PaperTable) -> tuple[str, dict[Column, Titles]]:
+    """Return the title of one benchmark's table, and the headings without what the title says."""
+    (task, *others), titles = table.results, headings(table)
+    benchmark = benchmark_and_part(task)[0]
+    top, *rest = {each.benchmark for each in titles.values()}
+    if rest:
+        return benchmark, titles
+    marks = top.removeprefix(benchmark).strip(" ()")
+    return ", ".join(filter(None, [benchmark if others else task_title(task), marks])), {
+        column: each._replace(benchmark="", part=each.part * bool(others))
+        for column, each in titles.items()
+    }
 
 
 def headings(table: PaperTable) -> dict[Column, Titles]:
@@ -130,7 +144,7 @@ def legend(table: PaperTable) -> str:
         "TRIAL: these scores cannot rank systems." * any(task.signature.trial for task in tasks),
         "Brackets give 95% intervals, clustered on the text."
         * bool(table.intervals and table.results),
-        "The best of each column is in bold." * ("best" in marks),
+        "Bold marks the best of a column." * ("best" in marks),
         f"A dagger ({TIED}) marks a score that a paired test cannot tell from the best "
         f"(p > {ALPHA}, with Holm's correction)." * ("tied" in marks),
     ]
@@ -164,7 +178,7 @@ def _titles(tasks: Iterable[str], table: PaperTable) -> str:
     chosen, parts = dict.fromkeys(tasks), defaultdict[str, list[str]](list)
     for benchmark, part in map(benchmark_and_part, chosen):
         parts[benchmark] += filter(None, [part])
-    partly = {benchmark_and_part(task)[0] for task in table.results if task not in chosen}
+    partly = {benchmark_and_part(c.task)[0] for c in table.judged_columns if c.task not in chosen}
     return listed(
         f"{name} ({listed(own)})" if own and name in partly else name for name, own in parts.items()
     )
@@ -257,6 +271,8 @@ def _conditions(results: Sequence[TaskResult], table: PaperTable) -> Iterator[st
         for field in ("label", "speaker"):
             if values := signature.row_filter.get(field):
                 yield f"{task_title(result.task.name)} has only the {field} {listed(values)}."
+        if result.task.only_present:
+            found["Only the rows that had clips were scored"].append(result)
         if result.run.warnings:
             found["From a file that may lack rows or mix judges"].append(result)
         others = (x for x in results if x is not result and x.task.name == result.task.name)
@@ -295,7 +311,7 @@ def _losses(results: Sequence[TaskResult], columns: Sequence[Column]) -> Iterato
         yield f"Clips that a system failed to make count against it: {'; '.join(failed)}."
     if left_out:
         yield f"Clips with no verdict are left out. Coverage: {'; '.join(left_out)}."
-    if not failed and not left_out:
+    if not (failed or left_out or any(result.task.only_present for result in results)):
         yield "No clip failed or was left out."
 
 

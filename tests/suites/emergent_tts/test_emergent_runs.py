@@ -156,7 +156,8 @@ def test_a_judge_that_prefers_the_first_clip_cannot_be_trusted(judge):
     assert "The judge cannot be trusted: its order_flips is 100.0" in done.stdout.splitlines()[-1]
     gate = stepeval("gate", judged()["stepeval"]["record"], "--baseline", "runs/a", status=2)
     assert "cannot be gated. The judge cannot be trusted" in gate.stderr
-    assert "cannot be trusted" in stepeval("table", "runs/a").stdout
+    table = stepeval("table", "runs/a", "runs/a", "--name", "x", "--name", "y").stdout
+    assert ("cannot be trusted" in table, "**" in table) == (True, False)
     stepeval("leaderboard", "runs", "-o", "site")
     assert "untrusted judge" in Path("site/leaderboard.json").read_text(encoding="utf-8")
 

@@ -72,11 +72,13 @@ def choose_tasks(given: Iterable[str], tasks: Sequence[str], owner: str) -> list
     """Return the tasks that `--tasks` names, in its order, or all if it names none.
 
     A name is a task's, or the start of several, as `seed_tts`, or the end of one, as `emotion`.
+    It may also be the start and the last word of several, as `step_audio_edit_crossed`.
     """
     chosen = []
     for name in given:
         word = name.lower()
-        group = [task for task in tasks if task.lower().startswith(f"{word}_")]
+        start, _, last = map(re.escape, word.rpartition("_"))
+        group = [t for t in tasks if re.fullmatch(f"{start}_?{last}_.+|{start}_.+_{last}", t, re.I)]
         ending = [task for task in tasks if f"_{task.lower()}".endswith(f"_{word}")]
         if name not in tasks and not group and len(ending) != 1:
             remedy = f"Choose from: {', '.join(ending)}." if ending else suggest(name, tasks)

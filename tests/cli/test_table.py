@@ -359,6 +359,8 @@ def test_an_error_bar_is_not_shown_where_the_interval_is_far_wider():
 def test_tasks_are_named_whole_by_group_or_by_last_word():
     known = [EMOTION, STYLE, "cv3_hard", "cv3_emotion"]
     assert choose_tasks(["Style", "cv3", "cv3_hard"], known, "") == known[1:]
+    crossed = [f"{EMOTION}_crossed", f"{STYLE}_crossed"]
+    assert choose_tasks(["step_audio_edit_crossed"], known + crossed, "") == crossed
     with pytest.raises(InputError, match=f"Choose from: {EMOTION}, cv3_emotion"):
         choose_tasks(["emotion"], known, "")
     runs = three_tasks("a", 10), three_tasks("b", 40)

@@ -144,7 +144,7 @@ def legend(table: PaperTable) -> str:
         "TRIAL: these scores cannot rank systems." * any(task.signature.trial for task in tasks),
         "Brackets give 95% intervals, clustered on the text."
         * bool(table.intervals and table.results),
-        "Bold marks the best of a column." * ("best" in marks),
+        "The best of the tested systems is in bold." * ("best" in marks),
         f"A dagger ({TIED}) marks a score that a paired test cannot tell from the best "
         f"(p > {ALPHA}, with Holm's correction)." * ("tied" in marks),
     ]

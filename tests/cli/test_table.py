@@ -19,7 +19,7 @@ from stepeval_ext.suites.step_audio_edit.scoring import PARALINGUISTIC_SCORE
 from tests.support.benchmark import write_jsonl
 from tests.support.boards import ITEMS, judged, transcribed
 from tests.support.commands import evaluate
-from tests.support.records import EMOTION, WER, saved, stepeval, task_of
+from tests.support.records import EMOTION, MODEL, WER, saved, stepeval, task_of
 from tests.support.report_pages import CRASH, OUTAGE
 
 STYLE, TAGS = "step_audio_edit_style", "step_audio_edit_paralinguistic"
@@ -51,7 +51,8 @@ def three_tasks(system, right):
 
 
 def test_the_best_is_bold_and_ties_follow_compare():
-    runs = [saved(name, judged(n)) for name, n in {"c": 60, "a": 68, "b": 64}.items()]
+    rights, signed = {"c": 60, "a": 68, "b": 64}, {"answered_by": (MODEL,)}
+    runs = [saved(name, judged(n, signed=signed)) for name, n in rights.items()]
     document = table(*runs, "--iters", "last")
     assert cells(document) == {"c": [60], "a": [68], "b": [64]}
     assert cells(document, "mark") == {"c": [None], "a": ["best"], "b": ["tied"]}
@@ -211,7 +212,7 @@ def test_latex_compiles_and_fits_a_two_column_page():
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     widths = re.findall(r"WIDTH ([\d.]+)pt([\d.]+)pt", log)
-    assert len(widths) == 7
+    assert len(widths) == 6
     assert all(float(line) / float(width) > 0.8 for width, line in widths)
     assert "Float too large" not in log
 
@@ -255,7 +256,7 @@ def test_the_caption_is_true_of_each_task():
 def headers(text):
     """The headings of each Markdown table, after the first column's."""
     lines = re.findall(r"^\| System +\|(.*)\|$", text, re.MULTILINE)
-    return [[each.strip().partition("), ")[2] for each in line.split("|")] for line in lines]
+    return [[each.strip().rpartition("), ")[2] for each in line.split("|")] for line in lines]
 
 
 def test_it_opens_on_the_final_scores_and_a_sheet_keeps_every_column():
@@ -276,7 +277,8 @@ def test_it_opens_on_the_final_scores_and_a_sheet_keeps_every_column():
 
 def test_headings_and_captions_have_nothing_to_edit_out():
     judge = "gemini:gemini-3.8-flash:safety_settings=#123456789012:temperature=0"
-    tts = judged(20, iterations=(0,), signed={"protocol": "instructed", "judge": judge})
+    signed = {"protocol": "instructed", "judge": judge, "answered_by": (MODEL,)}
+    tts = judged(20, iterations=(0,), signed=signed)
     english = task_of(BY_LANGUAGE[:50], {None: [2] * 50}, "seed_tts_en", WER)
     run = saved("tts", tts, english)
     text = stepeval("table", run, "--paper", "--format", "latex").stdout
@@ -285,6 +287,8 @@ def test_headings_and_captions_have_nothing_to_edit_out():
     assert not re.search("Iter|safety|123456", printed)
     chosen = stepeval("table", run, "--tasks", "seed_tts", "--langs", "en").stdout
     assert headers(chosen) == [["English, WER ↓"]]
+    relayed = saved("relayed", judged(20, signed={"answered_by": ("gemini-4-neon",)}))
+    assert "Judge: gemini-3.8-flash (answered by gemini-4-neon)." in table(relayed)["caption"]
 
 
 def test_paper_adds_the_metrics_that_were_published_or_says_why_there_are_none():
@@ -300,6 +304,19 @@ def test_paper_adds_the_metrics_that_were_published_or_says_why_there_are_none()
     assert row["judge"] == "gemini-2.5-pro"
     reasons = "your own rows", "only for the metrics wer", "no published scores for mine"
     assert all(map(str.__contains__, document["warnings"][-3:], reasons))
+
+
+def test_a_benchmarks_table_has_its_published_language_and_digits():
+    similarity = replace(WER, name="voice_similarity", higher_is_better=True, high=1)
+    tasks = (
+        task_of(BY_LANGUAGE[:50], {None: [0.7126] * 50}, name, similarity)
+        for name in ("seed_tts_en", "ming_edit_pitch")
+    )
+    text = stepeval("table", saved("a", *tasks), "--paper").stdout
+    _, seed, ming = re.split(r"^(?:Seed-TTS|Ming-Edit) \(\w+\), other data$", text, flags=re.M)
+    assert headers(seed + ming) == [["Voice similarity ↑"], ["Voice similarity ↑, English"]]
+    assert re.findall(r"\| +(0\.\d+) ", seed)[:2] == ["0.713", "0.734"]
+    assert re.findall(r"\| +(0\.\d+) ", ming) == ["0.713", "0.24"]
 
 
 def test_lm_evals_own_tasks_stand_beside_ours(emotion_rows, gemini):
@@ -323,6 +340,10 @@ def test_lm_evals_own_tasks_stand_beside_ours(emotion_rows, gemini):
     last = document["columns"][-1]
     assert (last["task"], last["metric"], last["source"]) == ("my_quiz", "exact_match", "lm-eval")
     assert [cells(document)[name][-1] for name in "ab"] == [0.25, 0.25]
+    stepeval("cache", "export", a, b, "-o", "paper.zip")
+    imported = stepeval("cache", "import", "paper.zip", "--cache_dir", "reader", "--json").json
+    assert table(*(each["folder"] for each in imported["runs"])) == document
+    assert not any("dummy" in file.read_text() for file in Path("reader").rglob("results_*"))
     text = stepeval("table", a, b).stdout
     assert ("0.250 ± 0.250" in text.split("Brackets")[0], text.count("0.250 ±")) == (True, 2)
     assert "my_quiz exact_match" in stepeval("table", a, "--format", "csv").stdout
@@ -338,6 +359,8 @@ def test_an_error_bar_is_not_shown_where_the_interval_is_far_wider():
 def test_tasks_are_named_whole_by_group_or_by_last_word():
     known = [EMOTION, STYLE, "cv3_hard", "cv3_emotion"]
     assert choose_tasks(["Style", "cv3", "cv3_hard"], known, "") == known[1:]
+    crossed = [f"{EMOTION}_crossed", f"{STYLE}_crossed"]
+    assert choose_tasks(["step_audio_edit_crossed"], known + crossed, "") == crossed
     with pytest.raises(InputError, match=f"Choose from: {EMOTION}, cv3_emotion"):
         choose_tasks(["emotion"], known, "")
     runs = three_tasks("a", 10), three_tasks("b", 40)

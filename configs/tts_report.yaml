@@ -3,7 +3,7 @@
 #   lm_eval --config configs/tts_report.yaml --model_args system=my_system.py:MySystem
 # Seed-TTS's test set cannot be downloaded. Unpack it, and add --metadata seed_tts.data_dir=FOLDER.
 # For a model that clones no voice, takes no instruction or lacks a language, give --tasks.
-# `stepeval table runs/tts_report` gives the headline scores, and --metrics dnsmos,utmos the others.
+# Then: stepeval table runs/tts_report --format latex --paper
 tasks:
   - step_audio_edit
   - instruct_tts_eval_en

@@ -4,7 +4,7 @@ These dataclasses, and those inside them, are the file's format. A field may be 
 default. Any other change needs a new FORMAT and a step in `io.migrations`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Annotated, Any, Literal, TypeVar
@@ -98,10 +98,18 @@ class TaskRecord:
 
     @property
     def shown_metrics(self) -> list[Metric]:
-        """The headline metrics, and then those that they are to be shown with."""
-        headline = [metric for metric in self.metrics if metric.name in self.headline]
-        others = {name for metric in headline for name in metric.shown_with} - {*self.headline}
-        return [*headline, *(metric for metric in self.metrics if metric.name in others)]
+        """The headline metrics, then those that they are shown with, and then the added ones."""
+        return list(dict.fromkeys([*self._with_partners(self.headline), *self.added_metrics]))
+
+    @property
+    def added_metrics(self) -> list[Metric]:
+        """Those that `add_metrics` asked for."""
+        return self._with_partners(self.setup.settings.get("add_metrics", ()))
+
+    def _with_partners(self, names: Collection[str]) -> list[Metric]:
+        named = [metric for metric in self.metrics if metric.name in names]
+        others = {name for metric in named for name in metric.shown_with} - {*names}
+        return [*named, *(metric for metric in self.metrics if metric.name in others)]
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -13,6 +13,7 @@ from stepeval_ext.report.tables import (
     rates_text,
     score_decimals,
     score_interval,
+    why_so_wide,
 )
 from stepeval_ext.stats.completeness import (
     at_iteration,
@@ -77,6 +78,8 @@ def run_summary(record: RunRecord, path: Path) -> str:
         for metric in task.metrics
         if task.scores and metric.name in task.headline
     ]
+    scores = (t.scores[name] for t in record.tasks for name in t.headline if name in t.scores)
+    blocks.append(why_so_wide(scores))
     signatures = [f"signature: {task.signature}" for task in record.tasks]
     lines = [*signatures, spending_line(record.spending), f"record: {path}"]
     blocks.append(printable("\n".join(lines)))

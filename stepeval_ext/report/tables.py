@@ -15,6 +15,7 @@ from stepeval_ext.stats.paired import PairedDifference
 FEW_LANGUAGES = 4
 """Up to so many, each language may have columns or a table of its own."""
 _DETAIL_SHOWN = 160
+_FEW_ROWS = 40
 _WIDEST_INTERVAL = 6
 """In standard errors. A usual 95% interval is about four of them wide."""
 
@@ -90,9 +91,21 @@ def score_cell(score: Score | None, metric: Metric) -> str:
     if score.stderr is None or score.low is None or score.high is None:
         return value
     # On a few rows that happen to agree, the error is small and would make the score look certain.
-    if not score.stderr or score.high - score.low > _WIDEST_INTERVAL * score.stderr:
+    if _exceeds_error(score):
         return f"{value} ({score_interval(score, metric)})"
     return f"{value} ± {score.stderr:.{decimals}f}"
+
+
+def why_so_wide(scores: Iterable[Score]) -> str:
+    """Explain an interval that is far wider than the spread of its rows, if there is one."""
+    is_wide = any(each.clips < _FEW_ROWS and _exceeds_error(each) for each in scores)
+    return "With few rows an interval is wide, since it allows for rows unlike any seen." * is_wide
+
+
+def _exceeds_error(score: Score) -> bool:
+    if score.stderr is None or score.low is None or score.high is None:
+        return False
+    return not score.stderr or score.high - score.low > _WIDEST_INTERVAL * score.stderr
 
 
 def score_interval(score: Score, metric: Metric) -> str:

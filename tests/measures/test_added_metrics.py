@@ -57,6 +57,9 @@ def test_added_metrics_change_no_other_score_and_stay_through_rejudge(
     assert after.headline == before.headline
     models = "dnsmos_model:speechmos-0.0.1.1|utmos_model:utmos22_strong|"
     assert str(after.signature) == str(before.signature).replace("rows:", f"{models}rows:")
+    overview, _, own = stepeval("table", more["stepeval"]["record"]).stdout.partition("Brackets")
+    assert ("DNSMOS" in overview, "DNSMOS ↑" in own, "UTMOS ↑" in own) == (False, True, True)
+    assert "With few rows an interval is wide" in own
 
     monkeypatch.delattr(Dnsmos, "compute")
     monkeypatch.setenv("STEPEVAL_CACHE_DIR", "empty")

@@ -35,7 +35,7 @@ class TableOptions:
     tasks: Sequence[str] = ()
     """Default: every task of the runs."""
     metrics: Sequence[str] = ()
-    """Default: each task's headline metrics, and those that they are shown with."""
+    """Default: each task's `shown_metrics`."""
     langs: Sequence[str] = ()
     """Codes, or `all` for all the rows together."""
     iters: Sequence[int | str] = ()
@@ -177,7 +177,10 @@ def build_table(
         else:
             own = list(_reported_columns(others[name], options, warnings))
         columns += own
-        overview += _final_columns(own, results.get(name, ())) if is_default else ()
+        # Added metrics would widen every task, so they stand in each benchmark's own table.
+        added = {m.name for r in results.get(name, ()) for m in r.task.added_metrics}
+        main = [each for each in own if options.metrics or each.part.metric.name not in added]
+        overview += _final_columns(main, results.get(name, ())) if is_default else ()
         if options.paper and is_default and not options.metrics and name in results:
             columns += _more_published_columns(results[name], own, options)
     if not columns:

@@ -20,6 +20,7 @@ from stepeval_ext.report.tables import (
     failure_percent,
     iteration_key,
     score_decimals,
+    why_so_wide,
 )
 from stepeval_ext.report.task_info import (
     benchmark_and_part,
@@ -139,11 +140,13 @@ def caption(table: PaperTable) -> str:
 def legend(table: PaperTable) -> str:
     """Say how to read the cells."""
     tasks = (result.task for each in table.results.values() for result in each)
-    marks = {cell.mark for column in table.columns for cell in column.cells.values()}
+    cells = [cell for column in table.columns for cell in column.cells.values()]
+    marks = {cell.mark for cell in cells}
     sentences = [
         "TRIAL: these scores cannot rank systems." * any(task.signature.trial for task in tasks),
         "Brackets give 95% intervals, clustered on the text."
         * bool(table.intervals and table.results),
+        why_so_wide(cell.score for cell in cells) * table.intervals,
         "The best of the tested systems is in bold." * ("best" in marks),
         f"A dagger ({TIED}) marks a score that a paired test cannot tell from the best "
         f"(p > {ALPHA}, with Holm's correction)." * ("tied" in marks),

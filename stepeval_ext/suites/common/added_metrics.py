@@ -63,7 +63,8 @@ def _timed(name: str, **aggregation: Any) -> Metric:
 
 
 _RTF = _timed("rtf", weighted_by="clip_seconds")
-_FIRST_AUDIO = _timed("first_audio", percentile=50), _timed("first_audio_p95", percentile=95)
+_SLOWEST = _timed("first_audio_p95", percentile=95)
+_FIRST_AUDIO = _timed("first_audio", percentile=50, shown_with=(_SLOWEST.name,)), _SLOWEST
 
 
 def _rtf(item: Item, clip: Clip, scoring: ScoringContext) -> MetricValues:

@@ -9,11 +9,13 @@ from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Metric, Outcome
 from stepeval_ext.core.record import RunRecord, TaskRecord
 from stepeval_ext.io.console import floor_percent, format_list, pluralize
+from stepeval_ext.io.rows import finite_number
 from stepeval_ext.report.tables import clip_name
 from stepeval_ext.stats.aggregate import coverage, iterations_of, score_all
 
 _TOLERANCE = 1e-6
 _MAX_VALUE = 1e100  # the square of a value must not overflow
+_LONGEST_RATING_SCALE = 10
 
 
 def find_inconsistencies(record: RunRecord, task: TaskRecord, rows_hash: str) -> list[str]:
@@ -33,17 +35,30 @@ def verdict_metrics(task: TaskRecord) -> list[Metric]:
     said = [(each, verdict.value) for each in asked for verdict in each.verdicts.values()]
     names_labels = any(verdict == labels[each.item_id] for each, verdict in said)
 
-    def follows_verdict(name: str) -> bool:
-        same = [verdict == f"{x.values[name]:g}" for x, verdict in said if name in x.values]
-        return bool(same) and (names_labels or all(same))
+    def follows_verdict(metric: Metric) -> bool:
+        pairs = [(verdict, x.values[metric.name]) for x, verdict in said if metric.name in x.values]
+        return bool(pairs) and (names_labels or _are_ratings(pairs, metric))
 
     return [
         metric
         for metric in task.metrics
         # A metric with options depends on a measure too.
         if metric.name in task.judged_metrics and not metric.options
-        if follows_verdict(metric.name)
+        if follows_verdict(metric)
     ]
+
+
+def _are_ratings(pairs: Collection[tuple[str, float]], metric: Metric) -> bool:
+    """Return whether verdicts, each with its value, are points on the metric's own scale.
+
+    The values may have been edited, so they need not all equal their verdicts.
+    """
+    high = math.inf if metric.high is None else metric.high
+    numbers = [(finite_number(verdict), value) for verdict, value in pairs]
+    if not all(number is not None and metric.low <= number <= high for number, _ in numbers):
+        return False
+    # In a share or a percentage, a verdict of 0 or 1 may name a choice and equal a value by chance.
+    return 1 < high <= _LONGEST_RATING_SCALE or any(n == value > 1 for n, value in numbers)
 
 
 def _check_rows(task: TaskRecord, rows_hash: str) -> Iterator[str]:

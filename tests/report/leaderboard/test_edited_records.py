@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Outcome, Verdict
 from stepeval_ext.report.leaderboard.validation import find_inconsistencies
 from stepeval_ext.suites.step_audio_edit.scoring import (
+    ACCURACY,
     PARALINGUISTIC_SCORE,
     builtin_criterion,
 )
@@ -115,13 +117,35 @@ def test_a_rating_has_one_value_and_its_reply_one_rating():
     assert apart(board()) == [("value", "inconsistent"), ("verdict", "inconsistent")]
 
 
-def test_a_value_may_depend_on_more_than_a_verdict_that_is_no_label():
-    verdicts = {"q": Verdict("first", "first", "flash")}
+def answered(metric, verdicts, values):
+    """The rows take the verdicts in turn, and the values in turn."""
     outcomes = [
-        Outcome(item.id, None, verdicts=verdicts, values={"accuracy": 100 * (n % 3 == 0)})
-        for n, item in enumerate(ITEMS)
+        Outcome(i.id, None, verdicts={"q": Verdict(x, x, "flash")}, values={metric.name: value})
+        for i, x, value in zip(ITEMS, cycle(verdicts), cycle(values))
     ]
-    add_run("mine", whole_task(ITEMS, outcomes, "pairs"))
+    return whole_task(ITEMS, outcomes, "mine", [metric])
+
+
+@pytest.mark.parametrize(
+    ("metric", "verdicts"),
+    [
+        (ACCURACY, ["happy", "sad", "angry"]),
+        (PARALINGUISTIC_SCORE, ["1", "2", "1"]),
+        (replace(ACCURACY, name="likeness"), ["35", "60", "100"]),
+    ],
+    ids=["labels", "1 to 3", "0 to 100"],
+)
+def test_a_record_whose_values_were_all_set_to_the_best_is_not_ranked(metric, verdicts):
+    add_run("edited", answered(metric, verdicts, [metric.high]))
+    document = board()
+    assert (ranks(document), apart(document)) == ([], [("edited", "inconsistent")])
+
+
+@pytest.mark.parametrize("high", [1, 100])
+@pytest.mark.parametrize("verdicts", [["first"], ["0"], ["0", "1"]], ids=str)
+def test_a_value_may_depend_on_more_than_a_verdict_that_is_no_label(verdicts, high):
+    """The judge names one of two clips, and the system's clip has another place in each row."""
+    add_run("mine", answered(replace(ACCURACY, high=high), verdicts, [high, 0, 0]))
     (ranking,) = board()["rankings"]
     assert not ranking["recomputed"]
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stepeval_ext.core.edits import INSTRUCTION, ORIGINAL
+from stepeval_ext.core.edits import INSTRUCTION
 from stepeval_ext.core.items import Item
 from stepeval_ext.io.audio import Samples
 from stepeval_ext.listening.prompts import language_code
@@ -19,31 +19,28 @@ _TARGET_LUFS = -26
 _LOWEST_LUFS = -36
 _BLOCK_SECONDS = 0.4  # the least that the standard can measure
 _LOUDNESS_WORDS = re.compile(
-    r"volume|loud|quiet|\bsoft(er|ly)|\bgain\b|\blevel|amplif|attenuat|decibel|(?<![a-z])db\b"
-    r"|\bfade|\bturn\b.*\b(up|down)\b|\b(raise|lower)\b.*\bvoice|whisper|shout|\byell|scream"
+    r"volume|\bloud|quiet|\bsoft(er|ly)|\bgain\b|\blevel|amplif|attenuat|decibel|(?<![a-z])db\b"
+    r"|\bfade|\bturn\b.*\b(up|down)\b|\b(raise|lower)\b.*\bvoice|whisper|shout|\byell(?!ow)|scream"
     "|音量|响度|分贝|[大小轻低高]声|声音?.{0,3}[大小轻响]|耳语|悄悄|喊|吼|淡[入出]",
     re.IGNORECASE,
 )
 _LANGUAGES_OF_WORDS = ("en", "zh")
 
 
-def loudness_counts(item: Item, aspect: str, shown: str) -> bool:
-    """Return whether the question or the edit may be about loudness.
-
-    Args:
-        item: The row.
-        aspect: What is asked about it.
-        shown: The words of the row that listeners see.
-    """
+def loudness_counts(item: Item, aspect: str) -> bool:
+    """Return whether a question about this aspect of the row may be about loudness."""
     if aspect == "preservation":  # the level is among the things to be kept
         return True
+    if aspect not in ("request", "effectiveness"):  # listeners are not told what was asked for
+        return False
     instruction = item.details.get(INSTRUCTION, "")
     # Another language has other words. A row with none is not speech, and to add or remove one of
     # its sounds is to change its level.
-    if shown and instruction and language_code(item) not in _LANGUAGES_OF_WORDS:
+    if instruction and language_code(item) not in _LANGUAGES_OF_WORDS:
         return True
-    edit = f"{item.label} {instruction}" if ORIGINAL in item.inputs else ""
-    return bool(_LOUDNESS_WORDS.search(f"{shown}\n{edit}"))
+    # Not the spoken words: one gain for the whole clip keeps a shout louder than the rest of it.
+    asked = item.what_is_asked if aspect == "request" else f"{item.label} {instruction}"
+    return bool(_LOUDNESS_WORDS.search(asked))
 
 
 def matching_gains(sounds: Sequence[tuple[Samples, int]]) -> list[float]:

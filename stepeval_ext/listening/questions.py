@@ -61,7 +61,7 @@ class AspectQuestion:
     def ask(self, item: Item, outcome: Outcome) -> Asked:
         """Return the question about one clip. For `ab`, the values are those with it as `a`."""
         prompt = prompts.aspect_prompt(self.kind, self.aspect, item)
-        prompt = replace(prompt, same_loudness=not loudness_counts(item, self.aspect, prompt.text))
+        prompt = replace(prompt, same_loudness=not loudness_counts(item, self.aspect))
         if self.kind == "ab":
             return Asked(prompt, {"a": 0.0, "b": 100.0, "same": 50.0})
         return Asked(prompt, {choice: float(choice) for choice in prompt.choices})

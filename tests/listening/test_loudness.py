@@ -68,7 +68,10 @@ def test_pauses_short_clips_silence_and_peaks():
         ("effectiveness", "en", "change the emotion to happy", True),
         ("effectiveness", "zh", "删除“今天”", True),
         ("naturalness", "de", "lösche das erste Wort", True),
-        ("quality", "en", "adjusts the volume to 0.5", False),
+        ("quality", "en", "adjusts the volume to 0.5", True),
+        ("request", "en", "say it happily", True),
+        ("effectiveness", "en", "replace 'cloud' with 'yellow'", True),
+        ("request", "en", "adjusts the volume to 0.5", False),
         ("effectiveness", "zh", "声音小一点", False),
         ("effectiveness", "en", "turn it down by 6dB", False),
         ("effectiveness", "de", "mach es leiser", False),
@@ -76,7 +79,7 @@ def test_pauses_short_clips_silence_and_peaks():
         ("preservation", "en", "change the emotion to happy", False),
     ],
 )
-def test_an_edit_that_may_be_about_loudness_keeps_it(aspect, lang, instruction, matched):
+def test_only_a_question_that_may_be_about_loudness_keeps_it(aspect, lang, instruction, matched):
     inputs = {"original": Clip(Path("original.wav"), "", 1, 1)}
     item = Item(
         "1", "A loud noise.", lang, "", "", details={"instruction": instruction}, inputs=inputs

@@ -35,6 +35,8 @@ SHAPES = {
     "minimax": (24, 1, 2),
     "cv3_zero_shot": (9, 1, 2),
     "cv3_cross_lingual": (4, 1, 2),
+    "cv3_emotion": (2, 3, 2),
+    "emergent_tts": (1, 6, 1),
     "seed_tts": (1, 1, 2),
     "instruct_tts_eval": (1, 3, 1),
     "": (2, 1, 2),
@@ -141,9 +143,12 @@ def small_task(name, skill, chance):
     langs, labels, count = next(shape for start, shape in SHAPES.items() if name.startswith(start))
     items = grid(6, 1, [f"label {n}" for n in range(labels)], [*LANGUAGE_NAMES][:langs])
     metrics = [replace(WER, name=f"error_{n}") for n in range(count + 1)]
+    # Systems that end at different iterations add a ranking for each.
+    iterations = range(chance.choice([1, 4])) if name.startswith("step_audio_edit") else [None]
     outcomes = [
-        Outcome(item.id, None, values={m.name: chance.uniform(0, 9) / skill for m in metrics})
+        Outcome(item.id, n, values={m.name: chance.uniform(0, 9) / skill for m in metrics})
         for item in items
+        for n in iterations
     ]
     headline = tuple(metric.name for metric in metrics[:count])
     return whole_task(items, outcomes, name, metrics, headline=headline)

@@ -180,7 +180,7 @@ def _by_name(run: Candidate) -> tuple[str, tuple[float, str]]:
 def _with_notes(ranking: Ranking, left_out: Sequence[Exclusion]) -> Ranking:
     """Name each comparable run that is ranked on the whole task, but not on this part of it."""
     notes = [
-        f"{each.candidate.result.name} ({each.candidate.file}) is left out. {each.message}"
+        f"{each.candidate.result.name} is left out. {each.message}"
         for each in left_out
         if not mismatches(each.candidate.result, ranking.ranks[0].candidate.result)
     ]

@@ -56,6 +56,8 @@ class Candidate:
     """Warnings about the clips, found before they were dropped to save memory."""
     task_rows: int
     """The number of rows in the data that it ran on, in all languages."""
+    run_is_covered: bool
+    """Whether the task's whole run has enough coverage."""
     lang: str | None = None
     """The language that its rows are restricted to, if any."""
     label: str | None = None
@@ -175,8 +177,9 @@ def _read_candidates(
         items, rows_hash = _shared_rows(task.items, shared)
         problems = [] if run.judged_file else find_inconsistencies(record, task, rows_hash)
         small = replace(ranked, items=items, outcomes=_shared_outcomes(task.outcomes, shared))
+        result = TaskResult(record.system, small_run, small)
         whole = Candidate(
-            TaskResult(record.system, small_run, small),
+            result,
             file,
             system_id,
             system_key=system_id if run.judged_file else record.system_key,
@@ -186,6 +189,7 @@ def _read_candidates(
             # The tables show failures in a column.
             notes=[n.text for n in TaskResult("", run, task).notes() if n.name != "failures"],
             task_rows=task.total_items,
+            run_is_covered="low coverage" not in dict(result.caveats()),
         )
         langs = [replace(part, lang=x) for x, part in _parts(whole, "lang", shared)]
         # A run of one language is listed under that language alone.

@@ -132,6 +132,9 @@ def exclusion_reasons(candidate: Candidate) -> dict[str, str]:
     if candidate.inconsistencies:
         return {"inconsistent": " ".join(candidate.inconsistencies)}
     reasons = dict(candidate.result.caveats())
+    if candidate.run_is_covered:
+        # A language or label needs it only at the ranked iteration, which is checked later.
+        reasons.pop("low coverage", None)
     if not candidate.result.metrics and "no scores" not in reasons:
         reasons["no scores"] = "Its clips were not scored."
     return reasons

@@ -62,7 +62,8 @@ def ranking_table(ranking: Ranking, links: Links) -> Table:
         return [
             _name_cell(rank.candidate, links),
             Cell(_rank_text(rank), key=rank.number),
-            _score_cell(rank.score, metric, _own_iteration(rank, ranking)),
+            # Its interval has the next column.
+            replace(_score_cell(rank.score, metric), detail=_own_iteration(rank, ranking)),
             _interval_cell(rank, ranking),
             Ties(format_list(rank.tied_with, _TIES_SHOWN), rest=rank.tied_with[_TIES_SHOWN:]),
             *(_score_cell(scores.get(name), each) for name, each in others.items()),

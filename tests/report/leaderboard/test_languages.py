@@ -52,4 +52,14 @@ def test_each_language_needs_its_own_coverage():
     document = board()
     assert (ranks(document), apart(document)) == ([[(1, "gaps"), (2, "a")]], [])
     assert by_language(document)[0] == ("en", [(None, "a", 40)])
-    assert "left out. It has a coverage of 96%" in document["language_rankings"][0]["notes"][-1]
+    assert "gaps is left out. 96% of its rows" in document["language_rankings"][0]["notes"][-1]
+
+
+def test_a_gap_at_an_earlier_iteration_does_not_keep_a_ranked_run_from_a_labels_ranking():
+    for name, gaps in {"whole": 0, "gaps": 2, "too many": 3}.items():
+        failed = {(2 * n, 0): OUTAGE for n in range(gaps)}  # all are happy rows
+        add_run(name, judged(100 - 50 * gaps, iterations=(0, 3), failed=failed))
+    document = board()
+    assert apart(document) == [("too many", "low coverage")]
+    happy, _ = document["label_rankings"]
+    assert [each["system"] for each in happy["systems"]] == ["whole", "gaps"]

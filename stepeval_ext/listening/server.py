@@ -35,7 +35,7 @@ class _Call(BaseModel):
 class _Start(_Call):
     languages: list[str]
     chosen: bool = False
-    """Whether the listener has just chosen them. Otherwise the page only asks what is new."""
+    """Whether the listener has just changed them. Otherwise a known listener keeps theirs."""
     unsent: list[str] = []
 
 

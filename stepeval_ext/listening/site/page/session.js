@@ -59,9 +59,11 @@ class Session {
     const groups = TEST.groups.filter(([id]) => ["", ...languages].includes(TEST.screens[id].lang));
     if (!groups.length) return this.report("noTrials");
     const listener = this.state?.listener ?? (this.listener ??= PARTICIPANT ?? `L${randomDigits(6)}`);
+    // A change takes back answers, so a start on a second device keeps the first one's languages.
+    const isChange = Boolean(this.state);
     let share;
     try {
-      share = SERVED ? await this.inTurn(() => this.askForShare(listener, languages, true)) : this.ownShare(groups, languages);
+      share = SERVED ? await this.inTurn(() => this.askForShare(listener, languages, isChange)) : this.ownShare(groups, languages);
     } catch {
       return this.report("cannotStart");
     }

@@ -8,6 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
+import soundfile
 from playwright.sync_api import expect
 
 from stepeval_ext.core.languages import LANGUAGE_NAMES
@@ -86,10 +87,7 @@ class Listener:
             self.heard.append((trial, first))
 
     def download(self):
-        with self.page.expect_download() as download:
-            self.page.get_by_role("button", name="Download my answers").click()
-        download.value.save_as(path := Path(download.value.suggested_filename))
-        return path
+        return browser.download(self.page.get_by_role("button", name="Download my answers"))
 
     def wait_until_sent(self):
         self.page.wait_for_function("() => !session.sending")
@@ -218,6 +216,50 @@ def test_a_listener_who_returns_from_another_device_is_not_asked_again(page):
         ann.answer()
         expect(page.locator("#code")).to_be_visible()
     assert [row["answer"] for row in saved()] == ["happy"] * 5 + ["sad"]
+
+
+def test_a_second_device_goes_on_in_the_first_ones_languages_and_loses_no_answer(page):
+    key = written(key_of("runs", langs=["en", "zh"], clip=ten_seconds), checks=False)
+    with serving(TEST) as server:
+        first = Listener(page, key, f"{server.url}?listener=ann")
+        first.start("en", "zh")
+        first.answer(3)
+        first.wait_until_sent()
+        page.evaluate("localStorage.clear()")
+        second = Listener(page, key, f"{server.url}?listener=ann")
+        second.start("en")
+        expect(page.locator("#position")).to_have_text("4 / 4")
+        second.answer()
+        expect(page.locator("#code")).to_be_visible()
+    assert len(read_answers(TEST, key, []).kept) == 4
+
+
+LEVELS = """() => Promise.all(players.map(async ({ path }) => {
+  const file = await (await fetch(path)).arrayBuffer();
+  const sound = await new OfflineAudioContext(1, 1, 16000).decodeAudioData(file);
+  const samples = sound.getChannelData(0);
+  return 10 * Math.log10(samples.reduce((sum, x) => sum + x * x, 0) / samples.length);
+}))"""
+
+
+@pytest.mark.parametrize("kind", ["ab", "mos"])
+def test_a_louder_system_reaches_the_listener_no_louder(page, kind):
+    def clip(path, message):
+        samples, rate = soundfile.read(path := ten_seconds(path, message))
+        soundfile.write(path, samples * (4 if "ourvoice" in message else 0.2), rate)
+        return path
+
+    key = written(key_of("runs", kind, [""], clip, {"same_loudness": True}), checks=False)
+    levels = []
+    with serving(TEST) as server:
+        ann = Listener(page, key, server.url)
+        ann.start()
+        page.locator("#trial").wait_for()
+        for _ in key.trials:
+            levels += page.evaluate(LEVELS)
+            ann.answer()
+    ours, theirs = levels
+    assert ours == pytest.approx(theirs, abs=0.1)
 
 
 def test_after_a_pilots_files_are_cleared_no_new_answer_is_lost_and_no_old_one_returns(page):

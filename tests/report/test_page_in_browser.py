@@ -199,8 +199,9 @@ def test_at_phone_width_in_light_and_dark(page, mine):
     expect(page.locator("audio")).to_be_in_viewport(ratio=1)
     assert not scrolls_sideways(page)
     expect(page.locator("body")).to_have_css("background-color", "rgb(246, 247, 249)")
-    page.emulate_media(color_scheme="dark")
-    expect(page.locator("body")).to_have_css("background-color", "rgb(16, 19, 24)")
+    if not browser.IS_FIREFOX:  # Playwright cannot change its colour scheme
+        page.emulate_media(color_scheme="dark")
+        expect(page.locator("body")).to_have_css("background-color", "rgb(16, 19, 24)")
 
 
 def test_two_runs_show_where_they_differ(page, mine):

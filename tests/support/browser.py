@@ -1,12 +1,14 @@
 """A real browser. A test file imports both fixtures, `chromium` and `page`, and asks for `page`.
 
-With TEST_BROWSER=firefox, that is the `firefox-esr` or `firefox` on PATH. Playwright 1.61 can drive
-Firefox 153, and 1.66 cannot.
+With TEST_BROWSER=firefox, that is the `firefox-esr` or `firefox` on PATH: see docs/development.md.
 """
 
 import os
 import shutil
+import time
 from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -25,7 +27,12 @@ _NO_EXTRAS = (
     "AimEnabled,HttpsUpgrades,LensOverlay,MediaRouter,NetworkTimeServiceQuerying,"
     "OptimizationHints,PaintHolding,PreconnectToSearch"
 )
-_FIREFOX_PREFERENCES = {"network.dns.disabled": True, "network.proxy.type": 0}
+_FIREFOX_PREFERENCES = {
+    "network.dns.disabled": True,
+    "network.proxy.type": 0,
+    "browser.download.alwaysOpenPanel": False,  # the panel would take the keys
+}
+_DOWNLOADS = {}  # the folder of each Firefox
 _LOCAL = ("file:", "data:", "blob:")
 PHONE = {"width": 360, "height": 740}
 IS_FIREFOX = os.environ.get("TEST_BROWSER") == "firefox"
@@ -39,13 +46,15 @@ def chromium_path():
 def launched():
     from playwright.sync_api import sync_playwright  # `make check` does not install it
 
-    with sync_playwright() as playwright:
+    with TemporaryDirectory() as downloads, sync_playwright() as playwright:
         if IS_FIREFOX:
             browser = playwright.firefox.launch(
                 channel="moz-firefox",
                 executable_path=shutil.which("firefox-esr") or shutil.which("firefox"),
                 firefox_user_prefs=_FIREFOX_PREFERENCES,
+                downloads_path=downloads,
             )
+            _DOWNLOADS[browser] = Path(downloads)
         else:
             browser = playwright.chromium.launch(
                 executable_path=chromium_path(),
@@ -95,6 +104,23 @@ def chromium():
 def page(chromium):
     with watched_page(chromium) as opened:
         yield opened
+
+
+def download(link):
+    """Clicks it, and saves the file in the working folder under the name that the page gives."""
+    if not IS_FIREFOX:
+        with link.page.expect_download() as started:
+            link.click()
+        started.value.save_as(path := Path(started.value.suggested_filename))
+        return path
+    # Playwright is not told of Firefox's downloads. A file is empty until it is whole.
+    link.click()
+    for _ in range(300):
+        match list(_DOWNLOADS[link.page.context.browser].iterdir()):
+            case [file] if file.suffix != ".part" and file.stat().st_size:
+                return Path(shutil.move(file, file.name))
+        time.sleep(0.1)
+    pytest.fail("nothing was downloaded")
 
 
 def scrolls_sideways(page):

@@ -193,14 +193,14 @@ def test_every_other_run_is_listed_once_with_a_plain_reason_and_the_data_downloa
     assert "the percentage of clips in which the judge hears that emotion" in shown
     assert not re.search(r"[0-9a-f]{8}|group \d|step_audio_edit|min_coverage", shown)
 
+    page.set_viewport_size(browser.PHONE)
     site = Path(url2pathname(urlsplit(published).path)).parent
     for name in ("leaderboard.csv", "leaderboard.json"):
-        with page.expect_download() as started:
-            page.get_by_role("link", name=name).click()
-        assert started.value.suggested_filename == name
-        assert started.value.path().read_bytes() == (site / name).read_bytes()
+        file = browser.download(page.get_by_role("link", name=name))
+        assert (file.name, file.read_bytes()) == (name, (site / name).read_bytes())
 
 
+@pytest.mark.skipif(browser.IS_FIREFOX, reason="Playwright cannot turn its scripts off")
 def test_without_scripts_the_overview_and_each_main_ranking_show(chromium, published):
     with chromium.new_context(java_script_enabled=False, offline=True) as context:
         page = context.new_page()

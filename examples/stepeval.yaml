@@ -5,6 +5,8 @@ model: stepeval
 model_args:
   system: files
   path: gen_audio
+  # A class or server that gives different audio each time needs this. Change it with the model.
+  # revision: v1
 # Any setting, such as protocol, or TASK.manifest for a task that needs one.
 metadata:
   # Name the judge, since a baseline compares only with runs under the same one.

@@ -77,7 +77,9 @@ def gate(
     for warning in result.warnings:
         warn(warning)
     write(render.gate_summary(result), render.gate_junit(result))
-    failed = format_list([f"{check.task} {check.name}" for check in result.failures])
+    failed = format_list(
+        [f"{c.task} {c.name}{' (not tested)' * (c.value is None)}" for c in result.failures]
+    )
     finish(
         render.gate_document(result),
         as_terminal(render.gate_lines(result)),

@@ -19,7 +19,7 @@ _ADAPTER: TypeAdapter[RunRecord] = TypeAdapter(MigratedRecord)
 _TIME = "%Y-%m-%dT%H-%M-%S.%f"
 _UNFINISHED = "unfinished_"
 _NOTES = f"{_UNFINISHED}*.txt"
-_NOTE = b"A run began here and has not finished. `stepeval gate` does not pass older records.\n"
+_NOTE = "A run of {} has not finished. `stepeval gate` does not pass older records.\n"
 
 
 class _TaskOutline(BaseModel):
@@ -49,7 +49,7 @@ def noting_unfinished(output: Path, folder: Path, tasks: object) -> Iterator[Non
     name = f"{_UNFINISHED}{datetime.now(timezone.utc):{_TIME}}{ending}"
     if any(output.glob("record_*.json")) or any(output.glob("*/record_*.json")):
         require_writable(folder, "Choose another output_path.")
-        write_atomically(folder / name, _NOTE)
+        write_atomically(folder / name, _NOTE.format(tasks).encode())
     yield
     for note in folder.glob(f"{_UNFINISHED}*{ending}"):
         if note.name <= name:  # a later one is of a run that is still going

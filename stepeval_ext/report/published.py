@@ -90,11 +90,13 @@ def why_no_published(task: str) -> str:
     figures = [each for t in published_for(task) for row in t.rows for each in row.figures()]
     if figures:
         metrics = format_list(list(dict.fromkeys(each.metric for each in figures)))
-        langs = format_list(list(dict.fromkeys(each.lang or "all" for each in figures)))
+        langs = format_list(
+            list(dict.fromkeys(each.lang or "all languages together" for each in figures))
+        )
         return (
-            f"{task} has published scores only for the metrics {metrics} and the languages "
-            f"{langs}, and none fits a column here. Run those, or choose them with --metrics, "
-            "--langs and --iters."
+            f"{task} has published scores only for {metrics}, in "
+            f"{langs}, and none fits a column here. Give runs that have them, and do not leave "
+            "them out with --metrics, --langs or --iters."
         )
     if has_private_rows(task):
         return f"{task} runs on your own rows, so no published score compares with it."

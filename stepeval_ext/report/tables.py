@@ -37,9 +37,12 @@ def paper_view(
 
     by_lang = [row(lang, lang=lang) for lang in sorted({item.lang for item in items}) if lang]
     by_label = [row(label, label=label) for label in sorted({i.label for i in items}) if label]
+    by_lang.append(row("all"))
+    interval_too = any("(" in cell for each in by_lang + by_label for cell in each[1:])
+    errors = "± standard error" + " or (95% interval)" * interval_too
     blocks = [
-        terminal_text(f"{title}: {metric.name} ± standard error{chance_text(metric)}"),
-        _narrow_grids([["language", *headings], *by_lang, row("all")]),
+        terminal_text(f"{title}: {metric.name} {errors}{chance_text(metric)}"),
+        _narrow_grids([["language", *headings], *by_lang]),
     ]
     if by_label:
         blocks.append(_narrow_grids([["label", *headings], *by_label]))

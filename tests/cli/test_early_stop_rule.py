@@ -51,7 +51,8 @@ def test_the_gate_does_not_test_a_second_time_at_the_full_level():
     stopped = stopped_early(new, old, margin=0)
     assert found(stopped) == [("undecided", 400)]
     assert not stopped.record.tasks[0].signature.stopped_early
-    assert drops(gate(stopped, old))[0]["status"] == "passed"
+    (check,) = drops(gate(stopped, old))
+    assert (check["status"], "could have been missed" in check["message"]) == ("passed", True)
 
 
 def test_a_decision_holds_only_against_its_own_baseline_and_its_own_limit():

@@ -125,6 +125,8 @@ def test_a_run_of_one_language_is_only_in_that_languages_column():
     assert cells(document) == {"whole": [60, 100, 20], "english": [None, 90, None]}
     alone = table(english, "--paper")
     assert (columns(alone), alone["published"]) == ([("en", 3)], [])
+    tts = saved("tts", judged(45, BY_LANGUAGE[:50], iterations=(0,), signed=signed))
+    assert columns(table(tts, "--paper")) == [("en", 0)]
 
 
 def test_runs_with_different_rows_are_scored_on_those_that_they_share():
@@ -302,7 +304,7 @@ def test_paper_adds_the_metrics_that_were_published_or_says_why_there_are_none()
     (row,) = (each for each in document["published"] if each["system"] == "VoxCPM2")
     assert [cell["value"] for cell in row["cells"] if cell] == [79.6, 84.2]
     assert row["judge"] == "gemini-2.5-pro"
-    reasons = "your own rows", "only for the metrics wer", "no published scores for mine"
+    reasons = "your own rows", "only for wer", "no published scores for mine"
     assert all(map(str.__contains__, document["warnings"][-3:], reasons))
 
 
@@ -314,7 +316,7 @@ def test_a_benchmarks_table_has_its_published_language_and_digits():
     )
     text = stepeval("table", saved("a", *tasks), "--paper").stdout
     _, seed, ming = re.split(r"^(?:Seed-TTS|Ming-Edit) \(\w+\), other data$", text, flags=re.M)
-    assert headers(seed + ming) == [["Voice similarity ↑"], ["Voice similarity ↑, English"]]
+    assert headers(seed + ming) == [["Voice similarity ↑"], ["English, Voice similarity ↑"]]
     assert re.findall(r"\| +(0\.\d+) ", seed)[:2] == ["0.713", "0.734"]
     assert re.findall(r"\| +(0\.\d+) ", ming) == ["0.713", "0.24"]
 

@@ -28,7 +28,7 @@ def test_a_run_says_each_thing_once_and_ends_on_its_headline_scores(rows, gemini
 
     lines = done.stdout.splitlines()
     assert lines[0].replace(" ", "").startswith("|Tasks|Version|")
-    assert done.stdout.count("95% interval") == 2
+    assert done.stdout.count(", 95% interval") == 2
     for task, (facts, score) in {EMOTION: lines[-4:-2], STYLE: lines[-2:]}.items():
         assert facts == f"{task}: 6 of 8 rows, coverage 100%, failure_rate 0%"
         assert score.startswith("  accuracy at iteration 3: 100.0, 95% interval ")

@@ -82,6 +82,8 @@ def test_a_build_that_wrote_no_record_fails_the_gate_until_it_is_run_again(small
     run("lm_eval", *on_files(EMOTION), "--output_path", "out", status=2)
     for folder in ("out", "out/clips"):
         assert "older than a run that did not finish" in gate(folder, status=1).stdout
+    assert "accuracy drop (not tested)" in gate(status=1).stderr
+    assert EMOTION in next(Path("out").rglob("unfinished_*")).read_text()
     gate(previous.path)
 
     Path("aside").rename("clips/iter_0")

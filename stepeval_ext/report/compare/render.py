@@ -30,7 +30,7 @@ _LEGEND = (
     "Differences are paired on common rows and clustered on the text. Detectable is the smallest "
     f"true difference that these rows would show as p < 0.05 in {POWER:.0%} of runs. The lines of "
     "a table are not corrected for each other, so treat those after the first as exploratory. "
-    "Where a standard error is zero, the score's 95% interval is shown instead."
+    "Where a standard error would mislead, the score's 95% interval is shown in brackets."
 )
 _LEGEND_FOR_SEVERAL = (
     " On each line, p (by Holm's method) and detectable allow for the number of pairs of systems. "

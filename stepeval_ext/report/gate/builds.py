@@ -15,8 +15,8 @@ def outdated_tasks(run: StoredRun, given: Path) -> Iterator[tuple[str, str]]:
         if note := unfinished_after(source.record, given):
             yield (
                 task.name,
-                f"Its record is older than a run that did not finish, as {note} says. Run that "
-                "command again. If the older record is the one to gate, name it.",
+                f"Its record is older than a run that did not finish, whose tasks are in {note}. "
+                "Run those again. If you gave that run up, delete that file.",
             )
         elif any(run.source(each.name) is not source for each in source.record.tasks):
             yield (

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from stepeval_ext.core.errors import InputError
+from stepeval_ext.core.outcomes import Metric
 from stepeval_ext.core.record import Decision, TaskRecord
 from stepeval_ext.io.console import floor_percent, format_list, pluralize
 from stepeval_ext.report.comparability import require_comparable
@@ -235,18 +236,21 @@ def _drop_check(test: _DropTest, p: float, test_count: int) -> Check:
     )
     failed = p <= GATE_LEVEL
     claim = f"worse by more than {test.max_drop:g}" if test.max_drop else "worse"
-    missed = (
-        f"A drop under {number_cell(detectable, metric)} could have been missed; one of that size "
-        f"is caught in {POWER:.0%} of runs."
-    )
     message = (
         f"{'It is' if failed else 'Not shown to be'} {claim}: {test}, 95% interval "
         f"{interval_cell(difference, metric)}, one-sided p {p_cell(p)}."
-        f"{'' if failed else f' {missed}'}"
+        f"{'' if failed else _missed(detectable, metric)}"
     )
     task, status = test.task.name, status_of(not failed)
     return Check(
         task, metric.name, "drop", status, message, test.drop, test.max_drop, p, detectable
+    )
+
+
+def _missed(detectable: float | None, metric: Metric) -> str:
+    return (
+        f" A drop under {number_cell(detectable, metric)} could have been missed; one of that size "
+        f"is caught in {POWER:.0%} of runs."
     )
 
 
@@ -294,6 +298,10 @@ def _decided_check(test: _DropTest, decision: Decision, run: StoredRun) -> Check
         f"{said}: {test}. The run's own test ended after {decision.rows:,} of "
         f"{pluralize(decision.planned_rows, 'row')}."
     )
+    if status == "passed" and decision.result == "undecided":
+        metric = test.part.metric
+        size = comparison.detectable_size(test.difference, metric, decision.level, test.max_drop)
+        message += _missed(size, metric)
     return Check(test.task.name, decision.metric, "drop", status, message, test.drop, test.max_drop)
 
 

@@ -21,8 +21,8 @@ _GLOSSARY = {
     "allows for the number of pairs (Holm).",
     "Tied (=)": "The test cannot tell the two systems apart. Two systems that are tied with a "
     "third need not be tied with each other.",
-    "Score": "After ± comes its standard error. Where that is zero, the 95% interval is shown "
-    "instead. ↑ means that higher is better, and ↓ that lower is.",
+    "Score": "After ± comes its standard error. Where that would mislead, the 95% interval is "
+    "shown. ↑ means that higher is better, and ↓ that lower is.",
     "Row": "One request of the task, such as one text in one voice.",
     "Subset": "Part of a task's rows. Systems that ran the same subset are ranked on it. Their "
     "scores cannot be compared with scores on other rows.",

@@ -344,9 +344,12 @@ def _column_slices(
     own_ends = {result.iterations[-1] for result in results}
     ends = set(own_ends)
     published_langs = set[str | None]()
+    # If the runs have one of the task's languages, their columns must say so.
+    restricted = len(langs) == 1 and all("lang" in r.task.signature.row_filter for r in results)
     for table in published_for(results[0].task.name) if options.paper else ():
         for row in table.rows:
-            numbered = [each.iteration for each in row.figures() if each.metric == metric.name]
+            fitting = (each for each in row.figures() if not restricted or each.lang in langs)
+            numbered = [each.iteration for each in fitting if each.metric == metric.name]
             ends.update(n for n in numbered[-1:] if n is not None)
             published_langs.update(each.lang for each in row.figures())
     final = Slice.at_end(metric, ends)
@@ -354,10 +357,8 @@ def _column_slices(
     every = [Slice(metric.name, metric, n) for n in numbers] or [final]
     # Beside every iteration, a published row that ends sooner needs no column of final scores.
     end = Slice.at_end(metric, own_ends) if ends <= set(numbers) else final
-    # If the runs have one of the task's languages, their columns must say so.
-    restricted = all("lang" in r.task.signature.row_filter for r in results)
     published_apart = published_langs and None not in published_langs
-    whole = langs[0] if len(langs) == 1 and (restricted or published_apart) else None
+    whole = langs[0] if restricted or (len(langs) == 1 and published_apart) else None
     if options.langs or options.iters:
         words: dict[int | str, list[Slice]] = {ALL: [*every, end], LAST: [final]}
         asked = (

@@ -76,13 +76,14 @@ def _is_partial(column: Column, table: PaperTable) -> bool:
 def titled(table: PaperTable) -> tuple[str, dict[Column, Titles]]:
     """Return the title of one benchmark's table, and the headings without what the title says."""
     (task, *others), titles = table.results, headings(table)
-    benchmark = benchmark_and_part(task)[0]
+    benchmark, part = benchmark_and_part(task)
+    in_title = "" if others else capitalized(part)
     top, *rest = {each.benchmark for each in titles.values()}
     if rest:
         return benchmark, titles
     marks = top.removeprefix(benchmark).strip(" ()")
     return ", ".join(filter(None, [benchmark if others else task_title(task), marks])), {
-        column: each._replace(benchmark="", part=each.part * bool(others))
+        column: each._replace(benchmark="", part=each.part.removeprefix(in_title).lstrip(", "))
         for column, each in titles.items()
     }
 
@@ -101,11 +102,15 @@ def headings(table: PaperTable) -> dict[Column, Titles]:
             benchmark, part, name = task, f"{kind.shots}-shot" * bool(kind.shots), metric.name
             arrow *= kind.higher_is_better is not None
         marks = ["other data"] * _on_other_data(results) + ["partial"] * (task in partial)
+        language = _language(column) * (task in split and _language(column) not in part)
+        # The only language of a task stands above its metrics, as in the name of Seed-TTS's.
+        if all(each.part.lang == column.part.lang for each in table.columns if each.task == task):
+            part, language = ", ".join(filter(None, [part, language])), ""
         found[column] = Titles(
             benchmark=f"{benchmark} ({', '.join(marks)})" if marks else benchmark,
             part=capitalized(part),
             metric=f"{name}{arrow}{chance_text(metric)}",
-            language=_language(column) * (task in split and _language(column) not in part),
+            language=language,
             iteration=_iteration(column, results) * (task in numbered or _has_edits(results)),
         )
     return found

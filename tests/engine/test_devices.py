@@ -5,6 +5,7 @@ import os
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from importlib.metadata import version
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,8 +18,11 @@ from stepeval_ext.core.measures import LocalModel, MeasureSpec
 from stepeval_ext.core.outcomes import Failure
 from stepeval_ext.core.settings import Settings
 from stepeval_ext.engine.models import loaded
+from stepeval_ext.engine.models.batches import BatchRunner, ModelJob
 from stepeval_ext.engine.models.host import JudgeWork, MeasureWork, ModelHost, call_message
 from stepeval_ext.engine.models.model_workers import ModelWorkers
+from stepeval_ext.engine.workers import pool
+from stepeval_ext.engine.workers.work_queue import WorkQueue
 from stepeval_ext.io.audio import inspect_clip
 from stepeval_ext.judges import make_judge
 from tests.support import simulated
@@ -140,6 +144,48 @@ def test_on_three_ray_nodes_no_clip_or_value_is_lost_with_a_node(texts, extras, 
     assert done.stderr.count("was lost with its Ray node") >= 2
     # Audio travels with each call, so no path of this machine reaches a worker.
     assert all("stepeval-" in each["path"] for each in logged("generate", "transcribe"))
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_no_job_stays_with_a_worker_that_waits_for_a_node(monkeypatch, threads):
+    """A worker dies, and no node is free for the next. The other worker must get its jobs."""
+    monkeypatch.setattr(pool, "_FIRST_NODE_WAIT_SECONDS", 0.01)
+    all_sent, gone, over = threading.Barrier(threads + 1), threading.Event(), threading.Event()
+
+    def dying(message, timeout):
+        if message:
+            all_sent.wait()
+        return {"died": "was killed by signal 15"} if message else {}, []
+
+    def pending(message, timeout):
+        gone.set()
+        return {"died": over.wait()}, []
+
+    def healthy(message, timeout):
+        if not message:
+            all_sent.wait()
+            gone.wait()
+        return {}, []
+
+    def worker(request):
+        return SimpleNamespace(
+            request=request, stop=lambda: None, waits_for_node=request is pending
+        )
+
+    def work(slot, deliver):
+        def call(batch):
+            fields, _ = slot.request(batch, 1)
+            return [Failure("service", "died")] if fields else batch
+
+        BatchRunner(jobs, 1, attempts=9).run(call, deliver)
+
+    jobs, results = WorkQueue(ModelJob(n) for n in range(4)), []
+    factories = map(worker, [dying, pending]).__next__, lambda: worker(healthy)
+    with ExitStack() as stack:
+        stack.callback(over.set)
+        stack.callback((workers := pool.WorkerPool("It", factories, None)).stop)
+        workers.run(jobs, lambda job, result: results.append(result), *[work] * threads)
+    assert sorted(results) == [0, 1, 2, 3]
 
 
 @pytest.mark.parametrize(("there", "shown"), [(None, "none"), ("0.0.1", "0.0.1")])

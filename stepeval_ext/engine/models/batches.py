@@ -88,7 +88,7 @@ class BatchRunner(Generic[J]):
         """Finish each job or put it back, and return the failures."""
         try:
             results = call([job.inputs for job in batch])
-        except DownError:
+        except Exception:
             self._queue.put_back(batch)
             raise
         retries = []

@@ -3,7 +3,7 @@
 import queue
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
 from contextlib import suppress
 from functools import partial
 from itertools import product
@@ -24,55 +24,63 @@ from stepeval_ext.systems.worker.wire import Message
 
 R = TypeVar("R")
 _LOAD_ATTEMPTS = 3
+_FIRST_NODE_WAIT_SECONDS = 5.0
+_Loaded = tuple[Worker, dict[str, Any]]
+"""A worker that has the model, and its reply to `load`."""
 
 
-class _NodeLostError(Exception):
-    """Makes a slot put its jobs back, since it may have to wait long for another node."""
+class _NoNodeError(Exception):
+    """Makes a slot put its jobs back for the others, since a free Ray node may never come."""
 
 
 class Slot:
     """One GPU, or one share of a machine. It has one worker at a time."""
 
     def __init__(self, factory: Callable[[], Worker], load: Message) -> None:
-        self.loaded: Future[dict[str, Any]] = Future()
-        """The reply of its first worker to `load`."""
         self._factory, self._load = factory, load
         self._worker: Worker | None = None
-        self._usable = self._stopped = False
-        self._losses = 0
-        """How many of its workers in a row were lost with their nodes."""
-        self._lock, self._starting = threading.Lock(), threading.RLock()
-        threading.Thread(target=self._load_first_worker, daemon=True).start()
+        self._loading: Future[_Loaded] | None = None
+        self._stopped = False
+        self._node_wait = _FIRST_NODE_WAIT_SECONDS
+        self._lock = threading.Lock()
+        self.loading()
+
+    def loading(self) -> Future[_Loaded]:
+        """Return the start of its present worker. If the last one failed, another is started."""
+        with self._lock:
+            if self._loading is None:
+                self._loading = Future()
+                threading.Thread(target=self._start, args=[self._loading], daemon=True).start()
+            return self._loading
 
     def prepare(self) -> None:
         """Wait for a worker that has the model. Raises `DownError` if none can load it."""
-        with self._starting:
-            if not self._usable:
-                self._start_worker()
+        self.loading().result()
 
     def request(self, message: Message, timeout: float) -> Message:
-        """Return the worker's reply. If the last one failed, another is started first."""
-        with self._starting:
-            # After a second loss it keeps its jobs, to find out whether one of them is the cause.
-            if not self._usable and self._losses == 1:
-                raise _NodeLostError
-            self.prepare()
-            worker = self._worker
-        assert worker
+        """Return the worker's reply. If this raises, the caller must put its jobs back."""
+        loading, seconds = self.loading(), self._node_wait
+        while not wait([loading], seconds).done:
+            if getattr(self._worker, "waits_for_node", False):
+                # Longer each time, or a job that kills every new node would never be found.
+                self._node_wait = 4 * seconds
+                raise _NoNodeError
+        worker, _ = loading.result()
         reply = worker.request(message, timeout)
         if not needs_restart(reply) or self._stopped:
-            self._losses = 0
             return reply
         with self._lock:
-            if is_first := self._usable and worker is self._worker:
-                self._usable, self._losses = False, self._losses + 1 if "lost" in reply[0] else 0
+            if is_first := loading is self._loading:
+                self._loading = None
         if not is_first:  # it waited behind the request that the worker failed on
             return self.request(message, timeout)
         notice(f"a worker failed, and is replaced: {error_in(reply[0])}")
         return reply
 
     def restart(self) -> None:
-        self._usable = False
+        with self._lock:
+            if self._loading and self._loading.done():
+                self._loading = None
 
     def stop(self) -> None:
         with self._lock:
@@ -80,13 +88,13 @@ class Slot:
         if self._worker:
             self._worker.stop()
 
-    def _load_first_worker(self) -> None:
+    def _start(self, loading: Future[_Loaded]) -> None:
         try:
-            self.loaded.set_result(self._start_worker())
+            loading.set_result(self._start_worker())
         except Exception as error:  # noqa: BLE001 (raised again on the thread that waits)
-            self.loaded.set_exception(error)
+            loading.set_exception(error)
 
-    def _start_worker(self) -> dict[str, Any]:
+    def _start_worker(self) -> _Loaded:
         for _ in range(_LOAD_ATTEMPTS):
             with self._lock:
                 if self._stopped:
@@ -99,8 +107,7 @@ class Slot:
                 break
         if error := error_in(fields):
             raise DownError(Failure("service", "could not be loaded", error))
-        self._usable = True
-        return fields
+        return worker, fields
 
 
 class WorkerPool:
@@ -123,10 +130,10 @@ class WorkerPool:
 
     def wait_for_one(self) -> dict[str, Any]:
         """Return the first reply of a worker that has loaded the model. The others join later."""
-        loads = [slot.loaded for slot in self._slots.values()]
+        loads = [slot.loading() for slot in self._slots.values()]
         first = next((load for load in as_completed(loads) if not load.exception()), loads[0])
         try:
-            return first.result()
+            return first.result()[1]
         except DownError as error:
             raise InputError(f"{self._title} {error}") from None
 
@@ -162,10 +169,9 @@ class WorkerPool:
             number: int, slot: Slot, work: Callable[[Slot, Callable[[J, R], None]], None]
         ) -> None:
             try:
-                slot.loaded.result()
                 while not jobs.finished:
                     slot.prepare()
-                    with suppress(_NodeLostError):
+                    with suppress(_NoNodeError):
                         work(slot, lambda job, result: events.put(partial(on_result, job, result)))
                 events.put(lambda: None)  # wakes the thread that waits
             except Exception as error:  # noqa: BLE001 (handled on the thread that waits)

@@ -117,27 +117,27 @@ class _RayWorker:
         originals: dict[str, str],
     ) -> None:
         self._ray, self._python = ray, python
+        self.waits_for_node = True
+        self._copy: str | None = None
         self._actor = actor.remote()
         self._unpacked = self._actor.unpack.remote(files, originals, str(Path.cwd()))
 
     def request(self, message: Message, timeout: float) -> Message:
         fields, blocks = message
         try:
-            if "module" in fields and (
-                copy := self._ray.get(self._unpacked, timeout=_NODE_WAIT_SECONDS)
-            ):
-                root, module = f"{copy}/{_SOURCE}", fields["module"]
+            if self.waits_for_node:
+                self._copy = self._ray.get(self._unpacked, timeout=_NODE_WAIT_SECONDS)
+                self.waits_for_node = False
+            if "module" in fields and self._copy:
+                root, module = f"{self._copy}/{_SOURCE}", fields["module"]
                 module = f"{root}/{Path(module).name}" if module.endswith(".py") else module
                 fields = {**fields, "module": module, "roots": [root]}
             pending = self._actor.request.remote(self._python, (fields, blocks), timeout)
             reply: Message = self._ray.get(pending, timeout=2 * timeout + _GRACE_SECONDS)
         except self._ray.exceptions.GetTimeoutError:
-            return {"died": "got no answer from a free Ray node in time", "lost": True}, []
+            return {"died": "got no answer from a free Ray node in time"}, []
         except self._ray.exceptions.RayError as error:
-            return {
-                "died": f"was lost with its Ray node ({type(error).__name__})",
-                "lost": True,
-            }, []
+            return {"died": f"was lost with its Ray node ({type(error).__name__})"}, []
         return reply
 
     def stop(self) -> None:

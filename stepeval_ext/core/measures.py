@@ -62,6 +62,7 @@ class Measure(Protocol):
     """Constructed with a `MeasureSpec`. That loads no model, but fails if an extra is missing.
 
     It runs on every device of a run if its spec has a model, or if it sets `is_slow = True`.
+    If it has an attribute `shared_model`, measures that differ only in options get the same one.
     """
 
     version: int | None

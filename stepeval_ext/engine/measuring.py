@@ -80,7 +80,7 @@ class MeasureRunner:
             if not isinstance(value, Failure):
                 self._store.add_measurement(job.key, value)
             job.set_result(value)
-            advance("clips")
+            advance("")
 
         with self._store.run_lock(digest(sorted(job.key for job in jobs))):
             if not (jobs := self._not_in_store(jobs)):

@@ -24,13 +24,38 @@ Recogniser = Callable[[Sequence[Samples], Sequence[str]], list[str]]
 """Transcribes sounds, given the language of each."""
 
 
+class _Loaded:
+    """A recogniser, which is loaded when it is first used."""
+
+    def __init__(self, model: LocalModel) -> None:
+        self._model = model
+
+    @cached_property
+    def user_recogniser(self) -> UserRecogniser:
+        return UserRecogniser(self._model)
+
+    @cached_property
+    def recogniser(self) -> Recogniser:
+        with explain_load_errors(self._model, _SUPPORTED_MODELS):
+            if funasr_models.is_recogniser(self._model):
+                return _load_paraformer(self._model)
+            folder = model_folder(self._model)
+            languages.cache_clear()  # they may have been looked for when there was no network
+            kind = json.loads((folder / "config.json").read_bytes()).get("model_type")
+            if kind == "whisper":
+                from stepeval_ext.measures.networks.whisper_decoding import Whisper
+
+                return Whisper(folder, self._model.precision)
+            return _load_qwen(self._model) if kind == "qwen3_asr" else _load_ctc(self._model)
+
+
 class Transcriber:
     version = 2
     batch_size = 32
 
     def __init__(self, spec: MeasureSpec) -> None:
         assert spec.model
-        self._model = spec.model
+        self._model, self.shared_model = spec.model, _Loaded(spec.model)
         self._fallback = dict(spec.options).get("decoding") == "fallback"
         self._uses_funasr = funasr_models.is_recogniser(self._model)
         if self._model.user_class:
@@ -53,32 +78,16 @@ class Transcriber:
         audible = [n for n, sound in sounds.items() if not is_silent(sound)]
         langs = [batch[n][1] for n in audible]
         if self._model.user_class:
-            heard = [self._user_recogniser.transcribe(*batch[n]) for n in audible]
+            heard = [self.shared_model.user_recogniser.transcribe(*batch[n]) for n in audible]
         else:
-            recognise = self._recogniser
+            recognise = self.shared_model.recogniser
+            if self._fallback and hasattr(recognise, "with_fallback"):
+                recognise = recognise.with_fallback()
             for lang in langs:
                 require_language(self._model, lang)
             heard = recognise([sounds[n] for n in audible], langs)
         texts = dict(zip(audible, heard, strict=True))
         return [texts.get(n, "").strip() for n in range(len(batch))]
-
-    @cached_property
-    def _user_recogniser(self) -> UserRecogniser:
-        return UserRecogniser(self._model)
-
-    @cached_property
-    def _recogniser(self) -> Recogniser:
-        with explain_load_errors(self._model, _SUPPORTED_MODELS):
-            if self._uses_funasr:
-                return _load_paraformer(self._model)
-            folder = model_folder(self._model)
-            languages.cache_clear()  # they may have been looked for when there was no network
-            kind = json.loads((folder / "config.json").read_bytes()).get("model_type")
-            if kind == "whisper":
-                from stepeval_ext.measures.networks.whisper_decoding import Whisper
-
-                return Whisper(folder, self._model.precision, self._fallback)
-            return _load_qwen(self._model) if kind == "qwen3_asr" else _load_ctc(self._model)
 
 
 def _load_qwen(model: LocalModel) -> Recogniser:

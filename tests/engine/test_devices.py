@@ -74,6 +74,16 @@ def test_each_gpu_loads_the_model_once_and_results_are_stored(texts, monkeypatch
     assert (transcripts(evaluate(EN, settings=MEASURED)), logged()) == (texts, [])
 
 
+@pytest.mark.parametrize("devices", ["", ",devices=cpu"])
+def test_tasks_that_decode_in_different_ways_share_one_recogniser(texts, devices):
+    settings = MEASURED | {"manifest": "sample", "skip_metrics": "voice_similarity:dnsmos_p808"}
+    run(
+        "lm_eval", "--tasks", f"{EN},cv3_hard", "--model_args", f"system={SPEAKER}{devices}",
+        "--metadata", json.dumps(settings), "-o", "out",
+    )  # fmt: skip
+    assert len(logged("load ears")) == 1
+
+
 def test_the_setting_device_keeps_measures_in_this_process(texts, monkeypatch):
     monkeypatch.setattr("stepeval_ext.engine.evaluation.best_device", lambda: None)
     evaluate(EN, arguments={"devices": "0:1"}, settings=MEASURED | {"device": "cpu"})

@@ -137,7 +137,7 @@ def test_another_precision_is_signed_and_stored_apart(monkeypatch, models):
 
     loads = []
 
-    def load(folder, precision, fallback):
+    def load(folder, precision):
         loads.append(precision)
         return lambda sounds, langs: ["Hello."] * len(sounds)
 

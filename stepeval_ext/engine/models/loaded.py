@@ -4,6 +4,7 @@ import gc
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 
 from stepeval_ext.core.errors import StepevalError
 from stepeval_ext.core.measures import Measure, MeasureInputs, MeasureSpec, MeasureValue
@@ -30,7 +31,11 @@ class LoadedMeasures:
 
     def get(self, spec: MeasureSpec) -> Measure:
         if spec not in self._measures:
-            self._measures[spec] = (self._kept or make_measure)(spec)
+            measure = (self._kept or make_measure)(spec)
+            # Two tasks may use one model with different options.
+            if spec.options and not self._kept and hasattr(measure, "shared_model"):
+                measure.shared_model = vars(self.get(_model_of(spec)))["shared_model"]
+            self._measures[spec] = measure
         return self._measures[spec]
 
     def compute(
@@ -50,10 +55,9 @@ class LoadedMeasures:
 
     def free(self, keep: MeasureSpec | None = None) -> None:
         """Free the models, except that of `keep`. They are loaded again when they are needed."""
-        if others := self._with_model - {keep}:
+        if others := self._with_model - {keep and _model_of(keep)}:
             self._with_model -= others
-            for spec in others:
-                self._measures.pop(spec, None)
+            self._measures = {s: m for s, m in self._measures.items() if _model_of(s) not in others}
             free_gpu_memory()
 
     def _in_halves(
@@ -65,22 +69,26 @@ class LoadedMeasures:
     def _attempt(
         self, spec: MeasureSpec, batch: Sequence[MeasureInputs]
     ) -> list[MeasureValue] | Failure:
-        if spec.model and not self._kept and spec not in self._with_model:
+        if spec.model and not self._kept and _model_of(spec) not in self._with_model:
             if self._with_model and spare_bytes(self._memory_gb) < _BYTES_FOR_A_MODEL:
                 self.free()
-            self._with_model.add(spec)
+            self._with_model.add(_model_of(spec))
         try:
             with redirect_stdout(sys.stderr):
                 return list(self.get(spec).compute(batch))
         except Exception as error:  # a model may raise anything; the clip is listed
             detail = f"{type(error).__name__}: {error}"
-            if not (lacks_memory(detail) and self._with_model - {spec}):
+            if not (lacks_memory(detail) and self._with_model - {_model_of(spec)}):
                 if isinstance(error, StepevalError):
                     raise
                 cause = CLIP_CHANGED if isinstance(error, ClipChangedError) else COULD_NOT_MEASURE
                 return Failure("service", cause, detail)
         self.free(keep=spec)
         return self._attempt(spec, batch)
+
+
+def _model_of(spec: MeasureSpec) -> MeasureSpec:
+    return replace(spec, options=())
 
 
 def free_gpu_memory() -> None:

@@ -8,6 +8,7 @@ import json
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from math import inf
 from pathlib import Path
@@ -67,17 +68,15 @@ class _Attempt:
 
 
 class Whisper:
-    def __init__(self, folder: Path, precision: str, fallback: bool) -> None:
+    def __init__(self, folder: Path, precision: str) -> None:
         config = json.loads((folder / "config.json").read_bytes())
         self._network = whisper.load(config, read_folder(folder), precision)
         self._extractor = WhisperFeatureExtractor.from_pretrained(folder)
         self._tokenizer = WhisperTokenizer.from_pretrained(folder)
-        self._fallback, self._max_length = fallback, config["max_target_positions"]
+        self._fallback, self._max_length = False, config["max_target_positions"]
 
         rules = json.loads((folder / "generation_config.json").read_bytes())
-        self._max_tokens = (
-            self._max_length // 2 if fallback else rules.get("max_length") or self._max_length
-        )
+        self._max_tokens = rules.get("max_length") or self._max_length
         self._start, self._no_timestamps = (
             rules[name] for name in ("decoder_start_token_id", "no_timestamps_token_id")
         )
@@ -90,6 +89,12 @@ class Whisper:
         multilingual = rules.get("is_multilingual", True)
         self._languages = rules["lang_to_id"] if multilingual else {}
         self._task = rules["task_to_id"]["transcribe"] if multilingual else None
+
+    def with_fallback(self) -> "Whisper":
+        """Return one that decodes as OpenAI's package does, and shares this one's network."""
+        other = copy(self)
+        other._fallback, other._max_tokens = True, self._max_length // 2
+        return other
 
     def __call__(self, sounds: Sequence[Samples], langs: Sequence[str]) -> list[str]:
         """Return the text of each sound. Where its language is "", that is detected."""

@@ -16,7 +16,7 @@ from stepeval_ext.measures import make_measure
 from stepeval_ext.services.local_models import model_folder
 from stepeval_ext.systems.definition import GenerationSpec, LocalSystemSpec, System
 
-_CHOICES_SHOWN = 20
+_CHOICES_SHOWN = 24
 _RUN_WIDE_SETTINGS = (
     "cache_dir budget_usd prices tier num_workers memory_gb clip_timeout retry_failed "
     "reuse_clips ignore_changes device batch_size"

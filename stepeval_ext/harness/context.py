@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 from stepeval_ext.core.errors import InputError
 
 if TYPE_CHECKING:
+    from stepeval_ext.core.record import RunRecord
     from stepeval_ext.core.settings import SettingsSource
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ class Command:
     """By task name. lm-eval forgets where a YAML given in --tasks was."""
     began: bool = False
     """Whether lm-eval has accepted the arguments and built the tasks."""
+    record: "RunRecord | None" = None
     summary: str = ""
     """Filled in by the run, and printed after lm-eval's table."""
 

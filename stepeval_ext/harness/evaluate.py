@@ -72,6 +72,7 @@ def evaluate_with_our_tasks(
             results = call_original(**changes)
     _add_to_results(results, responder.record, responder.path)
     if command:
+        command.record = responder.record
         command.summary = run_summary(responder.record, responder.path)
         if command.wandb_args:
             _log_to_wandb(responder.record, command.wandb_args.get("step"))

@@ -86,11 +86,11 @@ def note_differences_from_paper(
         uses: For each metric: its name, the model in use, and the name of the paper's model.
         also: A further reason why the figures do not compare, if there is one.
     """
-    reasons = [
-        f"{metric} uses {model.path or model.name}, not {paper_model}"
-        for metric, model, paper_model in uses
-        if metric not in context.settings.skip_metrics and not _is_named(model, paper_model)
-    ]
+    others: dict[str, list[str]] = {}
+    for metric, model, paper_model in uses:
+        if metric not in context.settings.skip_metrics and not _is_named(model, paper_model):
+            others.setdefault(f"{metric} uses {model.path or model.name}", []).append(paper_model)
+    reasons = [f"{use}, not {' and '.join(papers)}" for use, papers in others.items()]
     if listed := "; ".join(filter(None, [*reasons, also])):
         notice(f"{context.name}: these figures do not compare with the paper's: {listed}.")
 

@@ -10,9 +10,10 @@ from stepeval_ext.core.tasks import TaskContext
 from stepeval_ext.report.task_info import own_data
 from stepeval_ext.suites.minimax import dataset, load_items
 from stepeval_ext.suites.minimax.text import units
+from tests.support import simulated
 from tests.support.boards import apart, board
 from tests.support.cloning import append, hear_messages, say, write_minimax
-from tests.support.commands import evaluate, scores, task_record
+from tests.support.commands import evaluate, results_in, run, scores, task_record
 from tests.support.records import stepeval
 
 TASK = "minimax_multilingual"
@@ -83,6 +84,20 @@ def test_the_gate_and_the_leaderboard_pool_too(monkeypatch):
     damaged = Path(records["long_wrong"])
     damaged.write_text(damaged.read_text().replace('"units":"20"', '"units":"0"'))
     assert "'units' is not a number above 0" in stepeval("table", damaged, status=2).stderr
+
+
+def test_with_24_languages_the_terminal_lists_each_once_and_the_file_has_all(monkeypatch):
+    monkeypatch.setenv("MARKER_LOG", "calls")
+    write_minimax("copy", {name: [SHORT] for name in dataset.LANGUAGES.values()})
+    done = run(
+        "lm_eval", "--tasks", TASK, "--model_args", f"system={simulated.__file__}:Speaker",
+        "--metadata", "data_dir=copy", f"asr_model={simulated.__file__}:Ears",
+        "skip_metrics=voice_similarity", "-o", "out",
+    )  # fmt: skip
+    assert "|character_error|" in done.stdout
+    assert (done.stdout.count("_yue"), done.stdout.count("| yue ")) == (0, 1)
+    assert scores(results_in("out"), TASK)["character_error_yue"] == 0
+    assert "not openai/whisper-large-v3 and paraformer-zh." in done.stderr
 
 
 def test_the_first_rows_take_turns_by_language_and_the_sample_can_be_run_in_english():

@@ -98,5 +98,5 @@ def run_rows(evaluation: Evaluation, rows: Rows, folder: Path) -> tuple[RunRecor
         notice(f"shard {shard} is made. After the last, run without shard= to score the whole.")
     for task in record.tasks if evaluation.scores_clips else ():
         if not task.judged:
-            notice(f"{task.name} has no scores: judge=skip, and all its metrics need a judge.")
+            notice(f"{task.name} has no scores: judge=skip or skip_metrics leaves it no metric.")
     return record, path

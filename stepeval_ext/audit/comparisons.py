@@ -89,7 +89,8 @@ def _compare(name: str, votes: Votes, judge: Judgements, metric: Metric) -> Judg
         kappa=_kappa(votes, judge),
         confusion=confusion,
         by_label=by_label,
-        shifts=_shifts(old, new, metric),
+        # Two systems' shifts may cancel, so their pooled shift converts neither's score.
+        shifts={} if by_system else _shifts(old, new, metric),
         by_system=by_system,
         shift_between_systems=between_systems,
     )

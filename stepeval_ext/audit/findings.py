@@ -50,7 +50,7 @@ class JudgeAgreement:
     """The agreement on the clips that the reference gave each verdict."""
     shifts: Mapping[str, ScoreShift]
     by_system: Mapping[str, ScoreShift]
-    """Each system's own shift, for a listening test of two. `shifts` pools their clips."""
+    """Each system's own shift, for a listening test of two. `shifts` is then empty."""
     shift_between_systems: Score | None
     """The second system's shift minus the first's, on the rows that have both clips."""
 

@@ -195,7 +195,8 @@ def _judged_metric(task: Task, name: str | None) -> Metric | None:
     """Return the metric with this name, or else the first that has a judge, a headline if any."""
     scorecard = task.scorecard
     names = set(scorecard.judged_metrics).difference(task.settings.skip_metrics)
-    judged = {metric.name: metric for metric in scorecard.metrics if metric.name in names}
+    # A metric of the judge is itself a check. `order_flips` is the same in either order.
+    judged = {m.name: m for m in scorecard.metrics if m.name in names and not m.is_of_judge}
     if name and judged and name not in judged:
         raise InputError(
             f"{task.name} has no judged '{name}'. Give --metric one of {', '.join(judged)}."

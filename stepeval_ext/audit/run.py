@@ -94,7 +94,8 @@ def _findings(plan: AuditPlan, outcomes: Outcomes) -> AuditFindings:
             if isinstance(each, Failure)
         ],
     )
-    return replace(found, conclusions=list(conclude(found, metric)))
+    min_coverage = audited.task.settings.min_coverage
+    return replace(found, conclusions=conclude(found, metric, first, min_coverage))
 
 
 def _results(plan: AuditPlan, outcomes: Outcomes) -> Results:

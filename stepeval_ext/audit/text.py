@@ -48,7 +48,7 @@ def audit_text(result: AuditResult) -> str:
             for each in found.conclusions
             if each.trust == trust
         )
-        blocks += [f"## Conclusions on {found.judge} for {found.subset}", "\n".join(lines)]
+        blocks += [f"## Conclusions on {found.judge} for {found.task}", "\n".join(lines)]
     return printable("\n\n".join(blocks))
 
 
@@ -59,7 +59,7 @@ def decimals_of(found: AuditFindings) -> int:
 def _task_blocks(found: AuditFindings) -> list[str]:
     decimals = decimals_of(found)
     blocks = [
-        f"Audit of {found.judge}: {found.subset}, {pluralize(found.clips, 'clip')}, "
+        f"Audit of {found.judge}: {found.task}, {pluralize(found.clips, 'clip')}, "
         f"{_PROMPTS[found.prompt]}.\nBrackets show 95% intervals."
     ]
     if found.compared == "values":
@@ -119,7 +119,6 @@ def _comparison_blocks(compared: JudgeAgreement, who: str, decimals: int) -> Ite
     ]
     if rows:
         yield terminal_grid([[f"{who} (down), this judge (across)", *columns, "% agreed"], *rows])
-    # Two systems' shifts may cancel, so their pooled shift converts neither's score.
     if shifts := compared.by_system or compared.shifts:
         rows = [
             [

@@ -198,6 +198,7 @@ def test_every_command_reads_a_crossed_run(small, gemini):
     prompts = small / "script" / "gemini_prompt.json"
     audit = stepeval("audit", "runs/flat", "--checks", "itself", "--prompt_file", prompts)
     assert "accuracy: 50.0 on 8 clips" in audit.stdout
+    assert audit.stdout.count(CROSSED) == audit.stdout.count("emotion") == 2
 
     key, _ = listening_runs.make("runs/flat", "--metric", "accuracy_against_words")
     target = {item.id: item.label for item in items}

@@ -40,10 +40,7 @@ def test_each_of_two_systems_has_its_own_shift(benchmark, gemini, audit):
     answer(key, ann=hears, bo=hears)
     done = audit("--checks", "people", file="test")
     shifts = {name: each["shift"]["value"] for name, each in done.people["by_system"].items()}
-    assert (shifts, done.people["shifts"]["accuracy"]["shift"]["value"]) == (
-        {"ours": 100, "theirs": -100},
-        0,
-    )
+    assert (shifts, done.people["shifts"]) == ({"ours": 100, "theirs": -100}, {})
     assert done.people["shift_between_systems"]["value"] == -200
     assert {each["trust"] for each in done.conclusions} == {"no"}
     ending = audit("--checks", "people", file="test", as_json=False).out.partition("Conclusions")[2]
@@ -65,7 +62,7 @@ def test_a_listening_test_gives_its_screened_listeners(benchmark, gemini, audit)
 
     done = audit("late.csv", "--checks", "people", file="moved/test")
     assert "left out 1 listener of moved/test: cy (failed 1 of 1 attention check)" in done.err
-    shift = done.people["shifts"]["accuracy"]
+    shift = done.people["by_system"]["ours"]
     assert [shift[side]["value"] for side in ("reference", "judge", "shift")] == [75, 100, 25]
     text = audit("--checks", "people", file="moved/test", as_json=False).out
     assert "On the 8 clips with several listeners (16 answers)" in text

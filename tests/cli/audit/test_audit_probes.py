@@ -65,7 +65,7 @@ def test_a_judge_that_goes_by_the_words_is_caught_with_no_preparation(
     assert len(listener.calls) == found["effect"]["clips"] == count
     text = audit("--checks", "words", as_json=False).out
     assert "BIAS FOUND" in text
-    assert "cannot be trusted for: going by the voice" in text.splitlines()[-1]
+    assert "cannot be trusted for: ignoring the words" in text.splitlines()[-1]
 
 
 def test_ones_own_clips_catch_a_judge_that_is_misled_only_in_an_expressive_voice(listener, audit):

@@ -174,6 +174,7 @@ def test_the_audit_asks_in_the_other_order(judge, script, changed, trust):
     assert stepeval(*audit, "--json").json["order"]["changed"] == changed
     assert f"\n{trust} trusted for: ignoring the order of two clips" in stepeval(*audit).stdout
     assert len(judge.calls) == 3 * 40  # each order once, and the usual one again
+    assert "no judged 'order_flips'" in stepeval(*audit, "--metric", "order_flips", status=2).stderr
 
 
 def test_a_system_that_always_loses_is_scored_but_a_judge_that_hears_nothing_is_not(judge):

@@ -1,6 +1,6 @@
 """Reads what is audited: a run, a listening test, or a table of clips."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,13 +29,15 @@ _NO_VOTES = "nobody has rated these clips. Run `stepeval listen make`, and audit
 class AuditInput:
     path: Path
     tasks: RecordedTasks
+    with_own_judge: RecordedTasks | None
+    """Builds a task with the judge of its run. None if the user has named a judge."""
     task_names: Sequence[str]
     metric: str | None
     answers: Sequence[Path]
     prompt_file: Path | None
 
 
-def read_input(given: AuditInput, judges: Sequence[Judge]) -> list[AuditedTask]:
+def read_input(given: AuditInput, judges: Callable[[], Sequence[Judge]]) -> list[AuditedTask]:
     """Return the chosen task, or else each that has a judged metric."""
     if is_test(given.path) or _is_run(given.path):
         found = _read_test(given) if is_test(given.path) else _read_run(given)
@@ -47,7 +49,7 @@ def read_input(given: AuditInput, judges: Sequence[Judge]) -> list[AuditedTask]:
     name = next(iter(given.task_names), None)
     # A table names no task, so it is for the suite whose benchmark defines such files.
     table: AuditedTask = judged_file_function("audit").read_table(
-        given.path, name, given.prompt_file, judges, given.tasks.settings
+        given.path, name, given.prompt_file, judges(), given.tasks.settings
     )
     return [replace(table, metric=_judged_metric(table.task, given.metric) or table.metric)]
 
@@ -170,7 +172,7 @@ def _build(
     # A run with no judge may have left its judged metrics out.
     judged, built = [each for each in records if each.signature.judge != SKIP], []
     for record in judged or records:
-        task = given.tasks.build(record) if judged else given.tasks.build_whole(record)
+        task = _judged_task(given, record) if judged else given.tasks.build_whole(record)
         if metric := _judged_metric(task, given.metric):
             audited = AuditedTask(
                 source=given.path,
@@ -189,6 +191,23 @@ def _build(
             "judge, so there is nothing to audit. Give a run that has one."
         )
     return built
+
+
+def _judged_task(given: AuditInput, record: TaskRecord) -> Task:
+    """Build the task with the judge that the user has named, or else with the run's."""
+    if not given.with_own_judge:
+        return given.tasks.build(record)
+    task, recorded = given.with_own_judge.build(record), record.setup.settings
+    if recorded.get("judge", task.settings.judge) != task.settings.judge:
+        flag = "--judge FILE.py:CLASS"
+    elif recorded.get("judge_base_url") and not task.settings.judge_base_url:
+        flag = "--judge_base_url"
+    else:
+        return task
+    raise InputError(
+        f"{given.path} was judged by {record.signature.judge}, and a record names no code and no "
+        f"address. Give {flag} to audit that judge, or --judge to audit another."
+    )
 
 
 def _judged_metric(task: Task, name: str | None) -> Metric | None:

@@ -89,9 +89,12 @@ def audit(
         limit=limit,
         asked_again=sample,
     )
+    is_named = {"judge", "judge_model"} & settings.model_fields_set
+    own_judge = recorded_tasks(flags, metadata, include_path, same_judge=True)
     given = AuditInput(
         path=path,
         tasks=tasks,
+        with_own_judge=None if is_named else own_judge,
         task_names=split_list(task) + split_list(task_names),
         metric=metric,
         answers=answers or (),
@@ -100,7 +103,7 @@ def audit(
     any_task = Task.of_scorecard("", settings, Scorecard((), (), ""))
     plans = [
         AuditPlan(audited, _judges(audited.task, other_judge, api_key), options)
-        for audited in read_input(given, _judges(any_task, other_judge, api_key))
+        for audited in read_input(given, lambda: _judges(any_task, other_judge, api_key))
     ]
     found, stop = run_audit(plans, options, settings)
 

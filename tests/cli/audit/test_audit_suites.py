@@ -8,7 +8,7 @@ import pytest
 from tests.support.audits import clips
 from tests.support.benchmark import write_jsonl
 from tests.support.clips import write_clip
-from tests.support.commands import evaluate, record_of
+from tests.support.commands import EMOTION, evaluate, record_of
 from tests.support.instructed import SPEECH, hears_what_the_clip_says, manifest, write_sound
 from tests.support.listening_runs import answer, best, make
 
@@ -39,6 +39,13 @@ def ask(item, clip):
 def judge_metric(context, item_set):
     cheer = sdk.judged_criterion(CHEER, ask, lambda item, x: (x == "happy") - (x == "sad"))
     return sdk.Scorecard((cheer,), ("cheer",), "prompt")
+"""
+OWN_JUDGE = """
+class Mine:
+    local = True
+
+    def answer(self, parts, choices):
+        return choices[0]
 """
 OWN = ("--include_path", "own")
 
@@ -97,6 +104,22 @@ def test_instruct_tts_eval_is_asked_as_its_run_was(instructed, gemini, audit):
         ("zh",): "No single task",
     }.items():
         assert message in audit(*flags, file=record, status=2).error
+
+
+def test_the_judge_under_audit_is_the_runs_unless_another_is_named(emotion_rows, gemini, audit):
+    def audited(settings, *flags, status=0):
+        record = record_path(evaluate(EMOTION, settings=settings))
+        return audit("--checks", "itself", *flags, file=record, status=status)
+
+    pro, default = {"judge_model": "gemini-2.5-pro"}, "gemini:gemini-3.8-flash"
+    done = audited(pro, "--against", "gemini")
+    assert (done.judge, done.other["reference"]) == ("gemini:gemini-2.5-pro", default)
+    assert audited(pro, "--judge", "gemini").judge == default
+
+    Path("mine.py").write_text(OWN_JUDGE)
+    calls = len(gemini.calls)
+    assert "Give --judge FILE.py:CLASS" in audited({"judge": "mine.py:Mine"}, status=2).error
+    assert len(gemini.calls) == calls
 
 
 def test_the_tasks_of_a_run_share_one_estimate_and_one_can_be_chosen(instructed, audit, capsys):

@@ -129,7 +129,8 @@ def judged(models, monkeypatch, request):
 def test_the_audit_swaps_the_two_clips_with_their_headings(judged, quick_retries):
     run, server = judged
     record = run()["stepeval"]["record"]
-    flags = "--checks", "order", "--judge", "openai", "--judge_base_url", f"{server.url}/v1"
+    assert "Give --judge_base_url" in stepeval("audit", record, status=2).stderr
+    flags = "--checks", "order", "--judge_base_url", f"{server.url}/v1"
     order = stepeval("audit", record, *flags, "--json").json["order"]
     # The stand-in describes the last clip, which is now the original.
     assert (order["changed"], order["changed_by_noise"]) == (pytest.approx(200 / 3), 0)

@@ -116,6 +116,8 @@ def test_the_judge_under_audit_is_the_runs_unless_another_is_named(emotion_rows,
     assert (done.judge, done.other["reference"]) == ("gemini:gemini-2.5-pro", default)
     assert audited(pro, "--judge", "gemini").judge == default
 
+    Path(pro["judge_model"]).mkdir()
+    assert "Give --judge and --judge_model" in audited(pro, status=2).error
     Path("mine.py").write_text(OWN_JUDGE)
     calls = len(gemini.calls)
     assert "Give --judge FILE.py:CLASS" in audited({"judge": "mine.py:Mine"}, status=2).error

@@ -1,6 +1,5 @@
 """Reads what is audited: a run, a listening test, or a table of clips."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,7 +16,6 @@ from stepeval_ext.core.signature import UNKNOWN, Signature
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.harness.recorded import RecordedTasks
 from stepeval_ext.io.console import pluralize, warn
-from stepeval_ext.io.files import user_path
 from stepeval_ext.io.moved_audio import AudioFinder, find_moved_audio
 from stepeval_ext.io.rows import read_text
 from stepeval_ext.listening.key import KEY_FILE, TaskSample, read_key
@@ -202,8 +200,8 @@ def _judged_task(given: AuditInput, record: TaskRecord) -> Task:
     task, recorded = given.with_own_judge.build(record), record.setup.settings
     if recorded.get("judge", task.settings.judge) != task.settings.judge:
         flag = "--judge FILE.py:CLASS"
-    elif (model := task.settings.judge_model) and os.path.isdir(user_path(model)):  # noqa: PTH112
-        flag = "--judge and --judge_model"  # loading a folder may run what its files name
+    elif recorded.get("judge_model") and not task.settings.judge_model:
+        flag = "--judge and --judge_model"
     elif recorded.get("judge_base_url") and not task.settings.judge_base_url:
         flag = "--judge_base_url"
     else:

@@ -140,6 +140,8 @@ class RecordedTasks:
         recorded = without_addresses(old.setup.settings)
         wanted = (*_TASK_SETTINGS, *self._judge_settings(str(recorded.get("judge"))))
         values = _suite_settings(recorded) | {k: recorded[k] for k in wanted if k in recorded}
+        if _is_folder_with_code(str(values.get("judge_model") or "")):
+            del values["judge_model"]
         folder = values.get("data_dir")
         # Another copy will do only if it has the same data, which `_differences` checks.
         has_other_copy = own_data(old) or "data_dir" in environment().values
@@ -169,11 +171,15 @@ def _suite_settings(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _may_run_code(model: str) -> bool:
+    return _is_folder_with_code(model) or bool(USER_CLASS.fullmatch(model))
+
+
+def _is_folder_with_code(model: str) -> bool:
     # Loading a folder of FunASR or pyannote runs what its files name. One of transformers does not.
     folder = user_path(model)
-    if os.path.isdir(folder):  # noqa: PTH112 (this accepts text of any length)
-        return (folder / "config.yaml").exists() or not (folder / "config.json").exists()
-    return bool(USER_CLASS.fullmatch(model))
+    if not (model and os.path.isdir(folder)):  # noqa: PTH112 (this accepts text of any length)
+        return False
+    return (folder / "config.yaml").exists() or not (folder / "config.json").exists()
 
 
 def _differences(old: TaskRecord, task: Task) -> Iterator[str]:

@@ -11,6 +11,7 @@ from tests.support.clips import write_clip
 from tests.support.commands import EMOTION, evaluate, record_of
 from tests.support.instructed import SPEECH, hears_what_the_clip_says, manifest, write_sound
 from tests.support.listening_runs import answer, best, make
+from tests.support.records import stepeval
 
 OWN_YAML = """
 task: my_mood
@@ -118,6 +119,8 @@ def test_the_judge_under_audit_is_the_runs_unless_another_is_named(emotion_rows,
 
     Path(pro["judge_model"]).mkdir()
     assert "Give --judge and --judge_model" in audited(pro, status=2).error
+    again = "rejudge", record_path(evaluate(EMOTION, settings=pro)), "--again", "now", "-o", "new"
+    assert "Give the run's own --judge" in stepeval(*again, status=2).stderr
     Path("mine.py").write_text(OWN_JUDGE)
     calls = len(gemini.calls)
     assert "Give --judge FILE.py:CLASS" in audited({"judge": "mine.py:Mine"}, status=2).error

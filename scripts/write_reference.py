@@ -105,7 +105,7 @@ def commands(command: Any, name: str) -> Iterator[tuple[str, Any]]:
     if not hasattr(command, "commands"):
         yield name, command
         return
-    for word, subcommand in command.commands.items():
+    for word, subcommand in sorted(command.commands.items()):
         yield from commands(subcommand, f"{name} {word}")
 
 

@@ -314,7 +314,9 @@ def test_prune_leaves_the_clips_of_a_running_job(rows, gemini):
 
     def prune_and_answer(call):
         if not plans:
-            plans.append(cache("prune", "--older-than", 0, "--yes"))
+            # In another process, since the run's thread also redirects this one's output.
+            done = run("stepeval", "cache", "prune", "--older-than", 0, "--yes", "--json")
+            plans.append(json.loads(done.stdout))
         return repeat_the_clip(call)
 
     gemini.script = prune_and_answer

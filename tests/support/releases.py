@@ -107,7 +107,8 @@ def unpack(release):
     """Puts the release's files in the working directory, as its user left them."""
     for name in ("inputs", "cache"):
         with tarfile.open(release / f"{name}.tar.xz") as archive:
-            archive.extractall(filter="data")
+            archive.extraction_filter = getattr(tarfile, "data_filter", None)  # not in 3.11.2
+            archive.extractall()
     for file in shutil.copytree(release / "out", Path("out")).rglob("*.json*"):
         text = file.read_text(encoding="utf-8")
         text = text.replace("<root>", str(Path.cwd())).replace("<repository>", str(REPOSITORY))

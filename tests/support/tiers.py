@@ -12,6 +12,7 @@ HEAVY_FIXTURES = {"chromium", "models"}
 HEAVY = {
     "api/test_notebook.py",
     "engine/generation/test_returns.py::test_tensors_in_a_list_or_in_pieces",
+    "engine/generation/test_workers.py::test_a_ray_address_that_nobody_answers_fails_at_once",
     "engine/test_measuring.py",
     "harness/test_wandb.py",
     "judges/test_classifier.py",
@@ -26,9 +27,17 @@ HEAVY = {
     "measures/test_papers_models.py",
     "measures/test_real_packages.py",
     "measures/test_recognisers.py",
+    "report/leaderboard/test_site.py",
     "report/test_page_in_browser.py",
+    "stored/test_released_formats.py::test_a_store_and_its_index_of_clips_need_no_service_and_no_model",
+    "suites/cloning/test_cv3.py",
+    "suites/cloning/test_minimax.py",
+    "suites/cloning/test_upstream_values.py",
     "suites/critique/training",
+    "suites/emergent_tts/test_emergent_values.py::test_word_error",
     "suites/instruct_audio/test_instruct_speech.py",
+    "suites/ming_edit/test_ming_runs.py",
+    "suites/ming_edit/test_ming_values.py",
     "suites/seed_tts/test_seed_tts_runs.py",
 }
 

@@ -313,7 +313,9 @@ def _suite_models() -> list[type[SuiteSettings]]:
 
 
 def suite_fields(name: str) -> list[FieldInfo]:
-    """Return each installed suite's definition of a setting."""
+    """Return each installed suite's definition of a setting. A general setting has none."""
+    if name in Settings.model_fields:
+        return []
     return [each.model_fields[name] for each in _suite_models() if name in each.model_fields]
 
 

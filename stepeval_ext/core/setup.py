@@ -13,6 +13,11 @@ from pydantic_core import to_jsonable_python
 from stepeval_ext.core.secrets import public_arguments, public_url, slow_hash, without_secrets
 from stepeval_ext.core.settings import Settings, suite_fields
 
+TASK_SETTINGS = ("data_dir", "protocol", "skip_metrics", "add_metrics")
+"""With a suite's own settings, these decide a task's rows and metrics."""
+JUDGE_SETTINGS = (
+    "judge judge_model judge_alias_of judge_adapter judge_options thinking_level"
+).split()
 _ADDRESS = re.compile(r'"\s*[a-z][\w+.-]*://', re.IGNORECASE)
 
 

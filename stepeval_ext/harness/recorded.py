@@ -1,6 +1,5 @@
 """Builds a task again from its record, so that its clips can be scored as they were."""
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,14 +11,13 @@ from stepeval_ext.core.items import ItemSet
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.settings import (
     ROW_FILTERS,
-    RunsCode,
     Settings,
     SettingsSource,
     environment,
     resolve,
     suite_fields,
 )
-from stepeval_ext.core.setup import without_addresses
+from stepeval_ext.core.setup import JUDGE_SETTINGS, TASK_SETTINGS, without_addresses
 from stepeval_ext.core.signature import UNKNOWN
 from stepeval_ext.core.tasks import Task
 from stepeval_ext.harness.definition import TaskDefinition, function_names
@@ -29,14 +27,9 @@ from stepeval_ext.io.files import user_path
 from stepeval_ext.io.hashes import file_sha256
 from stepeval_ext.judges import JUDGES
 from stepeval_ext.report.task_info import own_data
-from stepeval_ext.services.user_class import USER_CLASS
+from stepeval_ext.services.user_class import may_run_code
 
 REMEDY = "If its files have moved, give them with --data_dir or --metadata NAME=VALUE."
-# With a suite's own settings, these decide a task's rows and metrics.
-_TASK_SETTINGS = ("data_dir", "protocol", "skip_metrics", "add_metrics", "only_present")
-_JUDGE_SETTINGS = (
-    "judge judge_model judge_alias_of judge_adapter judge_options thinking_level"
-).split()
 
 
 class RecordedTasks:
@@ -84,7 +77,7 @@ class RecordedTasks:
         definition = self._definition(old)
         task = self._build(old, definition, {})
         # A default model may have changed since. One in a folder is signed by its hash.
-        signed = _suite_settings(old.signature.metric_options)
+        signed = _usable_settings(old.signature.metric_options)
         if models := {
             key: value
             for key, value in signed.items()
@@ -138,10 +131,8 @@ class RecordedTasks:
 
     def _recorded(self, old: TaskRecord) -> dict[str, Any]:
         recorded = without_addresses(old.setup.settings)
-        wanted = (*_TASK_SETTINGS, *self._judge_settings(str(recorded.get("judge"))))
-        values = _suite_settings(recorded) | {k: recorded[k] for k in wanted if k in recorded}
-        if _is_folder_with_code(str(values.get("judge_model") or "")):
-            del values["judge_model"]
+        wanted = (*TASK_SETTINGS, "only_present", *self._judge_settings(str(recorded.get("judge"))))
+        values = _usable_settings(recorded, wanted)
         folder = values.get("data_dir")
         # Another copy will do only if it has the same data, which `_differences` checks.
         has_other_copy = own_data(old) or "data_dir" in environment().values
@@ -155,31 +146,16 @@ class RecordedTasks:
             return ()
         # The options of a judge that is not ours may name anything, such as a server.
         is_ours = {recorded_judge, self.settings.judge} <= {*JUDGES}
-        return _JUDGE_SETTINGS if is_ours else ("judge",)
+        return JUDGE_SETTINGS if is_ours else ("judge",)
 
 
-def _suite_settings(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the settings of installed suites, except those that would run code."""
+def _usable_settings(values: Mapping[str, Any], general: Sequence[str] = ()) -> dict[str, Any]:
+    """Return these general settings and those of installed suites, unless they may run code."""
     return {
         name: value
         for name, value in values.items()
-        if name not in Settings.model_fields
-        and (fields := suite_fields(name))
-        and not any(RunsCode in each.metadata for each in fields)
-        and not (name.endswith("_model") and _may_run_code(str(value).strip()))
+        if (name in general or suite_fields(name)) and not may_run_code(name, value)
     }
-
-
-def _may_run_code(model: str) -> bool:
-    return _is_folder_with_code(model) or bool(USER_CLASS.fullmatch(model))
-
-
-def _is_folder_with_code(model: str) -> bool:
-    # Loading a folder of FunASR or pyannote runs what its files name. One of transformers does not.
-    folder = user_path(model)
-    if not (model and os.path.isdir(folder)):  # noqa: PTH112 (this accepts text of any length)
-        return False
-    return (folder / "config.yaml").exists() or not (folder / "config.json").exists()
 
 
 def _differences(old: TaskRecord, task: Task) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Importing a user's class: `file.py:Class`, `package.module:Class`, or an entry point's."""
 
+import os
 import re
 import sys
 import traceback
@@ -19,6 +20,7 @@ import psutil
 from stepeval_ext.core.digests import digest, digest_bytes
 from stepeval_ext.core.errors import InputError, StepevalError, suggest
 from stepeval_ext.core.secrets import redact_exception
+from stepeval_ext.core.settings import RunsCode, suite_fields
 from stepeval_ext.io.files import PACKAGE, user_path
 from stepeval_ext.systems.worker.sources import is_file_target, is_installed, source_files
 
@@ -78,6 +80,25 @@ def import_class(setting: str, choice: str, plugin: EntryPoint | None = None) ->
             f"{setting}={choice}: {name} has no class '{class_name}'. {remedy}"
         ) from None
     return UserClass(value, name, digest([class_name, source]), hashes, version)
+
+
+def may_run_code(setting: str, value: object) -> bool:
+    """Return whether this value of a setting may run code. A record is not trusted with one."""
+    text, fields = str(value or "").strip(), suite_fields(setting)
+    is_suites_model = bool(fields) and setting.endswith("_model")
+    if (is_suites_model or setting == "judge") and USER_CLASS.fullmatch(text):
+        return True
+    if (is_suites_model or setting == "judge_model") and _is_folder_with_code(text):
+        return True
+    return any(RunsCode in each.metadata for each in fields)
+
+
+def _is_folder_with_code(model: str) -> bool:
+    # Loading a folder of FunASR or pyannote runs what its files name. One of transformers does not.
+    folder = user_path(model)
+    if not (model and os.path.isdir(folder)):  # noqa: PTH112 (this accepts text of any length)
+        return False
+    return (folder / "config.yaml").exists() or not (folder / "config.json").exists()
 
 
 @contextmanager

@@ -186,15 +186,21 @@ def test_the_command_for_a_reader_takes_no_address_or_code_from_the_file(emotion
         "judge_options": {"server": "https://theirs.invalid"},
         "judge": "theirs:Judge",
         "asr_model": "theirs.py:Recogniser",
+        "emotion_model": "theirs",
+        "baseline": "theirs",
+        "judge_model": "qwen:latest",
         "songeval_python": "theirs",
         "speaker_model": "resemblyzer",
     }
     path.write_text(json.dumps(record))
+    Path("theirs").mkdir()
+    Path("theirs/config.yaml").touch()
     cache("export", path, "-o", "run.zip")
     (imported,) = cache("import", "run.zip")["runs"]
     assert "theirs" not in imported["command"]
     assert '"asr_model": "ASK_THE_AUTHOR"' in imported["command"]
     assert '"speaker_model": "resemblyzer"' in imported["command"]
+    assert '"judge_model": "qwen:latest"' in imported["command"]
 
 
 def test_the_second_format_of_an_export_still_opens():

@@ -8,17 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from stepeval_ext.core.record import RunRecord, TaskRecord
-from stepeval_ext.core.settings import ROW_FILTERS, RunsCode, suite_fields
-from stepeval_ext.core.setup import without_addresses
+from stepeval_ext.core.settings import ROW_FILTERS, suite_fields
+from stepeval_ext.core.setup import JUDGE_SETTINGS, TASK_SETTINGS, without_addresses
 from stepeval_ext.io.files import write_atomically
-from stepeval_ext.services.user_class import USER_CLASS
+from stepeval_ext.services.user_class import may_run_code
 from stepeval_ext.systems.files_manifest import MADE_BY
 
 # With a suite's own settings, these decide a score. The others are about the author's machine.
-_SCORING_SETTINGS = (
-    *("data_dir", "protocol", "skip_metrics", "add_metrics", "min_coverage", *ROW_FILTERS),
-    *("judge", "judge_model", "judge_alias_of", "judge_adapter", "judge_options", "thinking_level"),
-)
+_SCORING_SETTINGS = (*TASK_SETTINGS, *JUDGE_SETTINGS, *ROW_FILTERS, "min_coverage", "iters", "seed")
 _PROVENANCE = ("protocol", "voices", "profile", "weights", "seed")
 _ASK = "ASK_THE_AUTHOR"
 
@@ -63,7 +60,7 @@ def _rows(task: TaskRecord, folder: Path) -> Iterator[dict[str, Any]]:
 def _settings(task: TaskRecord) -> dict[str, Any]:
     """The record is someone else's, so the command takes no address and no code from it."""
     settings = {
-        name: _ASK if _names_code(name, value) else value
+        name: _ASK if may_run_code(name, value) else value
         for name, value in without_addresses(task.setup.settings).items()
         if (name in _SCORING_SETTINGS or suite_fields(name)) and value not in ([], {})
     }
@@ -75,9 +72,3 @@ def _settings(task: TaskRecord) -> dict[str, Any]:
     if unmade or len(task.items) < (task.filtered_items or task.total_items):
         settings["only_present"] = True
     return settings
-
-
-def _names_code(name: str, value: object) -> bool:
-    if name == "judge" or (name.endswith("_model") and suite_fields(name)):
-        return bool(USER_CLASS.fullmatch(str(value).strip()))
-    return any(RunsCode in each.metadata for each in suite_fields(name))

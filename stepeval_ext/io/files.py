@@ -12,6 +12,8 @@ from typing import BinaryIO
 from stepeval_ext.core.errors import IncompleteError, InputError
 
 PACKAGE = Path(__file__).resolve().parent.parent
+TIME_IN_NAME = "%Y-%m-%dT%H-%M-%S.%f"
+"""How a time is written in the name of a file or a folder."""
 
 
 def read_bytes(path: Path) -> bytes:

@@ -11,12 +11,11 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from stepeval_ext.core.digests import digest
 from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import FORMAT, RunRecord
-from stepeval_ext.io.files import read_bytes, require_writable, write_atomically
+from stepeval_ext.io.files import TIME_IN_NAME, read_bytes, require_writable, write_atomically
 from stepeval_ext.io.migrations import MigratedRecord
 from stepeval_ext.io.rows import read_object
 
 _ADAPTER: TypeAdapter[RunRecord] = TypeAdapter(MigratedRecord)
-_TIME = "%Y-%m-%dT%H-%M-%S.%f"
 _UNFINISHED = "unfinished_"
 _NOTES = f"{_UNFINISHED}*.txt"
 _NOTE = "A run of {} has not finished. `stepeval gate` does not pass older records.\n"
@@ -32,7 +31,7 @@ class _Outline(BaseModel):
 
 def write_record(record: RunRecord, folder: Path, name: str = "") -> Path:
     """Write the record into `folder`, by default named by its time, and return its path."""
-    stamp = record.written.strftime(_TIME)
+    stamp = record.written.strftime(TIME_IN_NAME)
     path = folder / (name or f"record_{stamp}{'_TRIAL' if record.trial else ''}.json")
     write_atomically(path, _ADAPTER.dump_json(record))
     return path
@@ -46,7 +45,7 @@ def noting_unfinished(output: Path, folder: Path, tasks: object) -> Iterator[Non
     what the user chose. A later run of the same choice removes the note.
     """
     ending = f"_{digest(str(tasks))[:8]}.txt"
-    name = f"{_UNFINISHED}{datetime.now(timezone.utc):{_TIME}}{ending}"
+    name = f"{_UNFINISHED}{datetime.now(timezone.utc):{TIME_IN_NAME}}{ending}"
     if any(output.glob("record_*.json")) or any(output.glob("*/record_*.json")):
         require_writable(folder, "Choose another output_path.")
         write_atomically(folder / name, _NOTE.format(tasks).encode())
@@ -58,7 +57,7 @@ def noting_unfinished(output: Path, folder: Path, tasks: object) -> Iterator[Non
 
 def unfinished_after(record: RunRecord, folder: Path) -> Path | None:
     """Return the note of a run under `folder` that began after `record`, and has not finished."""
-    since = f"{_UNFINISHED}{record.written:{_TIME}}"
+    since = f"{_UNFINISHED}{record.written:{TIME_IN_NAME}}"
     # A run that fails before its system has a name leaves its note beside the systems' folders.
     notes = [*folder.rglob(_NOTES), *folder.resolve().parent.glob(_NOTES)]
     return next((note for note in sorted(notes) if note.name > since), None)

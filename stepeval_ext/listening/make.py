@@ -11,7 +11,7 @@ from stepeval_ext.core.errors import InputError
 from stepeval_ext.core.record import TaskRecord
 from stepeval_ext.core.scorecards import Scorecard
 from stepeval_ext.io.console import pluralize, warn
-from stepeval_ext.io.files import read_bytes, write_atomically
+from stepeval_ext.io.files import TIME_IN_NAME, read_bytes, write_atomically
 from stepeval_ext.listening.key import (
     ANSWERS_FILE,
     KEY_FILE,
@@ -231,7 +231,7 @@ def write_test(key: Key, folder: Path, consent: str | None, checks: bool) -> Key
     """Write the site and the key, and return the key with its checks."""
     if (old := folder / KEY_FILE).is_file():
         # Its site may be on some host already, and answers to it cannot be scored without it.
-        kept = folder / _REPLACED_FOLDER / key.created.strftime("%Y-%m-%dT%H-%M-%S.%f")
+        kept = folder / _REPLACED_FOLDER / key.created.strftime(TIME_IN_NAME)
         write_atomically(kept / KEY_FILE, read_bytes(old))
         old.unlink()
         warn(f"this replaces the test in {folder}. To score answers to that one, give {kept}.")

@@ -10,7 +10,7 @@ from stepeval_ext.core.digests import digest
 from stepeval_ext.core.items import Item
 from stepeval_ext.core.outcomes import Metric, Outcome
 from stepeval_ext.listening.key import TaskSample
-from stepeval_ext.stats.means import Floats, factorize, level_weights
+from stepeval_ext.stats.means import Floats, factorize, nested_weights
 
 # Assumed before any answer exists: the shares of an answer's variance that are due to the row,
 # and to the listener. People differ more in their use of a rating scale than in a forced choice.
@@ -23,12 +23,8 @@ def has_clip(outcome: Outcome) -> bool:
 
 def row_weights(metric: Metric, items: Sequence[Item]) -> Floats:
     """Return each row's share of the metric's score."""
-    fields = metric.averaged_over
-    levels = [
-        factorize([tuple(getattr(item, name) for name in fields[: n + 1]) for item in items])
-        for n in range(len(fields))
-    ]
-    return level_weights(levels, np.array([metric.row_size(item) for item in items], dtype=float))
+    paths = [tuple(getattr(item, name) for name in metric.averaged_over) for item in items]
+    return nested_weights(paths, np.array([metric.row_size(item) for item in items], dtype=float))
 
 
 def draw(task: TaskSample, rows: int, seed: int) -> dict[str, float]:

@@ -77,14 +77,15 @@ def unseen_share(sampled: float) -> float:
     return float(1 - _TAIL ** (1 / sampled))
 
 
-def nested_weights(paths: Sequence[tuple[Hashable, ...]]) -> Floats:
+def nested_weights(paths: Sequence[tuple[Hashable, ...]], sizes: Floats | None = None) -> Floats:
     """Return weights that sum to 1 and make a weighted sum equal to a mean of group means.
 
     A row's path names its groups from the outermost to the innermost, such as (speaker, label).
+    Within its innermost group, a row counts by its size, if there are `sizes`.
     """
     depths = range(1, len(paths[0]) + 1) if paths else ()
     levels = [factorize([path[:n] for path in paths]) for n in depths]
-    return level_weights(levels, np.ones(len(paths)))
+    return level_weights(levels, np.ones(len(paths)) if sizes is None else sizes)
 
 
 def level_weights(levels: Sequence[Codes], sizes: Floats) -> Floats:

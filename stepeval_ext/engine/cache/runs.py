@@ -15,7 +15,7 @@ from stepeval_ext.core.digests import digest_bytes
 from stepeval_ext.core.record import Spending
 from stepeval_ext.engine.cache.clips import Hash
 from stepeval_ext.io.console import warn
-from stepeval_ext.io.files import write_atomically
+from stepeval_ext.io.files import TIME_IN_NAME, write_atomically
 
 FORMAT = 1
 _Hashes = Annotated[list[Hash], FailFast()]
@@ -61,7 +61,7 @@ class LoggedRun(BaseModel):
 
 
 def run_path(cache_dir: Path, created: datetime) -> Path:
-    return cache_dir / f"runs-{FORMAT}" / f"{created:%Y-%m-%dT%H-%M-%S.%f}.json"
+    return cache_dir / f"runs-{FORMAT}" / f"{created:{TIME_IN_NAME}}.json"
 
 
 def keys_path(cache_dir: Path, name: str) -> Path:

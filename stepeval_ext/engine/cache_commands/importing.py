@@ -27,11 +27,10 @@ from stepeval_ext.engine.cache_commands.archive import ExportedRun, SystemFolder
 from stepeval_ext.engine.generation.inputs import read_inputs
 from stepeval_ext.io.audio_repair import MAX_BYTES
 from stepeval_ext.io.console import format_list, format_size, progress
-from stepeval_ext.io.files import write_atomically
+from stepeval_ext.io.files import TIME_IN_NAME, write_atomically
 from stepeval_ext.io.records import first_problem, write_record
 
 _MAX_MEMBERS = 500_000
-_TIME = "%Y-%m-%dT%H-%M-%S.%f"
 # Each value takes far more memory than its text. A real document has over 12 bytes for each.
 _FEW_VALUES, _BYTES_PER_VALUE = 100_000, 6
 _ZIP_ERRORS = (BadZipFile, EOFError, NotImplementedError, UnicodeDecodeError, zlib.error)
@@ -114,14 +113,16 @@ def _log(cache_dir: Path, run: ExportedRun, audio: Mapping[str, Path]) -> RunRec
 
 
 def _write_records(cache_dir: Path, parts: Iterable[ExportedRun]) -> dict[Path, RunRecord]:
-    in_order = sorted(parts, key=lambda part: f"{part.record.written:{_TIME}}")
-    folder = cache_dir / "records" / "imported" / f"{in_order[-1].record.written:{_TIME}}"
+    in_order = sorted(parts, key=lambda part: f"{part.record.written:{TIME_IN_NAME}}")
+    folder = cache_dir / "records" / "imported" / f"{in_order[-1].record.written:{TIME_IN_NAME}}"
     records = {}
     for part in in_order:
         records[path := write_record(part.record, folder)] = part.record
         if part.other_scores:
             text = json.dumps(part.other_scores | {"stepeval": {"record": path.name}})
-            write_atomically(folder / f"results_{part.record.written:{_TIME}}.json", text.encode())
+            write_atomically(
+                folder / f"results_{part.record.written:{TIME_IN_NAME}}.json", text.encode()
+            )
     return records
 
 

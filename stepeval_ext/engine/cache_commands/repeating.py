@@ -10,7 +10,7 @@ from typing import Any
 from stepeval_ext.core.record import RunRecord, TaskRecord
 from stepeval_ext.core.settings import ROW_FILTERS, suite_fields
 from stepeval_ext.core.setup import JUDGE_SETTINGS, TASK_SETTINGS, without_addresses
-from stepeval_ext.io.files import write_atomically
+from stepeval_ext.io.files import encode_jsonl, write_atomically
 from stepeval_ext.services.user_class import may_run_code
 from stepeval_ext.systems.files_manifest import MADE_BY
 
@@ -29,7 +29,7 @@ def prepare_repeat(name: str, records: Mapping[Path, RunRecord], cache_dir: Path
         return None
     manifest = cache_dir / "imported" / path.parent.name / "clips.jsonl"
     rows = (row for n, task in enumerate(tasks) for row in _rows(task, manifest.parent / str(n)))
-    write_atomically(manifest, "".join(f"{json.dumps(row)}\n" for row in rows).encode())
+    write_atomically(manifest, encode_jsonl(rows))
 
     own = {task.name: _settings(task) for task in tasks}
     first = own[tasks[0].name]
